@@ -1,1 +1,93 @@
-//! x
+//! Buffers, streams, launches and a kernel cache, over a CUDA card or an emulated device.
+//!
+//! The CUDA driver and NVRTC are loaded at run time, so this crate builds, and programs start,
+//! where neither is installed. With the feature `emulator`, the host's C++ compiler builds the
+//! same kernel sources and they run on the CPU.
+//!
+//! # Streams and the lifetime of memory
+//!
+//! Work on one [`Stream`] runs in order. Work on different streams is not ordered: what one stream
+//! wrote, another may read only after the first was synchronised or dropped. No call keeps a host
+//! slice after it returns. A [`Buffer`] keeps its memory alive; a [`Ptr`] does not.
+//!
+//! | Memory from | Is valid until | When work is still queued |
+//! |---|---|---|
+//! | [`Device::alloc`] | its last view is dropped | the drop waits for the whole device |
+//! | [`Stream::arena`] | the stream, the arena and all its buffers are dropped | buffers may be dropped at once, if the work is on that stream; another stream must finish first |
+//! | [`Stream::table`] | the stream is dropped | the stream's drop waits |
+//! | [`Stream::mail`] | it is received, or the next mail is made | the stream's drop waits |
+//! | [`Buffer::borrowed`] | its owner frees it | the owner must wait |
+//!
+//! Dropping the last [`Module`] or [`Kernel`] of a source also waits for the whole device. A
+//! [`Ptr`] must be valid when the launch that reads it is queued.
+//!
+//! # The kernel dialect
+//!
+//! A [`Source`] is C++17 without any standard header. Grids and blocks have one dimension.
+//!
+//! | For | Names |
+//! |---|---|
+//! | Kernels | `KERNEL(name, Params, max_threads, min_blocks) { ... }`, whose parameter is `p` |
+//! | Types | `u32`, `u64`, `i32`, `i64`, `uint2`, `uint4`, `make_uint2`, `make_uint4` |
+//! | Code | `INLINE`, `NOINLINE`; `UNROLL`, `NO_UNROLL` before a loop; `VORTICA_EMULATED` |
+//! | Position | `threadIdx.x`, `blockIdx.x`, `blockDim.x`, `gridDim.x` |
+//! | Memory | `__constant__`, `shared_memory<T>()` (dynamic, 16-byte aligned), `__ldg`, `__ldcg` |
+//! | Barriers | `__syncthreads`, `__syncwarp`, `__threadfence`, `__threadfence_system` |
+//! | Shuffles | `__shfl_sync`, `__shfl_xor_sync`, on `u32` and with the full mask |
+//! | Atomics | `atomicAdd`, `atomicMin`, `atomicExch`, on `u32` and `u64` |
+//! | Integers | `__umulhi`, `__mulhi`, `__brev`, `__clz`, `__ffs`, `__popc`, `min`, `max` |
+//! | Failure | `__trap` |
+//!
+//! Barriers do not wait for threads that have exited. No thread may spin on another's write.
+//!
+//! The emulator fills fresh device and shared memory with the byte `0xa5`, and reverses the order
+//! of a block's threads on every other launch. It reports deadlocks, writes outside shared memory
+//! and misaligned vectors. It cannot see races in memory ordering.
+//!
+//! # Environment
+//!
+//! | Variable | Meaning |
+//! |---|---|
+//! | `VORTICA_CACHE_DIR` | Where compiled kernels are kept; by default `vortica` in the user's cache |
+//! | `VORTICA_NVRTC` | The NVRTC library, or its folder; no other place is then searched |
+//! | `CXX` | The emulator's compiler, one program without arguments; by default `c++` |
+
+mod arena;
+mod backend;
+mod buffer;
+mod compile;
+mod cuda;
+mod device;
+#[cfg(feature = "emulator")]
+mod emulator;
+mod error;
+mod heap;
+mod layout;
+mod mail;
+mod nvrtc;
+mod probe;
+mod stream;
+mod timeline;
+
+pub use arena::Arena;
+pub use buffer::{Buffer, Ptr};
+pub use compile::{Kernel, Module, Priority, Source};
+pub use device::{Device, Info, Target};
+#[cfg(feature = "emulator")]
+#[doc(hidden)]
+pub use emulator::faults;
+pub use error::{Error, Result};
+pub use heap::Memory;
+#[doc(hidden)]
+pub use layout::{CppField, cpp_struct};
+pub use layout::{CppType, SharedStruct};
+pub use mail::Mail;
+pub use nvrtc::compile_for_architecture;
+pub use probe::{NvrtcInfo, Report, Version, probe};
+pub use stream::{Grid, Stream};
+pub use timeline::Timeline;
+
+/// The value of an environment variable, where empty counts as unset.
+fn setting(name: &str) -> Option<std::ffi::OsString> {
+    std::env::var_os(name).filter(|value| !value.is_empty())
+}

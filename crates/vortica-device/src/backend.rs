@@ -1,0 +1,100 @@
+//! What a back end supplies. Everything above these traits is common to CUDA and the emulator.
+
+use std::ptr::NonNull;
+
+use crate::{Grid, Info, Result, Source};
+
+/// The alignment of every allocation, in bytes.
+pub(crate) const ALIGNMENT: usize = 256;
+
+/// The points at which the emulator's fault injector can strike.
+#[derive(Clone, Copy)]
+#[cfg_attr(not(feature = "emulator"), expect(dead_code))]
+pub(crate) enum Attempt {
+    Allocation { bytes: usize },
+    Launch,
+}
+
+pub(crate) trait Backend: Send + Sync {
+    fn info(&self) -> &Info;
+
+    /// Allocates `bytes`, which is not zero.
+    fn alloc(&self, bytes: usize) -> Result<u64>;
+
+    /// Waits for all queued work, then frees.
+    ///
+    /// # Safety
+    /// The arguments are those of one `alloc`, whose memory is not used again.
+    unsafe fn free(&self, address: u64, bytes: usize);
+
+    /// Marks memory as holding nothing, where the back end can afford to.
+    ///
+    /// # Safety
+    /// The range is allocated and nothing else is using it.
+    unsafe fn poison(&self, _address: u64, _bytes: usize) {}
+
+    fn attempt(&self, _attempt: Attempt) -> Result<()> {
+        Ok(())
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>>;
+
+    /// Allocates zeroed host memory that kernels can write.
+    fn map_host(&self, bytes: usize) -> Result<Box<dyn HostMemory>>;
+
+    fn compiler(&self) -> &dyn Compiler;
+
+    /// Loads what `compiler` made.
+    fn load(&self, binary: &[u8]) -> Result<Box<dyn Image>>;
+}
+
+pub(crate) trait Compiler: Send + Sync {
+    /// Everything but the source that decides the output: version, target, options and dialect.
+    fn identity(&self) -> &str;
+
+    fn compile(&self, source: &Source) -> Result<Vec<u8>>;
+}
+
+/// A loaded module. Dropping it waits for its kernels.
+pub(crate) trait Image: Send + Sync {
+    fn function(&self, name: &str) -> Result<Option<Function>>;
+}
+
+/// A kernel, valid while its `Image` lives.
+pub(crate) struct Function {
+    pub(crate) handle: usize,
+    pub(crate) max_threads: u32,
+    pub(crate) max_shared_bytes: usize,
+}
+
+pub(crate) trait HostMemory: Send {
+    fn host(&self) -> NonNull<u8>;
+    fn device_address(&self) -> u64;
+}
+
+/// Work that runs in order. The unsafe methods need their device ranges, and any memory that a
+/// kernel touches, to be valid until the work has run. No range is empty.
+pub(crate) trait Queue: Send {
+    unsafe fn upload(&mut self, to: u64, from: &[u8]) -> Result<()>;
+
+    /// Waits for the bytes to arrive.
+    unsafe fn download(&mut self, to: &mut [u8], from: u64) -> Result<()>;
+
+    /// The ranges do not overlap.
+    unsafe fn copy(&mut self, to: u64, from: u64, bytes: usize) -> Result<()>;
+
+    unsafe fn fill(&mut self, to: u64, byte: u8, bytes: usize) -> Result<()>;
+
+    /// The grid is within the function's limits, and the function is of this device.
+    unsafe fn launch(&mut self, function: &Function, grid: Grid, params: &[u8]) -> Result<()>;
+
+    fn is_idle(&mut self) -> Result<bool>;
+
+    fn synchronize(&mut self) -> Result<()>;
+
+    /// Notes when the queue reaches this point, and returns the number of earlier marks.
+    fn mark(&mut self) -> Result<usize>;
+
+    /// Removes the marks of an idle queue, and returns their times in milliseconds after the first.
+    fn take_marks(&mut self) -> Result<Vec<f64>>;
+}

@@ -1,0 +1,99 @@
+//! The CUDA back end. Every entry point first makes the card's context current.
+
+mod driver;
+mod handles;
+mod image;
+mod queue;
+mod ring;
+
+use cudarc::driver::sys::{self, CUresult};
+pub(crate) use driver::Driver;
+use driver::{Context, Status};
+use handles::Pinned;
+
+use crate::{
+    Error, Info, Result,
+    backend::{Backend, Compiler, HostMemory, Image, Queue},
+    nvrtc::{CubinCompiler, exit},
+};
+
+pub(crate) struct Cuda {
+    context: Context,
+    info: Info,
+    compiler: CubinCompiler,
+}
+
+/// The number in the card's `sm_` name.
+pub(crate) fn architecture(card: &Info) -> u32 {
+    10 * card.capability.0 + card.capability.1
+}
+
+impl Cuda {
+    pub(crate) fn open(index: u32) -> Result<Self> {
+        let driver = Driver::get()?;
+        let card = driver.card(index)?;
+        let info = driver.info(card)?;
+        let compiler = CubinCompiler::new(Some(driver.version()), architecture(&info))?;
+        let context = Context::retain(card)?;
+        exit::register_handler();
+        Ok(Self {
+            context,
+            info,
+            compiler,
+        })
+    }
+}
+
+impl Backend for Cuda {
+    fn info(&self) -> &Info {
+        &self.info
+    }
+
+    fn alloc(&self, bytes: usize) -> Result<u64> {
+        self.context.bind()?;
+        let mut address = 0;
+        let status = if bytes as u64 > self.info.total_bytes {
+            CUresult::CUDA_ERROR_OUT_OF_MEMORY
+        } else {
+            // SAFETY: the output is valid.
+            unsafe { sys::cuMemAlloc_v2(&mut address, bytes) }
+        };
+        if status == CUresult::CUDA_ERROR_OUT_OF_MEMORY {
+            return Err(Error::OutOfMemory {
+                requested: bytes as u64,
+                free: driver::free_bytes(),
+            });
+        }
+        status.during("allocating memory")?;
+        Ok(address)
+    }
+
+    unsafe fn free(&self, address: u64, _bytes: usize) {
+        self.context.quiesce();
+        // SAFETY: the address is from `alloc`, and no work is using it.
+        unsafe { sys::cuMemFree_v2(address) };
+    }
+
+    fn queue(&self) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(queue::CudaQueue::new(self.context)?))
+    }
+
+    fn map_host(&self, bytes: usize) -> Result<Box<dyn HostMemory>> {
+        let memory = Pinned::new(self.context, bytes)?;
+        // SAFETY: the memory is new and has this size.
+        unsafe { memory.host().write_bytes(0, bytes) };
+        Ok(Box::new(memory))
+    }
+
+    fn compiler(&self) -> &dyn Compiler {
+        &self.compiler
+    }
+
+    fn load(&self, binary: &[u8]) -> Result<Box<dyn Image>> {
+        Ok(Box::new(image::CudaImage::load(
+            self.context,
+            binary,
+            self.info.shared_bytes,
+        )?))
+    }
+}

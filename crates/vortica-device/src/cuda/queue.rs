@@ -1,0 +1,129 @@
+//! Copies, launches and timing on one CUDA stream.
+
+use std::{mem, ptr};
+
+use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult};
+
+use super::{
+    driver::{Context, Status},
+    handles::{Event, RawStream},
+    ring::Ring,
+};
+use crate::{
+    Grid, Result,
+    backend::{Function, Queue},
+};
+
+/// What a kernel may have without asking for more.
+const DEFAULT_SHARED_BYTES: usize = 48 << 10;
+
+pub(super) struct CudaQueue {
+    stream: RawStream,
+    ring: Ring,
+    /// Kept for reuse; the first `marks` of them are recorded.
+    events: Vec<Event>,
+    marks: usize,
+}
+
+impl CudaQueue {
+    pub(super) fn new(context: Context) -> Result<Self> {
+        let (stream, ring) = (RawStream::new(context)?, Ring::new(context)?);
+        Ok(Self {
+            stream,
+            ring,
+            events: Vec::new(),
+            marks: 0,
+        })
+    }
+}
+
+impl Queue for CudaQueue {
+    unsafe fn upload(&mut self, to: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the range, and the ring is this stream's.
+        unsafe { self.ring.upload(&self.stream, to, from) }
+    }
+
+    unsafe fn download(&mut self, to: &mut [u8], from: u64) -> Result<()> {
+        // SAFETY: as in `upload`.
+        unsafe { self.ring.download(&self.stream, to, from) }
+    }
+
+    unsafe fn copy(&mut self, to: u64, from: u64, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the ranges.
+        unsafe { sys::cuMemcpyDtoDAsync_v2(to, from, bytes, self.stream.bind()?) }
+            .during("copying on the card")
+    }
+
+    unsafe fn fill(&mut self, to: u64, byte: u8, bytes: usize) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe { sys::cuMemsetD8Async(to, byte, bytes, self.stream.bind()?) }
+            .during("filling memory")
+    }
+
+    unsafe fn launch(&mut self, function: &Function, grid: Grid, params: &[u8]) -> Result<()> {
+        let stream = self.stream.bind()?;
+        let handle = function.handle as sys::CUfunction;
+        if grid.shared_bytes > DEFAULT_SHARED_BYTES {
+            // Always to the maximum, so that threads launching one kernel cannot undo each other.
+            let limit = CUfunction_attribute::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            // SAFETY: the function is loaded in this context.
+            unsafe { sys::cuFuncSetAttribute(handle, limit, function.max_shared_bytes as i32) }
+                .during("raising a kernel's shared memory")?;
+        }
+        let mut arguments = [params.as_ptr().cast_mut().cast()];
+        let (blocks, shared) = (grid.blocks as u32, grid.shared_bytes as u32);
+        let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());
+        // SAFETY: the kernel takes one parameter, which the driver copies before it returns. The
+        // caller vouches for its layout and for what the kernel does.
+        unsafe {
+            sys::cuLaunchKernel(
+                handle,
+                blocks,
+                1,
+                1,
+                grid.threads,
+                1,
+                1,
+                shared,
+                stream,
+                arguments,
+                extra,
+            )
+        }
+        .during("queuing work")
+    }
+
+    fn is_idle(&mut self) -> Result<bool> {
+        // SAFETY: the stream is live.
+        match unsafe { sys::cuStreamQuery(self.stream.bind()?) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => status.during("waiting for a kernel").map(|()| true),
+        }
+    }
+
+    fn synchronize(&mut self) -> Result<()> {
+        self.stream.synchronize()
+    }
+
+    fn mark(&mut self) -> Result<usize> {
+        if self.marks == self.events.len() {
+            self.events.push(Event::new(
+                self.stream.context,
+                CUevent_flags::CU_EVENT_DEFAULT,
+            )?);
+        }
+        self.events[self.marks].record(&self.stream)?;
+        self.marks += 1;
+        Ok(self.marks - 1)
+    }
+
+    fn take_marks(&mut self) -> Result<Vec<f64>> {
+        let marks = &self.events[..mem::take(&mut self.marks)];
+        // Summing short steps keeps the precision that one `f32` would lose on a long stream.
+        let mut times = Vec::from_iter(marks.first().map(|_| 0.0));
+        for (index, pair) in marks.windows(2).enumerate() {
+            times.push(times[index] + pair[1].ms_since(&pair[0])?);
+        }
+        Ok(times)
+    }
+}

@@ -1,0 +1,152 @@
+//! The process-wide handle of a device.
+
+use std::{collections::HashMap, fmt, sync::LazyLock};
+
+use bytemuck::Pod;
+use parking_lot::Mutex;
+
+use crate::{
+    Buffer, Memory, Module, Priority, Result, Source, Stream,
+    backend::{Attempt, Backend},
+    compile::Modules,
+    cuda::Cuda,
+    heap::Heap,
+    stream::Lanes,
+};
+
+/// Which device to open.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Target {
+    /// The CUDA card of this number.
+    Cuda(u32),
+    /// The CPU, running the same kernels. Needs the feature `emulator`.
+    Emulated,
+}
+
+impl fmt::Display for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Cuda(index) => write!(f, "cuda:{index}"),
+            Self::Emulated => f.write_str("emulated"),
+        }
+    }
+}
+
+/// The fixed properties of a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Info {
+    /// The product name.
+    pub name: String,
+    /// The number of streaming multiprocessors.
+    pub multiprocessors: u32,
+    /// The most shared memory that one block can have.
+    pub shared_bytes: u32,
+    /// The size of the device's memory.
+    pub total_bytes: u64,
+    /// The compute capability, major and minor; zeros on the emulator.
+    pub capability: (u32, u32),
+}
+
+/// A handle to a device. All handles of one target share its memory, streams and modules.
+#[derive(Clone)]
+pub struct Device(&'static Shared);
+
+struct Shared {
+    target: Target,
+    backend: &'static dyn Backend,
+    heap: Heap,
+    lanes: Lanes,
+    modules: Modules,
+}
+
+impl Device {
+    /// Opens a device and checks that kernels can be compiled for it. Later calls are cheap.
+    pub fn open(target: Target) -> Result<Device> {
+        static OPEN: LazyLock<Mutex<HashMap<Target, Device>>> = LazyLock::new(Mutex::default);
+        let mut open = OPEN.lock();
+        if let Some(device) = open.get(&target) {
+            return Ok(device.clone());
+        }
+        let backend: &'static dyn Backend = match target {
+            Target::Cuda(index) => Box::leak(Box::new(Cuda::open(index)?)),
+            #[cfg(feature = "emulator")]
+            Target::Emulated => Box::leak(Box::new(crate::emulator::Emulator::open()?)),
+            #[cfg(not(feature = "emulator"))]
+            Target::Emulated => return Err(crate::Error::NoEmulator),
+        };
+        let device = Device(Box::leak(Box::new(Shared {
+            target,
+            backend,
+            heap: Heap::default(),
+            lanes: Lanes::default(),
+            modules: Modules::default(),
+        })));
+        open.insert(target, device.clone());
+        Ok(device)
+    }
+
+    /// What this device was opened as.
+    pub fn target(&self) -> Target {
+        self.0.target
+    }
+
+    /// The device's fixed properties.
+    pub fn info(&self) -> &Info {
+        self.0.backend.info()
+    }
+
+    /// The device memory that this crate holds, idle blocks included.
+    pub fn memory(&self) -> Memory {
+        self.0.heap.memory()
+    }
+
+    /// Lowers the peak to what is in use now.
+    pub fn reset_peak(&self) {
+        self.0.heap.reset_peak();
+    }
+
+    /// Frees the memory kept for reuse: idle arena blocks, and the tables of pooled streams.
+    pub fn trim(&self) {
+        self.0.lanes.trim();
+        self.0.heap.trim(self);
+    }
+
+    /// Allocates long-lived, uninitialised memory. Both this and the last drop are slow.
+    pub fn alloc<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        self.0.backend.attempt(Attempt::Allocation { bytes })?;
+        Ok(Buffer::whole(self.0.heap.alloc(self, bytes)?, len))
+    }
+
+    /// Takes a stream from the pool. It is not ordered with CUDA's default stream.
+    pub fn stream(&self) -> Result<Stream> {
+        Ok(Stream::new(
+            self.clone(),
+            self.0.lanes.take(self.0.backend)?,
+        ))
+    }
+
+    /// Starts to compile and load `source`, and returns at once. Equal texts share one module.
+    pub fn compile(&self, source: Source, priority: Priority) -> Module {
+        self.0.modules.get(self, source, priority)
+    }
+
+    pub(crate) fn backend(&self) -> &'static dyn Backend {
+        self.0.backend
+    }
+
+    pub(crate) fn heap(&self) -> &Heap {
+        &self.0.heap
+    }
+
+    pub(crate) fn lanes(&self) -> &Lanes {
+        &self.0.lanes
+    }
+}
+
+impl fmt::Debug for Device {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Device({}, {})", self.target(), self.info().name)
+    }
+}

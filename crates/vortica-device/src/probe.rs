@@ -1,0 +1,66 @@
+//! What this machine offers, for diagnosis.
+
+use std::{fmt, path::PathBuf};
+
+use crate::{Error, Info, Result, compile::cache, cuda::Driver, nvrtc::Nvrtc};
+
+/// A release of CUDA.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Version {
+    /// The major number.
+    pub major: u32,
+    /// The minor number.
+    pub minor: u32,
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.major, self.minor)
+    }
+}
+
+/// An NVRTC library.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NvrtcInfo {
+    /// The file that was loaded.
+    pub path: PathBuf,
+    /// Its version.
+    pub version: Version,
+}
+
+/// The parts that the devices need. Each error says how to get what is missing.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Report {
+    /// The newest CUDA that the driver supports.
+    pub driver: Result<Version>,
+    /// The cards, in the order of their numbers; never an empty list.
+    pub cards: Result<Vec<Info>>,
+    /// The NVRTC that the first card would use; without a card, the first that loads.
+    pub nvrtc: Result<NvrtcInfo>,
+    /// The first line of the version of the emulator's compiler.
+    pub cpp_compiler: Result<String>,
+    /// The folder that keeps compiled kernels. It may not exist yet.
+    pub cache_dir: Result<PathBuf>,
+}
+
+/// Looks for the driver, the cards and the compilers, without opening a device.
+pub fn probe() -> Report {
+    let driver = Driver::get();
+    let cards = driver.clone().and_then(Driver::cards);
+    let driver = driver.map(Driver::version);
+    let sm = cards.iter().flatten().next().map(crate::cuda::architecture);
+    let nvrtc = Nvrtc::find(driver.clone().ok(), sm).map(|nvrtc| nvrtc.info().clone());
+    #[cfg(feature = "emulator")]
+    let cpp_compiler = crate::emulator::HostCompiler::find().map(|found| found.version().into());
+    #[cfg(not(feature = "emulator"))]
+    let cpp_compiler = Err(Error::NoEmulator);
+    let cache_dir = cache::directory().ok_or(Error::NoCacheDir);
+    Report {
+        driver,
+        cards,
+        nvrtc,
+        cpp_compiler,
+        cache_dir,
+    }
+}

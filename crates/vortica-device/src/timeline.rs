@@ -1,0 +1,183 @@
+//! When each stage and kernel ran, by the device's clock.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    io::{self, Write},
+    sync::Arc,
+    time::Instant,
+};
+
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::backend::Queue;
+
+const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Track {
+    Stages,
+    Kernels,
+}
+
+impl Track {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Stages => "stages",
+            Self::Kernels => "kernels",
+        }
+    }
+
+    fn id(self, lane: usize) -> usize {
+        1 + 2 * lane + self as usize
+    }
+}
+
+#[derive(Debug)]
+struct Event {
+    name: String,
+    lane: usize,
+    track: Track,
+    /// The host's time when the stream began to record.
+    origin: Instant,
+    start_ms: f64,
+    duration_ms: f64,
+}
+
+/// The stages and kernels of the streams recorded into it. Clones share one record.
+#[derive(Clone, Default, Debug)]
+pub struct Timeline(Arc<Mutex<Vec<Event>>>);
+
+impl Timeline {
+    /// An empty timeline.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Writes a Chrome trace, which Perfetto opens. Each stream has a track of stages and one of
+    /// kernels.
+    pub fn write_json(&self, mut writer: impl Write) -> io::Result<()> {
+        let events = self.0.lock();
+        let zero = events
+            .iter()
+            .map(|event| event.origin)
+            .min()
+            .unwrap_or_else(Instant::now);
+        let tracks: BTreeSet<_> = events
+            .iter()
+            .map(|event| (event.lane, event.track))
+            .collect();
+        let names = tracks.into_iter().map(|(lane, track)| {
+            let name = format!("stream {lane} {}", track.name());
+            json!({
+                "ph": "M", "name": "thread_name", "pid": 1, "tid": track.id(lane),
+                "args": { "name": name },
+            })
+        });
+        let intervals = events.iter().map(|event| {
+            let start_us = (event.origin - zero).as_secs_f64() * 1e6 + event.start_ms * 1e3;
+            json!({
+                "ph": "X", "name": event.name, "cat": event.track.name(),
+                "pid": 1, "tid": event.track.id(event.lane),
+                "ts": start_us, "dur": event.duration_ms * 1e3,
+            })
+        });
+        let trace = json!({
+            "traceEvents": names.chain(intervals).collect::<Vec<_>>(),
+            "otherData": { "version": FORMAT_VERSION },
+        });
+        writer.write_all(&serde_json::to_vec(&trace)?)?;
+        writer.flush()
+    }
+
+    /// Each kernel's name, launches and total milliseconds, the costliest first.
+    pub fn totals(&self) -> Vec<(String, usize, f64)> {
+        let events = self.0.lock();
+        let mut sums = BTreeMap::<&str, (usize, f64)>::new();
+        for event in events.iter().filter(|event| event.track == Track::Kernels) {
+            let (launches, ms) = sums.entry(&event.name).or_default();
+            *launches += 1;
+            *ms += event.duration_ms;
+        }
+        let mut totals: Vec<_> = sums
+            .into_iter()
+            .map(|(name, (launches, ms))| (name.to_owned(), launches, ms))
+            .collect();
+        totals.sort_by(|a, b| b.2.total_cmp(&a.2));
+        totals
+    }
+}
+
+/// An interval between two marks of a queue.
+struct Pending {
+    name: String,
+    track: Track,
+    start: usize,
+    end: Option<usize>,
+}
+
+/// Collects one stream's intervals. A mark that fails only loses its interval: if the cause is a
+/// fault, the stream's own calls report it.
+pub(crate) struct Recorder {
+    timeline: Timeline,
+    origin: Instant,
+    pending: Vec<Pending>,
+}
+
+impl Recorder {
+    /// Ties the queue's first mark to the host's clock, which all streams share.
+    pub(crate) fn start(timeline: &Timeline, queue: &mut dyn Queue) -> Option<Self> {
+        queue.mark().and_then(|_| queue.synchronize()).ok()?;
+        Some(Self {
+            timeline: timeline.clone(),
+            origin: Instant::now(),
+            pending: Vec::new(),
+        })
+    }
+
+    pub(crate) fn redirect(&mut self, timeline: &Timeline) {
+        self.timeline = timeline.clone();
+    }
+
+    pub(crate) fn open(
+        &mut self,
+        queue: &mut dyn Queue,
+        track: Track,
+        name: &str,
+    ) -> Option<usize> {
+        let name = name.to_owned();
+        self.pending.push(Pending {
+            name,
+            track,
+            start: queue.mark().ok()?,
+            end: None,
+        });
+        Some(self.pending.len() - 1)
+    }
+
+    pub(crate) fn close(&mut self, queue: &mut dyn Queue, index: usize) {
+        self.pending[index].end = queue.mark().ok();
+    }
+
+    pub(crate) fn finish(self, lane: usize, times: &[f64]) {
+        let events = self.pending.into_iter().filter_map(
+            |Pending {
+                 name,
+                 track,
+                 start,
+                 end,
+             }| {
+                let (start_ms, duration_ms) = (times[start], times[end?] - times[start]);
+                Some(Event {
+                    name,
+                    lane,
+                    track,
+                    origin: self.origin,
+                    start_ms,
+                    duration_ms,
+                })
+            },
+        );
+        self.timeline.0.lock().extend(events);
+    }
+}
