@@ -28,6 +28,8 @@ const HEADERS: [&str; 4] = [
 const OPTIONS: &[&str] = &[
     "-std=c++17",
     "-O2",
+    // Vectorising short runs of widening products makes them slower.
+    "-fno-tree-vectorize",
     "-fwrapv",
     "-fno-strict-aliasing",
     "-fno-exceptions",
