@@ -1,0 +1,95 @@
+//! The stock provers, with a transcript that makes their proofs a function of key and traces.
+
+use std::{panic, sync::Arc, thread};
+
+use openvm_stark_backend::{
+    FiatShamirTranscript, StarkEngine, SystemParams,
+    prover::{ColMajorMatrix, CommittedTraceData, CpuColMajorBackend, TraceCommitter},
+};
+use openvm_stark_sdk::config::baby_bear_poseidon2::{
+    BabyBearPoseidon2CpuEngine, BabyBearPoseidon2RefEngine, Digest, DuplexSponge,
+};
+use p3_baby_bear::Poseidon2BabyBear;
+use p3_field::{PrimeCharacteristicRing, PrimeField32};
+
+use crate::{Config, F};
+
+/// The reference prover, reproducible.
+pub type ReferenceEngine = BabyBearPoseidon2RefEngine<SmallestWitness>;
+
+/// The stock CPU prover, reproducible: the oracle where the reference is too slow.
+pub type CpuEngine = BabyBearPoseidon2CpuEngine<SmallestWitness>;
+
+/// Column-major traces in host memory, which every back end can transport to its device.
+pub type HostBackend = CpuColMajorBackend<Config>;
+
+/// The stock sponge, except that grinding returns the smallest witness and not the first found.
+#[derive(Clone, Debug)]
+pub struct SmallestWitness(DuplexSponge);
+
+impl From<Poseidon2BabyBear<16>> for SmallestWitness {
+    fn from(permutation: Poseidon2BabyBear<16>) -> Self {
+        Self(permutation.into())
+    }
+}
+
+impl FiatShamirTranscript<Config> for SmallestWitness {
+    fn observe(&mut self, value: F) {
+        self.0.absorb(value);
+    }
+
+    fn sample(&mut self) -> F {
+        self.0.squeeze()
+    }
+
+    fn observe_commit(&mut self, digest: Digest) {
+        digest.into_iter().for_each(|value| self.0.absorb(value));
+    }
+
+    fn grind(&mut self, bits: usize) -> F {
+        let (witness, after) = (0..F::ORDER_U32)
+            .map(F::from_u32)
+            .find_map(|witness| {
+                let mut trial = self.clone();
+                trial
+                    .check_witness(bits, witness)
+                    .then_some((witness, trial))
+            })
+            .expect("some field element is a witness");
+        *self = after;
+        witness
+    }
+}
+
+/// Commits to a cached trace with the reference prover.
+///
+/// # Panics
+/// If the trace is taller than the stacked height.
+pub fn commit_cached(
+    params: &SystemParams,
+    trace: ColMajorMatrix<F>,
+) -> CommittedTraceData<HostBackend> {
+    let (commitment, data) = ReferenceEngine::new(params.clone())
+        .device()
+        .commit(&[&trace])
+        .expect("the cached trace fits the stacked height");
+    CommittedTraceData {
+        commitment,
+        trace,
+        data: Arc::new(data),
+    }
+}
+
+/// Runs `work` where it can recurse once for each level of a deep constraint, as the stock key
+/// generator and prover do.
+pub(crate) fn on_big_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    const STACK_BYTES: usize = 1 << 30;
+    thread::scope(|scope| {
+        thread::Builder::new()
+            .stack_size(STACK_BYTES)
+            .spawn_scoped(scope, work)
+            .expect("a thread can be started")
+            .join()
+            .unwrap_or_else(|payload| panic::resume_unwind(payload))
+    })
+}
