@@ -1,1 +1,35 @@
-//! x
+//! Compiles the constraints and interactions of an AIR into programs for a GPU.
+//!
+//! [`Air::new`] simplifies the key's DAG once. From it come two kinds of program, each a list of
+//! independent [`Chunk`]s:
+//!
+//! - [`Air::sums`]: the weighted sums that the zerocheck evaluates, one for the constraints and
+//!   two for LogUp.
+//! - [`Air::fractions`]: the numerator and denominator of each interaction, for the input layer
+//!   of GKR.
+//!
+//! A chunk is straight-line code. It becomes [`Bytecode`] for an interpreter, or CUDA source
+//! ([`Chunk::to_cuda`]) against a machine type that the caller supplies. Everything here is a pure
+//! function of the key.
+
+mod air;
+mod bytecode;
+mod chunk;
+mod collapse;
+mod cuda;
+mod factor;
+mod graph;
+#[cfg(test)]
+mod tests;
+
+pub use air::{Air, Channel, Class, Error, Variables};
+pub use bytecode::{Bytecode, Instruction};
+pub use chunk::Chunk;
+
+type F = p3_baby_bear::BabyBear;
+type EF = p3_field::extension::BinomialExtensionField<F, 4>;
+
+/// The word that holds `value` on the device: its Montgomery form.
+fn word(value: F) -> u32 {
+    p3_field::PrimeField32::to_unique_u32(&value)
+}

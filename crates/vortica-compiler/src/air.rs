@@ -1,0 +1,323 @@
+//! From a verifying key to programs.
+
+use itertools::Itertools;
+use openvm_stark_backend::{
+    air_builders::symbolic::{SymbolicExpressionNode, symbolic_variable::Entry},
+    interaction::Interaction,
+    keygen::types::StarkVerifyingKey,
+};
+use p3_field::PrimeCharacteristicRing;
+
+use crate::{
+    Chunk, EF, F,
+    chunk::{Builder, cut},
+    collapse::{Collapse, Seed},
+    factor::{Term, weighted_sum},
+    graph::{Graph, Id, Node},
+};
+
+/// A key that key generation cannot have made.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A node names a cell, public value or node that does not exist.
+    #[error("node {0} of its constraints refers to something that does not exist")]
+    Dangling(usize),
+    /// An expression exceeds the degree that the key states.
+    #[error("it has an expression of degree {found}, above the limit of {limit}")]
+    Degree {
+        /// The expression's degree.
+        found: usize,
+        /// The key's limit.
+        limit: usize,
+    },
+}
+
+/// How a program numbers what it reads: the columns in the order preprocessed, cached, common;
+/// then, if the AIR rotates, the same columns one row on; then the three selectors.
+#[derive(Clone, Copy, Debug)]
+pub struct Variables {
+    /// The columns of all parts.
+    pub columns: usize,
+    /// Whether the AIR reads the next row.
+    pub rotates: bool,
+}
+
+impl Variables {
+    /// The number of `is_first_row`. `is_transition` and `is_last_row` follow it.
+    pub fn first_selector(&self) -> usize {
+        self.columns << usize::from(self.rotates)
+    }
+
+    /// How many variables there are.
+    pub fn count(&self) -> usize {
+        self.first_selector() + 3
+    }
+}
+
+/// One of an AIR's three sums, in the order in which the protocol batches them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Channel {
+    /// Σ eq(ξ, σ) · count over the interactions σ, weighted by [`Air::logup_weights`].
+    Numerator,
+    /// Σ eq(ξ, σ) · (the β-hash of message and bus), weighted by [`Air::logup_weights`].
+    Denominator,
+    /// Σ λ^i · constraint i. The weights are the powers of λ.
+    Constraints,
+}
+
+/// The terms of one channel that are evaluated as a polynomial of one degree.
+#[derive(Clone, Debug)]
+pub struct Class {
+    /// The sum that the terms belong to.
+    pub channel: Channel,
+    /// A bound on their degree, at least 1.
+    pub degree: usize,
+    /// The chunks, whose results add up to the class.
+    pub chunks: Vec<Chunk>,
+}
+
+/// The simplified constraints and interactions of one AIR.
+pub struct Air {
+    graph: Graph,
+    variables: Variables,
+    constraints: Vec<Id>,
+    interactions: Vec<Interaction<Id>>,
+    numerator: Collapse,
+    denominator: Collapse,
+}
+
+impl Air {
+    /// Simplifies the AIR of `vk`, whose expressions may have degree up to `max_degree`.
+    pub fn new<D>(vk: &StarkVerifyingKey<F, D>, max_degree: usize) -> Result<Self, Error> {
+        let variables = Variables {
+            columns: vk.params.width.total_width(),
+            rotates: vk.params.need_rot,
+        };
+        let mut graph = Graph::default();
+        let ids = import(&mut graph, vk, variables)?;
+        let root = |&index: &usize| {
+            let id = *ids.get(index).ok_or(Error::Dangling(index))?;
+            match graph.degree(id) {
+                found if found > max_degree => Err(Error::Degree {
+                    found,
+                    limit: max_degree,
+                }),
+                _ => Ok(id),
+            }
+        };
+        let dag = &vk.symbolic_constraints;
+        let constraints = dag.constraints.constraint_idx.iter().map(root);
+        let constraints = constraints.try_collect()?;
+        let interactions = dag.interactions.iter().map(|interaction| {
+            Ok(Interaction {
+                message: interaction.message.iter().map(root).try_collect()?,
+                count: root(&interaction.count)?,
+                bus_index: interaction.bus_index,
+                count_weight: interaction.count_weight,
+            })
+        });
+        let interactions: Vec<_> = interactions.collect::<Result<_, Error>>()?;
+
+        let (mut counts, mut fields) = (Vec::new(), Vec::new());
+        for (interaction, expressions) in interactions.iter().enumerate() {
+            let seed = |(power, node)| Seed {
+                node,
+                interaction,
+                power,
+            };
+            let bus = graph.constant(bus_term(expressions));
+            counts.push(seed((0, expressions.count)));
+            let message = expressions.message.iter().copied();
+            fields.extend(message.chain([bus]).enumerate().map(seed));
+        }
+        Ok(Self {
+            numerator: Collapse::new(&mut graph, &counts),
+            denominator: Collapse::new(&mut graph, &fields),
+            graph,
+            variables,
+            constraints,
+            interactions,
+        })
+    }
+
+    /// The numbering of what the programs read.
+    pub fn variables(&self) -> Variables {
+        self.variables
+    }
+
+    /// The zerocheck's sums, in chunks of about `chunk_size` operations.
+    ///
+    /// Linear constraints are left out: one that holds on every row holds on every extension of
+    /// the rows. With `by_degree`, terms are split into classes wherever that saves work in round
+    /// 0, where a class of degree d is evaluated on d − 1 cosets.
+    pub fn sums(&self, chunk_size: usize, by_degree: bool) -> Vec<Class> {
+        let mut graph = self.graph.clone();
+        let numerators = self.numerator.atoms();
+        let constraints = terms(&self.constraints, 0).filter(|t| self.graph.degree(t.node) > 1);
+        let channels = [
+            (Channel::Numerator, terms(numerators, 0).collect_vec()),
+            (
+                Channel::Denominator,
+                terms(self.denominator.atoms(), numerators.len()).collect_vec(),
+            ),
+            (Channel::Constraints, constraints.collect_vec()),
+        ];
+        let degree = |term: &Term| self.graph.degree(term.node).max(1);
+        let mut classes = Vec::new();
+        for (channel, terms) in channels {
+            let mut classify = |key: &dyn Fn(usize) -> usize| {
+                let groups = terms.iter().copied().into_group_map_by(|t| key(degree(t)));
+                let groups = groups.into_iter().sorted_by_key(|(key, _)| *key);
+                let class = |(_, terms): (usize, Vec<Term>)| Class {
+                    channel,
+                    degree: terms.iter().map(degree).max().unwrap_or(1),
+                    chunks: weighted_sum(&mut graph, &terms, chunk_size),
+                };
+                groups.map(class).collect_vec()
+            };
+            classes.extend(if by_degree {
+                let (merged, split) = (classify(&|d| d.min(2)), classify(&|d| d));
+                std::cmp::min_by_key(merged, split, |classes| coset_work(classes))
+            } else {
+                classify(&|_| 0)
+            });
+        }
+        classes
+    }
+
+    /// The weights of the two LogUp channels, given the weight of each interaction and the powers
+    /// of β up to the longest message.
+    pub fn logup_weights(&self, interaction_weights: &[EF], beta_powers: &[EF]) -> Vec<EF> {
+        let mut weights = self.numerator.weights(interaction_weights, beta_powers);
+        weights.extend(self.denominator.weights(interaction_weights, beta_powers));
+        weights
+    }
+
+    /// The program that emits one fraction for each interaction, in chunks of about `chunk_size`
+    /// operations. Its weights are the powers of β. It leaves out [`Air::fraction_biases`].
+    pub fn fractions(&self, chunk_size: usize) -> Vec<Chunk> {
+        let roots = self.interactions.iter().map(|interaction| {
+            let message = interaction.message.iter().copied();
+            message.chain([interaction.count])
+        });
+        let chunk = |range: std::ops::Range<usize>| {
+            let mut builder = Builder::default();
+            for index in range {
+                let interaction = &self.interactions[index];
+                for (power, &field) in interaction.message.iter().enumerate() {
+                    if !matches!(self.graph.node(field), Node::Constant(_)) {
+                        builder.term(&self.graph, field, power);
+                    }
+                }
+                builder.fraction(&self.graph, interaction.count, index);
+            }
+            builder.finish()
+        };
+        let ranges = cut(&self.graph, roots, chunk_size);
+        ranges.into_iter().map(chunk).collect()
+    }
+
+    /// For each interaction, the part of its denominator that is the same on every row: α, the
+    /// bus and the constant fields.
+    pub fn fraction_biases(&self, alpha: EF, beta_powers: &[EF]) -> Vec<EF> {
+        let bias = |interaction: &Interaction<Id>| {
+            let mut sum = alpha + beta_powers[interaction.message.len()] * bus_term(interaction);
+            for (&field, &power) in interaction.message.iter().zip(beta_powers) {
+                if let Node::Constant(value) = self.graph.node(field) {
+                    sum += power * value;
+                }
+            }
+            sum
+        };
+        self.interactions.iter().map(bias).collect()
+    }
+}
+
+/// The value that follows a message in its hash.
+fn bus_term(interaction: &Interaction<Id>) -> F {
+    F::from_u32(u32::from(interaction.bus_index) + 1)
+}
+
+/// One term for each node, with consecutive weights from `first_weight` on.
+fn terms(nodes: &[Id], first_weight: usize) -> impl Iterator<Item = Term> {
+    let term = |(&node, weight)| Term { node, weight };
+    nodes.iter().zip(first_weight..).map(term)
+}
+
+/// The operations that `classes` cost for one row of round 0.
+fn coset_work(classes: &[Class]) -> usize {
+    /// What a chunk pays to weight its result and add it up, in operations.
+    const CHUNK_OVERHEAD: usize = 16;
+    let work = |class: &Class| {
+        let cosets = class.degree - usize::from(class.channel == Channel::Constraints);
+        let cost = |chunk: &Chunk| chunk.size() + chunk.variables().len() + CHUNK_OVERHEAD;
+        cosets * class.chunks.iter().map(cost).sum::<usize>()
+    };
+    classes.iter().map(work).sum()
+}
+
+/// Adds the key's nodes to `graph`, and returns the id of each.
+fn import<D>(
+    graph: &mut Graph,
+    vk: &StarkVerifyingKey<F, D>,
+    variables: Variables,
+) -> Result<Vec<Id>, Error> {
+    let width = &vk.params.width;
+    let preprocessed = 0..width.preprocessed.unwrap_or(0);
+    let mut mains = Vec::new();
+    let mut start = preprocessed.end;
+    for &width in width.cached_mains.iter().chain([&width.common_main]) {
+        mains.push(start..start + width);
+        start += width;
+    }
+    let cell = |part: &std::ops::Range<usize>, index: usize, offset: usize| {
+        (index < part.len() && offset <= usize::from(variables.rotates))
+            .then(|| Node::Variable((part.start + index + offset * variables.columns) as u32))
+    };
+    let selector = |index: usize| Node::Variable((variables.first_selector() + index) as u32);
+
+    let mut ids: Vec<Id> = Vec::new();
+    for (position, node) in vk.symbolic_constraints.constraints.nodes.iter().enumerate() {
+        use SymbolicExpressionNode as Source;
+        let id = |index: usize| ids.get(index).copied().ok_or(Error::Dangling(position));
+        let imported = match *node {
+            Source::Variable(ref variable) => {
+                let index = variable.index;
+                let leaf = match variable.entry {
+                    Entry::Preprocessed { offset } => cell(&preprocessed, index, offset),
+                    Entry::Main { part_index, offset } => {
+                        (mains.get(part_index)).and_then(|part| cell(part, index, offset))
+                    }
+                    Entry::Public => {
+                        (index < vk.params.num_public_values).then_some(Node::Public(index as u32))
+                    }
+                    Entry::Challenge => None,
+                };
+                graph.intern(leaf.ok_or(Error::Dangling(position))?)
+            }
+            Source::IsFirstRow => graph.intern(selector(0)),
+            Source::IsTransition => graph.intern(selector(1)),
+            Source::IsLastRow => graph.intern(selector(2)),
+            Source::Constant(value) => graph.constant(value),
+            Source::Neg { idx, .. } => graph.scale(id(idx)?, F::NEG_ONE),
+            Source::Add {
+                left_idx,
+                right_idx,
+                ..
+            } => graph.add(id(left_idx)?, id(right_idx)?),
+            Source::Sub {
+                left_idx,
+                right_idx,
+                ..
+            } => graph.sub(id(left_idx)?, id(right_idx)?),
+            Source::Mul {
+                left_idx,
+                right_idx,
+                ..
+            } => graph.mul(id(left_idx)?, id(right_idx)?),
+        };
+        ids.push(imported);
+    }
+    Ok(ids)
+}

@@ -1,0 +1,181 @@
+//! Straight-line code, and where to cut it.
+
+use std::ops::Range;
+
+use itertools::Itertools;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    F,
+    graph::{Graph, Id, Node},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(crate) enum Operand {
+    /// The result of the operation at this index.
+    Result(usize),
+    Variable(u32),
+    Public(u32),
+    Constant(F),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Op {
+    Add(Operand, Operand),
+    Sub(Operand, Operand),
+    Mul(Operand, Operand),
+    Scale(Operand, F),
+    /// `sum += weights[index] · operand`
+    Term(Operand, u32),
+    /// `total += sum · operand; sum = 0`
+    Select(Operand),
+    /// Emits `(operand, sum)` as the fraction of the interaction at this index; `sum = 0`.
+    Fraction(Operand, u32),
+}
+
+impl Op {
+    pub(crate) fn operands(self) -> impl Iterator<Item = Operand> {
+        let (first, second) = match self {
+            Op::Add(a, b) | Op::Sub(a, b) | Op::Mul(a, b) => (a, Some(b)),
+            Op::Scale(a, _) | Op::Term(a, _) | Op::Select(a) | Op::Fraction(a, _) => (a, None),
+        };
+        std::iter::once(first).chain(second)
+    }
+}
+
+/// Straight-line code for a machine with two accumulators, `sum` and `total`, which start at zero.
+/// A chunk either emits fractions, or has the result `total + sum`.
+#[derive(Clone, Debug)]
+pub struct Chunk {
+    pub(crate) ops: Vec<Op>,
+}
+
+impl Chunk {
+    /// The number of operations.
+    pub fn size(&self) -> usize {
+        self.ops.len()
+    }
+
+    /// The variables that the chunk reads, each once.
+    pub fn variables(&self) -> Vec<u32> {
+        let operands = self.ops.iter().flat_map(|op| op.operands());
+        let variables = operands.filter_map(|operand| match operand {
+            Operand::Variable(variable) => Some(variable),
+            _ => None,
+        });
+        variables.sorted_unstable().dedup().collect()
+    }
+
+    /// For each operation, the indices of those that read its result.
+    pub(crate) fn readers(&self) -> Vec<Vec<usize>> {
+        let mut readers = vec![Vec::new(); self.ops.len()];
+        for (index, op) in self.ops.iter().enumerate() {
+            for operand in op.operands() {
+                if let Operand::Result(source) = operand {
+                    readers[source].push(index);
+                }
+            }
+        }
+        readers
+    }
+}
+
+/// Emits each node once, just before its first use.
+#[derive(Default)]
+pub(crate) struct Builder {
+    ops: Vec<Op>,
+    emitted: FxHashMap<Id, usize>,
+}
+
+impl Builder {
+    pub(crate) fn term(&mut self, graph: &Graph, node: Id, weight: usize) {
+        let operand = self.emit(graph, node);
+        self.ops.push(Op::Term(operand, weight as u32));
+    }
+
+    pub(crate) fn select(&mut self, graph: &Graph, selector: Id) {
+        let operand = self.emit(graph, selector);
+        self.ops.push(Op::Select(operand));
+    }
+
+    pub(crate) fn fraction(&mut self, graph: &Graph, count: Id, interaction: usize) {
+        let operand = self.emit(graph, count);
+        self.ops.push(Op::Fraction(operand, interaction as u32));
+    }
+
+    pub(crate) fn finish(self) -> Chunk {
+        Chunk { ops: self.ops }
+    }
+
+    fn emit(&mut self, graph: &Graph, root: Id) -> Operand {
+        // An explicit stack, since a DAG may be far deeper than a thread's.
+        let mut stack = vec![root];
+        while let Some(&id) = stack.last() {
+            let is_ready = |id: Id| graph.node(id).is_leaf() || self.emitted.contains_key(&id);
+            let node = graph.node(id);
+            if is_ready(id) {
+                stack.pop();
+            } else if let Some(missing) = node.operands().find(|&id| !is_ready(id)) {
+                stack.push(missing);
+            } else {
+                let operand = |id| self.operand(graph, id);
+                let op = match node {
+                    Node::Add(a, b) => Op::Add(operand(a), operand(b)),
+                    Node::Sub(a, b) => Op::Sub(operand(a), operand(b)),
+                    Node::Mul(a, b) => Op::Mul(operand(a), operand(b)),
+                    Node::Scale(a, factor) => Op::Scale(operand(a), factor),
+                    _ => unreachable!("leaves are always ready"),
+                };
+                self.emitted.insert(id, self.ops.len());
+                self.ops.push(op);
+            }
+        }
+        self.operand(graph, root)
+    }
+
+    fn operand(&self, graph: &Graph, id: Id) -> Operand {
+        match graph.node(id) {
+            Node::Variable(variable) => Operand::Variable(variable),
+            Node::Public(index) => Operand::Public(index),
+            Node::Constant(value) => Operand::Constant(value),
+            _ => Operand::Result(self.emitted[&id]),
+        }
+    }
+}
+
+/// Cuts a list of units, each given by the nodes that it needs, into runs of about `size`
+/// operations.
+///
+/// A run recomputes what it shares with earlier ones. It grows past `size` until at least half of
+/// its work is new, so cutting never more than doubles the total.
+pub(crate) fn cut<Unit: IntoIterator<Item = Id>>(
+    graph: &Graph,
+    units: impl ExactSizeIterator<Item = Unit>,
+    size: usize,
+) -> Vec<Range<usize>> {
+    let count = units.len();
+    let mut runs = Vec::new();
+    let (mut in_run, mut in_any) = (FxHashSet::default(), FxHashSet::default());
+    let (mut start, mut new, mut repeated) = (0, 0, 0);
+    for (index, unit) in units.enumerate() {
+        let mut stack = unit.into_iter().collect_vec();
+        new += stack.len();
+        while let Some(id) = stack.pop() {
+            let node = graph.node(id);
+            if !node.is_leaf() && in_run.insert(id) {
+                *(if in_any.insert(id) {
+                    &mut new
+                } else {
+                    &mut repeated
+                }) += 1;
+                stack.extend(node.operands());
+            }
+        }
+        if index + 1 == count || (new + repeated >= size && new >= repeated) {
+            runs.push(start..index + 1);
+            (start, new, repeated) = (index + 1, 0, 0);
+            in_run.clear();
+        }
+    }
+    runs
+}
