@@ -1,1 +1,50 @@
-//! x
+//! A GPU prover for SWIRL, the proof system of OpenVM.
+//!
+//! [`BabyBearPoseidon2Engine`] is a `StarkEngine` of `openvm-stark-backend`: make keys, transport
+//! them and the traces, and prove, as with any other. Its proofs equal the reference prover's byte
+//! for byte, given the smallest grinding witnesses.
+//!
+//! Each stage of the protocol has a folder with its driver and its kernels. `mod.rs` follows the
+//! protocol, and `launch.rs` holds the grids and the parameter structs.
+
+// Arithmetic.
+mod field;
+mod hash;
+mod ntt;
+mod poly;
+mod transcript;
+
+// Before the first launch.
+mod check;
+mod key;
+mod plan;
+
+// The protocol, in order.
+mod commit;
+
+mod gkr;
+
+mod zerocheck;
+
+mod reduction;
+
+mod whir;
+
+// What runs it.
+mod engine;
+mod error;
+mod matrix;
+mod options;
+mod program;
+mod runtime;
+
+pub use commit::Commitment;
+pub use engine::{BabyBearPoseidon2Engine, Backend, Engine, Prover};
+pub use error::Error;
+use error::Result;
+pub use hash::{Hash, Poseidon2};
+pub use key::PreparedAir;
+pub use matrix::Matrix;
+pub use options::{DeviceChoice, GeneratedKernels, Options, Tuning};
+pub use transcript::Transcript;
+pub use vortica_device as device;

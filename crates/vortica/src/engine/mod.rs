@@ -1,0 +1,125 @@
+//! The engine, and upstream's traits around the stages.
+
+mod prover;
+mod stages;
+mod transport;
+
+use std::marker::PhantomData;
+
+use openvm_stark_backend::{
+    StarkEngine, SystemParams,
+    memory_metering::ProvingMemoryConfig,
+    proof::Proof,
+    prover::{Coordinator, DeviceMultiStarkProvingKey, Prover as _, ProverBackend, ProvingContext},
+};
+pub use prover::Prover;
+
+use crate::{
+    Commitment, DeviceChoice, Error, Hash, Matrix, Options, Poseidon2, PreparedAir,
+    check::check_params,
+    field::{EF, F},
+    hash::Digest,
+};
+
+/// The types that live on the device.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Backend<H>(PhantomData<H>);
+
+impl<H: Hash> ProverBackend for Backend<H> {
+    const CHALLENGE_EXT_DEGREE: u8 = 4;
+
+    type Val = F;
+    type Challenge = EF;
+    type Commitment = Digest<H>;
+    type Matrix = Matrix;
+    type OtherAirData = PreparedAir;
+    type PcsData = Commitment<H>;
+}
+
+/// The engine for OpenVM's app and aggregation proofs.
+pub type BabyBearPoseidon2Engine = Engine<Poseidon2>;
+
+/// A [`StarkEngine`] that proves on a GPU, with the hash `H`.
+///
+/// [`StarkEngine::new`] touches no device, so an engine can make keys and verify without one. It
+/// proves on the device that `VORTICA_DEVICE` names.
+#[derive(Clone)]
+pub struct Engine<H: Hash> {
+    config: H::Config,
+    prover: Prover<H>,
+}
+
+impl<H: Hash> Engine<H> {
+    /// An engine with explicit options. It opens the device at once, and starts to compile kernels.
+    pub fn with_options(params: SystemParams, options: Options) -> Result<Self, Error> {
+        check_params(&params)?;
+        let engine = Self::lazy(params, Ok(options));
+        engine.prover.session()?;
+        Ok(engine)
+    }
+
+    fn lazy(params: SystemParams, options: Result<Options, Error>) -> Self {
+        Self {
+            config: H::config(params.clone()),
+            prover: Prover::new(params, options),
+        }
+    }
+}
+
+impl<H: Hash> StarkEngine for Engine<H> {
+    type SC = H::Config;
+    type PB = Backend<H>;
+    type PD = Prover<H>;
+    type TS = H::Transcript;
+
+    fn new(params: SystemParams) -> Self {
+        let options = DeviceChoice::from_env().map(|device| Options {
+            device,
+            ..Options::default()
+        });
+        Self::lazy(params, options)
+    }
+
+    fn config(&self) -> &H::Config {
+        &self.config
+    }
+
+    fn proving_memory_config(&self) -> ProvingMemoryConfig {
+        let keeps_codeword = self
+            .prover
+            .options()
+            .map_or(true, |options| options.keep_codeword);
+        ProvingMemoryConfig::from_protocol_config(&self.config, false, keeps_codeword, true)
+    }
+
+    fn device(&self) -> &Prover<H> {
+        &self.prover
+    }
+
+    fn initial_transcript(&self) -> H::Transcript {
+        H::Transcript::default()
+    }
+
+    fn prover_from_transcript(
+        &self,
+        transcript: H::Transcript,
+    ) -> Coordinator<H::Config, Backend<H>, Prover<H>, H::Transcript> {
+        Coordinator::new(Backend::default(), self.prover.clone(), transcript)
+    }
+
+    /// Checks the traces and takes all the memory of the proof before the first launch.
+    fn prove(
+        &self,
+        pk: &DeviceMultiStarkProvingKey<Backend<H>>,
+        ctx: ProvingContext<Backend<H>>,
+    ) -> Result<Proof<H::Config>, Error> {
+        let ctx = ctx.into_sorted();
+        let planned = self.prover.planned(pk, &ctx)?;
+        Coordinator::<H::Config, _, _, _>::new(
+            Backend::<H>::default(),
+            planned,
+            self.initial_transcript(),
+        )
+        .prove(pk, ctx)
+    }
+}

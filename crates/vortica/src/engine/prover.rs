@@ -1,0 +1,145 @@
+//! The handle through which the stages reach a device.
+
+use std::{marker::PhantomData, sync::Arc};
+
+use itertools::Itertools;
+use openvm_stark_backend::{
+    SystemParams,
+    prover::{CommittedTraceData, DeviceMultiStarkProvingKey, ProvingContext, TraceCommitter},
+};
+use parking_lot::Mutex;
+use vortica_device::{Arena, Device};
+
+use crate::{
+    Backend, Error, Hash, Matrix, Options, Result,
+    check::Statement,
+    field::F,
+    plan,
+    runtime::{COMMON_UNITS, Runtime, Session},
+};
+
+/// The stream and the memory of one planned proof.
+pub(super) struct Workspace {
+    pub session: Session,
+    /// The part of the block that no commitment holds.
+    pub arena: Arena,
+}
+
+/// Runs the stages on a device. Each can be called alone, through upstream's traits.
+#[derive(Clone)]
+pub struct Prover<H> {
+    pub(super) params: SystemParams,
+    options: Result<Options>,
+    /// Set within [`StarkEngine::prove`](openvm_stark_backend::StarkEngine::prove).
+    pub(super) workspace: Option<Arc<Mutex<Workspace>>>,
+    hash: PhantomData<H>,
+}
+
+impl<H: Hash> Prover<H> {
+    pub(super) fn new(params: SystemParams, options: Result<Options>) -> Self {
+        Self {
+            params,
+            options,
+            workspace: None,
+            hash: PhantomData,
+        }
+    }
+
+    pub(super) fn options(&self) -> Result<&Options> {
+        self.options.as_ref().map_err(Clone::clone)
+    }
+
+    /// The device, which is opened on first use.
+    pub fn device(&self) -> Result<&'static Device, Error> {
+        Ok(&Runtime::open(self.options()?.device.target())?.device)
+    }
+
+    /// A fresh stream. Every kernel that a proof needs starts to compile, side by side.
+    pub(super) fn session(&self) -> Result<Session> {
+        let options = self.options()?;
+        let runtime = Runtime::open(options.device.target())?;
+        for unit in COMMON_UNITS.into_iter().chain([H::unit()]) {
+            runtime.module(unit)?;
+        }
+        Session::new(runtime, &self.params, options)
+    }
+
+    /// Uploads a row-major matrix of `width` columns, and transposes it on the device.
+    pub fn upload_row_major(&self, values: &[F], width: usize) -> Result<Matrix, Error> {
+        let matrix = Matrix::from_rows(&self.session()?, values, width);
+        matrix.cells()?;
+        Ok(matrix)
+    }
+
+    /// Commits to a cached trace, for use in any number of proofs.
+    pub fn commit_trace(&self, trace: Matrix) -> Result<CommittedTraceData<Backend<H>>, Error> {
+        let (commitment, data) = self.commit(&[&trace])?;
+        Ok(CommittedTraceData {
+            commitment,
+            trace,
+            data: Arc::new(data),
+        })
+    }
+
+    /// Compiles every kernel that proofs under `pk` can use into the cache on disk, and waits.
+    /// `progress` is told how many modules are done, and of how many.
+    pub fn prepare(
+        &self,
+        pk: &DeviceMultiStarkProvingKey<Backend<H>>,
+        mut progress: impl FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        let session = self.session()?;
+        let units = COMMON_UNITS.into_iter().chain([H::unit()]);
+        let mut modules: Vec<_> = units
+            .map(|unit| session.runtime.module(unit))
+            .try_collect()?;
+        for air in &pk.per_air {
+            for program in air.other_data.0.as_ref().map_err(Clone::clone)?.programs() {
+                if program.request(&session, self.params.log_stacked_height()) {
+                    modules.extend(program.modules(&session)?);
+                }
+            }
+        }
+        for (index, module) in modules.iter().enumerate() {
+            progress(index, modules.len());
+            module.wait()?;
+        }
+        progress(modules.len(), modules.len());
+        Ok(())
+    }
+
+    /// Checks a proof's inputs, and returns a prover that holds all the memory it needs.
+    pub(super) fn planned(
+        &self,
+        pk: &DeviceMultiStarkProvingKey<Backend<H>>,
+        ctx: &ProvingContext<Backend<H>>,
+    ) -> Result<Self> {
+        let statement = Statement::new(&self.params, pk, ctx)?;
+        let session = self.session()?;
+        let arena = session
+            .stream
+            .arena(plan::proof_bytes(&statement, &session.options)?)?;
+        Ok(Self {
+            workspace: Some(Arc::new(Mutex::new(Workspace { session, arena }))),
+            ..self.clone()
+        })
+    }
+
+    /// Runs `stage` in the planned memory or, if called alone, in a block of the size that `bytes`
+    /// finds on a counting arena.
+    pub(super) fn with_memory<T>(
+        &self,
+        bytes: impl FnOnce(&Arena, &Options) -> Result<usize>,
+        stage: impl FnOnce(&Session, &Arena) -> Result<T>,
+    ) -> Result<T> {
+        if let Some(workspace) = &self.workspace {
+            let workspace = workspace.lock();
+            return stage(&workspace.session, &workspace.arena);
+        }
+        let session = self.session()?;
+        let arena = session
+            .stream
+            .arena(bytes(&Arena::counting(), &session.options)?)?;
+        stage(&session, &arena)
+    }
+}

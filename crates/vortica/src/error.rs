@@ -1,0 +1,50 @@
+//! Why a proof could not be made.
+
+use std::path::PathBuf;
+
+/// An error of the prover. Its text names the cause and the remedy.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The device is missing, full or broken.
+    #[error(transparent)]
+    Device(#[from] vortica_device::Error),
+    /// A device name could not be understood.
+    #[error("unknown device {0:?}; use auto, cuda, cuda:N or emulated")]
+    UnknownDevice(String),
+    /// A file under `VORTICA_KERNEL_DIR` could not be read.
+    #[error("cannot read {}: {reason}; correct or unset VORTICA_KERNEL_DIR", path.display())]
+    KernelFile {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        reason: String,
+    },
+    /// The system parameters are out of range.
+    #[error("unusable system parameters: {0}")]
+    Parameters(String),
+    /// One AIR, or its trace, does not fit the key.
+    #[error("AIR {id} ({name}): {problem}")]
+    Air {
+        /// The AIR's index in the key.
+        id: usize,
+        /// The AIR's name.
+        name: String,
+        /// What is wrong.
+        problem: String,
+    },
+    /// The traces as a whole do not fit the key.
+    #[error("{0}")]
+    Traces(String),
+    /// What the AIRs send is not what they receive.
+    #[error(
+        "a bus is unbalanced: the messages sent differ from those received; check the traces with `StarkEngine::debug`"
+    )]
+    UnbalancedBus,
+    /// The transcript gave a value for which the protocol has no proof. The odds are negligible
+    /// unless the grinding bits approach the size of the field.
+    #[error("no proof exists for this transcript: {0}")]
+    Transcript(&'static str),
+}
+
+pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;

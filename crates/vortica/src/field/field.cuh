@@ -1,0 +1,157 @@
+// BabyBear (p = 15 · 2^27 + 1) in Montgomery form with R = 2^32, and its extension by X^4 = 11.
+//
+// An `Fp` is always below p. Sums of products stay in 64 bits and are reduced once. As fractions of
+// 2^64, a product is below 0.22 and a settled sum is below p · 2^32, or 0.469. So a settled sum has
+// room for two more products, and an empty one for four.
+
+constexpr u32 P = 0x78000001u;
+constexpr u32 P_INVERSE = 0x88000001u; // mod 2^32
+constexpr u32 NON_RESIDUE = 11;
+
+struct Fp {
+    u32 v;
+};
+
+constexpr u32 FP_ONE = (1ull << 32) % P;
+
+// For x < 2p.
+INLINE u32 from_below_2p(u32 x) { return min(x, x - P); }
+// For −p ≤ x < p, in two's complement.
+INLINE u32 from_signed(u32 x) { return min(x, x + P); }
+
+INLINE Fp operator+(Fp a, Fp b) { return {from_below_2p(a.v + b.v)}; }
+INLINE Fp operator-(Fp a, Fp b) { return {from_signed(a.v - b.v)}; }
+
+INLINE u64 product(Fp a, Fp b) { return (u64)a.v * b.v; }
+
+// Brings a sum below 2p · 2^32 under p · 2^32.
+INLINE u64 settle(u64 sum) { return (u64)from_below_2p((u32)(sum >> 32)) << 32 | (u32)sum; }
+
+// sum / R, for a settled sum.
+INLINE Fp reduce(u64 sum) {
+    return {from_signed((u32)(sum >> 32) - __umulhi((u32)sum * P_INVERSE, P))};
+}
+
+INLINE Fp operator*(Fp a, Fp b) { return reduce(product(a, b)); }
+
+INLINE Fp power(Fp base, u32 exponent) {
+    Fp result = {FP_ONE};
+    for (; exponent; exponent >>= 1, base = base * base)
+        if (exponent & 1)
+            result = result * base;
+    return result;
+}
+
+// A value congruent to 11 · sum. It is smaller than 0.22 · sum + 2^36.
+INLINE u64 times_non_residue(u64 sum) {
+    constexpr u32 HIGH = (u64)NON_RESIDUE * FP_ONE % P;
+    return (u64)(u32)(sum >> 32) * HIGH + (u64)(u32)sum * NON_RESIDUE;
+}
+
+struct alignas(16) Ext {
+    Fp c[4];
+};
+
+INLINE Ext lift(Fp a) { return {{a, {0}, {0}, {0}}}; }
+INLINE Ext lift(Ext a) { return a; }
+
+// An `Ext` in a parameter struct, where it is not aligned.
+struct ExtArg {
+    Fp c[4];
+    INLINE operator Ext() const { return {{c[0], c[1], c[2], c[3]}}; }
+};
+
+INLINE Ext operator+(Ext a, Ext b) {
+    return {{a.c[0] + b.c[0], a.c[1] + b.c[1], a.c[2] + b.c[2], a.c[3] + b.c[3]}};
+}
+INLINE Ext operator-(Ext a, Ext b) {
+    return {{a.c[0] - b.c[0], a.c[1] - b.c[1], a.c[2] - b.c[2], a.c[3] - b.c[3]}};
+}
+INLINE Ext operator*(Ext a, Fp b) { return {{a.c[0] * b, a.c[1] * b, a.c[2] * b, a.c[3] * b}}; }
+
+// The coefficient of X^K in a · b, before X^4 is replaced, over the coefficients FROM to TO of a.
+template <int K, int FROM = 0, int TO = 3> INLINE u64 convolution(const Ext &a, const Ext &b) {
+    u64 sum = 0;
+    UNROLL
+    for (int i = FROM; i <= TO; i++)
+        if (K - i >= 0 && K - i < 4)
+            sum += product(a.c[i], b.c[(K - i) & 3]);
+    return sum;
+}
+
+INLINE Ext operator*(Ext a, Ext b) {
+    return {{
+        reduce(convolution<0>(a, b) + times_non_residue(convolution<4>(a, b))),
+        reduce(settle(convolution<1>(a, b) + times_non_residue(convolution<5>(a, b)))),
+        reduce(settle(convolution<2>(a, b) + times_non_residue(convolution<6>(a, b)))),
+        reduce(settle(convolution<3>(a, b))),
+    }};
+}
+
+// Σ weight · value, for weights in `Ext` and values in `T`.
+template <class T> struct Dot;
+
+template <> struct Dot<Fp> {
+    u64 c[4] = {};
+
+    INLINE void add(Ext weight, Fp value) {
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            c[i] = settle(c[i] + product(weight.c[i], value));
+    }
+
+    INLINE Ext value() const { return {{reduce(c[0]), reduce(c[1]), reduce(c[2]), reduce(c[3])}}; }
+};
+
+template <> struct Dot<Ext> {
+    u64 c[7] = {};
+
+    INLINE static Dot of(Ext a, Ext b) {
+        return {{convolution<0>(a, b), convolution<1>(a, b), settle(convolution<2>(a, b)),
+                 settle(convolution<3>(a, b)), settle(convolution<4>(a, b)), convolution<5>(a, b),
+                 convolution<6>(a, b)}};
+    }
+
+    INLINE void add(Ext a, Ext b) {
+        c[0] = settle(c[0] + convolution<0>(a, b));
+        c[1] = settle(c[1] + convolution<1>(a, b));
+        c[2] = settle(settle(c[2] + convolution<2, 0, 1>(a, b)) + convolution<2, 2, 3>(a, b));
+        c[3] = settle(settle(c[3] + convolution<3, 0, 1>(a, b)) + convolution<3, 2, 3>(a, b));
+        c[4] = settle(settle(c[4] + convolution<4, 0, 1>(a, b)) + convolution<4, 2, 3>(a, b));
+        c[5] = settle(c[5] + convolution<5>(a, b));
+        c[6] = settle(c[6] + convolution<6>(a, b));
+    }
+
+    INLINE Ext value() const {
+        return {{reduce(settle(c[0] + times_non_residue(c[4]))),
+                 reduce(settle(c[1] + times_non_residue(c[5]))),
+                 reduce(settle(c[2] + times_non_residue(c[6]))), reduce(c[3])}};
+    }
+};
+
+// a · x + b · y
+INLINE Ext dot(Ext a, Ext x, Ext b, Ext y) {
+    Dot<Ext> sum = Dot<Ext>::of(a, x);
+    sum.add(b, y);
+    return sum.value();
+}
+
+INLINE Ext dot(Ext a, Fp x, Ext b, Fp y) {
+    Ext sum;
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        sum.c[i] = reduce(product(a.c[i], x) + product(b.c[i], y));
+    return sum;
+}
+
+// Loads from device memory that no thread of this launch writes.
+#ifdef VORTICA_EMULATED
+template <class T> INLINE T read(const T *from) { return *from; }
+#else
+INLINE Fp read(const Fp *from) { return {__ldg(&from->v)}; }
+INLINE Ext read(const Ext *from) {
+    const uint4 words = __ldg((const uint4 *)from);
+    return {{{words.x}, {words.y}, {words.z}, {words.w}}};
+}
+template <class T> INLINE T *read(T *const *from) { return (T *)__ldg((const u64 *)from); }
+#endif

@@ -1,0 +1,110 @@
+// The tree of fractions and its sumchecks, for a stored level whose numerators are `Numerator`.
+
+// The level two above.
+KERNEL(gkr_ascend, GkrAscend, 256, 2) {
+    const u32 index = (u32)thread_index();
+    if (index >= p.count)
+        return;
+    const Fraction<Ext> sum = Paired<Numerator>::node(p.from, 2 * index) + Paired<Numerator>::node(p.from, 2 * index + 1);
+    p.p[index] = sum.p;
+    p.q[index] = sum.q;
+}
+
+// Two rounds of a layer's sumcheck in one pass, which may first bind the two before.
+//
+// With children (p0, q0) and (p1, q1), the summand is F = (p0 + λ q0) q1 + p1 q0, quadratic in each
+// variable. A group is the eight children under the two variables, and the pass finds
+//
+//   sums[3a + b] = Σ_group weight(group) · F(a, b, group)   for a, b in {0, 1, ∞}.
+//
+// A warp reads 32 groups side by side into shared memory. Then each lane takes one group.
+
+constexpr u32 GROUP = 8;
+constexpr u32 SLOTS = WARP * (GROUP + 1); // padded against bank conflicts
+
+// The four factors of F at one point, with the weight in the numerators.
+struct Factors {
+    Ext left, q1, right, q0;
+
+    INLINE Factors operator-(const Factors &o) const {
+        return {left - o.left, q1 - o.q1, right - o.right, q0 - o.q0};
+    }
+    INLINE Ext value() const { return dot(left, q1, right, q0); }
+};
+
+template <class Source, bool BIND> INLINE void two_rounds(const GkrRounds &p) {
+    Ext *ps = shared_memory<Ext>() + threadIdx.x / WARP * 2 * SLOTS, *qs = ps + SLOTS;
+    Ext sums[9] = {};
+    for (u32 first = (u32)thread_index() - lane(); first < p.groups; first += (u32)thread_count()) {
+        auto stage = [&](u32 i) {
+            const u32 child = i * WARP + lane(), index = first * GROUP + child;
+            if (first + child / GROUP >= p.groups)
+                return;
+            const Fraction<Ext> node = node_of<Source, BIND>(p.from, p.binding, index);
+            ps[child + child / GROUP] = node.p;
+            qs[child + child / GROUP] = node.q;
+            if (BIND) {
+                p.bound_p[index] = node.p;
+                p.bound_q[index] = node.q;
+            }
+        };
+        if (BIND) {
+            NO_UNROLL
+            for (u32 i = 0; i < GROUP; i++)
+                stage(i);
+        } else {
+#pragma unroll 4
+            for (u32 i = 0; i < GROUP; i++)
+                stage(i);
+        }
+        __syncwarp();
+
+        if (first + lane() < p.groups) {
+            Ext *group_p = ps + lane() * (GROUP + 1), *group_q = qs + lane() * (GROUP + 1);
+            const u32 exponent = (first + lane()) << p.log_weight_stride;
+            const Ext weight = read(p.low + low_bits(exponent, p.low_bits)) * read(p.high + (exponent >> p.low_bits));
+            const Ext weight_lambda = weight * p.lambda;
+            NO_UNROLL
+            for (u32 i = 0; i < GROUP; i += 2) {
+                group_p[i] = dot(weight, group_p[i], weight_lambda, group_q[i]);
+                group_p[i + 1] = weight * group_p[i + 1];
+            }
+            auto corner = [&](u32 a, u32 b) {
+                const u32 i = 2 * a + 4 * b;
+                return Factors{group_p[i], group_q[i + 1], group_p[i + 1], group_q[i]};
+            };
+            UNROLL
+            for (u32 a = 0; a < 3; a++) {
+                const Factors at_0 = a < 2 ? corner(a, 0) : corner(1, 0) - corner(0, 0);
+                const Factors at_1 = a < 2 ? corner(a, 1) : corner(1, 1) - corner(0, 1);
+                sums[3 * a] = sums[3 * a] + at_0.value();
+                sums[3 * a + 1] = sums[3 * a + 1] + at_1.value();
+                sums[3 * a + 2] = sums[3 * a + 2] + (at_1 - at_0).value();
+            }
+        }
+        __syncwarp();
+    }
+    tally_block(p.sums, sums);
+}
+
+KERNEL(gkr_rounds, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, false>(p); }
+KERNEL(gkr_rounds_bound, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, true>(p); }
+KERNEL(gkr_rounds_paired, GkrRounds, 128, 4) { two_rounds<Paired<Numerator>, false>(p); }
+KERNEL(gkr_rounds_paired_bound, GkrRounds, 128, 4) { two_rounds<Paired<Numerator>, true>(p); }
+
+// Hands a short level to the host, as p and q in turn, after binding two variables if asked.
+KERNEL(gkr_export, GkrExport, 256, 1) {
+    const u32 index = (u32)thread_index();
+    if (index < p.count) {
+        Fraction<Ext> node;
+        if (p.paired)
+            node = p.binds ? node_of<Paired<Numerator>, true>(p.from, p.binding, index)
+                           : node_of<Paired<Numerator>, false>(p.from, p.binding, index);
+        else
+            node = p.binds ? node_of<Stored<Numerator>, true>(p.from, p.binding, index)
+                           : node_of<Stored<Numerator>, false>(p.from, p.binding, index);
+        p.mail[2 * index] = node.p;
+        p.mail[2 * index + 1] = node.q;
+    }
+    post(p.post);
+}

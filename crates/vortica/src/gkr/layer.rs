@@ -1,0 +1,147 @@
+//! The sumcheck of one layer: Σ_y eq(ξ, y) · (p0 q1 + p1 q0 + λ q0 q1)(y).
+//!
+//! eq is factored out of each round polynomial, which leaves a quadratic. The device finds two
+//! rounds at a time, and the host finishes.
+
+use openvm_stark_backend::poly_common::evals_eq_hypercube_serial;
+use p3_field::PrimeCharacteristicRing;
+use vortica_device::Buffer;
+
+use super::{
+    Buffers,
+    host::{Fraction, Quadratic, Remainder},
+    launch::{Children, GROUP},
+};
+use crate::{
+    Hash, Result,
+    field::{EF, Ext},
+    poly::{Ratios, SplitTable, eq, line},
+    transcript::Channel,
+};
+
+pub(super) struct Layer<'a, 'c, H: Hash> {
+    channel: &'a mut Channel<'c, H>,
+    xi: &'a [EF],
+    /// Batches the numerator's claim with the denominator's.
+    lambda: EF,
+    /// eq(ξ, ρ) over the variables bound so far.
+    bound_eq: EF,
+    /// The challenges so far.
+    pub rho: Vec<EF>,
+    pub polynomials: Vec<[EF; 3]>,
+}
+
+impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
+    pub(super) fn new(channel: &'a mut Channel<'c, H>, xi: &'a [EF]) -> Self {
+        Self {
+            lambda: channel.sample(),
+            channel,
+            xi,
+            bound_eq: EF::ONE,
+            rho: Vec::new(),
+            polynomials: Vec::new(),
+        }
+    }
+
+    /// Sends a round polynomial, given without its eq factors, and returns the challenge.
+    fn round(&mut self, quadratic: Quadratic) -> EF {
+        let xi = self.xi[self.rho.len()];
+        let slope = self.bound_eq * (xi.double() - EF::ONE);
+        let mut factor = self.bound_eq * xi - slope;
+        let polynomial = quadratic.at_1_2_3().map(|value| {
+            factor += slope;
+            factor * value
+        });
+        self.channel.observe(&polynomial);
+        self.polynomials.push(polynomial);
+        let challenge = self.channel.sample();
+        self.bound_eq *= eq(xi, challenge);
+        self.rho.push(challenge);
+        challenge
+    }
+
+    /// Runs rounds until few variables are left, and returns the children over those. `work` is
+    /// free memory.
+    pub(super) fn on_device(
+        &mut self,
+        mut children: Children,
+        buffers: &Buffers,
+        work: &Buffer<Ext>,
+    ) -> Result<Vec<Fraction>> {
+        let session = self.channel.session;
+        let variables = self.xi.len();
+        let ratios = Ratios::new(self.xi)?;
+        let weights = SplitTable::new(session, &buffers.weights, &ratios.ratios)?;
+        let half = first_binding_size(children.groups());
+        let halves = [work.slice(half..), work.slice(..half)];
+
+        while variables - self.rho.len() > session.options.tuning.host_variables {
+            let (second, rest) = (self.rho.len() + 1, self.rho.len() + 2);
+            let padding = self.lambda
+                * children.padding().square()
+                * eq_from(&self.xi[rest..], children.groups());
+            let memory = &halves[self.rho.len() / 2 % 2];
+            let sums = children.two_rounds(
+                session,
+                self.lambda,
+                (&weights, rest),
+                memory,
+                &buffers.tallies,
+            )?;
+            let scale = ratios.scale(rest..variables);
+            let sum = |a: usize, b: usize| match (a, b) {
+                (0..2, 0..2) => sums[3 * a + b] * scale + padding,
+                _ => sums[3 * a + b] * scale,
+            };
+            let in_first = [0, 1, 2].map(|b| Quadratic([0, 1, 2].map(|a| sum(a, b))));
+
+            let xi = self.xi[second];
+            let r = self.round(Quadratic(
+                [0, 1, 2].map(|a| line(in_first[0].0[a], in_first[1].0[a], xi)),
+            ));
+            let s = self.round(Quadratic(in_first.map(|quadratic| quadratic.at(r))));
+            let both = r * s;
+            children.binding = Some([EF::ONE - r - s + both, r - both, s - both, both]);
+        }
+        children.export(session, 2 << (variables - self.rho.len()))
+    }
+
+    /// Runs the remaining rounds, and returns the two children at the point ρ.
+    pub(super) fn on_host(&mut self, children: Vec<Fraction>) -> [Fraction; 2] {
+        let mut remainder = Remainder::new(children, self.lambda);
+        let mut weights =
+            evals_eq_hypercube_serial(self.xi.get(self.rho.len() + 1..).unwrap_or_default());
+        while self.rho.len() < self.xi.len() {
+            let challenge = self.round(remainder.round(weights.iter().copied()));
+            remainder.bind(challenge);
+            weights = weights
+                .chunks(2)
+                .map(|pair| pair.iter().copied().sum())
+                .collect();
+        }
+        remainder.finish()
+    }
+}
+
+/// The memory that the first binding of a layer of `groups` groups writes, in elements.
+fn first_binding_size(groups: usize) -> usize {
+    2 * GROUP * groups.div_ceil(4)
+}
+
+/// The free memory that a layer with `children` children needs, in elements.
+pub(super) fn work_size(children: usize) -> usize {
+    let groups = children.div_ceil(GROUP);
+    first_binding_size(groups) + first_binding_size(groups.div_ceil(4))
+}
+
+/// Σ eq(point, y) over all y ≥ `first`.
+fn eq_from(point: &[EF], first: usize) -> EF {
+    if first >> point.len() != 0 {
+        return EF::ZERO;
+    }
+    let higher = |sum: EF, (bit, &x): (usize, &EF)| match first >> bit & 1 {
+        0 => line(sum, EF::ONE, x),
+        _ => sum * x,
+    };
+    point.iter().enumerate().fold(EF::ONE, higher)
+}

@@ -1,0 +1,161 @@
+//! LogUp-GKR: one fraction for each interaction and row, added up a binary tree, and a sumcheck for
+//! each layer on the way down.
+//!
+//! Level 0 is the leaves. Only even levels are stored, in under 31 bytes for each leaf, and a layer
+//! works in the memory of the levels above it, which are finished by then.
+
+mod host;
+mod input;
+mod launch;
+mod layer;
+
+use host::Fraction;
+pub(crate) use launch::UNITS;
+use launch::{Children, Nodes};
+use layer::Layer;
+use openvm_stark_backend::proof::{GkrLayerClaims, GkrProof};
+use p3_field::PrimeCharacteristicRing;
+use vortica_device::{Arena, Buffer};
+
+use crate::{
+    Error, Hash, Options, Result,
+    check::Statement,
+    field::{EF, Ext, Fp},
+    poly::SplitTable,
+    program::Spills,
+    runtime::Tallies,
+    transcript::Channel,
+};
+
+/// What the zerocheck needs from this stage.
+pub(crate) struct Challenges {
+    /// The powers of β, which hashes a message, up to the longest message.
+    pub beta_powers: Vec<EF>,
+    /// The point at which GKR leaves its claims on the leaves.
+    pub xi: Vec<EF>,
+}
+
+pub(crate) struct Buffers {
+    leaf_p: Buffer<Fp>,
+    leaf_q: Buffer<Ext>,
+    /// Levels 2, 4, … one after another.
+    upper: Buffer<Ext>,
+    weights: Buffer<Ext>,
+    tallies: Tallies,
+    spills: Spills,
+}
+
+impl Buffers {
+    pub(crate) fn carve(
+        arena: &mut Arena,
+        statement: &Statement,
+        options: &Options,
+    ) -> Result<Self> {
+        let (leaves, depth) = (statement.fractions, statement.gkr_depth());
+        let (mut stored, mut upper) = (0, 0);
+        for level in (0..depth).step_by(2) {
+            let length = leaves.div_ceil(1 << level);
+            stored += if level == 0 { 0 } else { 2 * length };
+            upper = upper.max(stored + layer::work_size(length));
+        }
+        Ok(Self {
+            leaf_p: arena.take(leaves)?,
+            leaf_q: arena.take(leaves)?,
+            upper: arena.take(upper)?,
+            weights: arena.take(SplitTable::size(depth))?,
+            tallies: Tallies::carve(arena, 9)?,
+            spills: Spills::carve(
+                arena,
+                statement.traces.iter().map(|t| &t.key.fractions),
+                options,
+            )?,
+        })
+    }
+}
+
+pub(crate) fn prove<H: Hash>(
+    channel: &mut Channel<H>,
+    statement: &Statement,
+    buffers: &Buffers,
+) -> Result<(GkrProof<H::Config>, Challenges)> {
+    let session = channel.session;
+    let mut proof = GkrProof {
+        logup_pow_witness: channel.grind(session.params.logup.pow_bits)?,
+        q0_claim: EF::ONE,
+        claims_per_layer: Vec::new(),
+        sumcheck_polys: Vec::new(),
+    };
+    // α shifts every denominator, and β hashes each message.
+    let (alpha, beta) = (channel.sample(), channel.sample());
+    let longest = statement.traces.iter().map(|t| t.key.longest_message).max();
+    let beta_powers: Vec<EF> = beta.powers().take(longest.unwrap_or(0) + 1).collect();
+    let mut xi = Vec::new();
+    let depth = statement.gkr_depth();
+    if depth == 0 {
+        return Ok((proof, Challenges { beta_powers, xi }));
+    }
+
+    // The layer with v variables has its children on level depth − 1 − v.
+    buffers.tallies.clear(session)?;
+    let host_variables = session.options.tuning.host_variables.min(depth - 1);
+    let leaves = input::fractions(session, statement, buffers, alpha, &beta_powers)?;
+    let mut stored = vec![(leaves, buffers.upper.clone())];
+    for below in 0..(depth - 1 - host_variables) / 2 {
+        let (nodes, free) = &stored[below];
+        let above = nodes.ascend(session, free)?;
+        let free = free.slice(2 * above.q.len()..);
+        stored.push((above, free));
+    }
+    let children = |variables: usize| {
+        let level = depth - 1 - variables;
+        let (nodes, free): &(Nodes, _) = &stored[level / 2];
+        let children = Children {
+            nodes: nodes.clone(),
+            paired: level % 2 == 1,
+            binding: None,
+        };
+        (children, free)
+    };
+    let mut top = vec![
+        children(host_variables)
+            .0
+            .export(session, 2 << host_variables)?,
+    ];
+    while top[0].len() > 1 {
+        top.insert(0, top[0].chunks(2).map(|pair| pair[0] + pair[1]).collect());
+    }
+
+    let root = top[0][0];
+    if root.p != EF::ZERO {
+        return Err(Error::UnbalancedBus);
+    }
+    channel.observe([&root.q]);
+    proof.q0_claim = root.q;
+    let mut pair = [top[1][0], top[1][1]];
+    for variables in 0..depth {
+        if variables > 0 {
+            let mut layer = Layer::new(channel, &xi);
+            let remainder = match top.get(variables + 1) {
+                Some(children) => children.clone(),
+                None => {
+                    let (children, free) = children(variables);
+                    layer.on_device(children, buffers, free)?
+                }
+            };
+            pair = layer.on_host(remainder);
+            proof.sumcheck_polys.push(layer.polynomials);
+            xi = layer.rho;
+        }
+        let [left, right]: [Fraction; 2] = pair;
+        channel.observe([&left.p, &left.q, &right.p, &right.q]);
+        proof.claims_per_layer.push(GkrLayerClaims {
+            p_xi_0: left.p,
+            p_xi_1: right.p,
+            q_xi_0: left.q,
+            q_xi_1: right.q,
+        });
+        // μ merges the claims on the two children into one on the layer below.
+        xi.insert(0, channel.sample());
+    }
+    Ok((proof, Challenges { beta_powers, xi }))
+}

@@ -1,0 +1,135 @@
+//! Launches of `merkle.cu`.
+
+use p3_field::{PrimeCharacteristicRing, PrimeField32};
+use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
+
+use super::{Digest, Hash};
+use crate::{
+    Result,
+    field::F,
+    ntt::{Codeword, Encoded},
+    runtime::{Session, WARP, definitions},
+};
+
+const THREADS: usize = 128;
+/// Grinding blocks for each multiprocessor. More would overshoot the witness by more.
+const GRINDING_BLOCKS: usize = 4;
+/// The shared memory that every card gives a block.
+const SHARED_BYTES: usize = 48 << 10;
+
+/// The state of a transcript, in the form that its hash's kernel reads.
+pub(crate) type Sponge = [u32; 31];
+
+shared_struct! {
+    /// A digest on the device.
+    pub(crate) struct Node {
+        pub words: [u32; 8],
+    }
+
+    struct HashLeaves {
+        pub codeword: Codeword,
+        pub leaves: Ptr<Node>,
+        pub log_leaf_rows: u32,
+        pub unused: u32,
+    }
+
+    struct HashLevel {
+        pub children: Ptr<Node>,
+        pub parents: u64,
+    }
+
+    struct Grind {
+        pub smallest: Ptr<u32>,
+        pub sponge: Sponge,
+        pub bits: u32,
+    }
+}
+
+pub(super) fn definitions() -> String {
+    definitions!(Codeword, Node, HashLeaves, HashLevel, Grind)
+}
+
+/// A Merkle tree: its levels one after another, from the leaves to the root.
+#[derive(Clone)]
+pub(crate) struct Tree {
+    pub nodes: Buffer<Node>,
+    pub log_leaves: usize,
+}
+
+impl Tree {
+    pub(crate) fn carve(arena: &mut Arena, log_leaves: usize) -> Result<Self> {
+        let nodes = arena.take(Self::nodes(log_leaves))?;
+        Ok(Self { nodes, log_leaves })
+    }
+
+    pub(crate) fn nodes(log_leaves: usize) -> usize {
+        (2 << log_leaves) - 1
+    }
+
+    /// Hashes the rows of `codeword` into this tree, and returns the root.
+    pub(crate) fn build<H: Hash>(
+        &self,
+        session: &Session,
+        codeword: &Encoded,
+    ) -> Result<Digest<H>> {
+        let log_leaf_rows = codeword.log_height - self.log_leaves;
+        let waiting_bytes = log_leaf_rows * size_of::<Node>();
+        let threads = if THREADS * waiting_bytes <= SHARED_BYTES {
+            THREADS
+        } else {
+            WARP
+        };
+        let grid = |count: usize, shared_bytes| Grid {
+            blocks: count.div_ceil(threads),
+            threads: threads as u32,
+            shared_bytes,
+        };
+        let params = HashLeaves {
+            codeword: codeword.view(),
+            leaves: self.nodes.ptr(),
+            log_leaf_rows: log_leaf_rows as u32,
+            unused: 0,
+        };
+        let leaves = grid(1 << self.log_leaves, threads * waiting_bytes);
+        // SAFETY: the kernel reads each row of the codeword, and writes one node for each leaf.
+        unsafe { session.launch(H::unit(), "hash_leaves", leaves, &params) }?;
+
+        let mut level = self.nodes.clone();
+        for parents in (0..self.log_leaves).rev().map(|log| 1usize << log) {
+            let params = HashLevel {
+                children: level.ptr(),
+                parents: parents as u64,
+            };
+            // SAFETY: `level` starts with twice `parents` children, and has room for the parents.
+            unsafe { session.launch(H::unit(), "hash_level", grid(parents, 0), &params) }?;
+            level = level.slice(2 * parents..);
+        }
+        Ok(H::digest(session.stream.download(&level)?[0]))
+    }
+}
+
+/// The smallest witness of `bits` bits of work on `transcript`.
+pub(crate) fn grind<H: Hash>(
+    session: &Session,
+    transcript: &H::Transcript,
+    bits: usize,
+) -> Result<F> {
+    let smallest = session.stream.table(&[u32::MAX])?;
+    let params = Grind {
+        smallest: smallest.ptr(),
+        sponge: H::sponge(transcript),
+        bits: bits as u32,
+    };
+    let enough = (4usize << bits).div_ceil(THREADS);
+    let grid = Grid {
+        blocks: enough.min(session.per_multiprocessor(GRINDING_BLOCKS)),
+        threads: THREADS as u32,
+        shared_bytes: 0,
+    };
+    // SAFETY: the kernel touches the one word of `smallest`.
+    unsafe { session.launch(H::unit(), "grind", grid, &params) }?;
+    match session.stream.download(&smallest)?[0] {
+        witness if witness < F::ORDER_U32 => Ok(F::from_u32(witness)),
+        _ => Err(crate::transcript::NO_WITNESS),
+    }
+}

@@ -1,0 +1,43 @@
+//! The hash of a configuration: it sets the Merkle trees, the transcript and grinding.
+
+mod launch;
+mod poseidon2;
+
+pub(crate) use launch::{Node, Tree, grind};
+use openvm_stark_backend::{FiatShamirTranscript, StarkProtocolConfig, SystemParams};
+pub use poseidon2::Poseidon2;
+
+use crate::{
+    field::{EF, F},
+    runtime::Unit,
+};
+
+/// A hash that Vortica has kernels for. It cannot be implemented outside this crate.
+#[allow(private_bounds, reason = "the private supertrait seals the trait")]
+pub trait Hash:
+    Kernels<<Self::Config as StarkProtocolConfig>::Digest, Self::Transcript>
+    + Copy
+    + Default
+    + Send
+    + Sync
+    + 'static
+{
+    /// The stock configuration with this hash.
+    type Config: StarkProtocolConfig<F = F, EF = EF>;
+    /// Its transcript, in the initial state by default.
+    type Transcript: FiatShamirTranscript<Self::Config> + Default;
+
+    /// The stock configuration for `params`.
+    fn config(params: SystemParams) -> Self::Config;
+}
+
+pub(crate) type Digest<H> = <<H as Hash>::Config as StarkProtocolConfig>::Digest;
+
+/// The device side of a hash.
+pub(crate) trait Kernels<Digest, Transcript> {
+    /// `merkle.cu`, after the functions that it needs from the hash.
+    fn unit() -> &'static Unit;
+    fn digest(node: Node) -> Digest;
+    /// What the kernel's `sample_after` needs to know of the transcript.
+    fn sponge(transcript: &Transcript) -> launch::Sponge;
+}

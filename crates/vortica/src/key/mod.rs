@@ -1,0 +1,170 @@
+//! All that depends only on the proving key, prepared once when the key is loaded.
+
+use std::sync::Arc;
+
+use itertools::Itertools;
+use openvm_stark_backend::keygen::types::StarkVerifyingKey;
+use vortica_compiler::{Air, Channel};
+use vortica_device::Buffer;
+
+use crate::{
+    Result, Tuning,
+    field::F,
+    program::{Listing, Mode, Program},
+    runtime::Session,
+};
+
+/// The compiled constraints of one AIR, on the device.
+///
+/// As with [`crate::Matrix`], one that could not be transported holds the error.
+#[derive(Clone)]
+pub struct PreparedAir(pub(crate) Result<Arc<AirKey>>);
+
+/// The terms of one channel that round 0 interpolates together.
+pub(crate) struct Class {
+    pub channel: Channel,
+    /// It has a slot for each of this many planes: the skip domain, and then its cosets.
+    pub degree: usize,
+    pub first_slot: usize,
+}
+
+/// One AIR's programs, as [`Listing`]s on the host or as [`Program`]s on the device.
+pub(crate) struct AirKey<P = Program, List = Buffer<u32>> {
+    pub air: Air,
+    pub interactions: usize,
+    pub constraints: usize,
+    pub longest_message: usize,
+    pub classes: Vec<Class>,
+    /// The variables that `cosets` reads, a column's rotation beside the column.
+    pub extended: List,
+    /// The input layer of GKR.
+    pub fractions: P,
+    /// Round 0 on the skip domain, where only LogUp is not zero.
+    pub rows: P,
+    /// Round 0 on the cosets.
+    pub cosets: P,
+    /// The multilinear rounds. A channel has one slot for each point.
+    pub pairs: P,
+}
+
+impl<P, List> AirKey<P, List> {
+    pub(crate) fn round0_slots(&self) -> usize {
+        self.classes.iter().map(|class| class.degree).sum()
+    }
+
+    /// How many cosets round 0 extends the trace to.
+    pub(crate) fn coset_count(&self) -> usize {
+        self.classes
+            .iter()
+            .map(|class| class.degree - 1)
+            .max()
+            .unwrap_or(0)
+    }
+
+    pub(crate) fn programs(&self) -> [&P; 4] {
+        [&self.fractions, &self.rows, &self.cosets, &self.pairs]
+    }
+}
+
+impl AirKey {
+    /// Starts to compile the kernels that a trace of 2^`log_rows` rows is worth.
+    pub(crate) fn request_kernels(&self, session: &Session, log_rows: usize) {
+        for program in [&self.fractions, &self.rows, &self.cosets] {
+            program.request(session, log_rows);
+        }
+        self.pairs
+            .request(session, log_rows.saturating_sub(session.params.l_skip + 1));
+    }
+}
+
+impl AirKey<Listing, Vec<u32>> {
+    pub(crate) fn compile<D>(
+        vk: &StarkVerifyingKey<F, D>,
+        degree: usize,
+        tuning: &Tuning,
+    ) -> Result<Self, vortica_compiler::Error> {
+        let air = Air::new(vk, degree)?;
+        let variables = air.variables();
+        let modes = [
+            Mode::Fractions,
+            Mode::Rows,
+            Mode::Cosets,
+            Mode::pairs(degree).0,
+        ];
+        let [mut fractions, mut rows, mut cosets, mut pairs] =
+            modes.map(|mode| Listing::new(mode, variables));
+
+        for chunk in air.fractions(tuning.base_chunk) {
+            fractions.push(chunk, [(0, 0)].into_iter(), true, tuning);
+        }
+
+        let mut classes = Vec::new();
+        let mut first_slot = 0;
+        for class in air.sums(tuning.base_chunk, true) {
+            let is_constraints = class.channel == Channel::Constraints;
+            let slots =
+                |planes: std::ops::Range<usize>| planes.map(|plane| (plane, first_slot + plane));
+            for chunk in class.chunks {
+                if !is_constraints {
+                    rows.push(chunk.clone(), slots(0..1), false, tuning);
+                }
+                if class.degree > 1 {
+                    cosets.push(chunk, slots(1..class.degree), is_constraints, tuning);
+                }
+            }
+            classes.push(Class {
+                channel: class.channel,
+                degree: class.degree,
+                first_slot,
+            });
+            first_slot += class.degree;
+        }
+
+        for class in air.sums(tuning.extension_chunk, false) {
+            for chunk in class.chunks {
+                let slots =
+                    (0..degree).map(|plane| (plane, class.channel as usize * degree + plane));
+                pairs.push(chunk, slots, class.channel == Channel::Constraints, tuning);
+            }
+        }
+
+        let by_column = |&variable: &u32| (variable as usize % variables.columns.max(1), variable);
+        let dag = &vk.symbolic_constraints;
+        Ok(Self {
+            interactions: dag.interactions.len(),
+            constraints: dag.constraints.num_constraints(),
+            longest_message: dag
+                .interactions
+                .iter()
+                .map(|i| i.message.len())
+                .max()
+                .unwrap_or(0),
+            extended: cosets
+                .variables_read()
+                .sorted_by_key(by_column)
+                .dedup()
+                .collect(),
+            air,
+            classes,
+            fractions,
+            rows,
+            cosets,
+            pairs,
+        })
+    }
+
+    pub(crate) fn upload(self, session: &Session) -> Result<AirKey> {
+        Ok(AirKey {
+            air: self.air,
+            interactions: self.interactions,
+            constraints: self.constraints,
+            longest_message: self.longest_message,
+            classes: self.classes,
+            extended: session.keep(&self.extended)?,
+            fractions: self.fractions.upload(session)?,
+            rows: self.rows.upload(session)?,
+            cosets: self.cosets.upload(session)?,
+            pairs: self.pairs.upload(session)?,
+        })
+    }
+}

@@ -1,0 +1,124 @@
+//! Trace matrices on the device.
+
+use openvm_stark_backend::prover::MatrixDimensions;
+use vortica_device::{Buffer, Grid, Ptr, shared_struct};
+
+use crate::{
+    Error, Result,
+    field::{F, Fp, as_words, convert},
+    runtime::{Session, Unit, definitions, kernel_file},
+};
+
+pub(crate) static UNIT: Unit = Unit {
+    name: "transpose",
+    definitions: || definitions!(Transpose),
+    files: &[kernel_file!("matrix/transpose.cu")],
+};
+
+/// The side of the square that one block transposes.
+const TILE: usize = 32;
+/// The cells of a row-major matrix that are on the device at a time, if a row is shorter.
+const STAGED_CELLS: usize = 1 << 24;
+
+shared_struct! {
+    struct Transpose {
+        pub from: Ptr<Fp>,
+        pub to: Ptr<Fp>,
+        pub rows: u64,
+        pub width: u64,
+        pub height: u64,
+    }
+}
+
+/// A column-major matrix in device memory. Clones share the cells.
+///
+/// Upstream's transport methods cannot fail, so a matrix whose upload failed holds the error, and
+/// the first stage that reads it returns that.
+#[derive(Clone)]
+pub struct Matrix {
+    cells: Result<Buffer<Fp>>,
+    height: usize,
+    width: usize,
+}
+
+impl MatrixDimensions for Matrix {
+    fn height(&self) -> usize {
+        self.height
+    }
+
+    fn width(&self) -> usize {
+        self.width
+    }
+}
+
+impl Matrix {
+    /// A matrix of `width` columns, which lie one after another in `cells` as Montgomery words.
+    /// Whatever writes them must have finished.
+    pub fn from_buffer(cells: Buffer<u32>, width: usize) -> Self {
+        Self::new(cells.len(), width, || Ok(cells.cast()))
+    }
+
+    fn new(len: usize, width: usize, cells: impl FnOnce() -> Result<Buffer<Fp>>) -> Self {
+        let height = len.checked_div(width).unwrap_or(0);
+        let cells = if height * width == len {
+            cells()
+        } else {
+            let problem = format!("{len} cells do not make whole rows of {width} columns");
+            Err(Error::Traces(problem))
+        };
+        Self {
+            cells,
+            height,
+            width,
+        }
+    }
+
+    pub(crate) fn cells(&self) -> Result<&Buffer<Fp>> {
+        self.cells.as_ref().map_err(Clone::clone)
+    }
+
+    pub(crate) fn from_columns(session: Result<Session>, values: &[F], width: usize) -> Self {
+        Self::new(values.len(), width, || {
+            let session = session?;
+            let cells = session.keep(as_words(values))?;
+            session.stream.synchronize()?;
+            Ok(cells)
+        })
+    }
+
+    pub(crate) fn from_rows(session: &Session, values: &[F], width: usize) -> Self {
+        Self::new(values.len(), width, || {
+            let cells = session.runtime.device.alloc::<Fp>(values.len())?;
+            if values.is_empty() {
+                return Ok(cells);
+            }
+            let batch_rows = (STAGED_CELLS / width).clamp(1, values.len() / width);
+            let staged = session.runtime.device.alloc(batch_rows * width)?;
+            for (index, batch) in values.chunks(batch_rows * width).enumerate() {
+                (session.stream).upload(&staged.slice(..batch.len()), as_words(batch))?;
+                let rows = batch.len() / width;
+                let params = Transpose {
+                    from: staged.ptr(),
+                    to: cells.ptr().add(index * batch_rows),
+                    rows: rows as u64,
+                    width: width as u64,
+                    height: (values.len() / width) as u64,
+                };
+                let grid = Grid {
+                    blocks: rows.div_ceil(TILE) * width.div_ceil(TILE),
+                    threads: 128,
+                    shared_bytes: TILE * (TILE + 1) * size_of::<Fp>(),
+                };
+                // SAFETY: `staged` holds the batch, whose rows all lie within `cells`.
+                unsafe { session.launch(&UNIT, "transpose", grid, &params) }?;
+            }
+            session.stream.synchronize()?;
+            Ok(cells)
+        })
+    }
+
+    /// The cells, column by column.
+    pub(crate) fn download(&self, session: &Session) -> Result<Vec<F>> {
+        Ok(convert(&session.stream.download(self.cells()?)?))
+    }
+}

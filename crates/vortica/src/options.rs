@@ -1,0 +1,178 @@
+//! What a user can set.
+
+use std::{fmt, str::FromStr};
+
+use vortica_device::{Target, Timeline};
+
+use crate::Error;
+
+/// The settings of an engine. None of them changes a byte of a proof.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct Options {
+    /// Where to prove.
+    pub device: DeviceChoice,
+    /// Whether a commitment keeps its codeword until WHIR opens it. Dropping it saves blowup times
+    /// the size of the traces, and costs a second NTT.
+    pub keep_codeword: bool,
+    /// When constraints run as kernels generated for their AIR.
+    pub generated_kernels: GeneratedKernels,
+    /// Where to record the time of each stage and kernel.
+    pub timeline: Option<Timeline>,
+    /// Size thresholds.
+    pub tuning: Tuning,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            device: DeviceChoice::Auto,
+            keep_codeword: true,
+            generated_kernels: GeneratedKernels::Background,
+            timeline: None,
+            tuning: Tuning::default(),
+        }
+    }
+}
+
+/// A device, spelled `auto`, `cuda`, `cuda:N` or `emulated`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum DeviceChoice {
+    /// The first CUDA card. It is an error if there is none.
+    #[default]
+    Auto,
+    /// The CUDA card with this number.
+    Cuda(u32),
+    /// The same kernels on the CPU, for tests. Needs the cargo feature `emulator`.
+    Emulated,
+}
+
+impl DeviceChoice {
+    /// The device that `VORTICA_DEVICE` names, or `Auto` if that is unset or empty.
+    pub fn from_env() -> Result<Self, Error> {
+        match std::env::var_os("VORTICA_DEVICE") {
+            Some(name) if !name.is_empty() => name.to_string_lossy().parse(),
+            _ => Ok(Self::Auto),
+        }
+    }
+
+    pub(crate) fn target(self) -> Target {
+        match self {
+            Self::Auto => Target::Cuda(0),
+            Self::Cuda(ordinal) => Target::Cuda(ordinal),
+            Self::Emulated => Target::Emulated,
+        }
+    }
+}
+
+impl FromStr for DeviceChoice {
+    type Err = Error;
+
+    fn from_str(name: &str) -> Result<Self, Error> {
+        match name.trim().to_ascii_lowercase().as_str() {
+            "auto" => Ok(Self::Auto),
+            "cuda" => Ok(Self::Cuda(0)),
+            "emulated" => Ok(Self::Emulated),
+            other => (other.strip_prefix("cuda:"))
+                .and_then(|ordinal| ordinal.parse().ok())
+                .map(Self::Cuda)
+                .ok_or_else(|| Error::UnknownDevice(name.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for DeviceChoice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cuda(ordinal) => write!(f, "cuda:{ordinal}"),
+            Self::Emulated => f.write_str("emulated"),
+        }
+    }
+}
+
+/// What a proof does about an AIR with enough work to repay a kernel of its own.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum GeneratedKernels {
+    /// Compile the kernel in the background, and interpret until it is ready. The emulated device
+    /// only interprets, since compiling there would take the cores that prove.
+    #[default]
+    Background,
+    /// Always interpret.
+    Never,
+    /// Wait for the kernel.
+    Blocking,
+}
+
+/// Size thresholds. The defaults are measured on an H100.
+#[derive(Clone, Debug)]
+pub struct Tuning {
+    /// A GKR sumcheck moves to the host once this many variables are left. More saves round trips
+    /// and costs host time. At least 1.
+    pub(crate) host_variables: usize,
+    /// Grinding of up to this many bits stays on the host, where it beats a round trip.
+    pub(crate) host_grinding_bits: usize,
+    /// How many warps' worth of work a sum is cut into, for each multiprocessor. More evens out the
+    /// load, and costs atomic additions.
+    pub(crate) strips_per_multiprocessor: usize,
+    /// Operations in a chunk of base-field code. Larger chunks share more, and need more registers.
+    pub(crate) base_chunk: usize,
+    /// Operations in a chunk of extension-field code, which sets the latency of the last rounds.
+    pub(crate) extension_chunk: usize,
+    /// The interpreter's registers, in shared memory. More means fewer spills and fewer warps.
+    pub(crate) registers: u32,
+    /// Device memory for the interpreter's spills. Less limits the warps that run at once.
+    pub(crate) spill_bytes: usize,
+    /// The base-field operations from which a program gets generated kernels. Below it, their
+    /// extra launches cost more than they save.
+    pub(crate) generated_work: usize,
+    /// The base-field operations in one generated module. More saves launches; fewer compiles in
+    /// parallel and fits the instruction cache.
+    pub(crate) module_size: usize,
+    /// The least memory for round 0's cosets. Taller traces are extended in batches.
+    pub(crate) coset_bytes: usize,
+    /// The columns that one thread of the reduction combines. Fewer gives wide, short traces more
+    /// threads, and costs memory.
+    pub(crate) combined_columns: usize,
+    /// The words of a dropped codeword that are recomputed at a time, if a column is shorter.
+    pub(crate) recomputed_words: usize,
+}
+
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            host_variables: 5,
+            host_grinding_bits: 5,
+            strips_per_multiprocessor: 256,
+            base_chunk: 400,
+            extension_chunk: 128,
+            registers: 12,
+            spill_bytes: 64 << 20,
+            generated_work: 1 << 25,
+            module_size: 3000,
+            coset_bytes: 256 << 20,
+            combined_columns: 256,
+            recomputed_words: 1 << 24,
+        }
+    }
+}
+
+impl Tuning {
+    /// Tiny thresholds, under which small proofs take the paths of large ones. For tests.
+    pub fn small() -> Self {
+        Self {
+            host_variables: 1,
+            host_grinding_bits: 0,
+            strips_per_multiprocessor: 2,
+            base_chunk: 24,
+            extension_chunk: 16,
+            registers: 2,
+            spill_bytes: 0,
+            generated_work: 1 << 10,
+            module_size: 1000,
+            coset_bytes: 0,
+            combined_columns: 3,
+            recomputed_words: 0,
+        }
+    }
+}

@@ -1,0 +1,71 @@
+//! The memory plan of a proof.
+//!
+//! A proof takes one block before its first launch. The common commitment lies at its start, and
+//! the stages take turns in the rest. Each stage carves its own buffers, so running those same
+//! functions on an arena that only counts gives the size of the block.
+
+use vortica_device::Arena;
+
+use crate::{Options, Result, check::Statement, commit, gkr, reduction, whir, zerocheck};
+
+/// The bytes that proving `statement` takes, beyond its traces and its key.
+pub(crate) fn proof_bytes(statement: &Statement, options: &Options) -> Result<usize> {
+    let mut arena = Arena::counting();
+    let width = statement.stacked_widths()[0];
+    let (_, commit_peak) = commit::Buffers::carve(&mut arena, width, statement.params, options)?;
+    let constraints = Constraints::carve(&arena, statement, options)?.peak;
+    let openings = Openings::carve(&arena, statement, options.keep_codeword, options)?.peak;
+    Ok(commit_peak.max(constraints).max(openings))
+}
+
+/// The buffers of GKR and of the zerocheck, which share their memory.
+pub(crate) struct Constraints {
+    pub gkr: gkr::Buffers,
+    pub zerocheck: zerocheck::Buffers,
+    pub peak: usize,
+}
+
+impl Constraints {
+    pub(crate) fn carve(arena: &Arena, statement: &Statement, options: &Options) -> Result<Self> {
+        let (mut first, mut second) = (arena.clone(), arena.clone());
+        Ok(Self {
+            gkr: gkr::Buffers::carve(&mut first, statement, options)?,
+            zerocheck: zerocheck::Buffers::carve(&mut second, statement, options)?,
+            peak: first.used().max(second.used()),
+        })
+    }
+}
+
+/// The buffers of the reduction and of WHIR, which share their memory.
+pub(crate) struct Openings {
+    pub reduction: reduction::Buffers,
+    pub whir: whir::Buffers,
+    pub peak: usize,
+}
+
+impl Openings {
+    pub(crate) fn carve(
+        arena: &Arena,
+        statement: &Statement,
+        has_common_codeword: bool,
+        options: &Options,
+    ) -> Result<Self> {
+        let (mut first, mut second) = (arena.clone(), arena.clone());
+        let recomputes = !has_common_codeword
+            || statement
+                .other_commitments()
+                .any(|other| !other.has_codeword());
+        let widths = statement.stacked_widths();
+        Ok(Self {
+            reduction: reduction::Buffers::carve(&mut first, statement, options)?,
+            whir: whir::Buffers::carve(
+                &mut second,
+                statement.params,
+                &widths,
+                recomputes,
+                options,
+            )?,
+            peak: first.used().max(second.used()),
+        })
+    }
+}

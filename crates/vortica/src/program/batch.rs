@@ -1,0 +1,294 @@
+//! Launches a set of programs, each on the tier that is ready for it.
+
+use vortica_compiler::Bytecode;
+use vortica_device::{Arena, Buffer, Grid, Module, Ptr, shared_struct};
+
+use super::{Item, Mode, Program, ROWS_SOURCE, TraceView};
+use crate::{
+    Options, Result,
+    field::{Ext, F, Fp},
+    runtime::{BLOCK_WARPS, File, Session, Tally, Unit, WARP, definitions, kernel_file, strips},
+};
+
+pub(super) const MACHINE_SOURCE: File = kernel_file!("program/machine.cuh");
+
+pub(crate) static INTERPRETER: Unit = Unit {
+    name: "interpreter",
+    definitions: || definitions() + &Bytecode::cpp_definitions(),
+    files: &[
+        ROWS_SOURCE,
+        MACHINE_SOURCE,
+        kernel_file!("program/interpreter.cu"),
+    ],
+};
+
+pub(super) fn definitions() -> String {
+    definitions!(TraceView, Item, Job, Run)
+}
+
+/// More warps than any card runs at once.
+const RESIDENT_WARPS: usize = 8192;
+
+shared_struct! {
+    struct Job {
+        pub first: u64,
+        pub trace: TraceView,
+        pub code: Ptr<u32>,
+        pub items: Ptr<Item>,
+        pub weights: Ptr<Ext>,
+        /// Cosets or folded columns.
+        pub data: Ptr<Fp>,
+        /// The words in a coset, or the rows in a folded column.
+        pub stride: u64,
+        pub sums: Ptr<Tally>,
+        pub p: Ptr<Fp>,
+        pub q: Ptr<Ext>,
+        pub scale: Fp,
+        pub first_run: u32,
+        pub item_count: u32,
+        pub log_points: u32,
+        pub log_steps: u32,
+        pub unused: u32,
+    }
+
+    struct Run {
+        pub jobs: Ptr<Job>,
+        pub powers: Ptr<Ext>,
+        pub table: Ptr<Ext>,
+        pub spills: Ptr<Ext>,
+        pub tasks: u64,
+        pub job_count: u32,
+        pub kept: u32,
+        pub log_table_stride: u32,
+        pub registers: u32,
+        pub spill_slots: u64,
+    }
+}
+
+/// Where a program reads its variables.
+pub(crate) enum Input {
+    Rows,
+    /// The runs from `first_run` on, extended to cosets that lie `stride` words apart.
+    Cosets {
+        cells: Buffer<Fp>,
+        stride: usize,
+        first_run: usize,
+    },
+    /// Folded columns of `height` rows.
+    Pairs {
+        values: Buffer<Ext>,
+        height: usize,
+    },
+}
+
+/// Where a program's results go.
+pub(crate) enum Output {
+    /// The AIR's leaves. Numerators are multiplied by `scale`.
+    Fractions {
+        p: Buffer<Fp>,
+        q: Buffer<Ext>,
+        scale: F,
+    },
+    /// The AIR's first tally.
+    Sums(Ptr<Tally>),
+}
+
+/// One program on 2^`log_points` points.
+pub(crate) struct Task<'a> {
+    pub program: &'a Program,
+    pub trace: TraceView,
+    pub input: Input,
+    /// The AIR's own weights: LogUp's for sums, and the biases for fractions.
+    pub weights: Buffer<Ext>,
+    pub output: Output,
+    pub log_points: usize,
+}
+
+impl Task<'_> {
+    /// The job that runs `items`, and how many warps it takes.
+    fn job(
+        &self,
+        session: &Session,
+        items: &Buffer<Item>,
+        kept: usize,
+        log_lanes: usize,
+        first: usize,
+    ) -> (Job, usize) {
+        let log_steps = session.log_steps(self.log_points, kept, items.len(), log_lanes);
+        let mut job = Job {
+            first: first as u64,
+            trace: self.trace,
+            code: self.program.code.ptr().cast::<u32>(),
+            items: items.ptr(),
+            weights: self.weights.ptr(),
+            item_count: items.len() as u32,
+            log_points: self.log_points as u32,
+            log_steps: log_steps as u32,
+            ..bytemuck::Zeroable::zeroed()
+        };
+        match &self.input {
+            Input::Rows => {}
+            Input::Cosets {
+                cells,
+                stride,
+                first_run,
+            } => {
+                (job.data, job.stride, job.first_run) =
+                    (cells.ptr(), *stride as u64, *first_run as u32);
+            }
+            Input::Pairs { values, height } => {
+                (job.data, job.stride) = (values.ptr().cast(), *height as u64)
+            }
+        }
+        match &self.output {
+            Output::Fractions { p, q, scale } => {
+                (job.p, job.q, job.scale) = (p.ptr(), q.ptr(), (*scale).into())
+            }
+            Output::Sums(sums) => job.sums = *sums,
+        }
+        (job, strips(self.log_points, log_steps) * items.len())
+    }
+}
+
+/// Device memory for the values that do not fit the interpreter's registers.
+pub(crate) struct Spills(Buffer<Ext>);
+
+impl Spills {
+    pub(crate) fn carve<'a>(
+        arena: &mut Arena,
+        programs: impl Iterator<Item = &'a Program>,
+        options: &Options,
+    ) -> Result<Self> {
+        let slots = programs
+            .map(|program| program.listing.spills)
+            .max()
+            .unwrap_or(0);
+        let block = slots as usize * WARP * BLOCK_WARPS;
+        let wanted = (block * RESIDENT_WARPS / BLOCK_WARPS)
+            .min(options.tuning.spill_bytes / size_of::<Ext>());
+        Ok(Self(arena.take(wanted.max(block))?))
+    }
+}
+
+/// The launches for tasks of one mode, with their tables uploaded.
+pub(crate) struct Batch {
+    launches: Vec<(Module, &'static str, Grid, Run)>,
+}
+
+impl Batch {
+    /// Sums keep the low `kept` bits of the points.
+    pub(crate) fn new(
+        session: &Session,
+        tasks: &[Task],
+        spills: &Spills,
+        kept: usize,
+    ) -> Result<Self> {
+        let tasks = tasks.iter().filter(|task| !task.program.items.is_empty());
+        let (mut interpreted, mut generated, mut modules) = (Vec::new(), Vec::new(), Vec::new());
+        let mut shared = Run {
+            kept: kept as u32,
+            spills: spills.0.ptr(),
+            ..bytemuck::Zeroable::zeroed()
+        };
+        let mut mode = None;
+        for task in tasks {
+            let listing = &task.program.listing;
+            if let Some(parts) = task.program.ready_parts(session, task.log_points)? {
+                for part in parts {
+                    let (job, warps) = task.job(session, &part.items, kept, 0, 0);
+                    generated.push(job);
+                    modules.push((part.module.clone(), warps, listing.mode.generated_kernel()));
+                }
+            } else {
+                let log_lanes = if listing.mode.cost() == 1 { 2 } else { 0 };
+                let (job, warps) = task.job(
+                    session,
+                    &task.program.items,
+                    kept,
+                    log_lanes,
+                    shared.tasks as usize,
+                );
+                interpreted.push(job);
+                shared.tasks += warps as u64;
+                shared.registers = shared.registers.max(listing.registers);
+                shared.spill_slots = shared.spill_slots.max(listing.spills.into());
+                mode = Some(listing.mode);
+            }
+        }
+        let jobs = session
+            .stream
+            .table(&[&generated[..], &interpreted].concat())?
+            .ptr();
+        let grid = |warps: usize, shared_bytes| Grid {
+            shared_bytes,
+            ..session.warps(warps)
+        };
+
+        let mut launches = Vec::new();
+        if let Some(mode) = mode {
+            let room = spills
+                .0
+                .len()
+                .checked_div(shared.spill_slots as usize * WARP * BLOCK_WARPS);
+            let warps =
+                (shared.tasks as usize).min(room.map_or(usize::MAX, |blocks| blocks * BLOCK_WARPS));
+            let register_bytes = shared.registers as usize * BLOCK_WARPS * WARP * size_of::<Ext>();
+            let run = Run {
+                jobs: jobs.add(generated.len()),
+                job_count: interpreted.len() as u32,
+                ..shared
+            };
+            let module = session.runtime.module(&INTERPRETER)?;
+            launches.push((
+                module,
+                mode.interpreter_kernel(),
+                grid(warps, register_bytes),
+                run,
+            ));
+        }
+        for (index, (module, warps, kernel)) in modules.into_iter().enumerate() {
+            let run = Run {
+                jobs: jobs.add(index),
+                job_count: 1,
+                tasks: warps as u64,
+                ..shared
+            };
+            launches.push((module, kernel, grid(warps, 0), run));
+        }
+        Ok(Self { launches })
+    }
+
+    /// `powers` are of λ for sums and of β for fractions. Sums weight the run x by entry
+    /// x · 2^`stride` of a table, given with that stride.
+    pub(crate) fn run(
+        &self,
+        session: &Session,
+        powers: &Buffer<Ext>,
+        table: Option<(&Buffer<Ext>, usize)>,
+    ) -> Result<()> {
+        for (module, kernel, grid, run) in &self.launches {
+            let run = Run {
+                powers: powers.ptr(),
+                table: table.map_or(Ptr::null(), |(table, _)| table.ptr()),
+                log_table_stride: table.map_or(0, |(_, stride)| stride as u32),
+                ..*run
+            };
+            // SAFETY: a program names only variables, public values and weights of its AIR, whose
+            // trace was checked against the key; and the grid has no more warps than the spills fit.
+            unsafe { session.launch_from(module, kernel, *grid, &run) }?;
+        }
+        Ok(())
+    }
+}
+
+impl Mode {
+    fn interpreter_kernel(self) -> &'static str {
+        match self {
+            Self::Fractions => "interpret_fractions",
+            Self::Rows => "interpret_rows",
+            Self::Cosets => "interpret_cosets",
+            Self::NearPairs => "interpret_near_pairs",
+            Self::FarPairs => "interpret_far_pairs",
+        }
+    }
+}

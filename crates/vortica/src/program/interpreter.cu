@@ -1,0 +1,98 @@
+// Runs bytecode for any number of AIRs in one launch.
+//
+// A register is 16 bytes for each thread: one extension-field point, or four base-field points that
+// share the cost of decoding. Registers are in shared memory, and spills in device memory.
+
+template <class Value> struct alignas(16) Lanes {
+    static constexpr int COUNT = 16 / sizeof(Value);
+    Value at[COUNT];
+};
+
+template <class Source, bool SUMS, int N>
+INLINE void interpret(const Run &p, const Job &job, const Item &item, Machine<Source> (&m)[N], Ext (&results)[N]) {
+    typedef Lanes<typename Source::Value> Slot;
+    const u32 warp = threadIdx.x / WARP;
+    Slot *registers = shared_memory<Slot>() + warp * p.registers * WARP + lane();
+    Slot *spills = (Slot *)p.spills + thread_index() / WARP * p.spill_slots * WARP + lane();
+    Slot previous = {};
+
+#define EACH_LANE(statement)                                                                       \
+    UNROLL for (int i = 0; i < N; i++) statement;                                                  \
+    break
+
+    auto fetch = [&](u32 place, u32 index) {
+        Slot slot = previous;
+        switch ((Place)(place & 255)) {
+        case Place::Previous:
+            break;
+        case Place::Register:
+            slot = registers[index * WARP];
+            break;
+        case Place::Variable:
+            EACH_LANE(slot.at[i] = m[i].variable(index));
+        case Place::Constant:
+            EACH_LANE(slot.at[i] = m[0].constant(index));
+        case Place::Public:
+            EACH_LANE(slot.at[i] = m[0].public_value(index));
+        case Place::Spill:
+            slot = spills[(u64)index * WARP];
+            break;
+        }
+        return slot;
+    };
+
+    // The code ends with a spare instruction, so the next one can always be fetched early.
+    const uint4 *code = (const uint4 *)job.code + item.first_instruction;
+    uint4 next = *code;
+    for (u32 left = item.length; left; left--) {
+        const uint4 instruction = next;
+        next = *++code;
+        const u32 header = instruction.x, immediate = instruction.z;
+        const Slot a = fetch(header >> 8, instruction.y), b = fetch(header >> 16, immediate);
+        switch ((Opcode)(header & 255)) {
+        case Opcode::Add:
+            EACH_LANE(previous.at[i] = a.at[i] + b.at[i]);
+        case Opcode::Sub:
+            EACH_LANE(previous.at[i] = a.at[i] - b.at[i]);
+        case Opcode::Mul:
+            EACH_LANE(previous.at[i] = a.at[i] * b.at[i]);
+        case Opcode::Scale:
+            EACH_LANE(previous.at[i] = m[i].scale(a.at[i], immediate));
+        case Opcode::Term:
+            EACH_LANE(m[i].term(a.at[i], immediate));
+        case Opcode::Select:
+            EACH_LANE(if constexpr (SUMS) m[i].select(a.at[i]));
+        case Opcode::Fraction:
+            EACH_LANE(if constexpr (!SUMS) m[i].fraction(a.at[i], immediate));
+        }
+        if ((Place)(header >> 24) == Place::Register)
+            registers[instruction.w * WARP] = previous;
+        else if ((Place)(header >> 24) == Place::Spill)
+            spills[(u64)instruction.w * WARP] = previous;
+    }
+    UNROLL
+    for (int i = 0; i < N; i++)
+        results[i] = m[i].result();
+}
+
+template <class Source, bool SUMS> INLINE void run_tasks(const Run &p) {
+    constexpr int N = Lanes<typename Source::Value>::COUNT;
+    auto evaluate = [&](const Job &job, const Item &item, const Ext *weights, const u32(&points)[N], Ext(&results)[N]) {
+        auto machine = [&](int i) { return Machine<Source>(job, weights, item.plane, points[i]); };
+        if constexpr (N == 1) {
+            Machine<Source> machines[] = {machine(0)};
+            interpret<Source, SUMS>(p, job, item, machines, results);
+        } else {
+            Machine<Source> machines[] = {machine(0), machine(1), machine(2), machine(3)};
+            interpret<Source, SUMS>(p, job, item, machines, results);
+        }
+    };
+    for (u64 task = thread_index() / WARP; task < p.tasks; task += thread_count() / WARP)
+        run_task<N, SUMS>(p, task, evaluate);
+}
+
+KERNEL(interpret_fractions, Run, 128, 4) { run_tasks<Rows, false>(p); }
+KERNEL(interpret_rows, Run, 128, 4) { run_tasks<Rows, true>(p); }
+KERNEL(interpret_cosets, Run, 128, 4) { run_tasks<Cosets, true>(p); }
+KERNEL(interpret_near_pairs, Run, 128, 4) { run_tasks<NearPairs, true>(p); }
+KERNEL(interpret_far_pairs, Run, 128, 4) { run_tasks<FarPairs, true>(p); }

@@ -1,0 +1,149 @@
+//! Compiled constraints on the device, in two tiers that give the same sums.
+//!
+//! One launch of the interpreter serves any number of AIRs. An AIR with enough work also gets
+//! kernels of its own, which take over once they are compiled.
+
+mod batch;
+mod generated;
+mod trace;
+
+use std::sync::OnceLock;
+
+pub(crate) use batch::{Batch, INTERPRETER, Input, Output, Spills, Task};
+pub(crate) use trace::{ROWS_SOURCE, TraceTables, TraceView};
+use vortica_compiler::{Bytecode, Chunk, Instruction, Variables};
+use vortica_device::{Buffer, shared_struct};
+
+use crate::{Result, Tuning, runtime::Session};
+
+/// What a program reads, and what becomes of its results.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Rows of the trace, to leaves of GKR.
+    Fractions,
+    /// Rows of the trace, summed.
+    Rows,
+    /// The trace extended to cosets of the skip domain, summed. The plane is the coset.
+    Cosets,
+    /// Pairs of folded rows, summed. Plane i is the point [`NEAR_POINTS`]`[i]` on their line.
+    NearPairs,
+    /// As `NearPairs`, for higher degrees. Plane i is the point i + 1.
+    FarPairs,
+}
+
+/// The points on a line that cost no product.
+const NEAR_POINTS: [i32; 3] = [1, 2, -1];
+
+impl Mode {
+    /// The mode of the multilinear rounds at `degree`, and the point of each of its planes.
+    pub(crate) fn pairs(degree: usize) -> (Self, Vec<i32>) {
+        match NEAR_POINTS.get(..degree) {
+            Some(points) => (Self::NearPairs, points.to_vec()),
+            None => (Self::FarPairs, (1..=degree as i32).collect()),
+        }
+    }
+
+    /// What one operation costs, in base-field operations.
+    fn cost(self) -> usize {
+        match self {
+            Self::Fractions | Self::Rows | Self::Cosets => 1,
+            Self::NearPairs | Self::FarPairs => 8,
+        }
+    }
+}
+
+shared_struct! {
+    /// One chunk on one plane.
+    pub(crate) struct Item {
+        pub first_instruction: u32,
+        pub length: u32,
+        pub chunk: u32,
+        pub plane: u32,
+        /// Which of the AIR's sums it adds to.
+        pub slot: u32,
+        /// Whether its weights are the launch's powers, or else the AIR's own.
+        pub uses_powers: u32,
+    }
+}
+
+/// A program on its way to the device.
+pub(crate) struct Listing {
+    mode: Mode,
+    variables: Variables,
+    chunks: Vec<Chunk>,
+    /// In the order of their chunks.
+    items: Vec<Item>,
+    code: Vec<Instruction>,
+    registers: u32,
+    spills: u32,
+}
+
+impl Listing {
+    pub(crate) fn new(mode: Mode, variables: Variables) -> Self {
+        Self {
+            mode,
+            variables,
+            chunks: Vec::new(),
+            items: Vec::new(),
+            code: Vec::new(),
+            registers: 0,
+            spills: 0,
+        }
+    }
+
+    /// Adds `chunk`, to run on each plane of `planes` and add to the slot beside it.
+    pub(crate) fn push(
+        &mut self,
+        chunk: Chunk,
+        planes: impl Iterator<Item = (usize, usize)>,
+        uses_powers: bool,
+        tuning: &Tuning,
+    ) {
+        let bytecode = Bytecode::new(&chunk, tuning.registers);
+        self.items.extend(planes.map(|(plane, slot)| Item {
+            first_instruction: self.code.len() as u32,
+            length: bytecode.instructions.len() as u32,
+            chunk: self.chunks.len() as u32,
+            plane: plane as u32,
+            slot: slot as u32,
+            uses_powers: uses_powers.into(),
+        }));
+        self.code.extend(bytecode.instructions);
+        self.registers = self.registers.max(bytecode.registers);
+        self.spills = self.spills.max(bytecode.spills);
+        self.chunks.push(chunk);
+    }
+
+    /// The variables that any chunk reads, with repeats.
+    pub(crate) fn variables_read(&self) -> impl Iterator<Item = u32> {
+        self.chunks.iter().flat_map(Chunk::variables)
+    }
+
+    pub(crate) fn upload(mut self, session: &Session) -> Result<Program> {
+        // The interpreter fetches one instruction ahead.
+        self.code.push(Instruction::default());
+        let code = session.keep(&std::mem::take(&mut self.code))?;
+        Ok(Program {
+            code,
+            items: session.keep(&self.items)?,
+            work: self.mode.cost()
+                * self
+                    .items
+                    .iter()
+                    .map(|item| item.length as usize)
+                    .sum::<usize>(),
+            listing: self,
+            generated: OnceLock::new(),
+        })
+    }
+}
+
+/// The chunks of one AIR in one mode, ready to run.
+pub(crate) struct Program {
+    listing: Listing,
+    code: Buffer<Instruction>,
+    items: Buffer<Item>,
+    /// Base-field operations for each point.
+    work: usize,
+    generated: OnceLock<Result<Vec<generated::Part>>>,
+}

@@ -1,0 +1,209 @@
+//! The stream on which one proof runs, and how a round's sums reach the host.
+
+use bytemuck::Pod;
+use openvm_stark_backend::SystemParams;
+use vortica_device::{Arena, Buffer, Grid, Module, Ptr, Stream, shared_struct};
+
+use super::{Runtime, Unit, definitions, kernel_file};
+use crate::{
+    Options, Result,
+    field::{EF, Ext, convert},
+};
+
+pub(crate) const WARP: usize = 32;
+pub(crate) const LOG_WARP: usize = 5;
+/// The block size of kernels whose warps work alone.
+pub(crate) const BLOCK_WARPS: usize = 4;
+/// The block size of kernels with one thread for each element.
+const ELEMENT_THREADS: usize = 256;
+
+pub(super) static UNIT: Unit = Unit {
+    name: "deliver",
+    definitions: || definitions!(Deliver),
+    files: &[kernel_file!("runtime/deliver.cu")],
+};
+
+shared_struct! {
+    /// An extension-field sum, as four integer sums that threads add to atomically.
+    pub(crate) struct Tally {
+        pub c: [u64; 4],
+    }
+
+    /// Where a launch announces that its mail is complete.
+    pub(crate) struct Post {
+        pub arrivals: Ptr<u32>,
+        pub flag: Ptr<u32>,
+        pub token: u64,
+    }
+
+    struct Deliver {
+        pub tallies: Ptr<Tally>,
+        pub mail: Ptr<Ext>,
+        pub count: u64,
+        pub post: Post,
+    }
+}
+
+/// A stream, with the settings of the proof that runs on it.
+pub(crate) struct Session {
+    pub stream: Stream,
+    pub runtime: &'static Runtime,
+    pub params: SystemParams,
+    pub options: Options,
+    /// How many blocks of a launch have written their mail. Zero between launches.
+    arrivals: Buffer<u32>,
+}
+
+impl Session {
+    pub(crate) fn new(
+        runtime: &'static Runtime,
+        params: &SystemParams,
+        options: &Options,
+    ) -> Result<Self> {
+        let stream = runtime.device.stream()?;
+        if let Some(timeline) = &options.timeline {
+            stream.record_into(timeline);
+        }
+        Ok(Self {
+            arrivals: stream.table(&[0])?,
+            stream,
+            runtime,
+            params: params.clone(),
+            options: options.clone(),
+        })
+    }
+
+    /// Launches `kernel` of `unit`.
+    ///
+    /// # Safety
+    /// `params` must be the kernel's parameter struct, and its pointers must cover all that the
+    /// kernel touches on this grid.
+    pub(crate) unsafe fn launch<P: Pod>(
+        &self,
+        unit: &Unit,
+        kernel: &str,
+        grid: Grid,
+        params: &P,
+    ) -> Result<()> {
+        // SAFETY: the caller's.
+        unsafe { self.launch_from(&self.runtime.module(unit)?, kernel, grid, params) }
+    }
+
+    /// As [`Self::launch`], for a kernel of any module.
+    pub(crate) unsafe fn launch_from<P: Pod>(
+        &self,
+        module: &Module,
+        kernel: &str,
+        grid: Grid,
+        params: &P,
+    ) -> Result<()> {
+        // SAFETY: the caller's.
+        Ok(unsafe { self.stream.launch(&module.kernel(kernel)?, grid, params) }?)
+    }
+
+    /// A grid with at least `count` threads.
+    pub(crate) fn threads(&self, count: usize) -> Grid {
+        Grid {
+            blocks: count.div_ceil(ELEMENT_THREADS),
+            threads: ELEMENT_THREADS as u32,
+            shared_bytes: 0,
+        }
+    }
+
+    /// A grid with at least `count` warps, for kernels whose warps work alone.
+    pub(crate) fn warps(&self, count: usize) -> Grid {
+        Grid {
+            blocks: count.div_ceil(BLOCK_WARPS),
+            threads: (BLOCK_WARPS * WARP) as u32,
+            shared_bytes: 0,
+        }
+    }
+
+    /// A number of blocks or warps: `each` for every multiprocessor of the card.
+    pub(crate) fn per_multiprocessor(&self, each: usize) -> usize {
+        self.runtime.device.info().multiprocessors as usize * each
+    }
+
+    /// Uploads `values` to memory that outlives the session.
+    pub(crate) fn keep<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.runtime.device.alloc(values.len())?;
+        self.stream.upload(&buffer, values)?;
+        Ok(buffer)
+    }
+
+    /// Uploads a short list of extension-field elements.
+    pub(crate) fn ext_table(&self, values: &[EF]) -> Result<Buffer<Ext>> {
+        Ok(self.stream.table(&convert::<_, Ext>(values))?)
+    }
+
+    /// Waits for `count` elements, which the launch made by `send` writes and posts.
+    pub(crate) fn receive(
+        &self,
+        count: usize,
+        send: impl FnOnce(Ptr<Ext>, Post) -> Result<()>,
+    ) -> Result<Vec<EF>> {
+        let mail = self.stream.mail::<Ext>(count)?;
+        let post = Post {
+            arrivals: self.arrivals.ptr(),
+            flag: mail.flag,
+            token: mail.token.into(),
+        };
+        send(mail.data, post)?;
+        Ok(convert(&self.stream.receive(mail)?))
+    }
+
+    /// How many points a lane takes, as a logarithm, when `copies` sums each run over
+    /// 2^`log_points` points and keep their low `kept` bits. See `Strip` in `grid.cuh`.
+    pub(crate) fn log_steps(
+        &self,
+        log_points: usize,
+        kept: usize,
+        copies: usize,
+        at_least: usize,
+    ) -> usize {
+        let wanted = self.per_multiprocessor(self.options.tuning.strips_per_multiprocessor);
+        let steps = (strips(log_points, 0) * copies).div_ceil(wanted);
+        let log_steps = steps.next_power_of_two().ilog2() as usize;
+        log_steps
+            .max(at_least)
+            .min(log_points.saturating_sub(kept.max(LOG_WARP)))
+    }
+}
+
+/// How many strips cover 2^`log_points` points.
+pub(crate) fn strips(log_points: usize, log_steps: usize) -> usize {
+    1 << (log_points.saturating_sub(LOG_WARP) - log_steps)
+}
+
+/// Sums that kernels add to and the host collects.
+pub(crate) struct Tallies(Buffer<Tally>);
+
+impl Tallies {
+    pub(crate) fn carve(arena: &mut Arena, count: usize) -> Result<Self> {
+        Ok(Self(arena.take(count)?))
+    }
+
+    /// Zeroes the tallies, once before their first use.
+    pub(crate) fn clear(&self, session: &Session) -> Result<()> {
+        Ok(session.stream.fill_bytes(&self.0, 0)?)
+    }
+
+    /// The `count` tallies from `first` on.
+    pub(crate) fn at(&self, first: usize, count: usize) -> Ptr<Tally> {
+        self.0.slice(first..first + count).ptr()
+    }
+
+    /// Waits for the first `count` sums, and zeroes them.
+    pub(crate) fn collect(&self, session: &Session, count: usize) -> Result<Vec<EF>> {
+        session.receive(count, |mail, post| {
+            let params = Deliver {
+                tallies: self.at(0, count),
+                mail,
+                count: count as u64,
+                post,
+            };
+            // SAFETY: the tallies and the mail both hold `count` elements.
+            unsafe { session.launch(&UNIT, "deliver", session.threads(count.max(1)), &params) }
+        })
+    }
+}

@@ -1,0 +1,84 @@
+//! The Fiat-Shamir transcript, which stays on the host, and reproducible grinding.
+
+use openvm_stark_backend::FiatShamirTranscript;
+use openvm_stark_sdk::config::baby_bear_poseidon2::{
+    BabyBearPoseidon2Config, Digest, DuplexSponge, default_duplex_sponge,
+};
+use p3_field::{PrimeCharacteristicRing, PrimeField32};
+
+use crate::{
+    Error, Hash, Result,
+    field::{EF, F},
+    hash,
+    runtime::Session,
+};
+
+pub(crate) const NO_WITNESS: Error =
+    Error::Transcript("no field element is a proof of work; lower the grinding bits");
+
+/// The transcript of [`crate::Poseidon2`]. It gives the same challenges as the stock one.
+#[derive(Clone, Debug)]
+pub struct Transcript(DuplexSponge);
+
+impl Default for Transcript {
+    fn default() -> Self {
+        Self(default_duplex_sponge())
+    }
+}
+
+impl Transcript {
+    /// The sponge's lanes, and the one that it absorbs into next.
+    pub(crate) fn state(&self) -> ([F; 16], usize) {
+        (*self.0.state(), self.0.absorb_idx())
+    }
+}
+
+impl FiatShamirTranscript<BabyBearPoseidon2Config> for Transcript {
+    fn observe(&mut self, value: F) {
+        self.0.absorb(value);
+    }
+
+    fn sample(&mut self) -> F {
+        self.0.squeeze()
+    }
+
+    fn observe_commit(&mut self, digest: Digest) {
+        digest.into_iter().for_each(|value| self.0.absorb(value));
+    }
+}
+
+/// A transcript as the stages use it.
+pub(crate) struct Channel<'a, H: Hash> {
+    pub session: &'a Session,
+    pub transcript: &'a mut H::Transcript,
+}
+
+impl<H: Hash> Channel<'_, H> {
+    pub(crate) fn observe<'v>(&mut self, values: impl IntoIterator<Item = &'v EF>) {
+        for &value in values {
+            self.transcript.observe_ext(value);
+        }
+    }
+
+    pub(crate) fn sample(&mut self) -> EF {
+        self.transcript.sample_ext()
+    }
+
+    /// Finds and observes the smallest witness of `bits` bits of work, which makes a proof a pure
+    /// function of its key and traces.
+    pub(crate) fn grind(&mut self, bits: usize) -> Result<F> {
+        let witness = if bits <= self.session.options.tuning.host_grinding_bits {
+            let mut candidates = (0..F::ORDER_U32).map(F::from_u32);
+            let passes = |&witness: &F| self.transcript.clone().check_witness(bits, witness);
+            candidates.find(passes).ok_or(NO_WITNESS)?
+        } else {
+            hash::grind::<H>(self.session, self.transcript, bits)?
+        };
+        match self.transcript.check_witness(bits, witness) {
+            true => Ok(witness),
+            false => Err(Error::Transcript(
+                "the device found a wrong proof of work; check the card",
+            )),
+        }
+    }
+}

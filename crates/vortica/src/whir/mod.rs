@@ -1,0 +1,222 @@
+//! WHIR: opens the stacked columns of all commitments at one point.
+//!
+//! The polynomial stays in coefficients c, which is what each round encodes. Its weights stay in
+//! the dual basis, so that the claim is Σ c_i · d_i. There the Möbius kernel of the opening is
+//! plain eq(u, i), and an evaluation at z is z^i.
+
+mod buffers;
+mod first;
+mod launch;
+
+pub(crate) use buffers::Buffers;
+use itertools::Itertools;
+pub(crate) use launch::UNIT;
+use openvm_stark_backend::{FiatShamirTranscript, poly_common::Squarable, proof::WhirProof};
+use p3_field::{BasedVectorSpace, PrimeCharacteristicRing, TwoAdicField};
+
+use crate::{
+    Hash, Result,
+    commit::{Committed, StackView},
+    field::{EF, F, convert},
+    ntt::Columns,
+    poly::{Pair, dot_product, monomials},
+    transcript::Channel,
+};
+
+struct Whir<'a, 'c, H: Hash> {
+    channel: &'a mut Channel<'c, H>,
+    buffers: &'a Buffers,
+    /// The coefficients and their weights.
+    pair: Pair,
+    proof: WhirProof<H::Config>,
+}
+
+/// Opens `commitments`, which `stack` holds, at the reduction's point `u`.
+pub(crate) fn prove<H: Hash>(
+    channel: &mut Channel<H>,
+    commitments: &[&Committed],
+    stack: StackView,
+    buffers: &Buffers,
+    u: &[EF],
+) -> Result<WhirProof<H::Config>> {
+    let session = channel.session;
+    let (params, config) = (&session.params, &session.params.whir);
+    let proof = WhirProof {
+        mu_pow_witness: channel.grind(config.mu_pow_bits)?,
+        whir_sumcheck_polys: Vec::new(),
+        codeword_commits: Vec::new(),
+        ood_values: Vec::new(),
+        folding_pow_witnesses: Vec::new(),
+        query_phase_pow_witnesses: Vec::new(),
+        initial_round_opened_rows: Vec::new(),
+        initial_round_merkle_proofs: Vec::new(),
+        codeword_opened_values: Vec::new(),
+        codeword_merkle_proofs: Vec::new(),
+        final_poly: Vec::new(),
+    };
+    // μ batches the stacked columns.
+    let columns = commitments.iter().map(|commitment| commitment.width).sum();
+    let mu_powers = channel.sample().powers().take(columns).collect_vec();
+    let on_hypercube = u[0]
+        .exp_powers_of_2()
+        .take(params.l_skip)
+        .chain(u[1..].iter().copied());
+    let mut whir = Whir {
+        channel,
+        buffers,
+        pair: buffers.pair.clone(),
+        proof,
+    };
+    buffers.tallies.clear(session)?;
+    whir.first_rounds(stack, &mu_powers, &on_hypercube.collect_vec())?;
+
+    for (round, settings) in config.rounds.iter().enumerate() {
+        let variables = params.log_stacked_height() - (round + 1) * config.k;
+        if round > 0 {
+            whir.later_rounds(variables)?;
+        }
+        let is_last = round + 1 == config.rounds.len();
+        if is_last {
+            whir.proof.final_poly = convert(
+                &session
+                    .stream
+                    .download(&whir.pair.a.slice(..1 << variables))?,
+            );
+            whir.channel.observe(&whir.proof.final_poly);
+        } else {
+            whir.commit(round, variables)?;
+        }
+
+        let log_leaves = params.log_stacked_height() + params.log_blowup - round - config.k;
+        let witness = whir.channel.grind(config.query_phase_pow_bits)?;
+        whir.proof.query_phase_pow_witnesses.push(witness);
+        let queries = (0..settings.num_queries)
+            .map(|_| whir.channel.transcript.sample_bits(log_leaves) as u32);
+        let queries = queries.collect_vec();
+        // γ batches this round's evaluations into the claim. The last round samples it too.
+        let gamma = whir.channel.sample();
+
+        let indices = session.stream.table(&queries)?;
+        if let Some(previous) = round.checked_sub(1) {
+            let oracle = &buffers.oracles[previous];
+            oracle
+                .openings
+                .gather_rows(session, &indices, &oracle.codeword, 0)?;
+            oracle
+                .openings
+                .gather_paths(session, &indices, &oracle.tree)?;
+        } else {
+            for (commitment, openings) in commitments.iter().zip(&buffers.openings) {
+                commitment.open(session, &indices, openings, &buffers.recomputed)?;
+            }
+        }
+        if !is_last {
+            let root = F::two_adic_generator(log_leaves);
+            let points = queries
+                .iter()
+                .map(|&index| root.exp_u64(index.into()))
+                .collect_vec();
+            launch::add_constraints(
+                session,
+                &whir.pair.b.slice(..1 << variables),
+                &buffers.table,
+                &points,
+                gamma,
+            )?;
+        }
+    }
+    whir.collect_openings()
+}
+
+/// What binding a variable to `alpha` does to a pair of coefficients, and to a pair of weights.
+fn fold_weights(alpha: EF) -> [[EF; 2]; 2] {
+    [
+        [EF::ONE, alpha],
+        [EF::ONE - alpha, alpha.double() - EF::ONE],
+    ]
+}
+
+impl<H: Hash> Whir<'_, '_, H> {
+    /// Sends the round polynomial, given the four sums Σ c_u · d_v, and returns the challenge α.
+    ///
+    /// On a pair, the polynomial is c_0 + c_1 X, and its weight is (d_0 − d_1)(1 − X) + d_1 X.
+    fn sumcheck_round(&mut self, sums: &[EF]) -> Result<EF> {
+        let at_2 = (sums[1] + sums[3].double()) * F::from_u8(3) - sums[0] - sums[2].double();
+        let polynomial = [sums[1] + sums[3], at_2];
+        self.channel.observe(&polynomial);
+        self.proof.whir_sumcheck_polys.push(polynomial);
+        let witness = self
+            .channel
+            .grind(self.channel.session.params.whir.folding_pow_bits)?;
+        self.proof.folding_pow_witnesses.push(witness);
+        Ok(self.channel.sample())
+    }
+
+    /// Runs k sumcheck rounds, which leave `variables` variables.
+    fn later_rounds(&mut self, variables: usize) -> Result<()> {
+        let (session, tallies) = (self.channel.session, &self.buffers.tallies);
+        let mut weights = None;
+        for unbound in (1..=session.params.k_whir()).rev() {
+            let length = 1 << (variables + unbound);
+            self.pair
+                .step(session, weights, length, length / 2, tallies)?;
+            weights = Some(fold_weights(
+                self.sumcheck_round(&tallies.collect(session, 4)?)?,
+            ));
+        }
+        self.pair.step(session, weights, 1 << variables, 0, tallies)
+    }
+
+    /// Commits to the folded polynomial and evaluates it at a point outside the domain, whose
+    /// powers stay in the table.
+    fn commit(&mut self, round: usize, variables: usize) -> Result<()> {
+        let session = self.channel.session;
+        let Buffers {
+            oracles,
+            table,
+            tallies,
+            ..
+        } = self.buffers;
+        let (oracle, coefficients) = (&oracles[round], self.pair.a.slice(..1 << variables));
+        let columns = Columns {
+            stack: StackView::of_coordinates(session, &coefficients)?,
+            first: 0,
+            log_height: variables,
+            l_skip: 0,
+        };
+        oracle.codeword.encode(session, &columns)?;
+        let root = oracle.tree.build::<H>(session, &oracle.codeword)?;
+        self.channel.transcript.observe_commit(root);
+        self.proof.codeword_commits.push(root);
+
+        let squares = self.channel.sample().exp_powers_of_2().take(variables);
+        monomials(session, table, EF::ONE, &squares.collect_vec())?;
+        let value = dot_product(session, [&coefficients, table], 1 << variables, tallies)?;
+        self.channel.observe([&value]);
+        self.proof.ood_values.push(value);
+        Ok(())
+    }
+
+    /// The transcript never sees the answers to queries, so they wait on the device until the end.
+    fn collect_openings(self) -> Result<WhirProof<H::Config>> {
+        let (session, mut proof) = (self.channel.session, self.proof);
+        for openings in &self.buffers.openings {
+            proof
+                .initial_round_opened_rows
+                .push(openings.rows(session, <[F]>::to_vec)?);
+            proof
+                .initial_round_merkle_proofs
+                .push(openings.paths::<H>(session)?);
+        }
+        for oracle in &self.buffers.oracles {
+            let value = |row: &[F]| EF::from_basis_coefficients_fn(|i| row[i]);
+            proof
+                .codeword_opened_values
+                .push(oracle.openings.rows(session, value)?);
+            proof
+                .codeword_merkle_proofs
+                .push(oracle.openings.paths::<H>(session)?);
+        }
+        Ok(proof)
+    }
+}

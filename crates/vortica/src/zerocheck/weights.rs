@@ -1,0 +1,88 @@
+//! The weights of rows, constraints and interactions, which all rounds share.
+
+use itertools::Itertools;
+use openvm_stark_backend::poly_common::{Squarable, evals_eq_hypercube_serial};
+use p3_field::PrimeCharacteristicRing;
+use vortica_device::Buffer;
+
+use super::Buffers;
+use crate::{
+    Result,
+    check::Statement,
+    field::{EF, Ext, log2},
+    poly::{Ratios, monomials},
+    runtime::Session,
+};
+
+pub(super) struct Weights {
+    /// ξ's hypercube coordinates, whose monomials are in [`Buffers::eq_table`].
+    pub rows: Ratios,
+    /// For each trace, the weights of its LogUp terms.
+    pub logup: Vec<Buffer<Ext>>,
+}
+
+impl Weights {
+    pub(super) fn new(
+        session: &Session,
+        statement: &Statement,
+        buffers: &Buffers,
+        xi: &[EF],
+        beta_powers: &[EF],
+        lambda: EF,
+    ) -> Result<Self> {
+        let rows = Ratios::new(&xi[session.params.l_skip..statement.traces[0].log_lifted])?;
+        monomials(session, &buffers.eq_table, EF::ONE, &rows.ratios)?;
+        let squares = lambda
+            .exp_powers_of_2()
+            .take(log2(buffers.lambda_powers.len()));
+        monomials(
+            session,
+            &buffers.lambda_powers,
+            EF::ONE,
+            &squares.collect_vec(),
+        )?;
+
+        let (mut all, mut ranges) = (Vec::new(), Vec::new());
+        for trace in &statement.traces {
+            let start = all.len();
+            if trace.key.interactions > 0 {
+                // The bits of a leaf's index above the row tell its interaction.
+                let point = &xi[trace.log_lifted..statement.gkr_depth()];
+                let first = trace.first_fraction >> trace.log_lifted;
+                let interactions = eq_range(point, first, trace.key.interactions);
+                all.extend(trace.key.air.logup_weights(&interactions, beta_powers));
+            }
+            ranges.push(start..all.len());
+        }
+        let all = session.ext_table(&all)?;
+        let logup = ranges.into_iter().map(|range| all.slice(range)).collect();
+        Ok(Self { rows, logup })
+    }
+}
+
+/// eq(point, b) for the `count` integers b from `first` on.
+fn eq_range(point: &[EF], first: usize, count: usize) -> Vec<EF> {
+    let (low, high) = point.split_at(count.ilog2() as usize / 2);
+    let table = evals_eq_hypercube_serial(low);
+    let mut values = Vec::with_capacity(count);
+    let blocks = (first..first + count).chunk_by(|index| index >> low.len());
+    // The product over the coordinates from each one up, of which a step changes only the first few.
+    let mut products = vec![EF::ONE; high.len() + 1];
+    let mut previous = None;
+    for (block, indices) in &blocks {
+        let changed = previous.map_or(high.len(), |previous: usize| {
+            (previous ^ block).ilog2() as usize + 1
+        });
+        for bit in (0..changed).rev() {
+            let factor = if block >> bit & 1 == 1 {
+                high[bit]
+            } else {
+                EF::ONE - high[bit]
+            };
+            products[bit] = products[bit + 1] * factor;
+        }
+        values.extend(indices.map(|index| products[0] * table[index % table.len()]));
+        previous = Some(block);
+    }
+    values
+}
