@@ -1,0 +1,20 @@
+//! The prover against the reference, byte for byte.
+//!
+//! Tests run on the device that `VORTICA_DEVICE` names, and on the emulated one when it is unset.
+
+mod corners;
+mod device;
+mod errors;
+mod legal;
+mod parity;
+mod random;
+mod sizes;
+mod stages;
+
+use vortica_testkit::{Case, CaseSpec};
+
+/// Small enough to run under `compute-sanitizer`.
+#[test]
+fn mixed_case_equals_reference() {
+    parity::assert_parity_with_generated(&Case::new(&CaseSpec::mixed()));
+}
