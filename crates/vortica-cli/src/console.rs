@@ -1,0 +1,107 @@
+//! Standard output carries the result and nothing else. All the rest goes to standard error.
+
+use std::{
+    fmt::Display,
+    fs::File,
+    io::{self, Write},
+    os::fd::AsFd,
+    time::Duration,
+};
+
+use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use serde::Serialize;
+
+use crate::{Result, report::Report};
+
+/// Changes when a field of the JSON output is removed or changes its meaning.
+const JSON_VERSION: u32 = 1;
+
+#[derive(Serialize)]
+struct Versioned<'a, R> {
+    version: u32,
+    #[serde(flatten)]
+    report: &'a R,
+}
+
+pub struct Console {
+    stdout: File,
+    json: bool,
+}
+
+impl Console {
+    /// Takes standard output for itself. OpenVM prints a guest's messages there, where they would
+    /// corrupt the result, so from now on such prints land on standard error.
+    pub fn new(json: bool) -> io::Result<Self> {
+        let stdout = io::stdout().as_fd().try_clone_to_owned()?.into();
+        // SAFETY: dup2 takes no pointers, and leaves both standard descriptors open.
+        if unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        Ok(Self { stdout, json })
+    }
+
+    pub fn show(mut self, report: &impl Report) -> Result<()> {
+        let text = match self.json {
+            true => {
+                serde_json::to_string_pretty(&Versioned {
+                    version: JSON_VERSION,
+                    report,
+                })? + "\n"
+            }
+            false => report.table().to_string(),
+        };
+        match self.stdout.write_all(text.as_bytes()) {
+            // A reader that has left, such as `head`, wants no more. The work itself is done.
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                Err(format!("cannot write to standard output: {error}").into())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Writes one line to standard error. If that fails there is nowhere left to say so.
+pub fn say(kind: &str, message: impl Display) {
+    let _ = writeln!(io::stderr(), "{kind}: {message}");
+}
+
+/// A progress bar. It is drawn only on a terminal, and vanishes when dropped.
+pub struct Bar {
+    bar: ProgressBar,
+    counting: ProgressStyle,
+}
+
+impl Bar {
+    /// Starts as a spinner, until it is told how many `units` there are.
+    pub fn new(units: &str) -> Self {
+        let style = |template: &str| {
+            ProgressStyle::with_template(template).expect("the template is well formed")
+        };
+        let bar = ProgressBar::no_length()
+            .with_style(style("{spinner} {msg}, {elapsed}"))
+            .with_finish(ProgressFinish::AndClear);
+        if !bar.is_hidden() {
+            bar.enable_steady_tick(Duration::from_millis(120));
+        }
+        let counting =
+            format!("{{spinner}} {{msg}} [{{bar:30}}] {{pos}}/{{len}} {units}, {{elapsed}}");
+        Self {
+            bar,
+            counting: style(&counting).progress_chars("=> "),
+        }
+    }
+
+    pub fn doing(&self, activity: &'static str) {
+        self.bar.set_message(activity);
+    }
+
+    pub fn count(&self, done: usize, total: usize) {
+        self.bar.set_length(total as u64);
+        self.bar.set_style(self.counting.clone());
+        self.bar.set_position(done as u64);
+    }
+
+    pub fn note(&self, message: impl Display) {
+        self.bar.suspend(|| say("note", message));
+    }
+}

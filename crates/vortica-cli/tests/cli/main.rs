@@ -1,0 +1,10 @@
+//! The command as its users meet it, in one test binary.
+//!
+//! Proofs run on `VORTICA_DEVICE`, or else on the emulated device. To run this binary on another
+//! machine, point `VORTICA_TEST_BINARY` at the command and `VORTICA_TEST_GUESTS` at the guests.
+
+mod devices;
+mod proving;
+mod refusals;
+mod sandbox;
+mod verifying;

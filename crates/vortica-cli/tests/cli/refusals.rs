@@ -1,0 +1,212 @@
+//! Each fault in what `prove` is given gets one message, and leaves an older proof as it was.
+
+use std::fs;
+
+use crate::sandbox::{FIBONACCI_INPUT, Sandbox};
+
+const OLD_PROOF: &str = "old.proof";
+
+fn sandbox(guest: &str) -> Sandbox {
+    let sandbox = Sandbox::with(guest);
+    sandbox.write(OLD_PROOF, "an older proof");
+    sandbox
+}
+
+#[track_caller]
+fn refused(sandbox: &Sandbox, arguments: &str, cause: &str) {
+    sandbox.assert_refused(&format!("prove app {arguments} --proof {OLD_PROOF}"), cause);
+}
+
+#[test]
+fn a_bad_program_file() {
+    let sandbox = sandbox("fibonacci");
+    let mut elf = sandbox.read("guest.elf");
+    sandbox.write("empty", "");
+    sandbox.write("truncated", &elf[..elf.len() / 2]);
+    // e_machine: x86.
+    elf[18] = 3;
+    sandbox.write("x86", elf);
+    fs::create_dir(sandbox.path("folder")).unwrap();
+    refused(&sandbox, "missing", "cannot read missing: No such file");
+    refused(&sandbox, "folder", "cannot read folder: Is a directory");
+    refused(&sandbox, "empty", "empty: the file is empty");
+    refused(
+        &sandbox,
+        "truncated",
+        "truncated: not a complete 32-bit RISC-V executable",
+    );
+    refused(&sandbox, "x86", "must be RISC-V");
+    refused(
+        &sandbox,
+        "openvm.toml",
+        "openvm.toml: neither an ELF nor a complete .vmexe",
+    );
+}
+
+#[test]
+fn a_bad_config_file() {
+    let sandbox = sandbox("fibonacci");
+    sandbox.write("empty", "");
+    sandbox.write("truncated", "[app_vm_config.rv32i]\n[app_vm_con");
+    sandbox.write("Cargo.toml", "[package]\nname = \"guest\"\n");
+    for (file, cause) in [
+        ("missing", "cannot read missing: No such file"),
+        ("empty", "empty: the file is empty"),
+        ("truncated", "truncated: not a valid openvm.toml: line 2"),
+        ("Cargo.toml", "missing field `app_vm_config`"),
+        ("guest.elf", "guest.elf: not UTF-8 text"),
+    ] {
+        refused(&sandbox, &format!("guest.elf --config {file}"), cause);
+    }
+}
+
+#[test]
+fn a_config_without_the_programs_extension() {
+    let sandbox = sandbox("keccak");
+    fs::remove_file(sandbox.path("openvm.toml")).unwrap();
+    refused(
+        &sandbox,
+        "guest.elf --input 01",
+        "an instruction that the VM config lacks",
+    );
+}
+
+#[test]
+fn a_malformed_input() {
+    let sandbox = sandbox("fibonacci");
+    sandbox.write("empty.json", "");
+    sandbox.write("truncated.json", r#"{"input": ["01"#);
+    sandbox.write("foreign.json", r#"{"inputs": []}"#);
+    for (input, cause) in [
+        ("0x015", "--input has an odd number of hex digits"),
+        ("01zz", "--input has 'z', which is not a hex digit"),
+        ("0x", "--input must start with 01"),
+        ("5a000000", "--input must start with 01"),
+        ("025a", "four bytes for each element"),
+        ("missing.json", "cannot read missing.json: No such file"),
+        ("empty.json", "empty.json: the file is empty"),
+        ("truncated.json", "truncated.json: not JSON of the form"),
+        ("foreign.json", "missing field `input`"),
+    ] {
+        refused(&sandbox, &format!("guest.elf --input {input}"), cause);
+    }
+}
+
+#[test]
+fn a_guest_that_fails() {
+    let sandbox = sandbox("fibonacci");
+    refused(
+        &sandbox,
+        "guest.elf --input 0107",
+        "the guest exited with code 1",
+    );
+    refused(
+        &sandbox,
+        "guest.elf",
+        "the guest reads more than --input gives it",
+    );
+    // terminate 7
+    sandbox.patch_guest("exits", &[0x0070_000b]);
+    refused(&sandbox, "exits", "the guest exited with code 7");
+    // li a0, 64; reveal at a0, past the 32 public values
+    sandbox.patch_guest("wild_reveal", &[0x0400_0513, 0x0005_250b]);
+    refused(
+        &sandbox,
+        "wild_reveal",
+        "cannot execute the guest: Memory access out of bounds",
+    );
+    // jr zero
+    sandbox.patch_guest("wild_jump", &[0x0000_0067]);
+    refused(&sandbox, "wild_jump", "cannot execute the guest");
+}
+
+#[test]
+fn a_guests_prints_stay_out_of_standard_output() {
+    let sandbox = sandbox("fibonacci");
+    // li a0, 10; sb a0, 0(zero); li a1, 1; print a1 bytes at zero; terminate 1
+    sandbox.patch_guest(
+        "prints",
+        &[
+            0x00a0_0513,
+            0x00a0_0023,
+            0x0010_0593,
+            0x0015_b00b,
+            0x0010_000b,
+        ],
+    );
+    let output = sandbox
+        .command("prove app prints --device cpu --json")
+        .output()
+        .unwrap();
+    assert_eq!(output.stdout, b"");
+    assert!(
+        output.stderr.starts_with(b"\nerror: the guest exited"),
+        "{output:?}"
+    );
+}
+
+#[test]
+fn limits_that_the_program_cannot_meet() {
+    let sandbox = sandbox("fibonacci");
+    for (flags, cause) in [
+        (
+            "--log-stacked-height 17",
+            "pass --log-stacked-height 18 or more",
+        ),
+        ("--log-stacked-height 25", "is not between 11 and 24"),
+        (
+            "--log-stacked-height 20 --config quick.toml",
+            "contradicts the config's own",
+        ),
+        (
+            "--segment-max-memory 1MiB",
+            "raise --segment-max-memory from 1.0 MiB",
+        ),
+    ] {
+        refused(
+            &sandbox,
+            &format!("guest.elf --input 0100100000 {flags}"),
+            cause,
+        );
+    }
+}
+
+#[test]
+fn a_device_that_cannot_be_had() {
+    let sandbox = sandbox("fibonacci");
+    for (flags, cause) in [
+        ("--device cuda", "cannot use device cuda"),
+        ("--device cuda:3", "cannot use device cuda:3"),
+        ("--trace trace.json", "cannot use device cuda"),
+        ("--trace trace.json --device cpu", "no kernels to trace"),
+    ] {
+        refused(
+            &sandbox,
+            &format!("guest.elf --input {FIBONACCI_INPUT} {flags}"),
+            cause,
+        );
+    }
+}
+
+#[test]
+fn an_unwritable_path_is_found_before_the_guest_runs() {
+    let sandbox = sandbox("fibonacci");
+    for (flags, cause) in [
+        (
+            "--proof guest.elf/proof",
+            "cannot write guest.elf/proof: Not a directory",
+        ),
+        ("--proof .", "it is not a regular file"),
+        ("--proof folder/", "it names a folder"),
+        (
+            "--proof guest.elf",
+            "cannot write guest.elf: this command already uses it",
+        ),
+        (
+            "--proof new --trace new",
+            "cannot write new: this command already uses it",
+        ),
+    ] {
+        sandbox.assert_refused(&format!("prove app guest.elf --input 0107 {flags}"), cause);
+    }
+}

@@ -1,0 +1,154 @@
+//! A folder of its own for each test, in which the command runs.
+
+use std::{
+    env, fs,
+    path::PathBuf,
+    process::{Command, Output},
+};
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// Makes the Fibonacci guest reveal the 90th number.
+pub const FIBONACCI_INPUT: &str = "0x015a000000";
+pub const FIBONACCI_90: u64 = 2_880_067_194_370_816_120;
+
+fn env_or(name: &str, default: &str) -> String {
+    env::var(name).unwrap_or_else(|_| default.to_owned())
+}
+
+/// The device under test.
+pub fn device() -> String {
+    env_or("VORTICA_DEVICE", "emulated")
+}
+
+/// 32 bytes of public values that start with `number`.
+pub fn revealing(number: u64) -> String {
+    format!("0x{:0<64}", hex::encode(number.to_le_bytes()))
+}
+
+pub struct Sandbox(TempDir);
+
+impl Sandbox {
+    /// Holds the example `guest` as `guest.elf`, its `openvm.toml`, and the same with quick
+    /// parameters as `quick.toml`.
+    pub fn with(guest: &str) -> Self {
+        let guests = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples/guests");
+        let source = PathBuf::from(env_or("VORTICA_TEST_GUESTS", guests)).join(guest);
+        let config = fs::read_to_string(source.join("openvm.toml")).unwrap();
+        let sandbox = Self(TempDir::new().unwrap());
+        sandbox.write(
+            "guest.elf",
+            fs::read(source.join(format!("{guest}.elf"))).unwrap(),
+        );
+        sandbox.write("openvm.toml", &config);
+        sandbox.write("quick.toml", config + include_str!("quick_params.toml"));
+        sandbox
+    }
+
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        fs::write(self.path(name), contents).unwrap();
+    }
+
+    /// Writes `guest.elf` again as `name`, with `code` in place of its first instructions.
+    pub fn patch_guest(&self, name: &str, code: &[u32]) {
+        let mut elf = self.read("guest.elf");
+        let word = |at: usize| u32::from_le_bytes(elf[at..at + 4].try_into().unwrap()) as usize;
+        // The first program header, found through e_phoff, has the text's offset in the file.
+        let text = word(word(28) + 4);
+        elf.splice(
+            text..text + 4 * code.len(),
+            code.iter().flat_map(|word| word.to_le_bytes()),
+        );
+        self.write(name, elf);
+    }
+
+    /// The command with `arguments`, which are split at spaces.
+    pub fn command(&self, arguments: &str) -> Command {
+        let binary = env_or("VORTICA_TEST_BINARY", env!("CARGO_BIN_EXE_vortica"));
+        let cache = env_or(
+            "VORTICA_CACHE_DIR",
+            concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"),
+        );
+        let mut command = Command::new(fs::canonicalize(binary).unwrap());
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.0.path());
+        command.env("VORTICA_CACHE_DIR", std::path::absolute(cache).unwrap());
+        for name in ["VORTICA_DEVICE", "RUST_BACKTRACE", "RUST_LOG"] {
+            command.env_remove(name);
+        }
+        command
+    }
+
+    /// The same with every GPU hidden.
+    pub fn command_without_gpu(&self, arguments: &str) -> Command {
+        let mut command = self.command(arguments);
+        command.env("CUDA_VISIBLE_DEVICES", "");
+        command
+    }
+
+    /// Runs a command that must succeed in silence, and returns its JSON.
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Value {
+        let (stdout, stderr) = succeed(self.command(arguments).arg("--json"));
+        assert_eq!(stderr, "");
+        serde_json::from_str(&stdout).unwrap()
+    }
+
+    /// Runs a command that must fail with one line that holds `cause`, and change no file.
+    #[track_caller]
+    pub fn assert_refused(&self, arguments: &str, cause: &str) {
+        let before = self.files();
+        let Output {
+            status,
+            stdout,
+            stderr,
+        } = self.command_without_gpu(arguments).output().unwrap();
+        let stderr = String::from_utf8(stderr).unwrap();
+        let context = format!("`{arguments}` said: {stderr}");
+        assert_eq!(status.code(), Some(1), "{context}");
+        assert!(
+            stderr.starts_with("error: ") && stderr.lines().count() == 1,
+            "{context}"
+        );
+        assert!(stderr.contains(cause), "expected {cause:?}, but {context}");
+        assert!(stdout.is_empty(), "{context}");
+        assert!(self.files() == before, "files changed, and {context}");
+    }
+
+    fn files(&self) -> Vec<(PathBuf, Option<Vec<u8>>)> {
+        let paths = fs::read_dir(self.0.path())
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let mut files: Vec<_> = paths
+            .map(|path| (path.clone(), fs::read(path).ok()))
+            .collect();
+        files.sort();
+        files
+    }
+}
+
+/// Standard output and standard error of a command that must succeed.
+#[track_caller]
+pub fn succeed(command: &mut Command) -> (String, String) {
+    let Output {
+        status,
+        stdout,
+        stderr,
+    } = command.output().unwrap();
+    let [stdout, stderr] = [stdout, stderr].map(|bytes| String::from_utf8(bytes).unwrap());
+    assert!(
+        status.success(),
+        "{command:?} ended with {status}: {stderr}"
+    );
+    (stdout, stderr)
+}

@@ -1,0 +1,157 @@
+//! The VM's extensions and the proof system's parameters, from an `openvm.toml`.
+
+use std::path::{Path, PathBuf};
+
+use openvm_circuit::arch::SystemConfig;
+use openvm_sdk::{config::AppConfig, keygen::AppProvingKey};
+use openvm_sdk_config::SdkVmConfig;
+use openvm_stark_backend::{SystemParams, p3_field::TwoAdicField};
+use openvm_stark_sdk::config::{MAX_APP_LOG_STACKED_HEIGHT, app_params_with_100_bits_security};
+
+use crate::{
+    Error, F,
+    error::{attempt, caught},
+    files::{bad_file, read_text},
+};
+
+/// OpenVM cuts segments every thousand instructions at most, and wants room for twice as many rows.
+const MIN_LOG_STACKED_HEIGHT: usize = 11;
+/// A proof-of-work witness is one field element.
+const MAX_GRINDING_BITS: usize = 30;
+
+/// Everything besides the program that a prover and a verifier must agree on.
+#[derive(Clone, Debug)]
+pub struct Config {
+    app: AppConfig<SdkVmConfig>,
+    path: Option<PathBuf>,
+}
+
+/// RV32IM with input and output, and OpenVM's default parameters.
+impl Default for Config {
+    fn default() -> Self {
+        let params = app_params_with_100_bits_security(MAX_APP_LOG_STACKED_HEIGHT);
+        Self {
+            app: AppConfig::riscv32(params),
+            path: None,
+        }
+    }
+}
+
+impl Config {
+    /// Reads an `openvm.toml`, with its `system_params` if it has them.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let text = read_text(path)?;
+        let parse = || {
+            toml::from_str::<AppConfig<SdkVmConfig>>(&text).map_err(|error| {
+                let offset = error.span().map_or(0, |span| span.start);
+                let line = 1 + text
+                    .bytes()
+                    .take(offset)
+                    .filter(|&byte| byte == b'\n')
+                    .count();
+                format!("line {line}: {}", error.message())
+            })
+        };
+        let app = caught(parse)
+            .map_err(|cause| bad_file(path, format!("not a valid openvm.toml: {cause}")))?;
+        check_params(&app.system_params)
+            .map_err(|problem| bad_file(path, format!("in system_params, {problem}")))?;
+        Ok(Self {
+            app,
+            path: Some(path.to_owned()),
+        })
+    }
+
+    /// The `openvm.toml` in the folder of `program` or, without one, the default.
+    pub fn beside(program: &Path) -> Result<Self, Error> {
+        let path = program.with_file_name("openvm.toml");
+        if path.exists() {
+            Self::read(&path)
+        } else {
+            Ok(Self::default())
+        }
+    }
+
+    /// The file that this was read from.
+    pub fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// The proof system's parameters.
+    pub fn params(&self) -> &SystemParams {
+        &self.app.system_params
+    }
+
+    /// Whether the parameters are OpenVM's for 100 bits of security, at any stacked height.
+    pub fn has_standard_params(&self) -> bool {
+        let height = self.params().log_stacked_height();
+        height <= MAX_APP_LOG_STACKED_HEIGHT
+            && *self.params() == app_params_with_100_bits_security(height)
+    }
+
+    /// Moves to OpenVM's parameters for another stacked height. Parameters of the config's own are
+    /// never replaced.
+    pub fn set_log_stacked_height(&mut self, given: usize) -> Result<(), Error> {
+        let configured = self.params().log_stacked_height();
+        let (min, max) = (MIN_LOG_STACKED_HEIGHT, MAX_APP_LOG_STACKED_HEIGHT);
+        if given == configured {
+            Ok(())
+        } else if !self.has_standard_params() {
+            Err(Error::HeightConflict { given, configured })
+        } else if !(min..=max).contains(&given) {
+            Err(Error::HeightOutOfRange { given, min, max })
+        } else {
+            self.app.system_params = app_params_with_100_bits_security(given);
+            Ok(())
+        }
+    }
+
+    /// Limits OpenVM's estimate of the memory that proving one segment takes. It changes where
+    /// segments are cut, and does not concern the verifier.
+    pub fn set_segment_max_memory(&mut self, bytes: usize) {
+        self.app.app_vm_config.as_mut().segmentation_max_memory = bytes;
+    }
+
+    pub(crate) fn vm(&self) -> &SdkVmConfig {
+        &self.app.app_vm_config
+    }
+
+    pub(crate) fn system(&self) -> &SystemConfig {
+        self.vm().as_ref()
+    }
+
+    #[tracing::instrument(name = "app_keygen", skip_all)]
+    pub(crate) fn keygen(&self) -> Result<AppProvingKey<SdkVmConfig>, Error> {
+        attempt("make the keys for this config", || {
+            AppProvingKey::keygen(self.app.clone())
+        })
+    }
+}
+
+/// Refuses parameters with which OpenVM would overflow, exhaust memory or grind for ever.
+fn check_params(params: &SystemParams) -> Result<(), String> {
+    let whir = &params.whir;
+    let height = params.l_skip.saturating_add(params.n_stack);
+    let grinding = [
+        params.logup.pow_bits,
+        whir.mu_pow_bits,
+        whir.folding_pow_bits,
+        whir.query_phase_pow_bits,
+    ];
+    if height < MIN_LOG_STACKED_HEIGHT {
+        Err(format!(
+            "l_skip + n_stack must be at least {MIN_LOG_STACKED_HEIGHT}"
+        ))
+    } else if height.saturating_add(params.log_blowup) > F::TWO_ADICITY {
+        Err(format!(
+            "l_skip + n_stack + log_blowup must be at most {}",
+            F::TWO_ADICITY
+        ))
+    } else if !(1..=height).contains(&whir.k.saturating_mul(whir.rounds.len())) {
+        Err("whir.k times the number of whir.rounds must be from 1 to l_skip + n_stack".into())
+    } else if grinding.iter().any(|&bits| bits > MAX_GRINDING_BITS) {
+        Err(format!("no pow_bits may be above {MAX_GRINDING_BITS}"))
+    } else {
+        Ok(())
+    }
+}

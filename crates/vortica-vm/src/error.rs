@@ -1,0 +1,202 @@
+//! What can go wrong between a user's files and a verified proof.
+
+use std::{
+    any::Any,
+    fmt::Display,
+    io,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+};
+
+use bytesize::ByteSize;
+
+use crate::{ExeCommit, HostTraceError};
+
+/// A failure, whose message is one line that names the cause.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A file could not be read.
+    #[error("cannot read {}: {cause}", path.display())]
+    Read {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A file could not be written.
+    #[error("cannot write {}: {cause}", path.display())]
+    Write {
+        /// The file.
+        path: PathBuf,
+        /// What the system said.
+        cause: io::Error,
+    },
+    /// A file does not hold what it should.
+    #[error("{}: {problem}", path.display())]
+    BadFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        problem: String,
+    },
+    /// The guest's input is malformed.
+    #[error("--input {0}")]
+    BadInput(String),
+    /// The device's name is unknown.
+    #[error("expected auto, cuda, cuda:N, cpu or emulated")]
+    UnknownDevice,
+    /// The device that was asked for could not be opened.
+    #[error("cannot use device {name}: {cause}")]
+    NoDevice {
+        /// The device.
+        name: String,
+        /// Why it is unusable.
+        cause: Box<vortica::Error>,
+    },
+    /// Something that concerns kernels was asked of the CPU prover.
+    #[error("the CPU prover has no kernels to {0}; choose another --device")]
+    NoKernels(&'static str),
+    /// The stacked height is outside OpenVM's range.
+    #[error("--log-stacked-height {given} is not between {min} and {max}")]
+    HeightOutOfRange {
+        /// The logarithm that was given.
+        given: usize,
+        /// The least one allowed.
+        min: usize,
+        /// The greatest one allowed.
+        max: usize,
+    },
+    /// The stacked height contradicts parameters that the config spells out.
+    #[error(
+        "--log-stacked-height {given} contradicts the config's own system_params, which say \
+         {configured}; leave out one or the other"
+    )]
+    HeightConflict {
+        /// The logarithm that was given.
+        given: usize,
+        /// The config's.
+        configured: usize,
+    },
+    /// A trace is taller than the stacked height.
+    #[error("{air} has 2^{needed} rows; pass --log-stacked-height {needed} or more, not {given}")]
+    TraceTooTall {
+        /// The AIR of the trace.
+        air: String,
+        /// The logarithm of its height.
+        needed: usize,
+        /// The logarithm of the stacked height.
+        given: usize,
+    },
+    /// Not even the shortest segment stays within the limit on its memory.
+    #[error("the shortest segment needs {needed}; raise --segment-max-memory from {given}")]
+    SegmentsTooSmall {
+        /// OpenVM's estimate for that segment.
+        needed: ByteSize,
+        /// The limit.
+        given: ByteSize,
+    },
+    /// The guest ended with an exit code other than zero.
+    #[error("the guest exited with code {0}, so there is nothing to prove")]
+    GuestExited(u32),
+    /// The guest read past the end of its input.
+    #[error("the guest reads more than --input gives it (at pc {pc:#x})")]
+    InputExhausted {
+        /// The instruction that read.
+        pc: u32,
+    },
+    /// The program has an instruction that the config does not enable.
+    #[error(
+        "the program has an instruction that the VM config lacks ({0}); pass the openvm.toml \
+         that it was built for with --config"
+    )]
+    UnknownInstruction(String),
+    /// A step of OpenVM failed.
+    #[error("cannot {action}: {cause}")]
+    OpenVm {
+        /// The step.
+        action: &'static str,
+        /// What OpenVM said.
+        cause: String,
+    },
+    /// Vortica's prover failed.
+    #[error("proving failed: {0}")]
+    Proving(Box<HostTraceError>),
+    /// A proof that was just made does not verify.
+    #[error("the prover made an invalid proof ({0}); please report this")]
+    InvalidProofMade(String),
+    /// The proof is for another stacked height.
+    #[error(
+        "the proof was made with --log-stacked-height {made}, not {given}; verify with the same"
+    )]
+    OtherHeight {
+        /// The logarithm that the proof's shape implies.
+        made: usize,
+        /// The verifier's.
+        given: usize,
+    },
+    /// The proof is for another VM.
+    #[error(
+        "the proof is for a VM of {made} AIRs, and this one has {given}; pass the --config that \
+         it was made with"
+    )]
+    OtherConfig {
+        /// The number of AIRs in the proof.
+        made: usize,
+        /// The number in the verifier's config.
+        given: usize,
+    },
+    /// The verifier rejects the proof.
+    #[error("the proof is invalid: it is damaged, or was made with another --config ({0})")]
+    InvalidProof(String),
+    /// The proof is valid, but of another program.
+    #[error("the proof is of another program: it commits to {made}, and this program to {given}")]
+    OtherProgram {
+        /// The commitment in the proof.
+        made: ExeCommit,
+        /// That of the verifier's program.
+        given: ExeCommit,
+    },
+}
+
+impl From<HostTraceError> for Error {
+    fn from(error: HostTraceError) -> Self {
+        Self::Proving(Box::new(error))
+    }
+}
+
+/// The text of a caught panic, on one line.
+pub fn panic_message(payload: &(dyn Any + Send)) -> String {
+    let owned = payload.downcast_ref::<String>().map(String::as_str);
+    one_line(
+        owned
+            .or(payload.downcast_ref::<&str>().copied())
+            .unwrap_or("a panic"),
+    )
+}
+
+pub(crate) fn one_line(text: &str) -> String {
+    text.split_whitespace().collect::<Vec<_>>().join(" ")
+}
+
+/// Runs OpenVM's code, which may panic on bad input, and gives either kind of failure as text.
+/// Whatever `step` changed is not to be used after a failure.
+pub(crate) fn caught<T, E: Display>(step: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
+    match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(result) => result.map_err(|error| one_line(&error.to_string())),
+        Err(payload) => Err(panic_message(&*payload)),
+    }
+}
+
+/// [`caught`], for a failure that is best described as "cannot `action`".
+pub(crate) fn attempt<T, E: Display>(
+    action: &'static str,
+    step: impl FnOnce() -> Result<T, E>,
+) -> Result<T, Error> {
+    caught(step).map_err(|cause| Error::OpenVm { action, cause })
+}
+
+/// [`attempt`], for a step that fails only by panicking or whose result needs a closer look.
+pub(crate) fn guard<T>(action: &'static str, step: impl FnOnce() -> T) -> Result<T, Error> {
+    attempt(action, || Ok::<_, std::convert::Infallible>(step()))
+}

@@ -1,0 +1,112 @@
+//! Reading users' files, and replacing them without ever leaving half a file.
+
+use std::{
+    fs::{self, Permissions},
+    io::{self, BufWriter, Write},
+    os::unix::fs::PermissionsExt,
+    path::{self, Path, PathBuf},
+};
+
+use tempfile::NamedTempFile;
+
+use crate::Error;
+
+pub(crate) fn bad_file(path: &Path, problem: impl Into<String>) -> Error {
+    Error::BadFile {
+        path: path.to_owned(),
+        problem: problem.into(),
+    }
+}
+
+/// The contents of a file that should not be empty.
+pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
+    let bytes = fs::read(path).map_err(|cause| Error::Read {
+        path: path.to_owned(),
+        cause,
+    })?;
+    if bytes.is_empty() {
+        return Err(bad_file(path, "the file is empty"));
+    }
+    Ok(bytes)
+}
+
+/// The same as text, without the byte order mark that Windows editors add.
+pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
+    let text = String::from_utf8(read(path)?).map_err(|_| bad_file(path, "not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// A file to be written at the end of a long job, known at the start to be writable.
+#[derive(Debug)]
+pub struct OutputFile {
+    /// As the user named it.
+    path: PathBuf,
+    target: PathBuf,
+}
+
+impl OutputFile {
+    /// Checks that `path` can be written and is not `in_use` by this job, and creates its folder.
+    pub fn new(path: &Path, in_use: &[&Path]) -> Result<Self, Error> {
+        let check = || {
+            let target = resolve(path)?;
+            let refuse = |reason| Err(io::Error::other(reason));
+            match fs::metadata(&target) {
+                Ok(old) if !old.is_file() => return refuse("it is not a regular file"),
+                Ok(old) if old.permissions().readonly() => return refuse("it is read-only"),
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                _ => {}
+            }
+            if path.as_os_str().as_encoded_bytes().ends_with(b"/") {
+                return refuse("it names a folder");
+            }
+            if in_use
+                .iter()
+                .any(|other| resolve(other).is_ok_and(|other| other == target))
+            {
+                return refuse("this command already uses it");
+            }
+            draft_beside(&target)?;
+            Ok(target)
+        };
+        let path = path.to_owned();
+        match check() {
+            Ok(target) => Ok(Self { path, target }),
+            Err(cause) => Err(Error::Write { path, cause }),
+        }
+    }
+
+    /// Replaces the file by what `contents` writes. After a failure or a crash it is as it was.
+    pub fn write(
+        &self,
+        contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<(), Error> {
+        let replace = || {
+            let mut writer = BufWriter::new(draft_beside(&self.target)?);
+            contents(&mut writer)?;
+            let draft = writer.into_inner()?;
+            draft.as_file().sync_all()?;
+            draft.persist(&self.target)?;
+            Ok(())
+        };
+        replace().map_err(|cause| Error::Write {
+            path: self.path.clone(),
+            cause,
+        })
+    }
+}
+
+/// `path` made absolute and, if the file exists, with its links followed.
+fn resolve(path: &Path) -> io::Result<PathBuf> {
+    fs::canonicalize(path).or_else(|_| path::absolute(path))
+}
+
+/// A temporary file on the file system of `target`, with the permissions of any new file.
+fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
+    let folder = target.parent().unwrap_or(target);
+    fs::create_dir_all(folder)?;
+    let permissions = Permissions::from_mode(0o666);
+    tempfile::Builder::new()
+        .prefix(".vortica")
+        .permissions(permissions)
+        .tempfile_in(folder)
+}

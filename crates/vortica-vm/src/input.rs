@@ -1,0 +1,93 @@
+//! The guest's input, in the forms that `cargo openvm` takes.
+
+use std::{ffi::OsStr, path::Path};
+
+use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
+use serde::Deserialize;
+
+use crate::{
+    Error, F,
+    files::{bad_file, read_text},
+};
+
+/// The items that the guest reads, one after the other.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Input {
+    items: Vec<Vec<F>>,
+}
+
+#[derive(Deserialize)]
+#[serde(expecting = "an object with an `input` array")]
+struct InputFile {
+    input: Vec<String>,
+}
+
+impl Input {
+    /// Appends what one `--input` argument gives: an item in hex, or the items of a JSON file.
+    ///
+    /// An item is `01` followed by bytes, or `02` followed by field elements of four bytes each,
+    /// little-endian. The file is `{"input": [item, ...]}`.
+    pub fn push(&mut self, argument: &OsStr) -> Result<(), Error> {
+        let text = argument.to_string_lossy();
+        match parse_item(&text) {
+            Ok(item) => self.items.push(item),
+            Err(_) if Path::new(argument).exists() || text.contains(['/', '.']) => {
+                self.items.extend(read_items(Path::new(argument))?);
+            }
+            Err(problem) => return Err(Error::BadInput(problem)),
+        }
+        Ok(())
+    }
+
+    /// The items, with each byte as one field element.
+    pub fn items(&self) -> &[Vec<F>] {
+        &self.items
+    }
+}
+
+fn read_items(path: &Path) -> Result<Vec<Vec<F>>, Error> {
+    let file: InputFile = serde_json::from_str(&read_text(path)?).map_err(|error| {
+        bad_file(
+            path,
+            format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#),
+        )
+    })?;
+    let items = file.input.iter().zip(1..).map(|(text, number)| {
+        parse_item(text).map_err(|problem| bad_file(path, format!("item {number} {problem}")))
+    });
+    items.collect()
+}
+
+/// The error is a predicate, for the caller to give a subject.
+fn parse_item(text: &str) -> Result<Vec<F>, String> {
+    let text = text.trim();
+    let digits = text
+        .strip_prefix("0x")
+        .or(text.strip_prefix("0X"))
+        .unwrap_or(text);
+    if let Some(other) = digits.chars().find(|c| !c.is_ascii_hexdigit()) {
+        return Err(format!("has {other:?}, which is not a hex digit"));
+    }
+    let bytes = hex::decode(digits).map_err(|_| "has an odd number of hex digits")?;
+    match bytes.split_first() {
+        Some((1, bytes)) => Ok(bytes.iter().copied().map(F::from_u8).collect()),
+        Some((2, bytes)) => match bytes.as_chunks() {
+            (words, []) => words
+                .iter()
+                .map(|&word| element(u32::from_le_bytes(word)))
+                .collect(),
+            _ => Err("starts with 02, so it must go on with four bytes for each element".into()),
+        },
+        _ => Err("must start with 01 (bytes follow) or 02 (field elements follow)".into()),
+    }
+}
+
+fn element(value: u32) -> Result<F, String> {
+    if value >= F::ORDER_U32 {
+        return Err(format!(
+            "has the element {value}; the field ends at {}",
+            F::ORDER_U32 - 1
+        ));
+    }
+    Ok(F::from_u32(value))
+}

@@ -1,0 +1,129 @@
+//! A guest program, and the commitment that names it.
+
+use std::{fmt, path::Path};
+
+use openvm_circuit::{
+    arch::instructions::{
+        LocalOpcode, SystemOpcode, exe::VmExe, instruction::Instruction, program::DEFAULT_PC_STEP,
+    },
+    system::program::{ProgramExecutionCols, trace::compute_exe_commit_from_mem_config},
+};
+use openvm_continuations::CommitBytes;
+use openvm_sdk_config::TranspilerConfig;
+use openvm_stark_backend::{
+    StarkEngine, p3_field::PrimeCharacteristicRing, p3_matrix::dense::RowMajorMatrix,
+    prover::TraceCommitter,
+};
+use openvm_transpiler::{
+    FromElf, elf::Elf, openvm_platform::memory::MEM_SIZE, transpiler::TranspilerError,
+};
+
+use crate::{
+    Config, Digest, Error, F, StockEngine,
+    error::{attempt, caught, guard},
+    files::{bad_file, read},
+};
+
+/// OpenVM's commitment to a program's code, initial memory and entry point. It depends on the
+/// config, and is displayed as `cargo openvm` displays it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ExeCommit(pub Digest);
+
+impl fmt::Display for ExeCommit {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        CommitBytes::from(self.0).fmt(f)
+    }
+}
+
+/// A program in OpenVM's instructions.
+#[derive(Clone, Debug)]
+pub struct Program {
+    pub(crate) exe: VmExe<F>,
+}
+
+impl Program {
+    /// Reads a `.vmexe`, or a RISC-V ELF and transpiles it for `config`. The contents tell which.
+    pub fn read(path: &Path, config: &Config) -> Result<Self, Error> {
+        let bytes = read(path)?;
+        let exe = if bytes.starts_with(b"\x7fELF") {
+            let elf = caught(|| Elf::decode(&bytes, MEM_SIZE as u32)).map_err(|cause| {
+                bad_file(
+                    path,
+                    format!("not a complete 32-bit RISC-V executable ({cause})"),
+                )
+            })?;
+            transpile(elf, config)?
+        } else {
+            caught(|| bitcode::deserialize(&bytes))
+                .map_err(|_| bad_file(path, "neither an ELF nor a complete .vmexe of OpenVM 2.0"))?
+        };
+        if exe
+            .program
+            .instructions_and_debug_infos
+            .iter()
+            .all(Option::is_none)
+        {
+            return Err(bad_file(path, "the program has no instructions"));
+        }
+        Ok(Self { exe })
+    }
+
+    /// Computes the program's commitment, on the CPU.
+    pub fn exe_commit(&self, config: &Config) -> Result<ExeCommit, Error> {
+        let engine = StockEngine::new(config.params().clone());
+        let (code, _) = attempt("commit to the program", || {
+            engine.device().commit(&[&self.trace()])
+        })?;
+        self.exe_commit_around(code, config)
+    }
+
+    /// The program's commitment, given the commitment to its [`trace`](Self::trace).
+    pub(crate) fn exe_commit_around(
+        &self,
+        code: Digest,
+        config: &Config,
+    ) -> Result<ExeCommit, Error> {
+        let memory = &config.system().memory_config;
+        guard("load the program's memory", || {
+            ExeCommit(compute_exe_commit_from_mem_config(&code, &self.exe, memory))
+        })
+    }
+
+    /// The cached trace of the program AIR: a row for each instruction, then rows that exit with
+    /// code 1. OpenVM gives it out only from a whole machine, and by a call that unwraps the
+    /// device's errors.
+    pub(crate) fn trace(&self) -> RowMajorMatrix<F> {
+        let program = &self.exe.program;
+        let code = program.enumerate_by_pc();
+        let exit = Instruction::from_usize(SystemOpcode::TERMINATE.global_opcode(), [0, 0, 1]);
+        let cells = (0..code.len().next_power_of_two()).flat_map(|row| {
+            let (pc, i) = match code.get(row) {
+                Some((pc, instruction, _)) => (*pc, instruction),
+                None => (program.pc_base + row as u32 * DEFAULT_PC_STEP, &exit),
+            };
+            [
+                F::from_u32(pc),
+                i.opcode.to_field(),
+                i.a,
+                i.b,
+                i.c,
+                i.d,
+                i.e,
+                i.f,
+                i.g,
+            ]
+        });
+        RowMajorMatrix::new(cells.collect(), ProgramExecutionCols::<F>::width())
+    }
+}
+
+fn transpile(elf: Elf, config: &Config) -> Result<VmExe<F>, Error> {
+    let action = "transpile the program";
+    guard(action, || VmExe::from_elf(elf, config.vm().transpiler()))?.map_err(|error| match error {
+        TranspilerError::ParseError(word) => Error::UnknownInstruction(format!("{word:#010x}")),
+        other => Error::OpenVm {
+            action,
+            cause: other.to_string(),
+        },
+    })
+}

@@ -1,0 +1,55 @@
+use std::ffi::OsStr;
+
+use openvm_stark_backend::p3_field::PrimeField32;
+use vortica_vm::Input;
+
+use crate::{file, from_windows};
+
+fn parse(argument: impl AsRef<OsStr>) -> Result<Vec<Vec<u32>>, String> {
+    let mut input = Input::default();
+    input
+        .push(argument.as_ref())
+        .map_err(|error| error.to_string())?;
+    let values = |item: &Vec<_>| item.iter().map(PrimeField32::as_canonical_u32).collect();
+    Ok(input.items().iter().map(values).collect())
+}
+
+#[test]
+fn hex_is_read_with_or_without_a_prefix_in_either_case() {
+    for text in ["01ab0c", "0x01ab0c", "0X01AB0C", "01aB0c", " 0x01ab0c\r\n"] {
+        assert_eq!(parse(text), Ok(vec![vec![0xab, 0x0c]]), "{text:?}");
+    }
+    assert_eq!(parse("01"), Ok(vec![vec![]]));
+}
+
+#[test]
+fn field_elements_are_little_endian_and_canonical() {
+    assert_eq!(
+        parse("020102000000000078"),
+        Ok(vec![vec![0x0201, 0x7800_0000]])
+    );
+    assert!(
+        parse("0201000078")
+            .unwrap_err()
+            .contains("the field ends at 2013265920")
+    );
+}
+
+#[test]
+fn a_json_file_gives_its_items_in_order_however_it_was_saved() {
+    let json = "{\n  \"input\": [\"0x0107\", \"0209010000\"]\n}\n";
+    for text in [json.to_owned(), from_windows(json)] {
+        let (_folder, path) = file("input", text);
+        assert_eq!(parse(&path), Ok(vec![vec![7], vec![0x109]]));
+    }
+}
+
+#[test]
+fn a_bad_item_in_a_file_is_named() {
+    let (_folder, path) = file("input.json", r#"{"input": ["01", "0x1"]}"#);
+    assert!(
+        parse(&path)
+            .unwrap_err()
+            .ends_with("item 2 has an odd number of hex digits")
+    );
+}

@@ -1,0 +1,24 @@
+//! The library's tests, in one binary because each links all of OpenVM.
+
+mod config;
+mod engine;
+mod input;
+mod output;
+mod program;
+
+use std::{fs, path::PathBuf};
+
+use tempfile::TempDir;
+
+/// A file with these contents, in a folder that lasts as long as the first value.
+fn file(name: &str, contents: impl AsRef<[u8]>) -> (TempDir, PathBuf) {
+    let folder = TempDir::new().unwrap();
+    let path = folder.path().join(name);
+    fs::write(&path, contents).unwrap();
+    (folder, path)
+}
+
+/// `text` as Notepad saves it.
+fn from_windows(text: &str) -> String {
+    format!("\u{feff}{}", text.replace('\n', "\r\n"))
+}
