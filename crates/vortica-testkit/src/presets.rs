@@ -83,7 +83,8 @@ impl CaseSpec {
             AirSpec {
                 width,
                 constraints: rng.random_range(width / 3..=2 * width / 3),
-                interactions: rng.random_range(2..=width / 3),
+                interactions: 2 * rng.random_range(1..=width / 6),
+                free_selectors: false,
                 message_len: 8,
                 public_values: rng.random_range(0..=2),
                 rotation: rng.random(),
@@ -140,6 +141,7 @@ fn random_air(rng: &mut StdRng, shape: &Shape) -> AirSpec {
         exported: rng.random_range(0..=interactions.min(2)),
         message_len: rng.random_range(1..=9),
         rotation: rng.random_bool(0.7),
+        free_selectors: true,
         presence: match rng.random_range(0..8) {
             0 => Presence::Absent,
             1 | 2 => Presence::Required,

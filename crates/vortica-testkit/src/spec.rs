@@ -105,6 +105,9 @@ pub struct AirSpec {
     pub message_len: usize,
     /// Whether anything reads the next row.
     pub rotation: bool,
+    /// Whether selectors appear anywhere, or only as factors of constraints, as in OpenVM's AIRs.
+    /// With neither this nor rotation, the interactions that are not exported must come in pairs.
+    pub free_selectors: bool,
     /// Whether the key requires the AIR, and the proof has it.
     pub presence: Presence,
 }
@@ -124,6 +127,7 @@ impl AirSpec {
             exported: 0,
             message_len: 4,
             rotation: true,
+            free_selectors: true,
             presence: Presence::Optional,
         }
     }

@@ -101,6 +101,8 @@ fn the_many_airs_are_distinct_and_within_their_bounds() {
         assert!((16..=4096).contains(&trace.height()) && (10..=100).contains(&trace.width()));
         assert!(vk.max_constraint_degree == 3 && vk.has_interaction());
     }
+    // This panics on a selector in an interaction, which these AIRs are not to have.
+    ReferenceEngine::new(case.params().clone()).debug(&case.airs(), &case.ctx);
     case.verify(&case.prove(&CpuEngine::new(case.params().clone())).unwrap())
         .unwrap();
 }

@@ -108,7 +108,7 @@ impl Generator<'_> {
 
     /// A cell of this row or the next, or a selector.
     pub(super) fn leaf(&mut self) -> Expr {
-        if !self.owes_rotation && self.chance(0.08) {
+        if self.spec.free_selectors && !self.owes_rotation && self.chance(0.08) {
             return self.selector();
         }
         let column = self.column();

@@ -15,15 +15,16 @@ impl Generator<'_> {
         let mut all = Vec::new();
         // Only an arbitrary send is sure to reach the AIR's degree and make its rotation.
         let mut must_reach = self.spec.constraints == 0;
+        let may_be_odd = self.spec.rotation || self.spec.free_selectors;
         while all.len() < self.spec.interactions {
             let exported = all.len() < self.spec.exported;
             let room = self.spec.interactions - all.len();
             let group = match self.below(6) {
                 _ if exported => vec![self.arbitrary(must_reach)],
                 _ if room == 1 => vec![self.telescoping(must_reach)],
-                0 if !must_reach => vec![self.telescoping(false)],
+                0 if may_be_odd && !must_reach => vec![self.telescoping(false)],
                 1 | 2 if self.spec.rotation && !must_reach => self.passed_to_next_row(),
-                3 if room > 2 => self.split_in_two(must_reach),
+                3 if may_be_odd && room > 2 => self.split_in_two(must_reach),
                 _ => {
                     let (message, count) = self.arbitrary(must_reach);
                     vec![(message.clone(), self.air.neg(count)), (message, count)]
