@@ -146,6 +146,11 @@ impl Air {
         self.variables
     }
 
+    #[cfg(test)]
+    pub(crate) fn constraint_degrees(&self) -> impl Iterator<Item = usize> {
+        self.constraints.iter().map(|&id| self.graph.degree(id))
+    }
+
     /// The zerocheck's sums, in chunks of about `chunk_size` operations.
     ///
     /// Linear constraints are left out: one that holds on every row holds on every extension of

@@ -25,15 +25,16 @@ pub(crate) fn check_params(params: &SystemParams) -> Result<()> {
         )
     } else if params.l_skip > LOG_TILE {
         format!("l_skip is {}, above the limit of {LOG_TILE}", params.l_skip)
-    } else if whir.rounds.is_empty()
-        || whir.k == 0
-        || whir.k.saturating_mul(whir.rounds.len()) > log_height
-    {
+    } else if log_height == 0 || whir.rounds.is_empty() {
+        "a proof needs a stacked height of 2 or more, and at least one WHIR round".to_owned()
+    } else if whir.k.saturating_mul(whir.rounds.len()) > log_height {
         format!(
-            "WHIR has {} rounds that fold {} variables each, but must fold from 1 to {log_height} in all",
+            "WHIR has {} rounds that fold {} variables each, but there are only {log_height}",
             whir.rounds.len(),
             whir.k
         )
+    } else if whir.k == 0 && whir.rounds.len() > params.log_blowup + 1 {
+        "WHIR rounds that fold nothing halve the codeword to below its message; use fewer".to_owned()
     } else if !(1..=MAX_DEGREE).contains(&degree) {
         format!("the constraint degree is {degree}, but must be from 1 to {MAX_DEGREE}")
     } else if grinding.iter().any(|&bits| bits > MAX_GRINDING_BITS) {

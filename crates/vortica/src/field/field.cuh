@@ -22,14 +22,28 @@ INLINE u32 from_signed(u32 x) { return min(x, x + P); }
 INLINE Fp operator+(Fp a, Fp b) { return {from_below_2p(a.v + b.v)}; }
 INLINE Fp operator-(Fp a, Fp b) { return {from_signed(a.v - b.v)}; }
 
-INLINE u64 product(Fp a, Fp b) { return (u64)a.v * b.v; }
+// a · b + sum. Only as a carry chain does this stay one instruction. It also hides the arithmetic
+// from the optimiser of CUDA 13.0, which crashes on long chains of plain 64-bit products.
+INLINE u64 multiply_add(u32 a, u32 b, u64 sum) {
+#ifdef VORTICA_EMULATED
+    return (u64)a * b + sum;
+#else
+    asm("{ .reg .u32 low, high; mov.b64 {low, high}, %0; mad.lo.cc.u32 low, %1, %2, low;"
+        "madc.hi.u32 high, %1, %2, high; mov.b64 %0, {low, high}; }"
+        : "+l"(sum)
+        : "r"(a), "r"(b));
+    return sum;
+#endif
+}
+
+INLINE u64 product(Fp a, Fp b, u64 sum = 0) { return multiply_add(a.v, b.v, sum); }
 
 // Brings a sum below 2p · 2^32 under p · 2^32.
 INLINE u64 settle(u64 sum) { return (u64)from_below_2p((u32)(sum >> 32)) << 32 | (u32)sum; }
 
 // sum / R, for a settled sum.
 INLINE Fp reduce(u64 sum) {
-    return {from_signed((u32)(sum >> 32) - __umulhi((u32)sum * P_INVERSE, P))};
+    return {from_below_2p((u32)(multiply_add((u32)sum * (0u - P_INVERSE), P, sum) >> 32))};
 }
 
 INLINE Fp operator*(Fp a, Fp b) { return reduce(product(a, b)); }
@@ -42,10 +56,10 @@ INLINE Fp power(Fp base, u32 exponent) {
     return result;
 }
 
-// A value congruent to 11 · sum. It is smaller than 0.22 · sum + 2^36.
-INLINE u64 times_non_residue(u64 sum) {
+// A value congruent to low + 11 · high. It exceeds `low` by less than 0.22 · high + 2^36.
+INLINE u64 wrap(u64 low, u64 high) {
     constexpr u32 HIGH = (u64)NON_RESIDUE * FP_ONE % P;
-    return (u64)(u32)(sum >> 32) * HIGH + (u64)(u32)sum * NON_RESIDUE;
+    return multiply_add((u32)(high >> 32), HIGH, multiply_add((u32)high, NON_RESIDUE, low));
 }
 
 struct alignas(16) Ext {
@@ -69,21 +83,20 @@ INLINE Ext operator-(Ext a, Ext b) {
 }
 INLINE Ext operator*(Ext a, Fp b) { return {{a.c[0] * b, a.c[1] * b, a.c[2] * b, a.c[3] * b}}; }
 
-// The coefficient of X^K in a · b, before X^4 is replaced, over the coefficients FROM to TO of a.
-template <int K, int FROM = 0, int TO = 3> INLINE u64 convolution(const Ext &a, const Ext &b) {
-    u64 sum = 0;
+// `sum` plus the coefficient of X^K in a · b, before X^4 is replaced, over the coefficients FROM to TO of a.
+template <int K, int FROM = 0, int TO = 3> INLINE u64 convolution(const Ext &a, const Ext &b, u64 sum = 0) {
     UNROLL
     for (int i = FROM; i <= TO; i++)
         if (K - i >= 0 && K - i < 4)
-            sum += product(a.c[i], b.c[(K - i) & 3]);
+            sum = product(a.c[i], b.c[(K - i) & 3], sum);
     return sum;
 }
 
 INLINE Ext operator*(Ext a, Ext b) {
     return {{
-        reduce(convolution<0>(a, b) + times_non_residue(convolution<4>(a, b))),
-        reduce(settle(convolution<1>(a, b) + times_non_residue(convolution<5>(a, b)))),
-        reduce(settle(convolution<2>(a, b) + times_non_residue(convolution<6>(a, b)))),
+        reduce(wrap(convolution<0>(a, b), convolution<4>(a, b))),
+        reduce(settle(wrap(convolution<1>(a, b), convolution<5>(a, b)))),
+        reduce(settle(wrap(convolution<2>(a, b), convolution<6>(a, b)))),
         reduce(settle(convolution<3>(a, b))),
     }};
 }
@@ -97,7 +110,7 @@ template <> struct Dot<Fp> {
     INLINE void add(Ext weight, Fp value) {
         UNROLL
         for (int i = 0; i < 4; i++)
-            c[i] = settle(c[i] + product(weight.c[i], value));
+            c[i] = settle(product(weight.c[i], value, c[i]));
     }
 
     INLINE Ext value() const { return {{reduce(c[0]), reduce(c[1]), reduce(c[2]), reduce(c[3])}}; }
@@ -113,19 +126,19 @@ template <> struct Dot<Ext> {
     }
 
     INLINE void add(Ext a, Ext b) {
-        c[0] = settle(c[0] + convolution<0>(a, b));
-        c[1] = settle(c[1] + convolution<1>(a, b));
-        c[2] = settle(settle(c[2] + convolution<2, 0, 1>(a, b)) + convolution<2, 2, 3>(a, b));
-        c[3] = settle(settle(c[3] + convolution<3, 0, 1>(a, b)) + convolution<3, 2, 3>(a, b));
-        c[4] = settle(settle(c[4] + convolution<4, 0, 1>(a, b)) + convolution<4, 2, 3>(a, b));
-        c[5] = settle(c[5] + convolution<5>(a, b));
-        c[6] = settle(c[6] + convolution<6>(a, b));
+        c[0] = settle(convolution<0>(a, b, c[0]));
+        c[1] = settle(convolution<1>(a, b, c[1]));
+        c[2] = settle(convolution<2, 2, 3>(a, b, settle(convolution<2, 0, 1>(a, b, c[2]))));
+        c[3] = settle(convolution<3, 2, 3>(a, b, settle(convolution<3, 0, 1>(a, b, c[3]))));
+        c[4] = settle(convolution<4, 2, 3>(a, b, settle(convolution<4, 0, 1>(a, b, c[4]))));
+        c[5] = settle(convolution<5>(a, b, c[5]));
+        c[6] = settle(convolution<6>(a, b, c[6]));
     }
 
     INLINE Ext value() const {
-        return {{reduce(settle(c[0] + times_non_residue(c[4]))),
-                 reduce(settle(c[1] + times_non_residue(c[5]))),
-                 reduce(settle(c[2] + times_non_residue(c[6]))), reduce(c[3])}};
+        return {{reduce(settle(wrap(c[0], c[4]))),
+                 reduce(settle(wrap(c[1], c[5]))),
+                 reduce(settle(wrap(c[2], c[6]))), reduce(c[3])}};
     }
 };
 
@@ -140,7 +153,7 @@ INLINE Ext dot(Ext a, Fp x, Ext b, Fp y) {
     Ext sum;
     UNROLL
     for (int i = 0; i < 4; i++)
-        sum.c[i] = reduce(product(a.c[i], x) + product(b.c[i], y));
+        sum.c[i] = reduce(product(a.c[i], x, product(b.c[i], y)));
     return sum;
 }
 

@@ -5,9 +5,18 @@
 
 // a · b / R for signed |a|, |b| ≤ p. The result lies in (−p, p).
 INLINE i32 signed_product(i32 a, i32 b) {
+#ifdef VORTICA_EMULATED
     const i64 wide = (i64)a * b;
-    const i32 multiple = (i32)((u32)wide * (0u - P_INVERSE));
-    return (i32)((wide + (i64)multiple * (i32)P) >> 32);
+    return (i32)((wide + (i64)(i32)((u32)wide * (0u - P_INVERSE)) * P) >> 32);
+#else
+    i32 result;
+    asm("{ .reg .b64 wide; .reg .b32 low, high, m; mul.wide.s32 wide, %1, %2;"
+        "mov.b64 {low, high}, wide; mul.lo.u32 m, low, %3; mad.lo.cc.s32 low, m, %4, low;"
+        "madc.hi.s32 %0, m, %4, high; }"
+        : "=r"(result)
+        : "r"(a), "r"(b), "n"(0u - P_INVERSE), "n"(P));
+    return result;
+#endif
 }
 
 INLINE Fp sbox(Fp lane, u32 constant) {

@@ -1,6 +1,6 @@
 //! The Fiat-Shamir transcript, which stays on the host, and reproducible grinding.
 
-use openvm_stark_backend::FiatShamirTranscript;
+use openvm_stark_backend::{FiatShamirTranscript, StarkProtocolConfig};
 use openvm_stark_sdk::config::baby_bear_poseidon2::{
     BabyBearPoseidon2Config, Digest, DuplexSponge, default_duplex_sponge,
 };
@@ -45,6 +45,18 @@ impl FiatShamirTranscript<BabyBearPoseidon2Config> for Transcript {
     fn observe_commit(&mut self, digest: Digest) {
         digest.into_iter().for_each(|value| self.0.absorb(value));
     }
+
+    /// Gives the smallest witness, as the prover's own grinding does.
+    fn grind(&mut self, bits: usize) -> F {
+        let witness = smallest_witness(self, bits).expect("some field element is a witness");
+        assert!(self.check_witness(bits, witness));
+        witness
+    }
+}
+
+fn smallest_witness<SC: StarkProtocolConfig<F = F>>(transcript: &impl FiatShamirTranscript<SC>, bits: usize) -> Option<F> {
+    let mut candidates = (0..F::ORDER_U32).map(F::from_u32);
+    candidates.find(|&witness| transcript.clone().check_witness(bits, witness))
 }
 
 /// A transcript as the stages use it.
@@ -68,9 +80,7 @@ impl<H: Hash> Channel<'_, H> {
     /// function of its key and traces.
     pub(crate) fn grind(&mut self, bits: usize) -> Result<F> {
         let witness = if bits <= self.session.options.tuning.host_grinding_bits {
-            let mut candidates = (0..F::ORDER_U32).map(F::from_u32);
-            let passes = |&witness: &F| self.transcript.clone().check_witness(bits, witness);
-            candidates.find(passes).ok_or(NO_WITNESS)?
+            smallest_witness(self.transcript, bits).ok_or(NO_WITNESS)?
         } else {
             hash::grind::<H>(self.session, self.transcript, bits)?
         };
