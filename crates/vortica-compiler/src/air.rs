@@ -10,10 +10,11 @@ use p3_field::PrimeCharacteristicRing;
 
 use crate::{
     Chunk, EF, F,
-    chunk::{Builder, cut},
+    chunk::{Builder, Limits, cut},
     collapse::{Collapse, Seed},
     factor::{Term, weighted_sum},
     graph::{Graph, Id, Node},
+    shorten::Shortener,
 };
 
 /// A key that key generation cannot have made.
@@ -64,6 +65,16 @@ pub enum Channel {
     Denominator,
     /// Σ λ^i · constraint i. The weights are the powers of λ.
     Constraints,
+}
+
+/// The rounds that a program is shaped for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Round {
+    /// Round 0, where a class of degree d is evaluated on d − 1 cosets. Terms are split into
+    /// classes by degree wherever that saves work.
+    Univariate,
+    /// The later rounds, which have few points. A channel is one class, and long terms are cut up.
+    Multilinear,
 }
 
 /// The terms of one channel that are evaluated as a polynomial of one degree.
@@ -154,9 +165,8 @@ impl Air {
     /// The zerocheck's sums, in chunks of about `chunk_size` operations.
     ///
     /// Linear constraints are left out: one that holds on every row holds on every extension of
-    /// the rows. With `by_degree`, terms are split into classes wherever that saves work in round
-    /// 0, where a class of degree d is evaluated on d − 1 cosets.
-    pub fn sums(&self, chunk_size: usize, by_degree: bool) -> Vec<Class> {
+    /// the rows.
+    pub fn sums(&self, chunk_size: usize, round: Round) -> Vec<Class> {
         let mut graph = self.graph.clone();
         let numerators = self.numerator.atoms();
         let constraints = terms(&self.constraints, 0).filter(|t| self.graph.degree(t.node) > 1);
@@ -168,24 +178,31 @@ impl Air {
             ),
             (Channel::Constraints, constraints.collect_vec()),
         ];
-        let degree = |term: &Term| self.graph.degree(term.node).max(1);
         let mut classes = Vec::new();
-        for (channel, terms) in channels {
-            let mut classify = |key: &dyn Fn(usize) -> usize| {
-                let groups = terms.iter().copied().into_group_map_by(|t| key(degree(t)));
-                let groups = groups.into_iter().sorted_by_key(|(key, _)| *key);
-                let class = |(_, terms): (usize, Vec<Term>)| Class {
-                    channel,
-                    degree: terms.iter().map(degree).max().unwrap_or(1),
-                    chunks: weighted_sum(&mut graph, &terms, chunk_size),
+        for (channel, mut terms) in channels {
+            let mut limits = Limits::thrifty(chunk_size);
+            if round == Round::Multilinear {
+                limits.allowance = 2 * self.graph.len();
+                let mut shortener = Shortener::new(&mut graph, chunk_size);
+                let pieces = |term: Term| {
+                    let nodes = shortener.pieces(term.node).into_iter();
+                    nodes.map(move |node| Term { node, ..term }).enumerate()
                 };
-                groups.map(class).collect_vec()
-            };
-            classes.extend(if by_degree {
-                let (merged, split) = (classify(&|d| d.min(2)), classify(&|d| d));
-                std::cmp::min_by_key(merged, split, |classes| coset_work(classes))
-            } else {
-                classify(&|_| 0)
+                // The n-th pieces of neighbouring terms tend to share their atoms.
+                let pieces = terms
+                    .into_iter()
+                    .flat_map(pieces)
+                    .sorted_by_key(|(index, _)| *index);
+                terms = pieces.map(|(_, piece)| piece).collect();
+            }
+            let mut classify = |key| classify(&mut graph, channel, &terms, limits, key);
+            classes.extend(match round {
+                Round::Univariate => {
+                    let (merged, split) =
+                        (classify(|degree| degree.min(2)), classify(|degree| degree));
+                    std::cmp::min_by_key(merged, split, |classes| coset_work(classes))
+                }
+                Round::Multilinear => classify(|_| 0),
             });
         }
         classes
@@ -219,7 +236,7 @@ impl Air {
             }
             builder.finish()
         };
-        let ranges = cut(&self.graph, roots, chunk_size);
+        let ranges = cut(&self.graph, roots, Limits::thrifty(chunk_size));
         ranges.into_iter().map(chunk).collect()
     }
 
@@ -248,6 +265,33 @@ fn bus_term(interaction: &Interaction<Id>) -> F {
 fn terms(nodes: &[Id], first_weight: usize) -> impl Iterator<Item = Term> {
     let term = |(&node, weight)| Term { node, weight };
     nodes.iter().zip(first_weight..).map(term)
+}
+
+/// One class for each value that `key` gives to the degrees of `terms`.
+fn classify(
+    graph: &mut Graph,
+    channel: Channel,
+    terms: &[Term],
+    limits: Limits,
+    key: fn(usize) -> usize,
+) -> Vec<Class> {
+    let graded = terms
+        .iter()
+        .map(|&term| (graph.degree(term.node).max(1), term));
+    let groups = graded.into_group_map_by(|&(degree, _)| key(degree));
+    let class = |(_, group): (usize, Vec<(usize, Term)>)| {
+        let (degrees, terms): (Vec<_>, Vec<_>) = group.into_iter().unzip();
+        Class {
+            channel,
+            degree: degrees.into_iter().fold(1, usize::max),
+            chunks: weighted_sum(graph, &terms, limits),
+        }
+    };
+    groups
+        .into_iter()
+        .sorted_by_key(|(key, _)| *key)
+        .map(class)
+        .collect()
 }
 
 /// The operations that `classes` cost for one row of round 0.

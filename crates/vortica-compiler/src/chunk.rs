@@ -143,37 +143,54 @@ impl Builder {
     }
 }
 
-/// Cuts a list of units, each given by the nodes that it needs, into runs of about `size`
-/// operations.
+/// Where to cut.
+#[derive(Clone, Copy)]
+pub(crate) struct Limits {
+    /// The operations in a run.
+    pub size: usize,
+    /// How many operations may be repeated in all, just to keep runs within twice that size.
+    pub allowance: usize,
+}
+
+impl Limits {
+    pub(crate) fn thrifty(size: usize) -> Self {
+        Self { size, allowance: 0 }
+    }
+}
+
+/// Cuts a list of units, each given by the nodes that it needs, into runs.
 ///
-/// A run recomputes what it shares with earlier ones. It grows past `size` until at least half of
-/// its work is new, so cutting never more than doubles the total.
+/// A run repeats what it shares with earlier ones. Once the allowance is spent, it grows until at
+/// least half of its work is new, so that cutting does no more than double the total.
 pub(crate) fn cut<Unit: IntoIterator<Item = Id>>(
     graph: &Graph,
     units: impl ExactSizeIterator<Item = Unit>,
-    size: usize,
+    Limits {
+        size,
+        mut allowance,
+    }: Limits,
 ) -> Vec<Range<usize>> {
     let count = units.len();
     let mut runs = Vec::new();
     let (mut in_run, mut in_any) = (FxHashSet::default(), FxHashSet::default());
-    let (mut start, mut new, mut repeated) = (0, 0, 0);
+    let (mut start, mut total, mut repeated) = (0, 0, 0);
     for (index, unit) in units.enumerate() {
         let mut stack = unit.into_iter().collect_vec();
-        new += stack.len();
+        total += stack.len();
         while let Some(id) = stack.pop() {
             let node = graph.node(id);
             if !node.is_leaf() && in_run.insert(id) {
-                *(if in_any.insert(id) {
-                    &mut new
-                } else {
-                    &mut repeated
-                }) += 1;
+                total += 1;
+                repeated += usize::from(!in_any.insert(id));
                 stack.extend(node.operands());
             }
         }
-        if index + 1 == count || (new + repeated >= size && new >= repeated) {
+        let is_full = total >= size && total >= 2 * repeated;
+        let is_long = total >= 2 * size && repeated <= allowance;
+        if is_full || is_long || index + 1 == count {
             runs.push(start..index + 1);
-            (start, new, repeated) = (index + 1, 0, 0);
+            allowance = allowance.saturating_sub(repeated);
+            (start, total, repeated) = (index + 1, 0, 0);
             in_run.clear();
         }
     }

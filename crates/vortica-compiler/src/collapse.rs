@@ -38,15 +38,13 @@ impl Collapse {
         let mut pending: BTreeSet<Id> = seeds.iter().map(|seed| seed.node).collect();
         while let Some(id) = pending.pop_last() {
             let summands = match graph.node(id) {
-                Node::Add(a, b) => vec![(a, F::ONE), (b, F::ONE)],
-                Node::Sub(a, b) => vec![(a, F::ONE), (b, F::NEG_ONE)],
-                Node::Scale(a, factor) => vec![(a, factor)],
                 Node::Constant(value) if id != one => vec![(one, value)],
-                _ => {
-                    atoms.insert(id);
-                    continue;
-                }
+                node => node.summands(),
             };
+            if summands.is_empty() {
+                atoms.insert(id);
+                continue;
+            }
             inner.push(id);
             for (summand, factor) in summands {
                 edges.push((id, summand, factor));

@@ -5,7 +5,7 @@ use itertools::Itertools;
 
 use crate::{
     Chunk,
-    chunk::{Builder, cut},
+    chunk::{Builder, Limits, cut},
     graph::{Graph, Id, Node},
 };
 
@@ -22,8 +22,8 @@ pub(crate) struct Term {
 }
 
 /// Chunks whose results add up to Σ weight · node.
-pub(crate) fn weighted_sum(graph: &mut Graph, terms: &[Term], chunk_size: usize) -> Vec<Chunk> {
-    let ranges = cut(graph, terms.iter().map(|term| [term.node]), chunk_size);
+pub(crate) fn weighted_sum(graph: &mut Graph, terms: &[Term], limits: Limits) -> Vec<Chunk> {
+    let ranges = cut(graph, terms.iter().map(|term| [term.node]), limits);
     let chunks = ranges.into_iter().map(|range| chunk(graph, &terms[range]));
     chunks.collect()
 }
@@ -40,7 +40,7 @@ fn chunk(graph: &mut Graph, terms: &[Term]) -> Chunk {
     let sharers = selectors.counts();
 
     // Each term goes under its longest selector that enough terms share.
-    let mut groups: Vec<(&[Id], Vec<(Term, Id)>)> = Vec::new();
+    let mut groups: Vec<(&[Id], Vec<_>)> = Vec::new();
     for (&term, splits) in terms.iter().zip(&options) {
         let best = (splits.iter())
             .filter(|(selector, _)| sharers[selector] >= MIN_SHARERS)

@@ -32,6 +32,16 @@ impl Node {
         pair.into_iter().flatten()
     }
 
+    /// The weighted operands of a linear operation. Empty for any other node.
+    pub(crate) fn summands(self) -> Vec<(Id, F)> {
+        match self {
+            Node::Add(a, b) => vec![(a, F::ONE), (b, F::ONE)],
+            Node::Sub(a, b) => vec![(a, F::ONE), (b, F::NEG_ONE)],
+            Node::Scale(a, factor) => vec![(a, factor)],
+            _ => Vec::new(),
+        }
+    }
+
     pub(crate) fn is_leaf(self) -> bool {
         self.operands().next().is_none()
     }
@@ -45,6 +55,10 @@ pub(crate) struct Graph {
 }
 
 impl Graph {
+    pub(crate) fn len(&self) -> usize {
+        self.nodes.len()
+    }
+
     pub(crate) fn node(&self, id: Id) -> Node {
         self.nodes[id as usize]
     }

@@ -19,10 +19,11 @@ mod collapse;
 mod cuda;
 mod factor;
 mod graph;
+mod shorten;
 #[cfg(test)]
 mod tests;
 
-pub use air::{Air, Channel, Class, Error, Variables};
+pub use air::{Air, Channel, Class, Error, Round, Variables};
 pub use bytecode::{Bytecode, Instruction};
 pub use chunk::Chunk;
 

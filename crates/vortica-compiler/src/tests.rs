@@ -15,7 +15,7 @@ use p3_field::{Field, PrimeCharacteristicRing};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use crate::{
-    Air, Bytecode, Channel, Chunk, EF, Error, F,
+    Air, Bytecode, Channel, Chunk, EF, Error, F, Round,
     bytecode::{Opcode, Place},
 };
 
@@ -35,10 +35,20 @@ fn sample(rng: &mut StdRng) -> Sample {
     let variables: Vec<F> = (0..2 * COLUMNS + 3).map(|_| rng.random()).collect();
     let publics: Vec<F> = (0..PUBLICS).map(|_| rng.random()).collect();
     let leaf = |entry, index| Source::Variable(SymbolicVariable::new(entry, index));
-    let cells = (0..2 * COLUMNS).map(|v| leaf(Entry::Main { part_index: 0, offset: v / COLUMNS }, v % COLUMNS));
+    let cells = (0..2 * COLUMNS).map(|v| {
+        leaf(
+            Entry::Main {
+                part_index: 0,
+                offset: v / COLUMNS,
+            },
+            v % COLUMNS,
+        )
+    });
     let cells = cells.chain([Source::IsFirstRow, Source::IsTransition, Source::IsLastRow]);
     let constants = [F::ZERO, F::ONE, F::NEG_ONE, F::TWO, rng.random()];
-    let mut nodes = zip(cells, &variables).map(|(node, &value)| (node, value, 1)).collect_vec();
+    let mut nodes = zip(cells, &variables)
+        .map(|(node, &value)| (node, value, 1))
+        .collect_vec();
     nodes.extend((0..PUBLICS).map(|index| (leaf(Entry::Public, index), publics[index], 0)));
     nodes.extend(constants.map(|value| (Source::Constant(value), value, 0)));
 
@@ -50,13 +60,48 @@ fn sample(rng: &mut StdRng) -> Sample {
         let ((_, a, left), (_, b, right)) = (&nodes[left_idx], &nodes[right_idx]);
         let (degree, degree_multiple) = (*left.max(right), 0);
         nodes.push(match rng.random_range(0..6) {
-            0..3 if left + right <= MAX_DEGREE => (Source::Mul { left_idx, right_idx, degree_multiple }, *a * *b, left + right),
-            0 | 3 => (Source::Add { left_idx, right_idx, degree_multiple }, *a + *b, degree),
-            1 | 4 => (Source::Sub { left_idx, right_idx, degree_multiple }, *a - *b, degree),
-            _ => (Source::Neg { idx: right_idx, degree_multiple }, -*b, *right),
+            0..3 if left + right <= MAX_DEGREE => (
+                Source::Mul {
+                    left_idx,
+                    right_idx,
+                    degree_multiple,
+                },
+                *a * *b,
+                left + right,
+            ),
+            0 | 3 => (
+                Source::Add {
+                    left_idx,
+                    right_idx,
+                    degree_multiple,
+                },
+                *a + *b,
+                degree,
+            ),
+            1 | 4 => (
+                Source::Sub {
+                    left_idx,
+                    right_idx,
+                    degree_multiple,
+                },
+                *a - *b,
+                degree,
+            ),
+            _ => (
+                Source::Neg {
+                    idx: right_idx,
+                    degree_multiple,
+                },
+                -*b,
+                *right,
+            ),
         });
     }
-    let mut pick = |count: usize| (0..count).map(|_| rng.random_range(0..nodes.len())).collect_vec();
+    let mut pick = |count: usize| {
+        (0..count)
+            .map(|_| rng.random_range(0..nodes.len()))
+            .collect_vec()
+    };
     let constraint_idx = pick(60).into_iter().sorted().dedup().collect();
     let interaction = |index: u16| Interaction {
         message: pick(1 + usize::from(index)),
@@ -69,19 +114,31 @@ fn sample(rng: &mut StdRng) -> Sample {
     let vk = StarkVerifyingKey {
         preprocessed_data: None,
         params: StarkVerifyingParams {
-            width: TraceWidth { preprocessed: None, cached_mains: Vec::new(), common_main: COLUMNS },
+            width: TraceWidth {
+                preprocessed: None,
+                cached_mains: Vec::new(),
+                common_main: COLUMNS,
+            },
             num_public_values: PUBLICS,
             need_rot: true,
         },
         symbolic_constraints: SymbolicConstraintsDag {
-            constraints: SymbolicExpressionDag { nodes, constraint_idx },
+            constraints: SymbolicExpressionDag {
+                nodes,
+                constraint_idx,
+            },
             interactions,
         },
         max_constraint_degree: MAX_DEGREE as u8,
         is_required: false,
         unused_variables: Vec::new(),
     };
-    Sample { vk, variables, publics, values }
+    Sample {
+        vk,
+        variables,
+        publics,
+        values,
+    }
 }
 
 impl Sample {
@@ -121,9 +178,19 @@ impl Sample {
         let fraction = |interaction: &Interaction<usize>| {
             let message = interaction.message.iter().map(|&node| self.values[node]);
             let fields = message.chain([F::from_u32(u32::from(interaction.bus_index) + 1)]);
-            (self.values[interaction.count], zip(beta_powers, fields).map(|(&power, field)| power * field).sum())
+            (
+                self.values[interaction.count],
+                zip(beta_powers, fields)
+                    .map(|(&power, field)| power * field)
+                    .sum(),
+            )
         };
-        self.vk.symbolic_constraints.interactions.iter().map(fraction).collect()
+        self.vk
+            .symbolic_constraints
+            .interactions
+            .iter()
+            .map(fraction)
+            .collect()
     }
 }
 
@@ -132,9 +199,17 @@ fn for_samples(check: impl Fn(&Sample, &Air, (usize, u32), &[EF])) {
     for seed in 0..400 {
         let rng = &mut StdRng::seed_from_u64(seed);
         let sample = sample(rng);
-        let sizes = ([1, 20, 1000][seed as usize % 3], [0, 1, 4, 64][seed as usize % 4]);
+        let sizes = (
+            [2, 8, 1000][seed as usize % 3],
+            [0, 1, 4, 64][seed as usize % 4],
+        );
         let weights = (0..100).map(|_| rng.random()).collect_vec();
-        check(&sample, &Air::new(&sample.vk, MAX_DEGREE).unwrap(), sizes, &weights);
+        check(
+            &sample,
+            &Air::new(&sample.vk, MAX_DEGREE).unwrap(),
+            sizes,
+            &weights,
+        );
     }
 }
 
@@ -142,8 +217,12 @@ fn for_samples(check: impl Fn(&Sample, &Air, (usize, u32), &[EF])) {
 fn fractions_equal_direct_evaluation() {
     for_samples(|sample, air, (size, registers), weights| {
         let alpha = weights[99];
-        let emitted = air.fractions(size).into_iter().flat_map(|chunk| sample.run(&chunk, registers, weights).1);
-        let found = zip(emitted, air.fraction_biases(alpha, weights)).map(|((p, q), bias)| (p, q + bias - alpha));
+        let emitted = air
+            .fractions(size)
+            .into_iter()
+            .flat_map(|chunk| sample.run(&chunk, registers, weights).1);
+        let found = zip(emitted, air.fraction_biases(alpha, weights))
+            .map(|((p, q), bias)| (p, q + bias - alpha));
         assert_eq!(found.collect_vec(), sample.fractions(weights));
     });
 }
@@ -154,17 +233,27 @@ fn sums_equal_direct_evaluation() {
         let beta_powers = weights[99].powers().take(8).collect_vec();
         let logup_weights = air.logup_weights(weights, &beta_powers);
         let fractions = || zip(weights, sample.fractions(&beta_powers));
-        let constraints = zip(&sample.vk.symbolic_constraints.constraints.constraint_idx, weights);
-        let nonlinear = zip(constraints, air.constraint_degrees()).filter(|(_, degree)| *degree > 1);
+        let constraints = zip(
+            &sample.vk.symbolic_constraints.constraints.constraint_idx,
+            weights,
+        );
+        let nonlinear =
+            zip(constraints, air.constraint_degrees()).filter(|(_, degree)| *degree > 1);
         let expected: [EF; 3] = [
             fractions().map(|(&weight, (p, _))| weight * p).sum(),
             fractions().map(|(&weight, (_, q))| weight * q).sum(),
-            nonlinear.map(|((&node, &weight), _)| weight * sample.values[node]).sum(),
+            nonlinear
+                .map(|((&node, &weight), _)| weight * sample.values[node])
+                .sum(),
         ];
-        for by_degree in [false, true] {
+        for round in [Round::Univariate, Round::Multilinear] {
             let mut found = [EF::ZERO; 3];
-            for class in air.sums(size, by_degree) {
-                let weights = if class.channel == Channel::Constraints { weights } else { &logup_weights };
+            for class in air.sums(size, round) {
+                let weights = if class.channel == Channel::Constraints {
+                    weights
+                } else {
+                    &logup_weights
+                };
                 for chunk in &class.chunks {
                     found[class.channel as usize] += sample.run(chunk, registers, weights).0;
                 }
@@ -177,7 +266,13 @@ fn sums_equal_direct_evaluation() {
 #[test]
 fn a_damaged_key_is_an_error() {
     let mut vk = sample(&mut StdRng::seed_from_u64(0)).vk;
-    assert!(matches!(Air::new(&vk, 0), Err(Error::Degree { limit: 0, .. })));
+    assert!(matches!(
+        Air::new(&vk, 0),
+        Err(Error::Degree { limit: 0, .. })
+    ));
     vk.params.need_rot = false;
-    assert!(matches!(Air::new(&vk, MAX_DEGREE), Err(Error::Dangling(COLUMNS))));
+    assert!(matches!(
+        Air::new(&vk, MAX_DEGREE),
+        Err(Error::Dangling(COLUMNS))
+    ));
 }

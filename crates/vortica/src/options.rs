@@ -15,6 +15,9 @@ pub struct Options {
     /// Whether a commitment keeps its codeword until WHIR opens it. Dropping it saves blowup times
     /// the size of the traces, and costs a second NTT.
     pub keep_codeword: bool,
+    /// Whether GKR keeps the leaves of its tree. Dropping them saves over half of its memory, and
+    /// costs recomputing them in pieces for each of the five passes that read them.
+    pub keep_leaves: bool,
     /// When constraints run as kernels generated for their AIR.
     pub generated_kernels: GeneratedKernels,
     /// Where to record the time of each stage and kernel.
@@ -28,6 +31,7 @@ impl Default for Options {
         Self {
             device: DeviceChoice::Auto,
             keep_codeword: true,
+            keep_leaves: true,
             generated_kernels: GeneratedKernels::Background,
             timeline: None,
             tuning: Tuning::default(),
@@ -129,6 +133,9 @@ pub struct Tuning {
     /// The base-field operations in one generated module. More saves launches; fewer compiles in
     /// parallel and fits the instruction cache.
     pub(crate) module_size: usize,
+    /// The most operations in an extension-field program that gets generated kernels. Such code
+    /// compiles 25 times as slowly as base-field code, and gains less.
+    pub(crate) generated_extension_size: usize,
     /// The least memory for round 0's cosets. Taller traces are extended in batches.
     pub(crate) coset_bytes: usize,
     /// The columns that one thread of the reduction combines. Fewer gives wide, short traces more
@@ -141,15 +148,16 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            host_variables: 5,
+            host_variables: 6,
             host_grinding_bits: 5,
             strips_per_multiprocessor: 256,
             base_chunk: 400,
             extension_chunk: 128,
             registers: 12,
-            spill_bytes: 64 << 20,
+            spill_bytes: 128 << 20,
             generated_work: 1 << 25,
             module_size: 3000,
+            generated_extension_size: 400,
             coset_bytes: 256 << 20,
             combined_columns: 256,
             recomputed_words: 1 << 24,
@@ -170,6 +178,7 @@ impl Tuning {
             spill_bytes: 0,
             generated_work: 1 << 10,
             module_size: 1000,
+            generated_extension_size: 400,
             coset_bytes: 0,
             combined_columns: 3,
             recomputed_words: 0,

@@ -34,7 +34,8 @@ pub(crate) fn check_params(params: &SystemParams) -> Result<()> {
             whir.k
         )
     } else if whir.k == 0 && whir.rounds.len() > params.log_blowup + 1 {
-        "WHIR rounds that fold nothing halve the codeword to below its message; use fewer".to_owned()
+        "WHIR rounds that fold nothing halve the codeword to below its message; use fewer"
+            .to_owned()
     } else if !(1..=MAX_DEGREE).contains(&degree) {
         format!("the constraint degree is {degree}, but must be from 1 to {MAX_DEGREE}")
     } else if grinding.iter().any(|&bits| bits > MAX_GRINDING_BITS) {

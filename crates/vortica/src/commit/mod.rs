@@ -86,7 +86,8 @@ pub(crate) fn commit<H: Hash>(
 ) -> Result<(Digest<H>, Committed)> {
     let Buffers { tree, codeword } = buffers;
     codeword.encode(session, &columns(session, &matrices)?)?;
-    let root = tree.build::<H>(session, &codeword)?;
+    tree.build::<H>(session, &codeword)?;
+    let root = tree.root::<H>(session)?;
     let committed = Committed {
         matrices,
         width: codeword.width,

@@ -1,11 +1,10 @@
 //! Opens leaves of a committed codeword.
 
-use itertools::Itertools;
-use vortica_device::{Arena, Buffer, Ptr, shared_struct};
+use vortica_device::{Arena, Buffer, Ptr, Stream, shared_struct};
 
 use crate::{
     Hash, Result,
-    field::{F, Fp, convert},
+    field::Fp,
     hash::{Digest, Node, Tree},
     ntt::{CODEWORD_SOURCE, Codeword, Encoded},
     runtime::{Session, Unit, definitions, kernel_file},
@@ -117,12 +116,8 @@ impl Openings {
     }
 
     /// For each query, its rows, each as `row` makes it.
-    pub(crate) fn rows<T>(
-        &self,
-        session: &Session,
-        row: impl Fn(&[F]) -> T,
-    ) -> Result<Vec<Vec<T>>> {
-        let cells: Vec<F> = convert(&session.stream.download(&self.rows)?);
+    pub(crate) fn rows<T>(&self, stream: &Stream, row: impl Fn(&[Fp]) -> T) -> Result<Vec<Vec<T>>> {
+        let cells = stream.download(&self.rows)?;
         let leaves = cells.chunks(self.width << self.log_leaf_rows);
         Ok(leaves
             .map(|leaf| leaf.chunks(self.width).map(&row).collect())
@@ -130,13 +125,9 @@ impl Openings {
     }
 
     /// For each query, its Merkle path.
-    pub(crate) fn paths<H: Hash>(&self, session: &Session) -> Result<Vec<Vec<Digest<H>>>> {
-        let mut nodes = session
-            .stream
-            .download(&self.paths)?
-            .into_iter()
-            .map(H::digest);
-        let path = |_| nodes.by_ref().take(self.log_leaves).collect_vec();
+    pub(crate) fn paths<H: Hash>(&self, stream: &Stream) -> Result<Vec<Vec<Digest<H>>>> {
+        let mut nodes = stream.download(&self.paths)?.into_iter().map(H::digest);
+        let path = |_| nodes.by_ref().take(self.log_leaves).collect();
         Ok((0..self.queries).map(path).collect())
     }
 }

@@ -13,14 +13,25 @@ struct Fp {
 };
 
 constexpr u32 FP_ONE = (1ull << 32) % P;
+constexpr u32 R_SQUARED = (u64)FP_ONE * FP_ONE % P;
 
 // For x < 2p.
 INLINE u32 from_below_2p(u32 x) { return min(x, x - P); }
 // For −p ≤ x < p, in two's complement.
 INLINE u32 from_signed(u32 x) { return min(x, x + P); }
 
-INLINE Fp operator+(Fp a, Fp b) { return {from_below_2p(a.v + b.v)}; }
-INLINE Fp operator-(Fp a, Fp b) { return {from_signed(a.v - b.v)}; }
+// The assembler moves plain additions to the multiplier, which is the busier unit here. A
+// data-centre card has a fused add-and-minimum that only the adder runs, and an opaque bound keeps
+// it from being simplified.
+#if __CUDA_ARCH__ >= 900 && __CUDA_ARCH__ < 1200
+__constant__ u32 NO_BOUND = ~0u;
+INLINE u32 add(u32 a, u32 b) { return __viaddmin_u32(a, b, NO_BOUND); }
+#else
+INLINE u32 add(u32 a, u32 b) { return a + b; }
+#endif
+
+INLINE Fp operator+(Fp a, Fp b) { return {from_below_2p(add(a.v, b.v))}; }
+INLINE Fp operator-(Fp a, Fp b) { return {from_signed(add(a.v, 0 - b.v))}; }
 
 // a · b + sum. Only as a carry chain does this stay one instruction. It also hides the arithmetic
 // from the optimiser of CUDA 13.0, which crashes on long chains of plain 64-bit products.
@@ -42,9 +53,10 @@ INLINE u64 product(Fp a, Fp b, u64 sum = 0) { return multiply_add(a.v, b.v, sum)
 INLINE u64 settle(u64 sum) { return (u64)from_below_2p((u32)(sum >> 32)) << 32 | (u32)sum; }
 
 // sum / R, for a settled sum.
-INLINE Fp reduce(u64 sum) {
-    return {from_below_2p((u32)(multiply_add((u32)sum * (0u - P_INVERSE), P, sum) >> 32))};
+INLINE u32 reduce_below_2p(u64 sum) {
+    return (u32)(multiply_add((u32)sum * (0u - P_INVERSE), P, sum) >> 32);
 }
+INLINE Fp reduce(u64 sum) { return {from_below_2p(reduce_below_2p(sum))}; }
 
 INLINE Fp operator*(Fp a, Fp b) { return reduce(product(a, b)); }
 
@@ -83,8 +95,10 @@ INLINE Ext operator-(Ext a, Ext b) {
 }
 INLINE Ext operator*(Ext a, Fp b) { return {{a.c[0] * b, a.c[1] * b, a.c[2] * b, a.c[3] * b}}; }
 
-// `sum` plus the coefficient of X^K in a · b, before X^4 is replaced, over the coefficients FROM to TO of a.
-template <int K, int FROM = 0, int TO = 3> INLINE u64 convolution(const Ext &a, const Ext &b, u64 sum = 0) {
+// `sum` plus the coefficient of X^K in a · b, before X^4 is replaced, over the coefficients FROM to
+// TO of a.
+template <int K, int FROM = 0, int TO = 3>
+INLINE u64 convolution(const Ext& a, const Ext& b, u64 sum = 0) {
     UNROLL
     for (int i = FROM; i <= TO; i++)
         if (K - i >= 0 && K - i < 4)
@@ -102,9 +116,11 @@ INLINE Ext operator*(Ext a, Ext b) {
 }
 
 // Σ weight · value, for weights in `Ext` and values in `T`.
-template <class T> struct Dot;
+template <class T>
+struct Dot;
 
-template <> struct Dot<Fp> {
+template <>
+struct Dot<Fp> {
     u64 c[4] = {};
 
     INLINE void add(Ext weight, Fp value) {
@@ -116,7 +132,8 @@ template <> struct Dot<Fp> {
     INLINE Ext value() const { return {{reduce(c[0]), reduce(c[1]), reduce(c[2]), reduce(c[3])}}; }
 };
 
-template <> struct Dot<Ext> {
+template <>
+struct Dot<Ext> {
     u64 c[7] = {};
 
     INLINE static Dot of(Ext a, Ext b) {
@@ -136,8 +153,7 @@ template <> struct Dot<Ext> {
     }
 
     INLINE Ext value() const {
-        return {{reduce(settle(wrap(c[0], c[4]))),
-                 reduce(settle(wrap(c[1], c[5]))),
+        return {{reduce(settle(wrap(c[0], c[4]))), reduce(settle(wrap(c[1], c[5]))),
                  reduce(settle(wrap(c[2], c[6]))), reduce(c[3])}};
     }
 };
@@ -159,12 +175,18 @@ INLINE Ext dot(Ext a, Fp x, Ext b, Fp y) {
 
 // Loads from device memory that no thread of this launch writes.
 #ifdef VORTICA_EMULATED
-template <class T> INLINE T read(const T *from) { return *from; }
+template <class T>
+INLINE T read(const T* from) {
+    return *from;
+}
 #else
-INLINE Fp read(const Fp *from) { return {__ldg(&from->v)}; }
-INLINE Ext read(const Ext *from) {
-    const uint4 words = __ldg((const uint4 *)from);
+INLINE Fp read(const Fp* from) { return {__ldg(&from->v)}; }
+INLINE Ext read(const Ext* from) {
+    const uint4 words = __ldg((const uint4*)from);
     return {{{words.x}, {words.y}, {words.z}, {words.w}}};
 }
-template <class T> INLINE T *read(T *const *from) { return (T *)__ldg((const u64 *)from); }
+template <class T>
+INLINE T* read(T* const* from) {
+    return (T*)__ldg((const u64*)from);
+}
 #endif

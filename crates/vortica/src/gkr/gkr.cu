@@ -2,10 +2,11 @@
 
 // The level two above.
 KERNEL(gkr_ascend, GkrAscend, 256, 2) {
-    const u32 index = (u32)thread_index();
-    if (index >= p.count)
+    const u32 index = p.from.first / 4 + (u32)thread_index();
+    if (index >= p.end)
         return;
-    const Fraction<Ext> sum = Paired<Numerator>::node(p.from, 2 * index) + Paired<Numerator>::node(p.from, 2 * index + 1);
+    const Fraction<Ext> sum =
+        Paired<Numerator>::node(p.from, 2 * index) + Paired<Numerator>::node(p.from, 2 * index + 1);
     p.p[index] = sum.p;
     p.q[index] = sum.q;
 }
@@ -26,43 +27,44 @@ constexpr u32 SLOTS = WARP * (GROUP + 1); // padded against bank conflicts
 struct Factors {
     Ext left, q1, right, q0;
 
-    INLINE Factors operator-(const Factors &o) const {
+    INLINE Factors operator-(const Factors& o) const {
         return {left - o.left, q1 - o.q1, right - o.right, q0 - o.q0};
     }
     INLINE Ext value() const { return dot(left, q1, right, q0); }
 };
 
-template <class Source, bool BIND> INLINE void two_rounds(const GkrRounds &p) {
+template <class Source, bool BIND>
+INLINE void two_rounds(const GkrRounds& p) {
     Ext *ps = shared_memory<Ext>() + threadIdx.x / WARP * 2 * SLOTS, *qs = ps + SLOTS;
     Ext sums[9] = {};
-    for (u32 first = (u32)thread_index() - lane(); first < p.groups; first += (u32)thread_count()) {
-        auto stage = [&](u32 i) {
-            const u32 child = i * WARP + lane(), index = first * GROUP + child;
-            if (first + child / GROUP >= p.groups)
-                return;
+    for (u32 first = p.first_group + (u32)thread_index() - lane(); first < p.end_group;
+         first += (u32)thread_count()) {
+        auto stage = [&](u32 step) {
+            const u32 child = step * WARP + lane(), index = first * GROUP + child;
             const Fraction<Ext> node = node_of<Source, BIND>(p.from, p.binding, index);
             ps[child + child / GROUP] = node.p;
             qs[child + child / GROUP] = node.q;
-            if (BIND) {
+            if (BIND && index / GROUP < p.end_group) {
                 p.bound_p[index] = node.p;
                 p.bound_q[index] = node.q;
             }
         };
         if (BIND) {
             NO_UNROLL
-            for (u32 i = 0; i < GROUP; i++)
-                stage(i);
+            for (u32 step = 0; step < GROUP && first + step * (WARP / GROUP) < p.end_group; step++)
+                stage(step);
         } else {
 #pragma unroll 4
-            for (u32 i = 0; i < GROUP; i++)
-                stage(i);
+            for (u32 step = 0; step < GROUP; step++)
+                stage(step);
         }
         __syncwarp();
 
-        if (first + lane() < p.groups) {
+        if (first + lane() < p.end_group) {
             Ext *group_p = ps + lane() * (GROUP + 1), *group_q = qs + lane() * (GROUP + 1);
             const u32 exponent = (first + lane()) << p.log_weight_stride;
-            const Ext weight = read(p.low + low_bits(exponent, p.low_bits)) * read(p.high + (exponent >> p.low_bits));
+            const Ext weight = read(p.low + low_bits(exponent, p.low_bits)) *
+                               read(p.high + (exponent >> p.low_bits));
             const Ext weight_lambda = weight * p.lambda;
             NO_UNROLL
             for (u32 i = 0; i < GROUP; i += 2) {
@@ -85,6 +87,7 @@ template <class Source, bool BIND> INLINE void two_rounds(const GkrRounds &p) {
         __syncwarp();
     }
     tally_block(p.sums, sums);
+    deliver_when_last(p.sums, 9, p.mail, p.post);
 }
 
 KERNEL(gkr_rounds, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, false>(p); }

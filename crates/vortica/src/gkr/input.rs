@@ -2,52 +2,124 @@
 //! each row.
 
 use itertools::Itertools;
+use vortica_device::Buffer;
 
-use super::{Buffers, launch::Nodes};
+use super::{
+    Buffers,
+    launch::{Nodes, Reading},
+    level::Level,
+};
 use crate::{
-    Result,
+    Options, Result,
     check::Statement,
-    field::EF,
+    field::{EF, Ext},
     program::{Batch, Input, Output, Task, TraceTables},
     runtime::Session,
 };
 
-pub(super) fn fractions(
-    session: &Session,
-    statement: &Statement,
-    buffers: &Buffers,
-    alpha: EF,
-    beta_powers: &[EF],
-) -> Result<Nodes> {
-    let tables = TraceTables::new(session, statement)?;
-    let biases = statement
-        .traces
-        .iter()
-        .flat_map(|trace| trace.key.air.fraction_biases(alpha, beta_powers));
-    let mut biases = session.ext_table(&biases.collect_vec())?;
-    let mut tasks = Vec::new();
-    for (index, trace) in statement.traces.iter().enumerate() {
-        let leaves = trace.first_fraction
-            ..trace.first_fraction + (trace.key.interactions << trace.log_lifted);
-        tasks.push(Task {
-            program: &trace.key.fractions,
-            trace: tables.view(index),
-            input: Input::Rows,
-            weights: biases.slice(..trace.key.interactions),
-            output: Output::Fractions {
-                p: buffers.leaf_p.slice(leaves.clone()),
-                q: buffers.leaf_q.slice(leaves),
-                scale: trace.numerator_scale(),
-            },
-            log_points: trace.log_lifted,
-        });
-        biases = biases.slice(trace.key.interactions..);
+/// The pieces that dropped leaves come back in. More would save little beside the upper levels.
+const PIECES: usize = 8;
+
+/// How many of `leaves` leaves are in memory at a time.
+pub(super) fn piece_size(leaves: usize, options: &Options) -> usize {
+    // The host takes a level whole, from at most this many leaves.
+    let exported = Reading::WIDEST_GROUP << options.tuning.host_variables;
+    match options.keep_leaves {
+        true => leaves,
+        false => leaves
+            .div_ceil(PIECES)
+            .next_multiple_of(exported)
+            .min(leaves),
     }
-    let powers = session.ext_table(beta_powers)?;
-    Batch::new(session, &tasks, &buffers.spills, 0)?.run(session, &powers, None)?;
-    Ok(Nodes {
-        p: buffers.leaf_p.clone(),
-        q: buffers.leaf_q.clone(),
-        padding: alpha,
-    })
+}
+
+/// What it takes to compute any of the leaves.
+pub(super) struct Leaves<'a> {
+    session: &'a Session,
+    statement: &'a Statement<'a>,
+    buffers: &'a Buffers,
+    tables: TraceTables,
+    biases: Buffer<Ext>,
+    beta_powers: Buffer<Ext>,
+    pub alpha: EF,
+}
+
+impl<'a> Leaves<'a> {
+    pub(super) fn new(
+        session: &'a Session,
+        statement: &'a Statement,
+        buffers: &'a Buffers,
+        alpha: EF,
+        beta_powers: &[EF],
+    ) -> Result<Self> {
+        let biases = statement
+            .traces
+            .iter()
+            .flat_map(|trace| trace.key.air.fraction_biases(alpha, beta_powers));
+        Ok(Self {
+            session,
+            statement,
+            buffers,
+            tables: TraceTables::new(session, statement)?,
+            biases: session.ext_table(&biases.collect_vec())?,
+            beta_powers: session.ext_table(beta_powers)?,
+            alpha,
+        })
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.statement.fractions
+    }
+
+    /// Level 0, which is computed now if it all fits.
+    pub(super) fn level(&self) -> Result<Level<'_>> {
+        match self.buffers.leaf_q.len() < self.len() {
+            true => Ok(Level::Recomputed(self)),
+            false => self.piece(0).map(Level::Stored),
+        }
+    }
+
+    /// Computes each piece in turn, into the same memory.
+    pub(super) fn pieces(&self) -> impl Iterator<Item = Result<Nodes>> {
+        (0..self.len())
+            .step_by(self.buffers.leaf_q.len())
+            .map(|first| self.piece(first))
+    }
+
+    fn piece(&self, first: usize) -> Result<Nodes> {
+        let length = self.buffers.leaf_q.len().min(self.len() - first);
+        let nodes = Nodes {
+            p: self.buffers.leaf_p.slice(..length),
+            q: self.buffers.leaf_q.slice(..length),
+            first,
+            padding: self.alpha,
+        };
+        let mut tasks = Vec::new();
+        let mut biases = self.biases.clone();
+        for (index, trace) in self.statement.traces.iter().enumerate() {
+            let end = trace.first_fraction + (trace.key.interactions << trace.log_lifted);
+            if trace.first_fraction < first + length && end > first {
+                tasks.push(Task {
+                    program: &trace.key.fractions,
+                    trace: self.tables.view(index),
+                    input: Input::Rows,
+                    weights: biases.slice(..trace.key.interactions),
+                    output: Output::Fractions {
+                        p: nodes.p.clone(),
+                        q: nodes.q.clone(),
+                        first: trace.first_fraction as isize - first as isize,
+                        scale: trace.numerator_scale(),
+                    },
+                    log_points: trace.log_lifted,
+                });
+            }
+            biases = biases.slice(trace.key.interactions..);
+        }
+        Batch::new(self.session, &tasks, &self.buffers.spills, 0)?.run(
+            self.session,
+            &self.beta_powers,
+            None,
+        )?;
+        Ok(nodes)
+    }
 }

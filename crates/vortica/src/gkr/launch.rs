@@ -1,6 +1,7 @@
 //! Launches of `gkr.cu`.
 
-use p3_field::PrimeCharacteristicRing;
+use std::ops::Range;
+
 use vortica_device::{Buffer, Grid, Ptr, shared_struct};
 
 use super::host::Fraction;
@@ -8,7 +9,7 @@ use crate::{
     Result,
     field::{EF, Ext, ExtArg, Fp},
     poly::SplitTable,
-    runtime::{File, Post, Session, Tallies, Tally, Unit, WARP, definitions, kernel_file},
+    runtime::{File, Post, Session, Sums, Tallies, Unit, WARP, definitions, kernel_file},
 };
 
 const FILES: &[File] = &[kernel_file!("gkr/level.cuh"), kernel_file!("gkr/gkr.cu")];
@@ -42,14 +43,15 @@ shared_struct! {
         pub p: Ptr<Fp>,
         pub q: Ptr<Ext>,
         pub padding: ExtArg,
-        pub length: u64,
+        pub first: u32,
+        pub length: u32,
     }
 
     struct GkrAscend {
         pub from: Level,
         pub p: Ptr<Ext>,
         pub q: Ptr<Ext>,
-        pub count: u64,
+        pub end: u64,
     }
 
     struct GkrRounds {
@@ -58,8 +60,11 @@ shared_struct! {
         pub bound_q: Ptr<Ext>,
         pub low: Ptr<Ext>,
         pub high: Ptr<Ext>,
-        pub sums: Ptr<Tally>,
-        pub groups: u64,
+        pub sums: Sums,
+        pub mail: Ptr<Ext>,
+        pub post: Post,
+        pub first_group: u32,
+        pub end_group: u32,
         pub binding: [ExtArg; 4],
         pub lambda: ExtArg,
         pub low_bits: u32,
@@ -77,21 +82,23 @@ shared_struct! {
     }
 }
 
-/// Stored fractions, followed by as much padding (0, `padding`) as is read.
+/// Neighbouring fractions of one level, from `first` on. Past them is the padding (0, `padding`).
 #[derive(Clone)]
 pub(super) struct Nodes {
     /// One word for each leaf, or four for each other node.
     pub p: Buffer<Fp>,
     pub q: Buffer<Ext>,
+    pub first: usize,
     pub padding: EF,
 }
 
 impl Nodes {
-    /// `length` nodes at the start of `memory`.
+    /// Room for a level of `length` nodes, at the start of `memory`.
     pub(super) fn within(memory: &Buffer<Ext>, length: usize, padding: EF) -> Self {
         Self {
             p: memory.slice(..length).cast(),
             q: memory.slice(length..2 * length),
+            first: 0,
             padding,
         }
     }
@@ -105,139 +112,103 @@ impl Nodes {
             p: self.p.ptr(),
             q: self.q.ptr(),
             padding: self.padding.into(),
-            length: self.q.len() as u64,
+            first: self.first as u32,
+            length: self.q.len() as u32,
         }
     }
 
-    /// Writes the level two above at the start of `memory`.
-    pub(super) fn ascend(&self, session: &Session, memory: &Buffer<Ext>) -> Result<Self> {
-        let above = Self::within(
-            memory,
-            self.q.len().div_ceil(4),
-            self.padding.exp_power_of_2(2),
-        );
+    /// The runs of `size` nodes that these cover.
+    fn runs(&self, size: usize) -> Range<usize> {
+        assert!(self.first.is_multiple_of(size));
+        self.first / size..(self.first + self.q.len()).div_ceil(size)
+    }
+
+    /// Writes their share of `above`, the level two up.
+    pub(super) fn ascend(&self, session: &Session, above: &Nodes) -> Result<()> {
+        let parents = self.runs(4);
         let params = GkrAscend {
             from: self.view(),
             p: above.p.ptr().cast(),
-            q: above.q.ptr(),
-            count: above.q.len() as u64,
+            q: above.q.slice(..parents.end).ptr(),
+            end: parents.end as u64,
         };
-        // SAFETY: reads are checked against the level's length, and writes against `count`.
+        // SAFETY: reads are checked against the level's bounds, and writes against `end`.
         unsafe {
             session.launch(
                 self.unit(),
                 "gkr_ascend",
-                session.threads(above.q.len()),
+                session.threads(parents.len()),
                 &params,
             )
-        }?;
-        Ok(above)
-    }
-}
-
-/// The children of a layer: stored nodes, perhaps summed in pairs, perhaps with two variables that
-/// are yet to be bound in memory.
-pub(super) struct Children {
-    pub nodes: Nodes,
-    pub paired: bool,
-    /// eq of the two challenges, on the four corners.
-    pub binding: Option<[EF; 4]>,
-}
-
-impl Children {
-    pub(super) fn padding(&self) -> EF {
-        self.nodes.padding.exp_power_of_2(self.paired.into())
+        }
     }
 
-    /// How many groups hold more than padding.
-    pub(super) fn groups(&self) -> usize {
-        let length = self.nodes.q.len().div_ceil(1 << usize::from(self.paired));
-        length.div_ceil(if self.binding.is_some() {
-            4 * GROUP
-        } else {
-            GROUP
-        })
-    }
-
-    fn binding(&self) -> [ExtArg; 4] {
-        self.binding.unwrap_or_default().map(Into::into)
-    }
-
-    /// The nine sums of `two_rounds`, where group g has weight g · 2^`log_stride` of `weights`.
-    /// A pending binding is applied, with the result stored in `memory`.
+    /// Their share of the nine sums of `two_rounds` in `gkr.cu`.
     pub(super) fn two_rounds(
-        &mut self,
+        &self,
         session: &Session,
-        lambda: EF,
-        (weights, log_stride): (&SplitTable, usize),
-        memory: &Buffer<Ext>,
-        tallies: &Tallies,
+        reading: Reading,
+        pass: &Pass,
     ) -> Result<Vec<EF>> {
-        let groups = self.groups();
-        let bound = (self.binding).map(|_| Nodes::within(memory, groups * GROUP, self.padding()));
-        let params = GkrRounds {
-            from: self.nodes.view(),
-            bound_p: bound
-                .as_ref()
-                .map_or(Ptr::null(), |nodes| nodes.p.ptr().cast()),
-            bound_q: bound.as_ref().map_or(Ptr::null(), |nodes| nodes.q.ptr()),
-            low: weights.low,
-            high: weights.high,
-            sums: tallies.at(0, 9),
-            groups: groups as u64,
-            binding: self.binding(),
-            lambda: lambda.into(),
-            low_bits: weights.low_bits as u32,
-            log_weight_stride: log_stride as u32,
+        let groups = self.runs(reading.nodes_per_group());
+        let bound = pass.bound.as_ref().filter(|_| reading.binding.is_some());
+        let params = |mail, post| GkrRounds {
+            from: self.view(),
+            bound_p: bound.map_or(Ptr::null(), |nodes| nodes.p.ptr().cast()),
+            bound_q: bound.map_or(Ptr::null(), |nodes| {
+                nodes.q.slice(..groups.end * GROUP).ptr()
+            }),
+            low: pass.weights.low,
+            high: pass.weights.high,
+            sums: pass.tallies.at(0, 9),
+            mail,
+            post,
+            first_group: groups.start as u32,
+            end_group: groups.end as u32,
+            binding: reading.binding_weights(),
+            lambda: pass.lambda.into(),
+            low_bits: pass.weights.low_bits as u32,
+            log_weight_stride: pass.log_weight_stride as u32,
         };
-        let kernel = match (self.paired, bound.is_some()) {
+        let kernel = match (reading.paired, bound.is_some()) {
             (false, false) => "gkr_rounds",
             (false, true) => "gkr_rounds_bound",
             (true, false) => "gkr_rounds_paired",
             (true, true) => "gkr_rounds_paired_bound",
         };
+        let most_blocks = session.per_multiprocessor(BLOCKS_PER_MULTIPROCESSOR);
         let grid = Grid {
-            blocks: groups
-                .div_ceil(THREADS)
-                .min(session.per_multiprocessor(BLOCKS_PER_MULTIPROCESSOR)),
+            blocks: groups.len().div_ceil(THREADS).min(most_blocks),
             threads: THREADS as u32,
             shared_bytes: THREADS / WARP * 2 * WARP * (GROUP + 1) * size_of::<Ext>(),
         };
-        // SAFETY: reads are checked against the level's length; `bound` holds every group; and the
-        // groups, times the stride, stay within the variables of the weights.
-        unsafe { session.launch(self.nodes.unit(), kernel, grid, &params) }?;
-        if let Some(nodes) = bound {
-            *self = Self {
-                nodes,
-                paired: false,
-                binding: None,
-            };
-        }
-        tallies.collect(session, 9)
+        session.receive(9, |mail, post| {
+            // SAFETY: reads are checked against the level's bounds; `bound` holds every group; and
+            // the groups, times the stride, stay within the variables of the weights.
+            unsafe { session.launch(self.unit(), kernel, grid, &params(mail, post)) }
+        })
     }
 
     /// The first `count` children, on the host.
-    pub(super) fn export(&self, session: &Session, count: usize) -> Result<Vec<Fraction>> {
+    pub(super) fn export(
+        &self,
+        session: &Session,
+        reading: Reading,
+        count: usize,
+    ) -> Result<Vec<Fraction>> {
         let values = session.receive(2 * count, |mail, post| {
             let params = GkrExport {
-                from: self.nodes.view(),
+                from: self.view(),
                 mail,
                 post,
                 count: count as u64,
-                binding: self.binding(),
-                paired: self.paired.into(),
-                binds: self.binding.is_some().into(),
+                binding: reading.binding_weights(),
+                paired: reading.paired.into(),
+                binds: reading.binding.is_some().into(),
             };
-            // SAFETY: reads are checked against the level's length, and the mail holds two values
+            // SAFETY: reads are checked against the level's bounds, and the mail holds two values
             // for each child.
-            unsafe {
-                session.launch(
-                    self.nodes.unit(),
-                    "gkr_export",
-                    session.threads(count),
-                    &params,
-                )
-            }
+            unsafe { session.launch(self.unit(), "gkr_export", session.threads(count), &params) }
         })?;
         let fraction = |pair: &[EF]| Fraction {
             p: pair[0],
@@ -245,4 +216,37 @@ impl Children {
         };
         Ok(values.chunks(2).map(fraction).collect())
     }
+}
+
+/// How a layer gets its children from nodes.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Reading {
+    /// Whether they are the sums of pairs.
+    pub paired: bool,
+    /// For two variables that are yet to be bound in memory: eq of their challenges, on the corners.
+    pub binding: Option<[EF; 4]>,
+}
+
+impl Reading {
+    /// The most nodes behind one group.
+    pub(super) const WIDEST_GROUP: usize = 8 * GROUP;
+
+    pub(super) fn nodes_per_group(&self) -> usize {
+        GROUP << usize::from(self.paired) << (2 * usize::from(self.binding.is_some()))
+    }
+
+    fn binding_weights(&self) -> [ExtArg; 4] {
+        self.binding.unwrap_or_default().map(Into::into)
+    }
+}
+
+/// What all launches of one pass share.
+pub(super) struct Pass<'a> {
+    pub lambda: EF,
+    /// Group g has weight g · 2^`log_weight_stride` of these.
+    pub weights: &'a SplitTable,
+    pub log_weight_stride: usize,
+    /// Where the children go once bound, if there is a binding.
+    pub bound: Option<Nodes>,
+    pub tallies: &'a Tallies,
 }

@@ -3,6 +3,8 @@
 //! eq is factored out of each round polynomial, which leaves a quadratic. The device finds two
 //! rounds at a time, and the host finishes.
 
+use std::iter::zip;
+
 use openvm_stark_backend::poly_common::evals_eq_hypercube_serial;
 use p3_field::PrimeCharacteristicRing;
 use vortica_device::Buffer;
@@ -10,7 +12,8 @@ use vortica_device::Buffer;
 use super::{
     Buffers,
     host::{Fraction, Quadratic, Remainder},
-    launch::{Children, GROUP},
+    launch::{GROUP, Nodes, Pass, Reading},
+    level::Level,
 };
 use crate::{
     Hash, Result,
@@ -64,7 +67,8 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
     /// free memory.
     pub(super) fn on_device(
         &mut self,
-        mut children: Children,
+        mut level: Level,
+        mut reading: Reading,
         buffers: &Buffers,
         work: &Buffer<Ext>,
     ) -> Result<Vec<Fraction>> {
@@ -72,22 +76,34 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
         let variables = self.xi.len();
         let ratios = Ratios::new(self.xi)?;
         let weights = SplitTable::new(session, &buffers.weights, &ratios.ratios)?;
-        let half = first_binding_size(children.groups());
+        let half = first_binding_size(level.len().div_ceil(reading.nodes_per_group()));
         let halves = [work.slice(half..), work.slice(..half)];
 
         while variables - self.rho.len() > session.options.tuning.host_variables {
             let (second, rest) = (self.rho.len() + 1, self.rho.len() + 2);
-            let padding = self.lambda
-                * children.padding().square()
-                * eq_from(&self.xi[rest..], children.groups());
+            let groups = level.len().div_ceil(reading.nodes_per_group());
+            let child_padding = level.padding().exp_power_of_2(reading.paired.into());
             let memory = &halves[self.rho.len() / 2 % 2];
-            let sums = children.two_rounds(
-                session,
-                self.lambda,
-                (&weights, rest),
-                memory,
-                &buffers.tallies,
-            )?;
+            let pass = Pass {
+                lambda: self.lambda,
+                weights: &weights,
+                log_weight_stride: rest,
+                bound: (reading.binding)
+                    .map(|_| Nodes::within(memory, groups * GROUP, child_padding)),
+                tallies: &buffers.tallies,
+            };
+            let mut sums = [EF::ZERO; 9];
+            level.for_each_piece(|nodes| {
+                let more = nodes.two_rounds(session, reading, &pass)?;
+                zip(&mut sums, more).for_each(|(sum, more)| *sum += more);
+                Ok(())
+            })?;
+            if let Some(nodes) = pass.bound {
+                (level, reading) = (Level::Stored(nodes), Reading::default());
+            }
+
+            // Groups of nothing but padding are constant.
+            let padding = self.lambda * child_padding.square() * eq_from(&self.xi[rest..], groups);
             let scale = ratios.scale(rest..variables);
             let sum = |a: usize, b: usize| match (a, b) {
                 (0..2, 0..2) => sums[3 * a + b] * scale + padding,
@@ -101,9 +117,9 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
             ));
             let s = self.round(Quadratic(in_first.map(|quadratic| quadratic.at(r))));
             let both = r * s;
-            children.binding = Some([EF::ONE - r - s + both, r - both, s - both, both]);
+            reading.binding = Some([EF::ONE - r - s + both, r - both, s - both, both]);
         }
-        children.export(session, 2 << (variables - self.rho.len()))
+        level.export(session, reading, 2 << (variables - self.rho.len()))
     }
 
     /// Runs the remaining rounds, and returns the two children at the point ρ.

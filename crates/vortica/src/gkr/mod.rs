@@ -2,16 +2,19 @@
 //! each layer on the way down.
 //!
 //! Level 0 is the leaves. Only even levels are stored, in under 31 bytes for each leaf, and a layer
-//! works in the memory of the levels above it, which are finished by then.
+//! works in the memory of the levels above it, which are finished by then. Without the leaves, which
+//! can be recomputed, it is about 13 bytes.
 
 mod host;
 mod input;
 mod launch;
 mod layer;
+mod level;
 
 use host::Fraction;
+use input::Leaves;
+use launch::Reading;
 pub(crate) use launch::UNITS;
-use launch::{Children, Nodes};
 use layer::Layer;
 use openvm_stark_backend::proof::{GkrLayerClaims, GkrProof};
 use p3_field::PrimeCharacteristicRing;
@@ -52,6 +55,7 @@ impl Buffers {
         options: &Options,
     ) -> Result<Self> {
         let (leaves, depth) = (statement.fractions, statement.gkr_depth());
+        let piece = input::piece_size(leaves, options);
         let (mut stored, mut upper) = (0, 0);
         for level in (0..depth).step_by(2) {
             let length = leaves.div_ceil(1 << level);
@@ -59,8 +63,8 @@ impl Buffers {
             upper = upper.max(stored + layer::work_size(length));
         }
         Ok(Self {
-            leaf_p: arena.take(leaves)?,
-            leaf_q: arena.take(leaves)?,
+            leaf_p: arena.take(piece)?,
+            leaf_q: arena.take(piece)?,
             upper: arena.take(upper)?,
             weights: arena.take(SplitTable::size(depth))?,
             tallies: Tallies::carve(arena, 9)?,
@@ -98,29 +102,24 @@ pub(crate) fn prove<H: Hash>(
     // The layer with v variables has its children on level depth − 1 − v.
     buffers.tallies.clear(session)?;
     let host_variables = session.options.tuning.host_variables.min(depth - 1);
-    let leaves = input::fractions(session, statement, buffers, alpha, &beta_powers)?;
-    let mut stored = vec![(leaves, buffers.upper.clone())];
+    let leaves = Leaves::new(session, statement, buffers, alpha, &beta_powers)?;
+    let mut even_levels = vec![(leaves.level()?, buffers.upper.clone())];
     for below in 0..(depth - 1 - host_variables) / 2 {
-        let (nodes, free) = &stored[below];
-        let above = nodes.ascend(session, free)?;
-        let free = free.slice(2 * above.q.len()..);
-        stored.push((above, free));
+        let (level, free) = &even_levels[below];
+        let above = level.ascend(session, free)?;
+        let free = free.slice(2 * above.len()..);
+        even_levels.push((above, free));
     }
     let children = |variables: usize| {
         let level = depth - 1 - variables;
-        let (nodes, free): &(Nodes, _) = &stored[level / 2];
-        let children = Children {
-            nodes: nodes.clone(),
+        let reading = Reading {
             paired: level % 2 == 1,
             binding: None,
         };
-        (children, free)
+        (&even_levels[level / 2], reading)
     };
-    let mut top = vec![
-        children(host_variables)
-            .0
-            .export(session, 2 << host_variables)?,
-    ];
+    let ((level, _), reading) = children(host_variables);
+    let mut top = vec![level.export(session, reading, 2 << host_variables)?];
     while top[0].len() > 1 {
         top.insert(0, top[0].chunks(2).map(|pair| pair[0] + pair[1]).collect());
     }
@@ -138,8 +137,8 @@ pub(crate) fn prove<H: Hash>(
             let remainder = match top.get(variables + 1) {
                 Some(children) => children.clone(),
                 None => {
-                    let (children, free) = children(variables);
-                    layer.on_device(children, buffers, free)?
+                    let ((level, free), reading) = children(variables);
+                    layer.on_device(level.clone(), reading, buffers, free)?
                 }
             };
             pair = layer.on_host(remainder);

@@ -66,12 +66,8 @@ impl Tree {
         (2 << log_leaves) - 1
     }
 
-    /// Hashes the rows of `codeword` into this tree, and returns the root.
-    pub(crate) fn build<H: Hash>(
-        &self,
-        session: &Session,
-        codeword: &Encoded,
-    ) -> Result<Digest<H>> {
+    /// Hashes the rows of `codeword` into this tree.
+    pub(crate) fn build<H: Hash>(&self, session: &Session, codeword: &Encoded) -> Result<()> {
         let log_leaf_rows = codeword.log_height - self.log_leaves;
         let waiting_bytes = log_leaf_rows * size_of::<Node>();
         let threads = if THREADS * waiting_bytes <= SHARED_BYTES {
@@ -104,7 +100,13 @@ impl Tree {
             unsafe { session.launch(H::unit(), "hash_level", grid(parents, 0), &params) }?;
             level = level.slice(2 * parents..);
         }
-        Ok(H::digest(session.stream.download(&level)?[0]))
+        Ok(())
+    }
+
+    /// Waits for the root.
+    pub(crate) fn root<H: Hash>(&self, session: &Session) -> Result<Digest<H>> {
+        let root = self.nodes.slice(self.nodes.len() - 1..);
+        Ok(H::digest(session.stream.download(&root)?[0]))
     }
 }
 

@@ -1,15 +1,16 @@
 // Merkle trees over a codeword, and grinding, for whichever hash precedes this file.
 
-// One thread hashes the 2^log_leaf_rows rows of a leaf, and the subtree over them. In the codeword's
-// bit-reversed order those rows are neighbours, so only the leaf's own place is permuted.
+// One thread hashes the 2^log_leaf_rows rows of a leaf, and the subtree over them. In the
+// codeword's bit-reversed order those rows are neighbours, so only the leaf's own place is
+// permuted.
 KERNEL(hash_leaves, HashLeaves, 128, 1) {
-    const Codeword &codeword = p.codeword;
+    const Codeword& codeword = p.codeword;
     const u32 log_leaves = codeword.log_height - p.log_leaf_rows;
     if (thread_index() >> log_leaves)
         return;
     const u32 leaf = (u32)thread_index();
     // The left siblings that wait for their right ones, one for each level.
-    Hash *waiting = shared_memory<Hash>() + threadIdx.x;
+    Hash* waiting = shared_memory<Hash>() + threadIdx.x;
     Hash node;
     for (u32 row = 0; row >> p.log_leaf_rows == 0; row++) {
         const u32 position = leaf << p.log_leaf_rows | reverse_bits(row, p.log_leaf_rows);
@@ -20,12 +21,12 @@ KERNEL(hash_leaves, HashLeaves, 128, 1) {
         if (level < p.log_leaf_rows)
             waiting[level * blockDim.x] = node;
     }
-    ((Hash *)p.leaves)[reverse_bits(leaf, log_leaves)] = node;
+    ((Hash*)p.leaves)[reverse_bits(leaf, log_leaves)] = node;
 }
 
 // The parents of one level, which are stored right after it.
 KERNEL(hash_level, HashLevel, 128, 1) {
-    Hash *children = (Hash *)p.children;
+    Hash* children = (Hash*)p.children;
     const u64 i = thread_index();
     if (i < p.parents)
         children[2 * p.parents + i] = compress(children[2 * i], children[2 * i + 1]);
@@ -35,7 +36,7 @@ KERNEL(hash_level, HashLevel, 128, 1) {
 // stops only once its own candidate is past the best so far, so every smaller one gets tried.
 KERNEL(grind, Grind, 128, 1) {
     for (u64 witness = thread_index(); witness < P; witness += thread_count()) {
-        if (witness > *(volatile u32 *)p.smallest)
+        if (witness > *(volatile u32*)p.smallest)
             return;
         if (low_bits(sample_after(p.sponge, (u32)witness), p.bits) == 0)
             atomicMin(p.smallest, (u32)witness);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use openvm_stark_backend::keygen::types::StarkVerifyingKey;
-use vortica_compiler::{Air, Channel};
+use vortica_compiler::{Air, Channel, Round};
 use vortica_device::Buffer;
 
 use crate::{
@@ -100,7 +100,7 @@ impl AirKey<Listing, Vec<u32>> {
 
         let mut classes = Vec::new();
         let mut first_slot = 0;
-        for class in air.sums(tuning.base_chunk, true) {
+        for class in air.sums(tuning.base_chunk, Round::Univariate) {
             let is_constraints = class.channel == Channel::Constraints;
             let slots =
                 |planes: std::ops::Range<usize>| planes.map(|plane| (plane, first_slot + plane));
@@ -120,7 +120,7 @@ impl AirKey<Listing, Vec<u32>> {
             first_slot += class.degree;
         }
 
-        for class in air.sums(tuning.extension_chunk, false) {
+        for class in air.sums(tuning.extension_chunk, Round::Multilinear) {
             for chunk in class.chunks {
                 let slots =
                     (0..degree).map(|plane| (plane, class.channel as usize * degree + plane));

@@ -1,7 +1,7 @@
 // to[column · height + row] = from[row · width + column], in squares through shared memory.
 
 KERNEL(transpose, Transpose, 128, 1) {
-    Fp *tile = shared_memory<Fp>();
+    Fp* tile = shared_memory<Fp>();
     const u64 across = (p.width + WARP - 1) / WARP;
     const u64 row = blockIdx.x / across * WARP, column = blockIdx.x % across * WARP;
     for (u32 i = threadIdx.x / WARP; i < WARP; i += blockDim.x / WARP)

@@ -12,19 +12,21 @@
 // Padding keeps all three access patterns free of bank conflicts.
 INLINE u32 padded(u32 index) { return index + (index >> 5) * 4 + (index >> 8) * 16; }
 
-template <int N> struct alignas(N >= 4 ? 16 : 4 * N) Words {
+template <int N>
+struct alignas(N >= 4 ? 16 : 4 * N) Words {
     Fp at[N];
 };
 
 // The level of register bit BIT, where register bit 0 is position bit `shift`.
-template <int BIT> INLINE void level(Fp (&x)[16], const Fp *twiddles, u32 position, u32 shift) {
+template <int BIT>
+INLINE void level(Fp (&x)[16], const Fp* twiddles, u32 position, u32 shift) {
     const Words<(8 >> BIT)> words =
-        *(const Words<(8 >> BIT)> *)(twiddles + (position >> (shift + BIT + 1)));
+        *(const Words<(8 >> BIT)>*)(twiddles + (position >> (shift + BIT + 1)));
     butterflies<BIT>(x, words.at);
 }
 
 // The levels of those register bits that lie in [from, to), from the top down.
-INLINE void levels(Fp (&x)[16], const NttPass &p, u32 position, i32 shift, i32 from, i32 to) {
+INLINE void levels(Fp (&x)[16], const NttPass& p, u32 position, i32 shift, i32 from, i32 to) {
     if (from <= 3 && 3 < to)
         level<3>(x, p.twiddles, position, shift);
     if (from <= 2 && 2 < to)
@@ -50,7 +52,7 @@ INLINE void to_message16(Fp (&x)[16], Fp inverse_run) {
 }
 
 // The same for runs of any length, on the whole tile. Thread t holds the words t + 256 i.
-INLINE void to_message(Fp (&x)[16], Fp *tile, const NttPass &p) {
+INLINE void to_message(Fp (&x)[16], Fp* tile, const NttPass& p) {
     const u32 bits = p.l_skip;
     auto for_pairs = [&](u32 bit, auto apply) {
         __syncthreads();
@@ -66,7 +68,7 @@ INLINE void to_message(Fp (&x)[16], Fp *tile, const NttPass &p) {
     };
     store();
     for (u32 bit = bits; bit-- > 0;)
-        for_pairs(bit, [&](Fp &low, Fp &high, u32 block) {
+        for_pairs(bit, [&](Fp& low, Fp& high, u32 block) {
             high = high * p.twiddles[block];
             butterfly(low, high);
         });
@@ -79,7 +81,7 @@ INLINE void to_message(Fp (&x)[16], Fp *tile, const NttPass &p) {
     __syncthreads();
     store();
     for (u32 bit = 0; bit < bits; bit++)
-        for_pairs(bit, [](Fp &low, Fp &high, u32) { high = high + low; });
+        for_pairs(bit, [](Fp& low, Fp& high, u32) { high = high + low; });
     __syncthreads();
     UNROLL
     for (u32 i = 0; i < 16; i++)
@@ -88,7 +90,7 @@ INLINE void to_message(Fp (&x)[16], Fp *tile, const NttPass &p) {
 }
 
 // Moves from tile bits 8-11 to bits 4-7, and returns the tile index of x[0].
-INLINE u32 exchange(Fp (&x)[16], Fp *tile) {
+INLINE u32 exchange(Fp (&x)[16], Fp* tile) {
     UNROLL
     for (u32 i = 0; i < 16; i++)
         tile[padded(threadIdx.x) + padded(256 * i)] = x[i];
@@ -101,7 +103,7 @@ INLINE u32 exchange(Fp (&x)[16], Fp *tile) {
 }
 
 // The index in the stack of the message word that a codeword word starts as.
-INLINE u64 source_of(const NttPass &p, u64 word) {
+INLINE u64 source_of(const NttPass& p, u64 word) {
     const u64 column = p.first_column + (word >> p.codeword.log_stride);
     return column << p.log_message | low_bits((u32)word, p.log_message);
 }
@@ -144,9 +146,9 @@ KERNEL(ntt_strided, NttPass, 256, 4) {
 
 // The lowest 12 levels, or all if there are fewer. A tile may span several short columns.
 KERNEL(ntt_last, NttPass, 256, 4) {
-    Fp *tile = shared_memory<Fp>();
+    Fp* tile = shared_memory<Fp>();
     const u64 corner = (u64)blockIdx.x << LOG_TILE;
-    Fp *cells = p.codeword.cells + corner;
+    Fp* cells = p.codeword.cells + corner;
     auto position_of = [&](u32 index) {
         return low_bits((u32)corner + index, p.codeword.log_stride);
     };
@@ -176,7 +178,7 @@ KERNEL(ntt_last, NttPass, 256, 4) {
     for (u32 i = 0; i < 16; i++)
         tile[padded(middle) + padded(16 * i)] = x[i];
     __syncwarp();
-    const Words<16> run = *(const Words<16> *)(tile + padded(16 * threadIdx.x));
+    const Words<16> run = *(const Words<16>*)(tile + padded(16 * threadIdx.x));
     UNROLL
     for (u32 i = 0; i < 16; i++)
         x[i] = run.at[i];

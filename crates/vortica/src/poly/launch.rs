@@ -7,7 +7,7 @@ use crate::{
     Result,
     commit::{STACK_SOURCE, Segment, StackView},
     field::{EF, Ext, ExtArg, log2},
-    runtime::{Session, Tallies, Tally, Unit, WARP, definitions, kernel_file, strips},
+    runtime::{Session, Sums, Tallies, Unit, WARP, definitions, kernel_file, strips},
 };
 
 pub(crate) static UNIT: Unit = Unit {
@@ -43,7 +43,7 @@ shared_struct! {
         pub first_cell: u64,
         pub coefficients: Ptr<Ext>,
         pub out: Ptr<Ext>,
-        pub sums: Ptr<Tally>,
+        pub sums: Sums,
         pub width: u32,
         pub log_rows: u32,
         pub log_steps: u32,
@@ -77,7 +77,7 @@ shared_struct! {
     struct InnerProduct {
         pub a: Folding,
         pub b: Folding,
-        pub sums: Ptr<Tally>,
+        pub sums: Sums,
         pub length: u64,
         pub pairs: u64,
     }

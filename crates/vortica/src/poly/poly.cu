@@ -20,7 +20,7 @@ KERNEL(monomials, Monomials, 256, 1) {
 //   sums[z]           = Σ_x table[x] · out[i]
 //   sums[2^kept + z]  = Σ_x table[x − 1] · out[i], if the job rotates
 KERNEL(combine, Combine, 128, 4) {
-    constexpr int ROWS = 4;
+    constexpr int ROWS = 4, COLUMNS = 4;
     const u64 task = thread_index() / WARP;
     if (task >= p.tasks)
         return;
@@ -32,22 +32,20 @@ KERNEL(combine, Combine, 128, 4) {
         Dot<Fp> sums[ROWS];
         Cursor cursor(p.stack);
         u64 index = job.first_cell + strip.point(step);
-        for (u32 column = 0; column < job.width; column++, index += 1u << job.log_rows) {
-            Fp cells[ROWS] = {};
-            if (steps >= ROWS) {
-                cursor.load(cells, index, strip.log_period);
-            } else {
-                UNROLL
-                for (u32 i = 0; i < ROWS / 2; i++)
-                    if (i < steps) {
-                        cursor.seek(index + (i << strip.log_period));
-                        cells[i] = cursor.at(index + (i << strip.log_period));
-                    }
-            }
-            const Ext coefficient = read(job.coefficients + column);
+        for (u32 column = 0; column < job.width; column += COLUMNS) {
+            // All the loads go out before the first product waits for one.
+            Fp cells[COLUMNS][ROWS] = {};
             UNROLL
-            for (int i = 0; i < ROWS; i++)
-                sums[i].add(coefficient, cells[i]);
+            for (u32 j = 0; j < COLUMNS; j++, index += 1u << job.log_rows)
+                if (column + j < job.width)
+                    cursor.load(cells[j], index, strip.log_period, steps);
+            UNROLL
+            for (u32 j = 0; j < COLUMNS; j++) {
+                const Ext coefficient = read(job.coefficients + min(column + j, job.width - 1));
+                UNROLL
+                for (int i = 0; i < ROWS; i++)
+                    sums[i].add(coefficient, cells[j][i]);
+            }
         }
         UNROLL
         for (u32 i = 0; i < ROWS; i++)
@@ -57,12 +55,13 @@ KERNEL(combine, Combine, 128, 4) {
                 job.out[row] = value;
                 plain = plain + read(p.table + x) * value;
                 if (job.rotates)
-                    rotated = rotated + read(p.table + low_bits(x - 1, job.log_rows - p.kept)) * value;
+                    rotated =
+                        rotated + read(p.table + low_bits(x - 1, job.log_rows - p.kept)) * value;
             }
     }
-    tally_strip(job.sums, strip, p.kept, plain);
+    tally_strip(job.sums, 0, strip, p.kept, plain);
     if (job.rotates)
-        tally_strip(job.sums + (1u << p.kept), strip, p.kept, rotated);
+        tally_strip(job.sums, 1u << p.kept, strip, p.kept, rotated);
 }
 
 // Maps each run of 2^log_run values to 2^log_results values, by a matrix stored row by row.
@@ -70,8 +69,8 @@ KERNEL(map_runs, MapRuns, 256, 1) {
     const u64 index = thread_index();
     if (index >= p.count)
         return;
-    const Ext *run = p.from + (index >> p.log_results << p.log_run);
-    const Ext *row = p.matrix + ((u64)low_bits((u32)index, p.log_results) << p.log_run);
+    const Ext* run = p.from + (index >> p.log_results << p.log_run);
+    const Ext* row = p.matrix + ((u64)low_bits((u32)index, p.log_results) << p.log_run);
     Dot<Ext> sum;
 #pragma unroll 4
     for (u32 i = 0; i < 1u << p.log_run; i++)
@@ -83,7 +82,7 @@ KERNEL(map_runs, MapRuns, 256, 1) {
 // to[i] = weights[0] · from[2i] + weights[1] · from[2i + 1]. Then, over the first `pairs` pairs,
 // sums[2u + v] = Σ_y a[2y + u] · b[2y + v].
 KERNEL(inner_product, InnerProduct, 128, 4) {
-    auto entry = [](const Folding &vector, u64 i) {
+    auto entry = [](const Folding& vector, u64 i) {
         if (!vector.to)
             return read(vector.from + i);
         const Ext value = dot(vector.weights[0], read(vector.from + 2 * i), vector.weights[1],

@@ -7,7 +7,7 @@ use super::{Item, Mode, Program, ROWS_SOURCE, TraceView};
 use crate::{
     Options, Result,
     field::{Ext, F, Fp},
-    runtime::{BLOCK_WARPS, File, Session, Tally, Unit, WARP, definitions, kernel_file, strips},
+    runtime::{BLOCK_WARPS, File, Session, Sums, Unit, WARP, definitions, kernel_file, strips},
 };
 
 pub(super) const MACHINE_SOURCE: File = kernel_file!("program/machine.cuh");
@@ -26,8 +26,8 @@ pub(super) fn definitions() -> String {
     definitions!(TraceView, Item, Job, Run)
 }
 
-/// More warps than any card runs at once.
-const RESIDENT_WARPS: usize = 8192;
+/// More of the interpreter's warps than a card runs at once.
+const RESIDENT_WARPS: usize = 4096;
 
 shared_struct! {
     struct Job {
@@ -40,15 +40,19 @@ shared_struct! {
         pub data: Ptr<Fp>,
         /// The words in a coset, or the rows in a folded column.
         pub stride: u64,
-        pub sums: Ptr<Tally>,
+        pub sums: Sums,
         pub p: Ptr<Fp>,
         pub q: Ptr<Ext>,
+        /// The AIR's first leaf as an index into `p` and `q`, mod 2^32.
+        pub first_leaf: u32,
+        pub leaf_count: u32,
         pub scale: Fp,
         pub first_run: u32,
         pub item_count: u32,
         pub log_points: u32,
         pub log_steps: u32,
-        pub unused: u32,
+        /// In the first job of a launch: how many tasks warps took after their first.
+        pub taken: u32,
     }
 
     struct Run {
@@ -83,14 +87,16 @@ pub(crate) enum Input {
 
 /// Where a program's results go.
 pub(crate) enum Output {
-    /// The AIR's leaves. Numerators are multiplied by `scale`.
+    /// Some of the leaves, of which the AIR's start at `first`. That may lie outside them.
+    /// Numerators are multiplied by `scale`.
     Fractions {
         p: Buffer<Fp>,
         q: Buffer<Ext>,
+        first: isize,
         scale: F,
     },
     /// The AIR's first tally.
-    Sums(Ptr<Tally>),
+    Sums(Sums),
 }
 
 /// One program on 2^`log_points` points.
@@ -141,7 +147,8 @@ impl Task<'_> {
             }
         }
         match &self.output {
-            Output::Fractions { p, q, scale } => {
+            Output::Fractions { p, q, first, scale } => {
+                (job.first_leaf, job.leaf_count) = (*first as u32, p.len().min(q.len()) as u32);
                 (job.p, job.q, job.scale) = (p.ptr(), q.ptr(), (*scale).into())
             }
             Output::Sums(sums) => job.sums = *sums,
@@ -170,7 +177,7 @@ impl Spills {
     }
 }
 
-/// The launches for tasks of one mode, with their tables uploaded.
+/// The launches for tasks of one mode, with their tables uploaded. It runs once.
 pub(crate) struct Batch {
     launches: Vec<(Module, &'static str, Grid, Run)>,
 }
@@ -200,7 +207,7 @@ impl Batch {
                     modules.push((part.module.clone(), warps, listing.mode.generated_kernel()));
                 }
             } else {
-                let log_lanes = if listing.mode.cost() == 1 { 2 } else { 0 };
+                let log_lanes = if listing.mode.is_extension() { 0 } else { 2 };
                 let (job, warps) = task.job(
                     session,
                     &task.program.items,

@@ -39,7 +39,11 @@ impl Program {
             GeneratedKernels::Never => false,
             GeneratedKernels::Blocking => true,
         };
-        let wanted = allowed && self.work << log_points >= session.options.tuning.generated_work;
+        let tuning = &session.options.tuning;
+        let is_hot = self.work << log_points >= tuning.generated_work;
+        let is_too_long =
+            self.listing.mode.is_extension() && self.code.len() > tuning.generated_extension_size;
+        let wanted = allowed && is_hot && !is_too_long;
         if wanted {
             // An error stays in the cell, for `ready_parts`.
             _ = self.parts(session);

@@ -3,71 +3,80 @@
 // A register is 16 bytes for each thread: one extension-field point, or four base-field points that
 // share the cost of decoding. Registers are in shared memory, and spills in device memory.
 
-template <class Value> struct alignas(16) Lanes {
+template <class Value>
+struct alignas(16) Lanes {
     static constexpr int COUNT = 16 / sizeof(Value);
     Value at[COUNT];
 };
 
+INLINE Fp add_or_subtract(Fp a, Fp b, bool subtract) { return a + Fp{subtract ? P - b.v : b.v}; }
+
+INLINE Ext add_or_subtract(Ext a, Ext b, bool subtract) {
+    UNROLL
+    for (int i = 0; i < 4; i++)
+        a.c[i] = add_or_subtract(a.c[i], b.c[i], subtract);
+    return a;
+}
+
 template <class Source, bool SUMS, int N>
-INLINE void interpret(const Run &p, const Job &job, const Item &item, Machine<Source> (&m)[N], Ext (&results)[N]) {
+INLINE void interpret(const Run& p, const Job& job, const Item& item, Machine<Source> (&m)[N],
+                      Ext (&results)[N]) {
     typedef Lanes<typename Source::Value> Slot;
     const u32 warp = threadIdx.x / WARP;
-    Slot *registers = shared_memory<Slot>() + warp * p.registers * WARP + lane();
-    Slot *spills = (Slot *)p.spills + thread_index() / WARP * p.spill_slots * WARP + lane();
+    Slot* registers = shared_memory<Slot>() + warp * p.registers * WARP + lane();
+    Slot* spills = (Slot*)p.spills + thread_index() / WARP * p.spill_slots * WARP + lane();
     Slot previous = {};
 
 #define EACH_LANE(statement)                                                                       \
-    UNROLL for (int i = 0; i < N; i++) statement;                                                  \
-    break
+    UNROLL                                                                                         \
+    for (int i = 0; i < N; i++)                                                                    \
+    statement
 
-    auto fetch = [&](u32 place, u32 index) {
+    // Branches are most of the cost of an instruction, so the common cases come first.
+    auto fetch = [&](u32 field, u32 index) {
+        const Place place = (Place)(field & 255);
         Slot slot = previous;
-        switch ((Place)(place & 255)) {
-        case Place::Previous:
-            break;
-        case Place::Register:
+        if (place == Place::Register)
             slot = registers[index * WARP];
-            break;
-        case Place::Variable:
+        if (place == Place::Variable)
             EACH_LANE(slot.at[i] = m[i].variable(index));
-        case Place::Constant:
-            EACH_LANE(slot.at[i] = m[0].constant(index));
-        case Place::Public:
-            EACH_LANE(slot.at[i] = m[0].public_value(index));
-        case Place::Spill:
-            slot = spills[(u64)index * WARP];
-            break;
+        if (place > Place::Variable) {
+            if (place == Place::Spill) {
+                slot = spills[(u64)index * WARP];
+            } else {
+                const auto value =
+                    place == Place::Constant ? m[0].constant(index) : m[0].public_value(index);
+                EACH_LANE(slot.at[i] = value);
+            }
         }
         return slot;
     };
 
     // The code ends with a spare instruction, so the next one can always be fetched early.
-    const uint4 *code = (const uint4 *)job.code + item.first_instruction;
-    uint4 next = *code;
+    const uint4* code = (const uint4*)job.code + item.first_instruction;
+    uint4 next = __ldg(code);
     for (u32 left = item.length; left; left--) {
         const uint4 instruction = next;
-        next = *++code;
+        next = __ldg(++code);
         const u32 header = instruction.x, immediate = instruction.z;
         const Slot a = fetch(header >> 8, instruction.y), b = fetch(header >> 16, immediate);
-        switch ((Opcode)(header & 255)) {
-        case Opcode::Add:
-            EACH_LANE(previous.at[i] = a.at[i] + b.at[i]);
-        case Opcode::Sub:
-            EACH_LANE(previous.at[i] = a.at[i] - b.at[i]);
-        case Opcode::Mul:
+        const Opcode opcode = (Opcode)(header & 255);
+        if (opcode <= Opcode::Sub) {
+            EACH_LANE(previous.at[i] = add_or_subtract(a.at[i], b.at[i], opcode == Opcode::Sub));
+        } else if (opcode == Opcode::Mul) {
             EACH_LANE(previous.at[i] = a.at[i] * b.at[i]);
-        case Opcode::Scale:
+        } else if (opcode == Opcode::Scale) {
             EACH_LANE(previous.at[i] = m[i].scale(a.at[i], immediate));
-        case Opcode::Term:
+        } else if (opcode == Opcode::Term) {
             EACH_LANE(m[i].term(a.at[i], immediate));
-        case Opcode::Select:
-            EACH_LANE(if constexpr (SUMS) m[i].select(a.at[i]));
-        case Opcode::Fraction:
-            EACH_LANE(if constexpr (!SUMS) m[i].fraction(a.at[i], immediate));
+        } else if constexpr (SUMS) {
+            EACH_LANE(m[i].select(a.at[i]));
+        } else {
+            EACH_LANE(m[i].fraction(a.at[i], immediate));
         }
         if ((Place)(header >> 24) == Place::Register)
             registers[instruction.w * WARP] = previous;
-        else if ((Place)(header >> 24) == Place::Spill)
+        if ((Place)(header >> 24) == Place::Spill)
             spills[(u64)instruction.w * WARP] = previous;
     }
     UNROLL
@@ -75,9 +84,11 @@ INLINE void interpret(const Run &p, const Job &job, const Item &item, Machine<So
         results[i] = m[i].result();
 }
 
-template <class Source, bool SUMS> INLINE void run_tasks(const Run &p) {
+template <class Source, bool SUMS>
+INLINE void run_tasks(const Run& p) {
     constexpr int N = Lanes<typename Source::Value>::COUNT;
-    auto evaluate = [&](const Job &job, const Item &item, const Ext *weights, const u32(&points)[N], Ext(&results)[N]) {
+    auto evaluate = [&](const Job& job, const Item& item, const Ext* weights, const u32(&points)[N],
+                        Ext(&results)[N]) {
         auto machine = [&](int i) { return Machine<Source>(job, weights, item.plane, points[i]); };
         if constexpr (N == 1) {
             Machine<Source> machines[] = {machine(0)};
@@ -87,8 +98,14 @@ template <class Source, bool SUMS> INLINE void run_tasks(const Run &p) {
             interpret<Source, SUMS>(p, job, item, machines, results);
         }
     };
-    for (u64 task = thread_index() / WARP; task < p.tasks; task += thread_count() / WARP)
+    // Spills may leave room for fewer warps than tasks. Whichever warp is free takes the next.
+    const u64 warps = thread_count() / WARP;
+    for (u64 task = thread_index() / WARP; task < p.tasks;) {
         run_task<N, SUMS>(p, task, evaluate);
+        if (warps >= p.tasks)
+            return;
+        task = warps + __shfl_sync(ALL_LANES, lane() == 0 ? atomicAdd(&p.jobs->taken, 1u) : 0, 0);
+    }
 }
 
 KERNEL(interpret_fractions, Run, 128, 4) { run_tasks<Rows, false>(p); }

@@ -5,14 +5,15 @@
 struct Rows : Row {
     typedef Fp Value;
 
-    INLINE Rows(const Job &job, u32, u32 point) : Row(job.trace, point) {}
+    INLINE Rows(const Job& job, u32, u32 point) : Row(job.trace, point) {}
 };
 
 // A source that stores selectors and rotations as columns like any other.
-template <class Columns> struct Dense : Columns {
+template <class Columns>
+struct Dense : Columns {
     typedef typename Columns::Value Value;
 
-    INLINE Dense(const Job &job, u32 plane, u32 point) : Columns(job, plane, point) {}
+    INLINE Dense(const Job& job, u32 plane, u32 point) : Columns(job, plane, point) {}
     INLINE Value cell(u32 v, u32) const { return this->variable(v); }
     INLINE Value next_cell(u32 v, u32) const { return this->variable(v); }
     INLINE Value selector(u32 v, u32) const { return this->variable(v); }
@@ -21,9 +22,9 @@ template <class Columns> struct Dense : Columns {
 // Each run of rows, extended to the coset g^plane of the skip domain.
 struct CosetColumns {
     typedef Fp Value;
-    const Fp *first;
+    const Fp* first;
 
-    INLINE CosetColumns(const Job &job, u32 plane, u32 point)
+    INLINE CosetColumns(const Job& job, u32 plane, u32 point)
         : first(job.data + (plane - 1) * job.stride + coset_offset(job.trace, 0, point)) {}
     INLINE Fp variable(u32 v) const { return read(first + ((u64)v << LOG_COSET_TILE)); }
 };
@@ -35,8 +36,8 @@ struct NearColumns {
     const Ext *twice, *less;
     u32 height;
 
-    INLINE NearColumns(const Job &job, u32 plane, u32 point) : height((u32)job.stride) {
-        const Ext *even = (const Ext *)job.data + 2 * point, *odd = even + (height > 1);
+    INLINE NearColumns(const Job& job, u32 plane, u32 point) : height((u32)job.stride) {
+        const Ext *even = (const Ext*)job.data + 2 * point, *odd = even + (height > 1);
         twice = plane == 2 ? even : odd;
         less = plane == 1 ? even : odd;
     }
@@ -53,9 +54,10 @@ struct FarColumns {
     u32 height;
     Fp x, complement;
 
-    INLINE FarColumns(const Job &job, u32 plane, u32 point)
-        : even((const Ext *)job.data + 2 * point), odd(even + (job.stride > 1)), height((u32)job.stride),
-          x{(u32)((u64)(plane + 1) * FP_ONE % P)}, complement(Fp{FP_ONE} - x) {}
+    INLINE FarColumns(const Job& job, u32 plane, u32 point)
+        : even((const Ext*)job.data + 2 * point), odd(even + (job.stride > 1)),
+          height((u32)job.stride), x{(u32)((u64)(plane + 1) * FP_ONE % P)},
+          complement(Fp{FP_ONE} - x) {}
     INLINE Ext variable(u32 v) const {
         return dot(read(even + (u64)v * height), complement, read(odd + (u64)v * height), x);
     }
@@ -65,18 +67,19 @@ typedef Dense<CosetColumns> Cosets;
 typedef Dense<NearColumns> NearPairs;
 typedef Dense<FarColumns> FarPairs;
 
-INLINE void assign(Fp &to, Fp value) { to = value; }
-INLINE void assign(Ext &to, Fp value) { to = lift(value); }
+INLINE void assign(Fp& to, Fp value) { to = value; }
+INLINE void assign(Ext& to, Fp value) { to = lift(value); }
 
-template <class Source> struct Machine : Source {
+template <class Source>
+struct Machine : Source {
     typedef typename Source::Value Value;
-    const Job &job;
-    const Ext *weights;
+    const Job& job;
+    const Ext* weights;
     u32 point;
     Dot<Value> sum;
     Ext total = {};
 
-    INLINE Machine(const Job &job, const Ext *weights, u32 plane, u32 point)
+    INLINE Machine(const Job& job, const Ext* weights, u32 plane, u32 point)
         : Source(job, plane, point), job(job), weights(weights), point(point) {}
 
     INLINE Value constant(u32 word) const {
@@ -84,7 +87,9 @@ template <class Source> struct Machine : Source {
         assign(value, Fp{word});
         return value;
     }
-    INLINE Value public_value(u32 index) const { return constant(read(job.trace.publics + index).v); }
+    INLINE Value public_value(u32 index) const {
+        return constant(read(job.trace.publics + index).v);
+    }
     INLINE Value scale(Value value, u32 word) const { return value * Fp{word}; }
 
     INLINE void term(Value value, u32 index) { sum.add(read(weights + index), value); }
@@ -95,9 +100,13 @@ template <class Source> struct Machine : Source {
     }
 
     INLINE void fraction(Fp count, u32 interaction) {
-        const u64 leaf = (u64)interaction << job.log_points | point;
-        job.p[leaf] = job.scale.v == FP_ONE ? count : count * job.scale;
-        job.q[leaf] = sum.value() + read(job.weights + interaction);
+        const u32 leaf = job.first_leaf + (interaction << job.log_points | point);
+        const Fp p = job.scale.v == FP_ONE ? count : count * job.scale;
+        const Ext q = sum.value() + read(job.weights + interaction);
+        if (leaf < job.leaf_count) {
+            job.p[leaf] = p;
+            job.q[leaf] = q;
+        }
         sum = {};
     }
 
@@ -108,15 +117,17 @@ template <class Source> struct Machine : Source {
 // `evaluate(job, item, weights, points, results)` runs the item's chunk. With SUMS,
 //
 //   sums[item.slot][z] += Σ_x table[x] · result(x, z),   z being the low `kept` bits of a point.
-template <int LANES, bool SUMS, class Evaluate> INLINE void run_task(const Run &p, u64 task, Evaluate evaluate) {
+template <int LANES, bool SUMS, class Evaluate>
+INLINE void run_task(const Run& p, u64 task, Evaluate evaluate) {
     const Job job = *find_job(p.jobs, p.job_count, task);
     // The warps of a block run the same code, and neighbouring blocks read the same points.
     const u32 log_strips = max(job.log_points, LOG_WARP) - LOG_WARP - job.log_steps;
     const u32 log_group = min(log_strips, 2u), index = (u32)(task - job.first);
     const u32 group = index >> log_group;
     const Item item = job.items[group % job.item_count];
-    const Strip strip(group / job.item_count << log_group | low_bits(index, log_group), p.kept, job.log_points, job.log_steps);
-    const Ext *weights = item.uses_powers ? p.powers : job.weights;
+    const Strip strip(group / job.item_count << log_group | low_bits(index, log_group), p.kept,
+                      job.log_points, job.log_steps);
+    const Ext* weights = item.uses_powers ? p.powers : job.weights;
 
     const u32 steps = 1u << job.log_steps;
     Ext sum = {};
@@ -136,5 +147,5 @@ template <int LANES, bool SUMS, class Evaluate> INLINE void run_task(const Run &
             }
     }
     if (SUMS)
-        tally_strip(job.sums + ((u64)item.slot << p.kept), strip, p.kept, sum);
+        tally_strip(job.sums, (u64)item.slot << p.kept, strip, p.kept, sum);
 }

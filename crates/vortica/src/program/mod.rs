@@ -43,12 +43,13 @@ impl Mode {
         }
     }
 
+    fn is_extension(self) -> bool {
+        matches!(self, Self::NearPairs | Self::FarPairs)
+    }
+
     /// What one operation costs, in base-field operations.
     fn cost(self) -> usize {
-        match self {
-            Self::Fractions | Self::Rows | Self::Cosets => 1,
-            Self::NearPairs | Self::FarPairs => 8,
-        }
+        if self.is_extension() { 8 } else { 1 }
     }
 }
 

@@ -4,11 +4,12 @@
 // shorter than the skip domain.
 
 struct Row {
-    const TraceView &trace;
+    const TraceView& trace;
     u32 row, next;
 
-    INLINE Row(const TraceView &trace, u32 index)
-        : trace(trace), row(low_bits(index, trace.log_height)), next(low_bits(index + 1, trace.log_height)) {}
+    INLINE Row(const TraceView& trace, u32 index)
+        : trace(trace), row(low_bits(index, trace.log_height)),
+          next(low_bits(index + 1, trace.log_height)) {}
 
     INLINE Fp cell(u32, u32 column) const { return read(read(trace.columns + column) + row); }
     INLINE Fp next_cell(u32, u32 column) const { return read(read(trace.columns + column) + next); }
@@ -30,7 +31,7 @@ struct Row {
 // generated kernel reaches every variable at a constant offset.
 constexpr u32 LOG_COSET_TILE = 7;
 
-INLINE u64 coset_offset(const TraceView &trace, u32 variable, u32 point) {
+INLINE u64 coset_offset(const TraceView& trace, u32 variable, u32 point) {
     const u64 tile = (u64)(point >> LOG_COSET_TILE) * (trace.first_selector + 3) + variable;
     return tile << LOG_COSET_TILE | low_bits(point, LOG_COSET_TILE);
 }

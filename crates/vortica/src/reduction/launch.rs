@@ -6,7 +6,7 @@ use crate::{
     Result,
     commit::{STACK_SOURCE, Segment, StackView},
     field::{EF, Ext, ExtArg},
-    runtime::{Session, Tally, Unit, definitions, kernel_file, strips},
+    runtime::{Session, Sums, Unit, definitions, kernel_file, strips},
 };
 
 pub(crate) static UNIT: Unit = Unit {
@@ -43,7 +43,7 @@ shared_struct! {
         pub stack: StackView,
         pub table: Ptr<Ext>,
         pub basis: Ptr<Ext>,
-        pub sums: Ptr<Tally>,
+        pub sums: Sums,
         pub first_cell: u64,
         pub width: u32,
         pub log_rows: u32,
@@ -96,7 +96,7 @@ pub(super) fn evaluate_columns(
     stack: StackView,
     span: Span,
     [basis, table]: [&Buffer<Ext>; 2],
-    sums: Ptr<Tally>,
+    sums: Sums,
 ) -> Result<()> {
     let l_skip = session.params.l_skip;
     let log_rows = l_skip + span.variables;

@@ -69,7 +69,7 @@ impl Buffers {
             table: arena.take(1 << statement.variables())?,
             combined: arena.take(runs << params.l_skip)?,
             pair: Pair::carve(arena, runs)?,
-            tallies: Tallies::carve(arena, round0_sums.max(CROSS_SUMS + columns))?,
+            tallies: Tallies::carve_copies(arena, round0_sums.max(CROSS_SUMS + columns))?,
             groups,
         })
     }

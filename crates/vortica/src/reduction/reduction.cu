@@ -30,15 +30,16 @@ KERNEL(evaluate_columns, EvaluateColumns, 128, 8) {
         for (u32 step = 0; step < steps; step += ROWS) {
             Fp cells[ROWS];
             cursor.load(cells, first + strip.point(step), strip.log_period);
-            const Ext *weights = p.table + (strip.point(step) >> p.l_skip);
+            const Ext* weights = p.table + (strip.point(step) >> p.l_skip);
             UNROLL
             for (u32 i = 0; i < ROWS; i++)
                 sum.add(read(weights + (i << log_table_step)), cells[i]);
         }
     } else {
         for (u32 step = 0; step < steps; step++)
-            sum.add(read(p.table + (strip.point(step) >> p.l_skip)), cursor.at(first + strip.point(step)));
+            sum.add(read(p.table + (strip.point(step) >> p.l_skip)),
+                    cursor.at(first + strip.point(step)));
     }
     const Ext value = sum.value() * read(p.basis + low_bits(strip.first, p.l_skip));
-    tally_strip(p.sums + column, strip, 0, value);
+    tally_strip(p.sums, column, strip, 0, value);
 }

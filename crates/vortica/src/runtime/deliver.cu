@@ -1,13 +1,15 @@
-// mail[i] = tallies[i] mod p, and tallies[i] = 0 for the next round.
+// mail[i] = the sum of tally i over its copies, mod p. The tallies become zero for the next round.
 
 KERNEL(deliver, Deliver, 256, 1) {
-    for (u64 i = thread_index(); i < p.count; i += thread_count()) {
-        const Tally sums = p.tallies[i];
-        p.tallies[i] = {};
-        p.mail[i] = {{{(u32)(sums.c[0] % P)},
-                      {(u32)(sums.c[1] % P)},
-                      {(u32)(sums.c[2] % P)},
-                      {(u32)(sums.c[3] % P)}}};
+    if (thread_index() < 4 * p.count) {
+        u64 *word = (u64*)p.sums.first + thread_index(), sum = 0;
+        const u64 stride = 4 * (u64)p.sums.stride;
+#pragma unroll 8
+        for (u32 copy = 0; copy < p.sums.copies; copy++)
+            sum += word[copy * stride];
+        for (u32 copy = 0; copy < p.sums.copies; copy++)
+            word[copy * stride] = 0;
+        ((Fp*)p.mail)[thread_index()] = {(u32)(sum % P)};
     }
     post(p.post);
 }

@@ -11,7 +11,8 @@ INLINE u32 low_bits(u32 value, u32 bits) { return value & ((1u << bits) - 1); }
 INLINE u32 reverse_bits(u32 value, u32 bits) { return bits ? __brev(value) >> (32 - bits) : 0; }
 
 // The last of `count` jobs whose `first` is at most `index`.
-template <class Job> INLINE const Job *find_job(const Job *jobs, u32 count, u64 index) {
+template <class Job>
+INLINE const Job* find_job(const Job* jobs, u32 count, u64 index) {
     while (count > 1) {
         const u32 half = count / 2;
         if (jobs[half].first <= index)
@@ -50,24 +51,35 @@ INLINE Ext warp_sum(Ext value, u32 kept = 0) {
     return value;
 }
 
-// Adds to a tally: four integer sums, which `deliver` reduces. Integer addition is associative, so
-// the result does not depend on the order in which warps arrive.
-INLINE void tally(Tally *to, Ext value) {
-    UNROLL
-    for (int i = 0; i < 4; i++)
-        atomicAdd(&to->c[i], (u64)value.c[i].v);
+// A tally is four integer sums, which `deliver` reduces. Integer addition is associative, so the
+// result does not depend on the order in which warps arrive. Additions to one cache line take
+// turns, so blocks spread over several copies.
+INLINE u64* tally_words(const Sums& sums, u64 index) {
+    return (u64*)(sums.first + (u64)(blockIdx.x & (sums.copies - 1)) * sums.stride + index);
 }
 
-// Adds each lane's value to `tallies[the low kept bits of its points]`.
-INLINE void tally_strip(Tally *tallies, const Strip &strip, u32 kept, Ext value) {
+// Adds each lane's value to the tally `first` + the low `kept` bits of its points.
+INLINE void tally_strip(const Sums& sums, u64 first, const Strip& strip, u32 kept, Ext value) {
     value = warp_sum(strip.active() ? value : Ext{}, kept);
-    if (kept >= LOG_WARP || lane() >> kept == 0)
-        tally(tallies + low_bits(strip.first, kept), value);
+    u64* words = tally_words(sums, first + low_bits(strip.first - lane(), kept));
+    // Lanes take neighbouring words, so that one addition covers whole sectors.
+    const u32 count = 4u << min(kept, LOG_WARP);
+    for (u32 word = lane(); word - lane() < count; word += WARP) {
+        u32 own = 0;
+        UNROLL
+        for (u32 i = 0; i < 4; i++) {
+            const u32 coefficient = __shfl_sync(ALL_LANES, value.c[i].v, word / 4);
+            own = word % 4 == i ? coefficient : own;
+        }
+        if (word < count)
+            atomicAdd(words + word, (u64)own);
+    }
 }
 
-// Adds the block's sum of `values[i]` to `tallies[i]`. It takes N values of shared memory a warp.
-template <int N> INLINE void tally_block(Tally *tallies, const Ext (&values)[N]) {
-    Ext *partial = shared_memory<Ext>();
+// Adds the block's sum of `values[i]` to tally i. It takes N values of shared memory a warp.
+template <int N>
+INLINE void tally_block(const Sums& sums, const Ext (&values)[N]) {
+    Ext* partial = shared_memory<Ext>();
     __syncthreads();
     UNROLL
     for (int i = 0; i < N; i++) {
@@ -80,12 +92,12 @@ template <int N> INLINE void tally_block(Tally *tallies, const Ext (&values)[N])
         u64 sum = 0;
         for (u32 warp = 0; warp < blockDim.x / WARP; warp++)
             sum += partial[warp * N + threadIdx.x / 4].c[threadIdx.x % 4].v;
-        atomicAdd(&tallies[threadIdx.x / 4].c[threadIdx.x % 4], sum);
+        atomicAdd(tally_words(sums, 0) + threadIdx.x, sum);
     }
 }
 
 // Tells the host that its mail is complete, once every thread of the launch has called this.
-INLINE void post(const Post &to) {
+INLINE void post(const Post& to) {
     __threadfence_system();
     __syncthreads();
     if (threadIdx.x != 0)
@@ -96,5 +108,24 @@ INLINE void post(const Post &to) {
         atomicExch(to.arrivals, 0u);
         __threadfence_system();
     }
-    *(volatile u32 *)to.flag = (u32)to.token;
+    *(volatile u32*)to.flag = (u32)to.token;
+}
+
+// Does what `deliver` does for a few tallies with one copy, in whichever block calls this last.
+INLINE void deliver_when_last(const Sums& sums, u32 count, Ext* mail, const Post& to) {
+    __threadfence();
+    __syncthreads();
+    if (threadIdx.x >= WARP)
+        return;
+    if (__shfl_sync(ALL_LANES, lane() == 0 ? atomicAdd(to.arrivals, 1u) : 0, 0) != gridDim.x - 1)
+        return;
+    __threadfence();
+    for (u32 word = lane(); word < 4 * count; word += WARP)
+        ((Fp*)mail)[word] = {(u32)(atomicExch((u64*)sums.first + word, (u64)0) % P)};
+    __threadfence_system();
+    __syncwarp();
+    if (lane() == 0) {
+        atomicExch(to.arrivals, 0u);
+        *(volatile u32*)to.flag = (u32)to.token;
+    }
 }

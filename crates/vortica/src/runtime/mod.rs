@@ -1,11 +1,13 @@
 //! What the stages share on one device: compiled kernels, and the stream of a proof.
 
 mod session;
+#[cfg(test)]
+mod tests;
 mod unit;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-pub(crate) use session::{BLOCK_WARPS, Post, Session, Tallies, Tally, WARP, strips};
+pub(crate) use session::{BLOCK_WARPS, Post, Session, Sums, Tallies, WARP, strips};
 pub(crate) use unit::{File, Unit, definitions, kernel_file};
 use vortica_device::{Buffer, Device, Module, Priority, Target};
 

@@ -17,6 +17,10 @@ pub(crate) const BLOCK_WARPS: usize = 4;
 /// The block size of kernels with one thread for each element.
 const ELEMENT_THREADS: usize = 256;
 
+const MAX_COPIES: usize = 16;
+/// Tallies are copied until there are this many.
+const COPIED_TALLIES: usize = 1 << 19;
+
 pub(super) static UNIT: Unit = Unit {
     name: "deliver",
     definitions: || definitions!(Deliver),
@@ -29,6 +33,13 @@ shared_struct! {
         pub c: [u64; 4],
     }
 
+    /// Neighbouring tallies, in a power of two of copies that lie `stride` tallies apart.
+    pub(crate) struct Sums {
+        pub first: Ptr<Tally>,
+        pub stride: u32,
+        pub copies: u32,
+    }
+
     /// Where a launch announces that its mail is complete.
     pub(crate) struct Post {
         pub arrivals: Ptr<u32>,
@@ -37,7 +48,7 @@ shared_struct! {
     }
 
     struct Deliver {
-        pub tallies: Ptr<Tally>,
+        pub sums: Sums,
         pub mail: Ptr<Ext>,
         pub count: u64,
         pub post: Post,
@@ -176,34 +187,51 @@ pub(crate) fn strips(log_points: usize, log_steps: usize) -> usize {
 }
 
 /// Sums that kernels add to and the host collects.
-pub(crate) struct Tallies(Buffer<Tally>);
+pub(crate) struct Tallies {
+    all: Buffer<Tally>,
+    count: usize,
+}
 
 impl Tallies {
+    /// For sums that a few hundred blocks add to.
     pub(crate) fn carve(arena: &mut Arena, count: usize) -> Result<Self> {
-        Ok(Self(arena.take(count)?))
+        let all = arena.take(count)?;
+        Ok(Self { all, count })
+    }
+
+    /// For sums that every warp adds to. Few sums get more copies, since each is more contended.
+    pub(crate) fn carve_copies(arena: &mut Arena, count: usize) -> Result<Self> {
+        let copies = 1 << (COPIED_TALLIES / count).clamp(1, MAX_COPIES).ilog2();
+        let all = arena.take(copies * count)?;
+        Ok(Self { all, count })
     }
 
     /// Zeroes the tallies, once before their first use.
     pub(crate) fn clear(&self, session: &Session) -> Result<()> {
-        Ok(session.stream.fill_bytes(&self.0, 0)?)
+        Ok(session.stream.fill_bytes(&self.all, 0)?)
     }
 
     /// The `count` tallies from `first` on.
-    pub(crate) fn at(&self, first: usize, count: usize) -> Ptr<Tally> {
-        self.0.slice(first..first + count).ptr()
+    pub(crate) fn at(&self, first: usize, count: usize) -> Sums {
+        assert!(first + count <= self.count);
+        Sums {
+            first: self.all.ptr().add(first),
+            stride: self.count as u32,
+            copies: (self.all.len() / self.count) as u32,
+        }
     }
 
     /// Waits for the first `count` sums, and zeroes them.
     pub(crate) fn collect(&self, session: &Session, count: usize) -> Result<Vec<EF>> {
         session.receive(count, |mail, post| {
             let params = Deliver {
-                tallies: self.at(0, count),
+                sums: self.at(0, count),
                 mail,
                 count: count as u64,
                 post,
             };
             // SAFETY: the tallies and the mail both hold `count` elements.
-            unsafe { session.launch(&UNIT, "deliver", session.threads(count.max(1)), &params) }
+            unsafe { session.launch(&UNIT, "deliver", session.threads(4 * count.max(1)), &params) }
         })
     }
 }

@@ -1,10 +1,15 @@
 //! The Fiat-Shamir transcript, which stays on the host, and reproducible grinding.
 
-use openvm_stark_backend::{FiatShamirTranscript, StarkProtocolConfig};
-use openvm_stark_sdk::config::baby_bear_poseidon2::{
-    BabyBearPoseidon2Config, Digest, DuplexSponge, default_duplex_sponge,
+#[cfg(target_arch = "x86_64")]
+mod avx2;
+mod permutation;
+
+use openvm_stark_backend::{
+    FiatShamirTranscript, StarkProtocolConfig, duplex_sponge::DuplexSponge,
 };
+use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config, Digest};
 use p3_field::{PrimeCharacteristicRing, PrimeField32};
+use permutation::Permutation;
 
 use crate::{
     Error, Hash, Result,
@@ -18,11 +23,11 @@ pub(crate) const NO_WITNESS: Error =
 
 /// The transcript of [`crate::Poseidon2`]. It gives the same challenges as the stock one.
 #[derive(Clone, Debug)]
-pub struct Transcript(DuplexSponge);
+pub struct Transcript(DuplexSponge<F, Permutation, 16, 8>);
 
 impl Default for Transcript {
     fn default() -> Self {
-        Self(default_duplex_sponge())
+        Self(Permutation.into())
     }
 }
 
@@ -54,7 +59,10 @@ impl FiatShamirTranscript<BabyBearPoseidon2Config> for Transcript {
     }
 }
 
-fn smallest_witness<SC: StarkProtocolConfig<F = F>>(transcript: &impl FiatShamirTranscript<SC>, bits: usize) -> Option<F> {
+fn smallest_witness<SC: StarkProtocolConfig<F = F>>(
+    transcript: &impl FiatShamirTranscript<SC>,
+    bits: usize,
+) -> Option<F> {
     let mut candidates = (0..F::ORDER_U32).map(F::from_u32);
     candidates.find(|&witness| transcript.clone().check_witness(bits, witness))
 }

@@ -96,7 +96,7 @@ impl Buffers {
             combined: memory[0].slice(..COORDINATES << variables).cast(),
             pair: Pair::carve(arena, 1 << (variables - k))?,
             table: arena.take(1 << (variables - k))?,
-            tallies: Tallies::carve(arena, (1 << low_variables(params)).max(4))?,
+            tallies: Tallies::carve_copies(arena, (1 << low_variables(params)).max(4))?,
             recomputed: Encoded::carve(arena, if recomputes { batch } else { 0 }, log_height)?,
             openings,
             oracles,

@@ -14,10 +14,12 @@ pub(crate) use launch::UNIT;
 use openvm_stark_backend::{FiatShamirTranscript, poly_common::Squarable, proof::WhirProof};
 use p3_field::{BasedVectorSpace, PrimeCharacteristicRing, TwoAdicField};
 
+use vortica_device::Stream;
+
 use crate::{
     Hash, Result,
-    commit::{Committed, StackView},
-    field::{EF, F, convert},
+    commit::{Committed, Openings, StackView},
+    field::{EF, F, Fp, convert},
     ntt::Columns,
     poly::{Pair, dot_product, monomials},
     transcript::Channel,
@@ -28,6 +30,8 @@ struct Whir<'a, 'c, H: Hash> {
     buffers: &'a Buffers,
     /// The coefficients and their weights.
     pair: Pair,
+    /// Answers to queries that are not yet in the proof.
+    answers: Vec<&'a Openings>,
     proof: WhirProof<H::Config>,
 }
 
@@ -65,6 +69,7 @@ pub(crate) fn prove<H: Hash>(
         channel,
         buffers,
         pair: buffers.pair.clone(),
+        answers: Vec::new(),
         proof,
     };
     buffers.tallies.clear(session)?;
@@ -105,9 +110,11 @@ pub(crate) fn prove<H: Hash>(
             oracle
                 .openings
                 .gather_paths(session, &indices, &oracle.tree)?;
+            whir.answers.push(&oracle.openings);
         } else {
             for (commitment, openings) in commitments.iter().zip(&buffers.openings) {
                 commitment.open(session, &indices, openings, &buffers.recomputed)?;
+                whir.answers.push(openings);
             }
         }
         if !is_last {
@@ -125,7 +132,8 @@ pub(crate) fn prove<H: Hash>(
             )?;
         }
     }
-    whir.collect_openings()
+    whir.file_answers(&session.stream)?;
+    Ok(whir.proof)
 }
 
 /// What binding a variable to `alpha` does to a pair of coefficients, and to a pair of weights.
@@ -184,8 +192,12 @@ impl<H: Hash> Whir<'_, '_, H> {
             log_height: variables,
             l_skip: 0,
         };
+        // A second stream fetches the answers so far, while this one hashes.
+        session.stream.synchronize()?;
         oracle.codeword.encode(session, &columns)?;
-        let root = oracle.tree.build::<H>(session, &oracle.codeword)?;
+        oracle.tree.build::<H>(session, &oracle.codeword)?;
+        self.file_answers(&session.runtime.device.stream()?)?;
+        let root = oracle.tree.root::<H>(session)?;
         self.channel.transcript.observe_commit(root);
         self.proof.codeword_commits.push(root);
 
@@ -197,26 +209,27 @@ impl<H: Hash> Whir<'_, '_, H> {
         Ok(())
     }
 
-    /// The transcript never sees the answers to queries, so they wait on the device until the end.
-    fn collect_openings(self) -> Result<WhirProof<H::Config>> {
-        let (session, mut proof) = (self.channel.session, self.proof);
-        for openings in &self.buffers.openings {
-            proof
-                .initial_round_opened_rows
-                .push(openings.rows(session, <[F]>::to_vec)?);
-            proof
-                .initial_round_merkle_proofs
-                .push(openings.paths::<H>(session)?);
+    /// Puts the answers into the proof. The transcript never sees them, so this can wait.
+    fn file_answers(&mut self, stream: &Stream) -> Result<()> {
+        let proof = &mut self.proof;
+        for answers in self.answers.drain(..) {
+            if proof.initial_round_opened_rows.len() < self.buffers.openings.len() {
+                proof
+                    .initial_round_opened_rows
+                    .push(answers.rows(stream, convert)?);
+                proof
+                    .initial_round_merkle_proofs
+                    .push(answers.paths::<H>(stream)?);
+            } else {
+                let value = |row: &[Fp]| EF::from_basis_coefficients_fn(|i| F::from(row[i]));
+                proof
+                    .codeword_opened_values
+                    .push(answers.rows(stream, value)?);
+                proof
+                    .codeword_merkle_proofs
+                    .push(answers.paths::<H>(stream)?);
+            }
         }
-        for oracle in &self.buffers.oracles {
-            let value = |row: &[F]| EF::from_basis_coefficients_fn(|i| row[i]);
-            proof
-                .codeword_opened_values
-                .push(oracle.openings.rows(session, value)?);
-            proof
-                .codeword_merkle_proofs
-                .push(oracle.openings.paths::<H>(session)?);
-        }
-        Ok(proof)
+        Ok(())
     }
 }

@@ -6,7 +6,7 @@ struct Element {
     ColumnJob job;
     u32 index, run;
 
-    INLINE Element(const Columns &p) : job(*find_job(p.jobs, (u32)p.job_count, blockIdx.x)) {
+    INLINE Element(const Columns& p) : job(*find_job(p.jobs, (u32)p.job_count, blockIdx.x)) {
         const u64 element = (blockIdx.x - job.first) * blockDim.x + threadIdx.x;
         index = (u32)(element >> job.log_threads);
         run = low_bits((u32)element, job.log_threads);
@@ -14,15 +14,15 @@ struct Element {
 };
 
 // The 16 values of a variable from `row` on, which is a multiple of 16.
-INLINE void load_run(Fp (&x)[16], const TraceView &trace, u32 variable, u32 row) {
+INLINE void load_run(Fp (&x)[16], const TraceView& trace, u32 variable, u32 row) {
     if (variable < trace.first_selector && trace.log_height >= 4) {
         const bool rotated = variable >= trace.width;
-        const Fp *column = read(trace.columns + (rotated ? variable - trace.width : variable));
+        const Fp* column = read(trace.columns + (rotated ? variable - trace.width : variable));
         if ((u64)column % sizeof(Ext) == 0) {
             Fp cells[17];
             UNROLL
             for (int i = 0; i < 16; i += 4) {
-                const Ext four = read((const Ext *)(column + row + i));
+                const Ext four = read((const Ext*)(column + row + i));
                 UNROLL
                 for (int j = 0; j < 4; j++)
                     cells[i + j] = four.c[j];
@@ -49,7 +49,7 @@ KERNEL(extend16, Columns, 256, 3) {
     Fp coefficients[16];
     load_run(coefficients, e.job.trace, variable, (e.job.first_run + e.run) * 16);
     dft16<true>(coefficients);
-    Fp *out = e.job.out + coset_offset(e.job.trace, variable, e.run * 16);
+    Fp* out = e.job.out + coset_offset(e.job.trace, variable, e.run * 16);
     NO_UNROLL
     for (u32 coset = 0; coset < e.job.cosets; coset++, out += e.job.stride) {
         Fp x[16];
@@ -63,7 +63,7 @@ KERNEL(extend16, Columns, 256, 3) {
         dft16<false>(x);
         UNROLL
         for (int i = 0; i < 16; i += 4)
-            *(Ext *)(out + i) = {{x[i], x[i + 1], x[i + 2], x[i + 3]}};
+            *(Ext*)(out + i) = {{x[i], x[i + 1], x[i + 2], x[i + 3]}};
     }
 }
 
@@ -76,7 +76,7 @@ KERNEL(extend, Columns, 256, 1) {
     const u32 variable = e.job.variables[e.index], point = e.run, bits = (u32)p.l_skip;
     const u32 first_row = (e.job.first_run + (point >> bits)) << bits;
     for (u32 coset = 0; coset < e.job.cosets; coset++) {
-        const Fp *weights = (const Fp *)p.weights + (coset << bits);
+        const Fp* weights = (const Fp*)p.weights + (coset << bits);
         u64 sum = 0;
         for (u32 i = 0; i >> bits == 0; i++) {
             const Fp value = Row(e.job.trace, first_row + i).variable(variable);
@@ -92,7 +92,7 @@ KERNEL(bind_skip, Columns, 256, 4) {
     if (e.index >= e.job.count)
         return;
     // A column's rotation comes right after it, while the column is in the cache.
-    const TraceView &trace = e.job.trace;
+    const TraceView& trace = e.job.trace;
     const bool interleaved = trace.first_selector > trace.width && e.index < trace.first_selector;
     const u32 variable = interleaved ? e.index / 2 + e.index % 2 * trace.width : e.index;
     Dot<Fp> sum;
@@ -106,7 +106,7 @@ KERNEL(bind_skip, Columns, 256, 4) {
         for (u32 i = 0; i >> p.l_skip == 0; i++)
             sum.add(read(p.weights + i), Row(trace, (e.run << p.l_skip) + i).variable(variable));
     }
-    ((Ext *)e.job.out)[(u64)variable << e.job.log_threads | e.run] = sum.value();
+    ((Ext*)e.job.out)[(u64)variable << e.job.log_threads | e.run] = sum.value();
 }
 
 // to[i] = from[2i] + challenge · (from[2i + 1] − from[2i])

@@ -67,7 +67,7 @@ impl Buffers {
         Ok(Self {
             eq_table: arena.take(1 << statement.variables())?,
             lambda_powers: arena.take(constraints.unwrap_or(0).next_power_of_two())?,
-            tallies: Tallies::carve(arena, sums)?,
+            tallies: Tallies::carve_copies(arena, sums)?,
             spills: Spills::carve(arena, traces.iter().flat_map(|t| t.key.programs()), options)?,
             folded: [values.slice(..folded), values.slice(folded..)],
             cosets,

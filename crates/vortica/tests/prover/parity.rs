@@ -10,7 +10,7 @@ use crate::device;
 pub enum Setting {
     /// The default thresholds, with interpreted constraints.
     Default,
-    /// The paths of large proofs, with the codeword recomputed.
+    /// The paths of large proofs, with the codeword and GKR's leaves recomputed.
     SmallThresholds,
     /// The paths of large proofs, with generated kernels. Compiles C++ for each AIR.
     Generated,
@@ -27,6 +27,7 @@ impl Setting {
             Self::SmallThresholds => {
                 options.tuning = Tuning::small();
                 options.keep_codeword = false;
+                options.keep_leaves = false;
             }
             Self::Generated => {
                 options.tuning = Tuning::small();

@@ -1,0 +1,148 @@
+//! Rewrites a term that is too long for a chunk as several short ones.
+//!
+//! The last rounds have few points, so their time is that of the longest chunk. Two things make a
+//! term long: a deep stack of linear layers over few atoms, which is flattened; and a sum of very
+//! many atoms, which is cut into pieces.
+
+use std::collections::BTreeMap;
+
+use p3_field::PrimeCharacteristicRing;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{
+    F,
+    chunk::{Limits, cut},
+    graph::{Graph, Id, Node},
+};
+
+/// How many nodes may be visited for each node of the graph. Past that, terms stay as they are.
+const VISITS_PER_NODE: usize = 64;
+
+pub(crate) struct Shortener<'a> {
+    graph: &'a mut Graph,
+    /// The operations that a piece should stay within.
+    size: usize,
+    visits_left: usize,
+    flattened: FxHashMap<Id, Id>,
+}
+
+impl<'a> Shortener<'a> {
+    pub(crate) fn new(graph: &'a mut Graph, size: usize) -> Self {
+        Self {
+            visits_left: VISITS_PER_NODE * graph.len(),
+            graph,
+            size,
+            flattened: FxHashMap::default(),
+        }
+    }
+
+    /// Nodes that add up to `node`.
+    pub(crate) fn pieces(&mut self, node: Id) -> Vec<Id> {
+        if !self.exceeds(node, 2 * self.size) {
+            return vec![node];
+        }
+        let flat = self.flatten(node);
+        self.split(flat)
+    }
+
+    /// Whether `node` takes more than `limit` operations.
+    fn exceeds(&self, node: Id, limit: usize) -> bool {
+        let (mut seen, mut stack) = (FxHashSet::default(), vec![node]);
+        while let Some(id) = stack.pop().filter(|_| seen.len() <= limit) {
+            let node = self.graph.node(id);
+            if !node.is_leaf() && seen.insert(id) {
+                stack.extend(node.operands());
+            }
+        }
+        seen.len() > limit
+    }
+
+    /// `node` as a combination of atoms, and the number of linear operations that it replaces.
+    fn linear_form(&mut self, node: Id) -> (Vec<(Id, F)>, usize) {
+        let (mut atoms, mut operations) = (Vec::new(), 0);
+        if self.visits_left == 0 {
+            return (vec![(node, F::ONE)], 0);
+        }
+        let mut pending = BTreeMap::from([(node, F::ONE)]);
+        while let Some((id, weight)) = pending.pop_last() {
+            let summands = self.graph.node(id).summands();
+            if summands.is_empty() {
+                atoms.push((id, weight));
+            }
+            operations += usize::from(!summands.is_empty());
+            for (summand, factor) in summands {
+                *pending.entry(summand).or_default() += weight * factor;
+            }
+        }
+        self.visits_left = self.visits_left.saturating_sub(operations);
+        atoms.reverse();
+        (atoms, operations)
+    }
+
+    /// The factors of a product that involves no constant expression. Each has a lower degree than
+    /// the product, which bounds the recursion below.
+    fn factors(&self, id: Id) -> Option<[Id; 2]> {
+        match self.graph.node(id) {
+            Node::Mul(a, b) if self.graph.degree(a).min(self.graph.degree(b)) > 0 => Some([a, b]),
+            _ => None,
+        }
+    }
+
+    fn sum(&mut self, atoms: &[(Id, F)]) -> Id {
+        let zero = self.graph.constant(F::ZERO);
+        atoms.iter().fold(zero, |sum, &(atom, weight)| {
+            let scaled = self.graph.scale(atom, weight);
+            self.graph.add(sum, scaled)
+        })
+    }
+
+    fn flatten(&mut self, node: Id) -> Id {
+        if let Some(&flat) = self.flattened.get(&node) {
+            return flat;
+        }
+        let (mut atoms, operations) = self.linear_form(node);
+        // A flat form takes two operations for each atom, and shares none of them.
+        let mut is_better = operations > 4 * atoms.len();
+        for (atom, _) in &mut atoms {
+            if let Some(factors) = self.factors(*atom) {
+                let [a, b] = factors.map(|factor| self.flatten(factor));
+                is_better |= [a, b] != factors;
+                *atom = self.graph.mul(a, b);
+            }
+        }
+        let flat = if is_better { self.sum(&atoms) } else { node };
+        self.flattened.insert(node, flat);
+        flat
+    }
+
+    fn split(&mut self, node: Id) -> Vec<Id> {
+        if !self.exceeds(node, self.size) {
+            return vec![node];
+        }
+        let mut summands = Vec::new();
+        for (atom, weight) in self.linear_form(node).0 {
+            let factors = self
+                .factors(atom)
+                .into_iter()
+                .flat_map(|[a, b]| [(a, b), (b, a)]);
+            match factors
+                .into_iter()
+                .find(|&(short, _)| !self.exceeds(short, self.size / 2))
+            {
+                Some((short, long)) => {
+                    let pieces = self.split(long).into_iter();
+                    summands.extend(pieces.map(|piece| (self.graph.mul(short, piece), weight)));
+                }
+                None => summands.push((atom, weight)),
+            }
+        }
+        let runs = cut(
+            self.graph,
+            summands.iter().map(|&(atom, _)| [atom]),
+            Limits::thrifty(self.size / 2),
+        );
+        runs.into_iter()
+            .map(|run| self.sum(&summands[run]))
+            .collect()
+    }
+}
