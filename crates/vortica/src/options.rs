@@ -1,6 +1,6 @@
 //! What a user can set.
 
-use std::{fmt, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr};
 
 use vortica_device::{Target, Timeline};
 
@@ -125,6 +125,9 @@ pub struct Tuning {
     pub(crate) extension_chunk: usize,
     /// The interpreter's registers, in shared memory. More means fewer spills and fewer warps.
     pub(crate) registers: u32,
+    /// The base-field operations in a round from which an interpreter's thread takes all three points
+    /// of a line. That halves the work, and lengthens the longest task.
+    pub(crate) line_work: usize,
     /// Device memory for the interpreter's spills. Less limits the warps that run at once.
     pub(crate) spill_bytes: usize,
     /// The base-field operations from which a program gets generated kernels. Below it, their
@@ -136,8 +139,9 @@ pub struct Tuning {
     /// The most operations in an extension-field program that gets generated kernels. Such code
     /// compiles 25 times as slowly as base-field code, and gains less.
     pub(crate) generated_extension_size: usize,
-    /// The least memory for round 0's cosets. Taller traces are extended in batches.
-    pub(crate) coset_bytes: usize,
+    /// The memory for round 0's cosets. Traces that do not fit are extended in batches, which costs
+    /// launches.
+    pub(crate) coset_bytes: RangeInclusive<usize>,
     /// The columns that one thread of the reduction combines. Fewer gives wide, short traces more
     /// threads, and costs memory.
     pub(crate) combined_columns: usize,
@@ -153,12 +157,13 @@ impl Default for Tuning {
             strips_per_multiprocessor: 256,
             base_chunk: 400,
             extension_chunk: 128,
-            registers: 12,
+            registers: 8,
+            line_work: 1 << 27,
             spill_bytes: 128 << 20,
             generated_work: 1 << 25,
             module_size: 3000,
             generated_extension_size: 400,
-            coset_bytes: 256 << 20,
+            coset_bytes: 64 << 20..=2 << 30,
             combined_columns: 256,
             recomputed_words: 1 << 24,
         }
@@ -175,11 +180,12 @@ impl Tuning {
             base_chunk: 24,
             extension_chunk: 16,
             registers: 2,
+            line_work: 1 << 13,
             spill_bytes: 0,
             generated_work: 1 << 10,
             module_size: 1000,
             generated_extension_size: 400,
-            coset_bytes: 0,
+            coset_bytes: 0..=0,
             combined_columns: 3,
             recomputed_words: 0,
         }

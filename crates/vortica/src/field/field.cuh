@@ -152,6 +152,12 @@ struct Dot<Ext> {
         c[6] = settle(convolution<6>(a, b, c[6]));
     }
 
+    INLINE void add(Ext a, Fp b) {
+        UNROLL
+        for (int i = 0; i < 4; i++)
+            c[i] = settle(product(a.c[i], b, c[i]));
+    }
+
     INLINE Ext value() const {
         return {{reduce(settle(wrap(c[0], c[4]))), reduce(settle(wrap(c[1], c[5]))),
                  reduce(settle(wrap(c[2], c[6]))), reduce(c[3])}};
@@ -159,7 +165,8 @@ struct Dot<Ext> {
 };
 
 // a · x + b · y
-INLINE Ext dot(Ext a, Ext x, Ext b, Ext y) {
+template <class T>
+INLINE Ext dot(Ext a, Ext x, Ext b, T y) {
     Dot<Ext> sum = Dot<Ext>::of(a, x);
     sum.add(b, y);
     return sum.value();

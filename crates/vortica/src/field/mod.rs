@@ -1,5 +1,8 @@
 //! BabyBear and its quartic extension, as the device stores them.
 
+#[cfg(test)]
+mod tests;
+
 use bytemuck::{Pod, Zeroable};
 pub(crate) use openvm_stark_sdk::config::baby_bear_poseidon2::{EF, F};
 use p3_field::{BasedVectorSpace, PrimeField32};

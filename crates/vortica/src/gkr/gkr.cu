@@ -23,17 +23,23 @@ KERNEL(gkr_ascend, GkrAscend, 256, 2) {
 constexpr u32 GROUP = 8;
 constexpr u32 SLOTS = WARP * (GROUP + 1); // padded against bank conflicts
 
-// The four factors of F at one point, with the weight in the numerators.
+// The four factors of F at one point, with the weight in the left child's.
+template <class T>
 struct Factors {
-    Ext left, q1, right, q0;
+    Ext left, q1, q0;
+    T p1;
 
     INLINE Factors operator-(const Factors& o) const {
-        return {left - o.left, q1 - o.q1, right - o.right, q0 - o.q0};
+        return {left - o.left, q1 - o.q1, q0 - o.q0, p1 - o.p1};
     }
-    INLINE Ext value() const { return dot(left, q1, right, q0); }
+    INLINE Ext value() const { return dot(left, q1, q0, p1); }
 };
 
-template <class Source, bool BIND>
+INLINE Fp numerator(const Ext& staged, Fp) { return staged.c[0]; }
+INLINE Ext numerator(const Ext& staged, Ext) { return staged; }
+
+// T is the field that the children's numerators lie in.
+template <class Source, bool BIND, class T = Ext>
 INLINE void two_rounds(const GkrRounds& p) {
     Ext *ps = shared_memory<Ext>() + threadIdx.x / WARP * 2 * SLOTS, *qs = ps + SLOTS;
     Ext sums[9] = {};
@@ -68,17 +74,19 @@ INLINE void two_rounds(const GkrRounds& p) {
             const Ext weight_lambda = weight * p.lambda;
             NO_UNROLL
             for (u32 i = 0; i < GROUP; i += 2) {
-                group_p[i] = dot(weight, group_p[i], weight_lambda, group_q[i]);
-                group_p[i + 1] = weight * group_p[i + 1];
+                const Ext q0 = group_q[i];
+                group_p[i] = dot(weight_lambda, q0, weight, numerator(group_p[i], T{}));
+                group_q[i] = weight * q0;
             }
             auto corner = [&](u32 a, u32 b) {
                 const u32 i = 2 * a + 4 * b;
-                return Factors{group_p[i], group_q[i + 1], group_p[i + 1], group_q[i]};
+                return Factors<T>{group_p[i], group_q[i + 1], group_q[i],
+                                  numerator(group_p[i + 1], T{})};
             };
             UNROLL
             for (u32 a = 0; a < 3; a++) {
-                const Factors at_0 = a < 2 ? corner(a, 0) : corner(1, 0) - corner(0, 0);
-                const Factors at_1 = a < 2 ? corner(a, 1) : corner(1, 1) - corner(0, 1);
+                const Factors<T> at_0 = a < 2 ? corner(a, 0) : corner(1, 0) - corner(0, 0);
+                const Factors<T> at_1 = a < 2 ? corner(a, 1) : corner(1, 1) - corner(0, 1);
                 sums[3 * a] = sums[3 * a] + at_0.value();
                 sums[3 * a + 1] = sums[3 * a + 1] + at_1.value();
                 sums[3 * a + 2] = sums[3 * a + 2] + (at_1 - at_0).value();
@@ -90,7 +98,7 @@ INLINE void two_rounds(const GkrRounds& p) {
     deliver_when_last(p.sums, 9, p.mail, p.post);
 }
 
-KERNEL(gkr_rounds, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, false>(p); }
+KERNEL(gkr_rounds, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, false, Numerator>(p); }
 KERNEL(gkr_rounds_bound, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, true>(p); }
 KERNEL(gkr_rounds_paired, GkrRounds, 128, 4) { two_rounds<Paired<Numerator>, false>(p); }
 KERNEL(gkr_rounds_paired_bound, GkrRounds, 128, 4) { two_rounds<Paired<Numerator>, true>(p); }

@@ -28,9 +28,12 @@ pub(crate) struct Constraints {
 impl Constraints {
     pub(crate) fn carve(arena: &Arena, statement: &Statement, options: &Options) -> Result<Self> {
         let (mut first, mut second) = (arena.clone(), arena.clone());
+        let gkr = gkr::Buffers::carve(&mut first, statement, options)?;
+        // Half of it, which leaves room for the zerocheck's other buffers.
+        let spare_bytes = (first.used() - arena.used()) / 2;
         Ok(Self {
-            gkr: gkr::Buffers::carve(&mut first, statement, options)?,
-            zerocheck: zerocheck::Buffers::carve(&mut second, statement, options)?,
+            gkr,
+            zerocheck: zerocheck::Buffers::carve(&mut second, statement, spare_bytes, options)?,
             peak: first.used().max(second.used()),
         })
     }

@@ -3,7 +3,7 @@
 use vortica_compiler::Bytecode;
 use vortica_device::{Arena, Buffer, Grid, Module, Ptr, shared_struct};
 
-use super::{Item, Mode, Program, ROWS_SOURCE, TraceView};
+use super::{Item, Mode, NEAR_POINTS, Program, ROWS_SOURCE, TraceView};
 use crate::{
     Options, Result,
     field::{Ext, F, Fp},
@@ -111,23 +111,24 @@ pub(crate) struct Task<'a> {
 }
 
 impl Task<'_> {
-    /// The job that runs `items`, and how many warps it takes.
+    /// The job that runs `items`, `planes` of them to a thread, and how many warps it takes.
     fn job(
         &self,
         session: &Session,
         items: &Buffer<Item>,
         kept: usize,
-        log_lanes: usize,
+        (log_lanes, planes): (usize, usize),
         first: usize,
     ) -> (Job, usize) {
-        let log_steps = session.log_steps(self.log_points, kept, items.len(), log_lanes);
+        let item_count = items.len() / planes;
+        let log_steps = session.log_steps(self.log_points, kept, item_count, log_lanes);
         let mut job = Job {
             first: first as u64,
             trace: self.trace,
             code: self.program.code.ptr().cast::<u32>(),
             items: items.ptr(),
             weights: self.weights.ptr(),
-            item_count: items.len() as u32,
+            item_count: item_count as u32,
             log_points: self.log_points as u32,
             log_steps: log_steps as u32,
             ..bytemuck::Zeroable::zeroed()
@@ -153,7 +154,7 @@ impl Task<'_> {
             }
             Output::Sums(sums) => job.sums = *sums,
         }
-        (job, strips(self.log_points, log_steps) * items.len())
+        (job, strips(self.log_points, log_steps) * item_count)
     }
 }
 
@@ -173,13 +174,77 @@ impl Spills {
         let block = slots as usize * WARP * BLOCK_WARPS;
         let wanted = (block * RESIDENT_WARPS / BLOCK_WARPS)
             .min(options.tuning.spill_bytes / size_of::<Ext>());
-        Ok(Self(arena.take(wanted.max(block))?))
+        Ok(Self(arena.take(wanted.max(NEAR_POINTS.len() * block))?))
     }
 }
 
 /// The launches for tasks of one mode, with their tables uploaded. It runs once.
 pub(crate) struct Batch {
-    launches: Vec<(Module, &'static str, Grid, Run)>,
+    launches: Vec<Launch>,
+}
+
+struct Launch {
+    module: Module,
+    kernel: &'static str,
+    grid: Grid,
+    run: Run,
+}
+
+impl Launch {
+    /// One launch for all of `tasks`, whose jobs are appended to `jobs`.
+    fn interpreter(
+        session: &Session,
+        tasks: &[&Task],
+        spills: &Spills,
+        mut run: Run,
+        jobs: &mut Vec<Job>,
+    ) -> Result<Self> {
+        let mode = tasks[0].program.listing.mode;
+        let work: usize = tasks
+            .iter()
+            .map(|task| task.program.work << task.log_points)
+            .sum();
+        let has_lines =
+            mode == Mode::NearPairs && session.params.max_constraint_degree == NEAR_POINTS.len();
+        let (kernel, log_lanes, planes) = match mode {
+            _ if has_lines && work >= session.options.tuning.line_work => {
+                ("interpret_lines", 0, NEAR_POINTS.len())
+            }
+            Mode::Fractions => ("interpret_fractions", 2, 1),
+            Mode::Rows => ("interpret_rows", 2, 1),
+            Mode::Cosets => ("interpret_cosets", 2, 1),
+            Mode::NearPairs => ("interpret_near_pairs", 0, 1),
+            Mode::FarPairs => ("interpret_far_pairs", 0, 1),
+        };
+        for task in tasks {
+            let Program { items, listing, .. } = task.program;
+            let (job, warps) = task.job(
+                session,
+                items,
+                run.kept as usize,
+                (log_lanes, planes),
+                run.tasks as usize,
+            );
+            jobs.push(job);
+            run.job_count += 1;
+            run.tasks += warps as u64;
+            run.registers = run.registers.max(listing.registers);
+            run.spill_slots = run.spill_slots.max(listing.spills.into());
+        }
+        // The extension-field values that a block keeps in one register or spill slot.
+        let slot = BLOCK_WARPS * WARP * planes;
+        let mut grid = session.warps(run.tasks as usize);
+        let room = spills.0.len().checked_div(run.spill_slots as usize * slot);
+        grid.blocks = grid.blocks.min(room.unwrap_or(usize::MAX));
+        grid.shared_bytes = run.registers as usize * slot * size_of::<Ext>();
+        let module = session.runtime.module(&INTERPRETER)?;
+        Ok(Self {
+            module,
+            kernel,
+            grid,
+            run,
+        })
+    }
 }
 
 impl Batch {
@@ -190,77 +255,46 @@ impl Batch {
         spills: &Spills,
         kept: usize,
     ) -> Result<Self> {
-        let tasks = tasks.iter().filter(|task| !task.program.items.is_empty());
-        let (mut interpreted, mut generated, mut modules) = (Vec::new(), Vec::new(), Vec::new());
-        let mut shared = Run {
+        let mut launches = Vec::new();
+        let (mut jobs, mut interpreted) = (Vec::new(), Vec::new());
+        let common = Run {
             kept: kept as u32,
             spills: spills.0.ptr(),
             ..bytemuck::Zeroable::zeroed()
         };
-        let mut mode = None;
-        for task in tasks {
-            let listing = &task.program.listing;
-            if let Some(parts) = task.program.ready_parts(session, task.log_points)? {
-                for part in parts {
-                    let (job, warps) = task.job(session, &part.items, kept, 0, 0);
-                    generated.push(job);
-                    modules.push((part.module.clone(), warps, listing.mode.generated_kernel()));
-                }
-            } else {
-                let log_lanes = if listing.mode.is_extension() { 0 } else { 2 };
-                let (job, warps) = task.job(
-                    session,
-                    &task.program.items,
-                    kept,
-                    log_lanes,
-                    shared.tasks as usize,
-                );
-                interpreted.push(job);
-                shared.tasks += warps as u64;
-                shared.registers = shared.registers.max(listing.registers);
-                shared.spill_slots = shared.spill_slots.max(listing.spills.into());
-                mode = Some(listing.mode);
+        for task in tasks.iter().filter(|task| !task.program.items.is_empty()) {
+            let Some(parts) = task.program.ready_parts(session, task.log_points)? else {
+                interpreted.push(task);
+                continue;
+            };
+            for part in parts {
+                let (job, warps) = task.job(session, &part.items, kept, (0, 1), 0);
+                jobs.push(job);
+                launches.push(Launch {
+                    module: part.module.clone(),
+                    kernel: task.program.listing.mode.generated_kernel(),
+                    grid: session.warps(warps),
+                    run: Run {
+                        job_count: 1,
+                        tasks: warps as u64,
+                        ..common
+                    },
+                });
             }
         }
-        let jobs = session
-            .stream
-            .table(&[&generated[..], &interpreted].concat())?
-            .ptr();
-        let grid = |warps: usize, shared_bytes| Grid {
-            shared_bytes,
-            ..session.warps(warps)
-        };
-
-        let mut launches = Vec::new();
-        if let Some(mode) = mode {
-            let room = spills
-                .0
-                .len()
-                .checked_div(shared.spill_slots as usize * WARP * BLOCK_WARPS);
-            let warps =
-                (shared.tasks as usize).min(room.map_or(usize::MAX, |blocks| blocks * BLOCK_WARPS));
-            let register_bytes = shared.registers as usize * BLOCK_WARPS * WARP * size_of::<Ext>();
-            let run = Run {
-                jobs: jobs.add(generated.len()),
-                job_count: interpreted.len() as u32,
-                ..shared
-            };
-            let module = session.runtime.module(&INTERPRETER)?;
-            launches.push((
-                module,
-                mode.interpreter_kernel(),
-                grid(warps, register_bytes),
-                run,
-            ));
+        if !interpreted.is_empty() {
+            launches.push(Launch::interpreter(
+                session,
+                &interpreted,
+                spills,
+                common,
+                &mut jobs,
+            )?);
         }
-        for (index, (module, warps, kernel)) in modules.into_iter().enumerate() {
-            let run = Run {
-                jobs: jobs.add(index),
-                job_count: 1,
-                tasks: warps as u64,
-                ..shared
-            };
-            launches.push((module, kernel, grid(warps, 0), run));
+        // Each launch but the last has one job.
+        let jobs = session.stream.table(&jobs)?.ptr();
+        for (index, launch) in launches.iter_mut().enumerate() {
+            launch.run.jobs = jobs.add(index);
         }
         Ok(Self { launches })
     }
@@ -273,7 +307,13 @@ impl Batch {
         powers: &Buffer<Ext>,
         table: Option<(&Buffer<Ext>, usize)>,
     ) -> Result<()> {
-        for (module, kernel, grid, run) in &self.launches {
+        for Launch {
+            module,
+            kernel,
+            grid,
+            run,
+        } in &self.launches
+        {
             let run = Run {
                 powers: powers.ptr(),
                 table: table.map_or(Ptr::null(), |(table, _)| table.ptr()),
@@ -285,17 +325,5 @@ impl Batch {
             unsafe { session.launch_from(module, kernel, *grid, &run) }?;
         }
         Ok(())
-    }
-}
-
-impl Mode {
-    fn interpreter_kernel(self) -> &'static str {
-        match self {
-            Self::Fractions => "interpret_fractions",
-            Self::Rows => "interpret_rows",
-            Self::Cosets => "interpret_cosets",
-            Self::NearPairs => "interpret_near_pairs",
-            Self::FarPairs => "interpret_far_pairs",
-        }
     }
 }

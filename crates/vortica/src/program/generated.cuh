@@ -20,5 +20,5 @@ INLINE void run_generated(const Run& p) {
         results[0] = run_chunk(item.chunk, p.jobs, weights, item.plane, points[0]);
     };
     if (thread_index() / WARP < p.tasks)
-        run_task<1, SUMS>(p, thread_index() / WARP, evaluate);
+        run_task<1, 1, SUMS>(p, thread_index() / WARP, evaluate);
 }

@@ -1,12 +1,12 @@
 // Runs bytecode for any number of AIRs in one launch.
 //
-// A register is 16 bytes for each thread: one extension-field point, or four base-field points that
-// share the cost of decoding. Registers are in shared memory, and spills in device memory.
+// A thread runs several lanes, which share the cost of decoding: four base-field points, or the
+// three planes of one extension-field point, which share their loads too. When there is little
+// work, one lane finishes sooner. Registers are in shared memory, and spills in device memory.
 
-template <class Value>
+template <class Value, int N>
 struct alignas(16) Lanes {
-    static constexpr int COUNT = 16 / sizeof(Value);
-    Value at[COUNT];
+    Value at[N];
 };
 
 INLINE Fp add_or_subtract(Fp a, Fp b, bool subtract) { return a + Fp{subtract ? P - b.v : b.v}; }
@@ -21,7 +21,7 @@ INLINE Ext add_or_subtract(Ext a, Ext b, bool subtract) {
 template <class Source, bool SUMS, int N>
 INLINE void interpret(const Run& p, const Job& job, const Item& item, Machine<Source> (&m)[N],
                       Ext (&results)[N]) {
-    typedef Lanes<typename Source::Value> Slot;
+    typedef Lanes<typename Source::Value, N> Slot;
     const u32 warp = threadIdx.x / WARP;
     Slot* registers = shared_memory<Slot>() + warp * p.registers * WARP + lane();
     Slot* spills = (Slot*)p.spills + thread_index() / WARP * p.spill_slots * WARP + lane();
@@ -84,14 +84,19 @@ INLINE void interpret(const Run& p, const Job& job, const Item& item, Machine<So
         results[i] = m[i].result();
 }
 
-template <class Source, bool SUMS>
+template <class Source, int LANES, int PLANES = 1, bool SUMS = true>
 INLINE void run_tasks(const Run& p) {
-    constexpr int N = Lanes<typename Source::Value>::COUNT;
-    auto evaluate = [&](const Job& job, const Item& item, const Ext* weights, const u32(&points)[N],
-                        Ext(&results)[N]) {
-        auto machine = [&](int i) { return Machine<Source>(job, weights, item.plane, points[i]); };
+    constexpr int N = LANES * PLANES;
+    auto evaluate = [&](const Job& job, const Item& item, const Ext* weights,
+                        const u32(&points)[LANES], Ext(&results)[N]) {
+        auto machine = [&](u32 i) {
+            return Machine<Source>(job, weights, PLANES > 1 ? i : item.plane, points[i / PLANES]);
+        };
         if constexpr (N == 1) {
             Machine<Source> machines[] = {machine(0)};
+            interpret<Source, SUMS>(p, job, item, machines, results);
+        } else if constexpr (N == 3) {
+            Machine<Source> machines[] = {machine(0), machine(1), machine(2)};
             interpret<Source, SUMS>(p, job, item, machines, results);
         } else {
             Machine<Source> machines[] = {machine(0), machine(1), machine(2), machine(3)};
@@ -101,15 +106,16 @@ INLINE void run_tasks(const Run& p) {
     // Spills may leave room for fewer warps than tasks. Whichever warp is free takes the next.
     const u64 warps = thread_count() / WARP;
     for (u64 task = thread_index() / WARP; task < p.tasks;) {
-        run_task<N, SUMS>(p, task, evaluate);
+        run_task<LANES, PLANES, SUMS>(p, task, evaluate);
         if (warps >= p.tasks)
             return;
         task = warps + __shfl_sync(ALL_LANES, lane() == 0 ? atomicAdd(&p.jobs->taken, 1u) : 0, 0);
     }
 }
 
-KERNEL(interpret_fractions, Run, 128, 4) { run_tasks<Rows, false>(p); }
-KERNEL(interpret_rows, Run, 128, 4) { run_tasks<Rows, true>(p); }
-KERNEL(interpret_cosets, Run, 128, 4) { run_tasks<Cosets, true>(p); }
-KERNEL(interpret_near_pairs, Run, 128, 4) { run_tasks<NearPairs, true>(p); }
-KERNEL(interpret_far_pairs, Run, 128, 4) { run_tasks<FarPairs, true>(p); }
+KERNEL(interpret_fractions, Run, 128, 4) { run_tasks<Rows, 4, 1, false>(p); }
+KERNEL(interpret_rows, Run, 128, 4) { run_tasks<Rows, 4>(p); }
+KERNEL(interpret_cosets, Run, 128, 4) { run_tasks<Cosets, 4>(p); }
+KERNEL(interpret_near_pairs, Run, 128, 4) { run_tasks<NearPairs, 1>(p); }
+KERNEL(interpret_lines, Run, 128, 3) { run_tasks<NearPairs, 1, 3>(p); }
+KERNEL(interpret_far_pairs, Run, 128, 4) { run_tasks<FarPairs, 1>(p); }

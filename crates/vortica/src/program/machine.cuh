@@ -113,39 +113,43 @@ struct Machine : Source {
     INLINE Ext result() const { return total + sum.value(); }
 };
 
-// One warp's task: one item of a job, on one strip of its points, LANES points at a time.
+// One warp's task: one item of a job, on one strip of its points, LANES points at a time; or
+// one point at a time, of PLANES neighbouring items that differ only in their plane.
 // `evaluate(job, item, weights, points, results)` runs the item's chunk. With SUMS,
 //
 //   sums[item.slot][z] += Σ_x table[x] · result(x, z),   z being the low `kept` bits of a point.
-template <int LANES, bool SUMS, class Evaluate>
+template <int LANES, int PLANES, bool SUMS, class Evaluate>
 INLINE void run_task(const Run& p, u64 task, Evaluate evaluate) {
     const Job job = *find_job(p.jobs, p.job_count, task);
     // The warps of a block run the same code, and neighbouring blocks read the same points.
     const u32 log_strips = max(job.log_points, LOG_WARP) - LOG_WARP - job.log_steps;
     const u32 log_group = min(log_strips, 2u), index = (u32)(task - job.first);
     const u32 group = index >> log_group;
-    const Item item = job.items[group % job.item_count];
+    const Item item = job.items[group % job.item_count * PLANES];
     const Strip strip(group / job.item_count << log_group | low_bits(index, log_group), p.kept,
                       job.log_points, job.log_steps);
     const Ext* weights = item.uses_powers ? p.powers : job.weights;
 
     const u32 steps = 1u << job.log_steps;
-    Ext sum = {};
+    Ext sums[PLANES] = {};
     NO_UNROLL
     for (u32 step = 0; step < steps; step += LANES) {
         u32 points[LANES];
-        Ext results[LANES];
+        Ext results[LANES * PLANES];
         UNROLL
         for (u32 i = 0; i < LANES; i++)
             points[i] = strip.point(min(step + i, steps - 1));
         evaluate(job, item, weights, points, results);
         UNROLL
-        for (u32 i = 0; i < LANES; i++)
-            if (SUMS && i < steps) {
-                const u32 x = job.first_run + (points[i] >> p.kept);
-                sum = sum + read(p.table + ((u64)x << p.log_table_stride)) * results[i];
+        for (u32 i = 0; i < LANES * PLANES; i++)
+            if (SUMS && i / PLANES < steps) {
+                const u32 x = job.first_run + (points[i / PLANES] >> p.kept);
+                const Ext weight = read(p.table + ((u64)x << p.log_table_stride));
+                sums[i % PLANES] = sums[i % PLANES] + weight * results[i];
             }
     }
-    if (SUMS)
-        tally_strip(job.sums, (u64)item.slot << p.kept, strip, p.kept, sum);
+    UNROLL
+    for (u32 i = 0; i < PLANES; i++)
+        if (SUMS)
+            tally_strip(job.sums, (u64)(item.slot + i) << p.kept, strip, p.kept, sums[i]);
 }

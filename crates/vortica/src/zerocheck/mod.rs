@@ -46,9 +46,11 @@ pub(crate) struct Buffers {
 }
 
 impl Buffers {
+    /// The proof holds `spare_bytes` for another stage in any case, so cosets may as well use them.
     pub(crate) fn carve(
         arena: &mut Arena,
         statement: &Statement,
+        spare_bytes: usize,
         options: &Options,
     ) -> Result<Self> {
         let (params, traces) = (statement.params, &statement.traces);
@@ -58,10 +60,12 @@ impl Buffers {
             sum(&|t| (t.key.round0_slots() << params.l_skip).max(3 * params.max_constraint_degree));
         let folded = sum(&|t| t.key.air.variables().count() << t.variables);
         let folded_words = 4 * (folded + folded / 2);
-        let coset_words = round0::coset_memory(
-            statement,
-            folded_words.max(options.tuning.coset_bytes / size_of::<Fp>()),
+        let budget = spare_bytes.clamp(
+            *options.tuning.coset_bytes.start(),
+            *options.tuning.coset_bytes.end(),
         );
+        let coset_words =
+            round0::coset_memory(statement, folded_words.max(budget / size_of::<Fp>()));
         let cosets: Buffer<Fp> = arena.take(coset_words.max(folded_words))?;
         let values = cosets.slice(..folded_words).cast::<Ext>();
         Ok(Self {

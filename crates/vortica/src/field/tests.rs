@@ -1,0 +1,129 @@
+//! The device's arithmetic against the host's, on the words where lazy reduction has least room.
+//!
+//! On a card this tests the inline PTX, and on the emulated device its plain twin.
+
+use std::iter::zip;
+
+use itertools::Itertools;
+use p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
+use rand::{Rng, SeedableRng, rngs::StdRng};
+use vortica_device::{Priority, Ptr, shared_struct};
+
+use super::{EF, Ext, F, Fp};
+use crate::{
+    DeviceChoice, Options, Poseidon2,
+    hash::Kernels,
+    runtime::{Runtime, Session, definitions},
+};
+
+const P: u32 = F::ORDER_U32;
+const CASES: usize = 20_000;
+
+shared_struct! {
+    struct Probe {
+        pub words: Ptr<u32>,
+    }
+}
+
+/// Runs `body` on each case, which it reads and overwrites as `u32 words[16]`.
+fn probe(cases: &[[u32; 16]], body: &str) -> Vec<[u32; 16]> {
+    let device = match DeviceChoice::from_env().unwrap() {
+        DeviceChoice::Auto => DeviceChoice::Emulated,
+        named => named,
+    };
+    let runtime = Runtime::open(device.target()).unwrap();
+    let params = openvm_stark_sdk::config::app_params_with_100_bits_security(20);
+    let session = Session::new(runtime, &params, &Options::default()).unwrap();
+    let mut source = Poseidon2::unit().source().unwrap();
+    source.text += &definitions!(Probe);
+    source.text += &format!(
+        "KERNEL(probe, Probe, 256, 1) {{
+            if (thread_index() >= {CASES}) return;
+            u32 (&words)[16] = *(u32 (*)[16])(p.words + 16 * thread_index());
+            {body}
+        }}"
+    );
+    let module = runtime.device.compile(source, Priority::Needed);
+    let words = session.keep(cases).unwrap();
+    let params = Probe {
+        words: words.ptr().cast(),
+    };
+    // SAFETY: each of the first `CASES` threads touches its own case.
+    unsafe { session.launch_from(&module, "probe", session.threads(CASES), &params) }.unwrap();
+    session.stream.download(&words).unwrap()
+}
+
+/// Cases whose word i is below `bound(i)`, and mostly at one end of that range.
+fn edge_cases(bound: impl Fn(usize) -> u64) -> Vec<[u32; 16]> {
+    let rng = &mut StdRng::seed_from_u64(0);
+    let case = |index: usize| {
+        std::array::from_fn(|i| {
+            let (top, any) = (bound(i) - 1, rng.random_range(0..bound(i)));
+            let low_bits_set = top - (top + 1) % (1 << rng.random_range(1..28));
+            let choices = [top, 0, top - 1, 1, low_bits_set, any];
+            choices[rng.random_range(0..=index % choices.len())] as u32
+        })
+    };
+    (0..CASES).map(case).collect()
+}
+
+#[test]
+fn extension_arithmetic_equals_the_hosts() {
+    let cases = edge_cases(|_| P.into());
+    let found = probe(
+        &cases,
+        "Ext *io = (Ext *)words;
+         const Ext a = io[0], b = io[1], c = io[2], d = io[3];
+         Dot<Ext> long_sum;
+         Dot<Fp> base_sum;
+         for (int i = 0; i < 9; i++) {
+             long_sum.add(a, b);
+             long_sum.add(c, d.c[0]);
+             base_sum.add(a, b.c[0]);
+         }
+         io[0] = a * b;
+         io[1] = dot(a, b, c, d) - dot(a, b.c[0], c, d.c[0]);
+         io[2] = long_sum.value();
+         io[3] = base_sum.value() + c * d.c[0];",
+    );
+    let values = |words: [u32; 16]| bytemuck::cast::<_, [Ext; 4]>(words).map(EF::from);
+    for (case, found) in zip(cases, found) {
+        let ([a, b, c, d], nine) = (values(case), F::from_u8(9));
+        let [b_0, d_0] = [case[4], case[12]].map(|word| F::from(Fp(word)));
+        let expected = [
+            a * b,
+            a * b + c * d - a * b_0 - c * d_0,
+            (a * b + c * d_0) * nine,
+            a * b_0 * nine + c * d_0,
+        ];
+        assert_eq!(values(found), expected, "{case:?}");
+    }
+}
+
+#[test]
+fn poseidon2_keeps_its_loose_lanes_within_their_bounds() {
+    let bound = |lane: usize| match lane {
+        0 => u64::from(P),
+        9 | 12.. => 1 << 32,
+        _ => 2 * u64::from(P),
+    };
+    let cases = edge_cases(bound);
+    let found = probe(
+        &cases,
+        "Fp first = {words[0]}; internal_layer(first, words); words[0] = first.v;",
+    );
+    let numerators = [-2, 1, 2, 1, 3, 4, -1, -3, -4, 1, 1, 1, 1, -1, -1, -1].map(F::from_i32);
+    let halvings =
+        [0, 0, 0, 1, 0, 0, 1, 0, 0, 8, 2, 3, 27, 8, 4, 27].map(|k| F::from_u32(1 << k).inverse());
+    for (case, found) in zip(cases, found) {
+        let lanes = case.map(F::from_u32);
+        let sum: F = lanes.into_iter().sum();
+        let expected = (0..16).map(|i| sum + lanes[i] * numerators[i] * halvings[i]);
+        assert_eq!(
+            found.map(F::from_u32).to_vec(),
+            expected.collect_vec(),
+            "{case:?}"
+        );
+        assert!((0..16).all(|i| u64::from(found[i]) < bound(i)), "{case:?}");
+    }
+}
