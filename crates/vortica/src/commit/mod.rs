@@ -29,14 +29,14 @@ pub(crate) struct Committed {
     pub matrices: Vec<Matrix>,
     pub width: usize,
     code: [usize; 4],
-    tree: Tree,
+    pub tree: Tree,
     /// `None` if it was dropped to save memory.
     codeword: Option<Encoded>,
 }
 
 /// The memory that a commitment is made in.
 pub(crate) struct Buffers {
-    tree: Tree,
+    pub tree: Tree,
     codeword: Encoded,
 }
 

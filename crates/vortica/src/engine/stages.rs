@@ -147,7 +147,13 @@ impl<H: Hash> OpeningProver<Backend<H>, H::Transcript> for Prover<H> {
             .chain(statement.other_commitments())
             .collect_vec();
         let carve = |arena: &_, options: &_| {
-            plan::Openings::carve(arena, &statement, common.has_codeword(), options)
+            plan::Openings::carve(
+                arena,
+                &statement,
+                &common.tree,
+                common.has_codeword(),
+                options,
+            )
         };
         self.with_memory(
             |arena, options| Ok(carve(arena, options)?.peak),

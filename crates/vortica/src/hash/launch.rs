@@ -62,8 +62,9 @@ impl Tree {
         Ok(Self { nodes, log_leaves })
     }
 
+    /// One more than a tree has, which makes its memory a power of two that WHIR can reuse.
     pub(crate) fn nodes(log_leaves: usize) -> usize {
-        (2 << log_leaves) - 1
+        2 << log_leaves
     }
 
     /// Hashes the rows of `codeword` into this tree.
@@ -105,7 +106,7 @@ impl Tree {
 
     /// Waits for the root.
     pub(crate) fn root<H: Hash>(&self, session: &Session) -> Result<Digest<H>> {
-        let root = self.nodes.slice(self.nodes.len() - 1..);
+        let root = self.nodes.slice(self.nodes.len() - 2..);
         Ok(H::digest(session.stream.download(&root)?[0]))
     }
 }

@@ -6,15 +6,25 @@
 
 use vortica_device::Arena;
 
-use crate::{Options, Result, check::Statement, commit, gkr, reduction, whir, zerocheck};
+use crate::{
+    Options, Result, check::Statement, commit, gkr, hash::Tree, reduction, whir, zerocheck,
+};
 
 /// The bytes that proving `statement` takes, beyond its traces and its key.
 pub(crate) fn proof_bytes(statement: &Statement, options: &Options) -> Result<usize> {
     let mut arena = Arena::counting();
     let width = statement.stacked_widths()[0];
-    let (_, commit_peak) = commit::Buffers::carve(&mut arena, width, statement.params, options)?;
+    let (common, commit_peak) =
+        commit::Buffers::carve(&mut arena, width, statement.params, options)?;
     let constraints = Constraints::carve(&arena, statement, options)?.peak;
-    let openings = Openings::carve(&arena, statement, options.keep_codeword, options)?.peak;
+    let openings = Openings::carve(
+        &arena,
+        statement,
+        &common.tree,
+        options.keep_codeword,
+        options,
+    )?
+    .peak;
     Ok(commit_peak.max(constraints).max(openings))
 }
 
@@ -50,6 +60,7 @@ impl Openings {
     pub(crate) fn carve(
         arena: &Arena,
         statement: &Statement,
+        common_tree: &Tree,
         has_common_codeword: bool,
         options: &Options,
     ) -> Result<Self> {
@@ -65,6 +76,7 @@ impl Openings {
                 &mut second,
                 statement.params,
                 &widths,
+                common_tree,
                 recomputes,
                 options,
             )?,

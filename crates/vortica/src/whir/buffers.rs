@@ -51,6 +51,7 @@ impl Buffers {
         arena: &mut Arena,
         params: &SystemParams,
         widths: &[usize],
+        common_tree: &Tree,
         recomputes: bool,
         options: &Options,
     ) -> Result<Self> {
@@ -63,9 +64,16 @@ impl Buffers {
             true => Encoded::words(COORDINATES, log_height - round),
             false => 0,
         };
-        let memory: [Buffer<Fp>; 2] = [
+        // The second is first written after the last query to the common commitment, whose tree
+        // this proof owns.
+        let spent: Buffer<Fp> = common_tree.nodes.cast();
+        let memory = [
             arena.take(words(1).max(COORDINATES << variables))?,
-            arena.take(words(2))?,
+            if spent.len() >= words(2) {
+                spent
+            } else {
+                arena.take(words(2))?
+            },
         ];
         let oracle = |round: usize| -> Result<Oracle> {
             let log_height = log_height - round;
