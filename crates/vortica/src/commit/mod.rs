@@ -41,7 +41,8 @@ pub(crate) struct Buffers {
 }
 
 impl Buffers {
-    /// What must last until the commitment is opened stays taken from `arena`.
+    /// What must last until the commitment is opened stays taken from `arena`. Also returns the
+    /// most of the arena that is in use meanwhile.
     pub(crate) fn carve(
         arena: &mut Arena,
         width: usize,

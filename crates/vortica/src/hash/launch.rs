@@ -106,7 +106,8 @@ impl Tree {
 
     /// Waits for the root.
     pub(crate) fn root<H: Hash>(&self, session: &Session) -> Result<Digest<H>> {
-        let root = self.nodes.slice(self.nodes.len() - 2..);
+        let index = Self::nodes(self.log_leaves) - 2;
+        let root = self.nodes.slice(index..=index);
         Ok(H::digest(session.stream.download(&root)?[0]))
     }
 }
