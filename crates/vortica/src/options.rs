@@ -111,6 +111,9 @@ pub enum GeneratedKernels {
 /// Size thresholds. The defaults are measured on an H100.
 #[derive(Clone, Debug)]
 pub struct Tuning {
+    /// The most levels in an NTT pass other than the last, up to the kernel's 8. Fewer only adds
+    /// passes.
+    pub(crate) ntt_levels: usize,
     /// A GKR sumcheck moves to the host once this many variables are left. More saves round trips
     /// and costs host time. At least 1.
     pub(crate) host_variables: usize,
@@ -152,6 +155,7 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
+            ntt_levels: 8,
             host_variables: 6,
             host_grinding_bits: 5,
             strips_per_multiprocessor: 256,
@@ -174,6 +178,7 @@ impl Tuning {
     /// Tiny thresholds, under which small proofs take the paths of large ones. For tests.
     pub fn small() -> Self {
         Self {
+            ntt_levels: 2,
             host_variables: 1,
             host_grinding_bits: 0,
             strips_per_multiprocessor: 2,

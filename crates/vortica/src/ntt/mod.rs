@@ -30,8 +30,6 @@ pub(crate) static UNIT: Unit = Unit {
 
 /// A block transforms 2^this words. No run of the skip domain may be longer.
 pub(crate) const LOG_TILE: usize = 12;
-/// The most levels in a pass other than the last.
-const STRIDED_LEVELS: usize = 8;
 /// A tile with its padding.
 const SHARED_WORDS: usize = (1 << LOG_TILE) * 19 / 16;
 
@@ -138,7 +136,10 @@ impl Encoded {
         loop {
             let (kernel, levels) = match (pass.top as usize).saturating_sub(LOG_TILE) {
                 0 => ("ntt_last", pass.top),
-                above => ("ntt_strided", ((above - 1) % STRIDED_LEVELS + 1) as u32),
+                above => (
+                    "ntt_strided",
+                    ((above - 1) % session.options.tuning.ntt_levels + 1) as u32,
+                ),
             };
             pass.levels = levels;
             // SAFETY: the grid has one block for each tile of `cells`; the table has a twiddle for
