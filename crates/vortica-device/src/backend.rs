@@ -21,8 +21,12 @@ pub(crate) trait Backend: Send + Sync {
     /// Allocates `bytes`, which is not zero.
     fn alloc(&self, bytes: usize) -> Result<u64>;
 
-    /// Waits for all queued work, then frees.
-    ///
+    /// The bytes that no process has allocated.
+    fn free_bytes(&self) -> Result<u64>;
+
+    /// Waits for all queued work.
+    fn quiesce(&self) {}
+
     /// # Safety
     /// The arguments are those of one `alloc`, whose memory is not used again.
     unsafe fn free(&self, address: u64, bytes: usize);

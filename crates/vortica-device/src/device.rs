@@ -6,7 +6,7 @@ use bytemuck::Pod;
 use parking_lot::Mutex;
 
 use crate::{
-    Buffer, Memory, Module, Priority, Result, Source, Stream,
+    Buffer, Memory, Module, Pool, Priority, Result, Source, Stream,
     backend::{Attempt, Backend},
     compile::Modules,
     cuda::Cuda,
@@ -99,6 +99,19 @@ impl Device {
     /// The device memory that this crate holds, idle blocks included.
     pub fn memory(&self) -> Memory {
         self.0.heap.memory()
+    }
+
+    /// The device memory that nothing holds, in this process or another.
+    pub fn free_bytes(&self) -> Result<u64> {
+        self.0.backend.free_bytes()
+    }
+
+    /// From now on takes all memory from `pool`, and not from the driver. A device keeps the first
+    /// pool that it is given.
+    pub fn take_memory_from(&self, pool: &'static dyn Pool) {
+        if self.0.heap.pool.set(pool).is_ok() {
+            self.trim();
+        }
     }
 
     /// Lowers the peak to what is in use now.

@@ -112,6 +112,9 @@ pub enum Error {
         /// Bytes free on the device.
         free: u64,
     },
+    /// Another library's [`Pool`](crate::Pool) failed, and not for want of memory.
+    #[error("the pool of device memory failed: {0}; restart the process")]
+    Pool(String),
     /// More was taken from an arena than it was made with.
     #[error("an arena of {capacity} bytes is too small: {needed} are needed")]
     ArenaExhausted {

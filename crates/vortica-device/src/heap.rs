@@ -1,10 +1,18 @@
-//! Ownership and accounting of device memory, and the cache of idle arena blocks.
+//! Ownership and accounting of device memory, and the blocks that arenas take in turn.
 
-use std::{mem, sync::Arc};
+use std::{
+    mem,
+    sync::{Arc, OnceLock},
+    thread::{self, ThreadId},
+    time::Duration,
+};
 
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 
 use crate::{Device, Error, Result};
+
+/// How long an arena waits for another to end. No proof takes this long.
+const PATIENCE: Duration = Duration::from_secs(300);
 
 /// The device memory that this crate holds, in bytes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -15,24 +23,49 @@ pub struct Memory {
     pub peak: u64,
 }
 
+/// Another library's allocator of a device's memory.
+///
+/// # Safety
+/// What `take` returns must be aligned to 256 bytes, free of any other queued work, and valid until
+/// it is given back.
+pub unsafe trait Pool: Sync {
+    /// The address of `bytes`, which is not zero. A full pool gives [`Error::OutOfMemory`].
+    fn take(&self, bytes: usize) -> Result<u64>;
+
+    /// Makes the memory available at once.
+    ///
+    /// # Safety
+    /// `address` is from `take`, and nothing uses it any more.
+    unsafe fn give_back(&self, address: u64);
+}
+
 #[derive(Clone, Copy)]
 struct Block {
     address: u64,
     bytes: usize,
+    /// Where it is from, if not from the driver.
+    pool: Option<&'static dyn Pool>,
 }
 
 #[derive(Default)]
 pub(crate) struct Heap {
     memory: Mutex<Memory>,
+    pub(crate) pool: OnceLock<&'static dyn Pool>,
+    /// The driver's blocks that arenas have left.
     idle: Mutex<Vec<Block>>,
+    /// The thread that took each live arena.
+    tenants: Mutex<Vec<ThreadId>>,
+    vacated: Condvar,
+    /// Held by the thread that waits for memory, so that smaller arenas do not overtake it.
+    queue: Mutex<()>,
 }
 
 /// The owner of one block.
 pub(crate) struct Allocation {
     device: Device,
     block: Block,
-    /// Whether the block becomes idle when dropped, and is not freed.
-    leased: bool,
+    /// Set for the block of an arena, on which no work is queued once it is dropped.
+    tenant: Option<ThreadId>,
 }
 
 impl Allocation {
@@ -47,11 +80,14 @@ impl Allocation {
 
 impl Drop for Allocation {
     fn drop(&mut self) {
-        let heap = self.device.heap();
-        if self.leased {
-            heap.idle.lock().push(self.block);
-        } else {
-            heap.release(&self.device, self.block);
+        let (heap, block) = (self.device.heap(), self.block);
+        match self.tenant {
+            Some(tenant) => heap.vacate(&self.device, block, tenant),
+            None if block.bytes == 0 => {}
+            None => {
+                self.device.backend().quiesce();
+                heap.release(&self.device, block);
+            }
         }
     }
 }
@@ -67,32 +103,53 @@ impl Heap {
     }
 
     pub(crate) fn alloc(&self, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
-        let block = self.acquire(device, bytes)?;
         Ok(Arc::new(Allocation {
             device: device.clone(),
-            block,
-            leased: false,
+            block: self.acquire(device, bytes)?,
+            tenant: None,
         }))
     }
 
-    /// The smallest idle block of at least `bytes`, or else a new one in place of all idle ones.
+    /// A block for an arena. If there is no room, it waits for the arenas of other threads to end.
     pub(crate) fn lease(&self, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
         if bytes == 0 {
             return self.alloc(device, 0);
         }
-        let block = if let Some(block) = self.best_fit(bytes) {
-            // SAFETY: the block was idle, and has at least `bytes`.
-            unsafe { device.backend().poison(block.address, bytes) };
-            block
-        } else {
-            self.trim(device);
-            self.acquire(device, bytes)?
+        let me = thread::current().id();
+        // A thread that holds an arena never waits, so no two wait for each other.
+        let may_wait =
+            bytes as u64 <= device.info().total_bytes && !self.tenants.lock().contains(&me);
+        let _turn = may_wait.then(|| self.queue.lock());
+        let mut tenants = self.tenants.lock();
+        let block = loop {
+            match self.reuse_or_acquire(device, bytes) {
+                Err(full @ Error::OutOfMemory { .. }) if may_wait && !tenants.is_empty() => {
+                    if self.vacated.wait_for(&mut tenants, PATIENCE).timed_out() {
+                        return Err(full);
+                    }
+                }
+                other => break other?,
+            }
         };
+        tenants.push(me);
         Ok(Arc::new(Allocation {
             device: device.clone(),
             block,
-            leased: true,
+            tenant: Some(me),
         }))
+    }
+
+    fn vacate(&self, device: &Device, block: Block, tenant: ThreadId) {
+        match block.pool {
+            // The pool's other users need it between proofs.
+            Some(_) => self.release(device, block),
+            None => self.idle.lock().push(block),
+        }
+        let mut tenants = self.tenants.lock();
+        if let Some(index) = tenants.iter().position(|&other| other == tenant) {
+            tenants.swap_remove(index);
+        }
+        self.vacated.notify_all();
     }
 
     pub(crate) fn trim(&self, device: &Device) {
@@ -100,6 +157,17 @@ impl Heap {
         for block in idle {
             self.release(device, block);
         }
+    }
+
+    /// The smallest idle block of at least `bytes`, or else a new one in place of all idle ones.
+    fn reuse_or_acquire(&self, device: &Device, bytes: usize) -> Result<Block> {
+        let Some(block) = self.best_fit(bytes) else {
+            self.trim(device);
+            return self.acquire(device, bytes);
+        };
+        // SAFETY: the block was idle, and has at least `bytes`.
+        unsafe { device.backend().poison(block.address, bytes) };
+        Ok(block)
     }
 
     fn best_fit(&self, bytes: usize) -> Option<Block> {
@@ -110,27 +178,38 @@ impl Heap {
     }
 
     fn acquire(&self, device: &Device, bytes: usize) -> Result<Block> {
-        if bytes == 0 {
-            return Ok(Block { address: 0, bytes });
-        }
-        let address = match device.backend().alloc(bytes) {
+        let pool = self.pool.get().copied();
+        let take = || match pool {
+            _ if bytes == 0 => Ok(0),
+            Some(pool) => pool.take(bytes),
+            None => device.backend().alloc(bytes),
+        };
+        let address = match take() {
             Err(Error::OutOfMemory { .. }) => {
                 device.trim();
-                device.backend().alloc(bytes)?
+                take()?
             }
             other => other?,
         };
         let mut memory = self.memory.lock();
         memory.in_use += bytes as u64;
         memory.peak = memory.peak.max(memory.in_use);
-        Ok(Block { address, bytes })
+        Ok(Block {
+            address,
+            bytes,
+            pool,
+        })
     }
 
+    /// Frees a block that is not empty, and that no queued work uses.
     fn release(&self, device: &Device, block: Block) {
-        if block.bytes > 0 {
-            // SAFETY: the block came from `acquire`, and its one owner has let go of it.
-            unsafe { device.backend().free(block.address, block.bytes) };
-            self.memory.lock().in_use -= block.bytes as u64;
+        // SAFETY: the block came from `acquire`, and its one owner has let go of it.
+        unsafe {
+            match block.pool {
+                Some(pool) => pool.give_back(block.address),
+                None => device.backend().free(block.address, block.bytes),
+            }
         }
+        self.memory.lock().in_use -= block.bytes as u64;
     }
 }

@@ -14,7 +14,7 @@
 //! |---|---|---|
 //! | [`Device::alloc`] | its last view is dropped | the drop waits for the whole device |
 //! | [`Stream::arena`] | the stream, the arena and all its buffers are dropped | buffers may be dropped at once, if the work is on that stream; another stream must finish first |
-//! | [`Stream::table`] | the stream is dropped | the stream's drop waits |
+//! | [`Stream::table`], [`Stream::scratch`] | the stream is dropped | the stream's drop waits |
 //! | [`Stream::mail`] | it is received, or the next mail is made | the stream's drop waits |
 //! | [`Buffer::borrowed`] | its owner frees it | the owner must wait |
 //!
@@ -55,6 +55,7 @@
 mod arena;
 mod backend;
 mod buffer;
+mod cache;
 mod compile;
 mod cuda;
 mod device;
@@ -71,13 +72,15 @@ mod timeline;
 
 pub use arena::Arena;
 pub use buffer::{Buffer, Ptr};
+#[doc(hidden)]
+pub use cache::Key as CacheKey;
 pub use compile::{Kernel, Module, Priority, Source};
 pub use device::{Device, Info, Target};
 #[cfg(feature = "emulator")]
 #[doc(hidden)]
 pub use emulator::faults;
 pub use error::{Error, Result};
-pub use heap::Memory;
+pub use heap::{Memory, Pool};
 #[doc(hidden)]
 pub use layout::{CppField, cpp_struct};
 pub use layout::{CppType, SharedStruct};

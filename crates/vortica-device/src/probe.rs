@@ -2,7 +2,7 @@
 
 use std::{fmt, path::PathBuf};
 
-use crate::{Error, Info, Result, compile::cache, cuda::Driver, nvrtc::Nvrtc};
+use crate::{Error, Info, Result, cache, cuda::Driver, nvrtc::Nvrtc};
 
 /// A release of CUDA.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -40,7 +40,7 @@ pub struct Report {
     pub nvrtc: Result<NvrtcInfo>,
     /// The first line of the version of the emulator's compiler.
     pub cpp_compiler: Result<String>,
-    /// The folder that keeps compiled kernels. It may not exist yet.
+    /// The folder that keeps compiled kernels and keys. It may not exist yet.
     pub cache_dir: Result<PathBuf>,
 }
 

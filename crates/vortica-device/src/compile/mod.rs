@@ -1,6 +1,5 @@
 //! From source text to a loaded module, off the caller's thread.
 
-pub(crate) mod cache;
 mod kernel;
 mod workers;
 
@@ -11,12 +10,15 @@ use std::{
     sync::{Arc, OnceLock, Weak},
 };
 
-use cache::Key;
 pub use kernel::Kernel;
 use parking_lot::{Mutex, RwLock};
 use workers::Class;
 
-use crate::{Device, Error, Result, backend::Image};
+use crate::{
+    Device, Error, Result,
+    backend::{Compiler, Image},
+    cache::Key,
+};
 
 /// The part of the dialect that precedes each back end's own header.
 pub(crate) const DIALECT: &str = include_str!("dialect.h");
@@ -31,6 +33,13 @@ pub struct Source {
 }
 
 impl Source {
+    pub(crate) fn cache_key(&self, compiler: &dyn Compiler) -> Key {
+        Key::new(
+            "kernels",
+            &[compiler.identity().as_bytes(), self.text.as_bytes()],
+        )
+    }
+
     /// The text after `header`, with its own line numbers.
     pub(crate) fn after(&self, header: &str) -> String {
         format!("{header}\n#line 1 \"source.cu\"\n{}\n", self.text)
@@ -71,6 +80,11 @@ impl Module {
     /// Whether the module is loaded, or has failed. Does not block.
     pub fn is_ready(&self) -> bool {
         self.0.image.get().is_some()
+    }
+
+    /// Whether the cache on disk has the module, so that a wait for it is short.
+    pub fn is_cached(&self) -> bool {
+        self.0.key.is_stored()
     }
 
     /// Waits until the module is loaded, and makes it [`Priority::Needed`] if it is still queued.
@@ -123,13 +137,8 @@ impl Build {
         };
         let _span = tracing::debug_span!("compile", name = source.name).entered();
         let backend = self.device.backend();
-        let load = || {
-            backend.load(&cache::get_or_compile(
-                &self.key,
-                backend.compiler(),
-                &source,
-            )?)
-        };
+        let compile = || backend.compiler().compile(&source);
+        let load = || backend.load(&self.key.get_or_make(compile)?);
         // Waiters would hang if a panic left the result unset.
         let image = panic::catch_unwind(AssertUnwindSafe(load))
             .unwrap_or_else(|_| Err(source.failure("the compiling thread panicked")));
@@ -143,11 +152,11 @@ pub(crate) struct Modules(Mutex<HashMap<Key, Weak<Build>>>);
 
 impl Modules {
     pub(crate) fn get(&self, device: &Device, source: Source, priority: Priority) -> Module {
-        let key = Key::new(device.backend().compiler(), &source);
+        let key = source.cache_key(device.backend().compiler());
         let module = Module(self.share(device, key, source));
         module.enqueue(match priority {
             Priority::Needed => Class::Needed,
-            Priority::Background if cache::contains(&key) => Class::Cached,
+            Priority::Background if key.is_stored() => Class::Cached,
             Priority::Background => Class::Background,
         });
         module

@@ -68,10 +68,20 @@ impl Backend for Cuda {
         Ok(address)
     }
 
-    unsafe fn free(&self, address: u64, _bytes: usize) {
+    fn free_bytes(&self) -> Result<u64> {
+        self.context.bind()?;
+        Ok(driver::free_bytes())
+    }
+
+    fn quiesce(&self) {
         self.context.quiesce();
-        // SAFETY: the address is from `alloc`, and no work is using it.
-        unsafe { sys::cuMemFree_v2(address) };
+    }
+
+    unsafe fn free(&self, address: u64, _bytes: usize) {
+        if self.context.bind().is_ok() {
+            // SAFETY: the address is from `alloc`, and no work is using it.
+            unsafe { sys::cuMemFree_v2(address) };
+        }
     }
 
     fn queue(&self) -> Result<Box<dyn Queue>> {

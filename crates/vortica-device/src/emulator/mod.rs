@@ -61,10 +61,7 @@ impl Backend for Emulator {
 
     fn alloc(&self, bytes: usize) -> Result<u64> {
         // The host would promise more than it has, and then kill the process for using it.
-        let free = self
-            .info
-            .total_bytes
-            .saturating_sub(self.allocated.load(Relaxed));
+        let free = self.free_bytes()?;
         let requested = bytes as u64;
         let layout = Layout::from_size_align(bytes, ALIGNMENT)
             .ok()
@@ -78,6 +75,10 @@ impl Backend for Emulator {
         // SAFETY: the memory is new.
         unsafe { self.poison(address, bytes) };
         Ok(address)
+    }
+
+    fn free_bytes(&self) -> Result<u64> {
+        Ok((self.info.total_bytes).saturating_sub(self.allocated.load(Relaxed)))
     }
 
     unsafe fn free(&self, address: u64, bytes: usize) {

@@ -13,19 +13,14 @@ use std::{
 pub(crate) use library::Nvrtc;
 use parking_lot::Mutex;
 
-use crate::{
-    Error, Result, Source, Version,
-    backend::Compiler,
-    compile::{
-        DIALECT,
-        cache::{self, Key},
-    },
-};
+use crate::{Error, Result, Source, Version, backend::Compiler, compile::DIALECT};
 
 /// Compiles `source` to a cubin for `sm` (90 for an H100), through the disk cache. Needs no GPU.
 pub fn compile_for_architecture(source: &Source, sm: u32) -> Result<Vec<u8>> {
     let compiler = CubinCompiler::new(None, sm)?;
-    cache::get_or_compile(&Key::new(&compiler, source), &compiler, source)
+    source
+        .cache_key(&compiler)
+        .get_or_make(|| compiler.compile(source))
 }
 
 impl Nvrtc {

@@ -9,6 +9,8 @@ use crate::setting;
 
 /// Names that the dynamic loader resolves on its own path.
 const SONAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
+/// Where `scripts/install` puts libraries, from the folder of the executable.
+const INSTALLED: &str = "../lib/vortica";
 const IN_FOLDER: [&str; 2] = ["libnvrtc.so.[0-9][0-9]", "libnvrtc.so*"];
 const IN_TOOLKIT: [&str; 3] = [
     "lib64/libnvrtc.so.[0-9][0-9]",
@@ -40,6 +42,7 @@ pub(super) fn candidates() -> Candidates {
     let mut libraries = Vec::new();
     if let Some(folder) = env::current_exe().ok().as_deref().and_then(Path::parent) {
         libraries.extend(matching(folder, &IN_FOLDER));
+        libraries.extend(matching(&folder.join(INSTALLED), &IN_FOLDER));
     }
     for prefix in ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
         .into_iter()

@@ -57,7 +57,7 @@ impl Stream {
     }
 
     /// An arena of `bytes`, in a block that is cached for reuse. The block is held at least until
-    /// this stream is dropped.
+    /// this stream is dropped. On a full device, this waits for the arenas of other threads to end.
     pub fn arena(&self, bytes: usize) -> Result<Arena> {
         let bytes = padded(bytes);
         self.device
@@ -68,13 +68,19 @@ impl Stream {
         Ok(Arena::new(Buffer::whole(lease, bytes)))
     }
 
-    /// Uploads a table of descriptors, aligned to 16 bytes and valid until this stream is dropped.
-    pub fn table<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
-        let bytes = size_of_val(values);
+    /// Uninitialised memory, aligned to 16 bytes and valid until this stream is dropped. Up to some
+    /// megabytes of it cost no allocation.
+    pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let bytes = len.saturating_mul(size_of::<T>());
         self.device
             .backend()
             .attempt(Attempt::Allocation { bytes })?;
-        let table = self.lane().tables.take(&self.device, bytes)?.cast();
+        Ok(self.lane().tables.take(&self.device, bytes)?.cast())
+    }
+
+    /// Uploads a table of descriptors into [`scratch`](Self::scratch) memory.
+    pub fn table<T: Pod>(&self, values: &[T]) -> Result<Buffer<T>> {
+        let table = self.scratch(values.len())?;
         self.upload(&table, values)?;
         Ok(table)
     }

@@ -88,7 +88,7 @@ impl Tables {
             }
             let chunk = &self.chunks[self.current];
             let start = self.used.next_multiple_of(TABLE_ALIGNMENT);
-            if start + bytes <= chunk.len() {
+            if start.saturating_add(bytes) <= chunk.len() {
                 self.used = start + bytes;
                 return Ok(chunk.slice(start..self.used));
             }

@@ -1,6 +1,6 @@
-//! Compiled kernels on disk. Whatever is wrong with the cache costs only a compilation.
+//! What is slow to make, kept on disk. Whatever is wrong with the cache costs only time.
 //!
-//! A file is `MAGIC`, the SHA-256 of its key and binary, and the binary. The checksum matters
+//! A file is `MAGIC`, the SHA-256 of its key and contents, and the contents. The checksum matters
 //! because the driver is given no length with a cubin.
 
 use std::{
@@ -13,30 +13,63 @@ use std::{
 
 use sha2::{Digest, Sha256};
 
-use crate::{Result, Source, backend::Compiler, setting};
+use crate::setting;
 
 /// Ends in the format's version.
-const MAGIC: &[u8] = b"vortica kernel 1";
-const EXTENSION: &str = "kernel";
-/// Beyond this, the files that were used longest ago are removed.
+const MAGIC: &[u8] = b"vortica cache 1";
+const EXTENSION: &str = "entry";
+/// Beyond this in one folder, the files that were used longest ago are removed.
 const MAX_BYTES: u64 = 2 << 30;
 
+/// Names one entry of the cache.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
-pub(crate) struct Key([u8; 32]);
+pub struct Key {
+    folder: &'static str,
+    digest: [u8; 32],
+}
 
 impl Key {
-    pub(crate) fn new(compiler: &dyn Compiler, source: &Source) -> Self {
-        let identity = Sha256::digest(compiler.identity());
-        let hasher = Sha256::new_with_prefix(MAGIC).chain_update(identity);
-        Self(hasher.chain_update(&source.text).finalize().into())
+    /// The entry of `folder` whose contents are decided by `inputs`.
+    pub fn new(folder: &'static str, inputs: &[&[u8]]) -> Self {
+        let hasher = (inputs.iter().map(Sha256::digest))
+            .fold(Sha256::new_with_prefix(MAGIC), Sha256::chain_update);
+        let digest = hasher.finalize().into();
+        Self { folder, digest }
+    }
+
+    /// The entry's contents. If they are missing or damaged, `make` makes them.
+    pub fn get_or_make<E>(&self, make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
+        let Some(folder) = self.folder() else {
+            return make();
+        };
+        if let Some(contents) = read(&folder, self) {
+            return Ok(contents);
+        }
+        let contents = make()?;
+        if let Err(error) = write(&folder, self, &contents).and_then(|()| evict(&folder, MAX_BYTES))
+        {
+            tracing::debug!(%error, folder = %folder.display(), "could not update the cache");
+        }
+        Ok(contents)
+    }
+
+    pub(crate) fn is_stored(&self) -> bool {
+        self.folder()
+            .is_some_and(|folder| self.path(&folder).is_file())
+    }
+
+    fn folder(&self) -> Option<PathBuf> {
+        Some(directory()?.join(self.folder))
     }
 
     fn path(&self, folder: &Path) -> PathBuf {
-        folder.join(hex::encode(self.0)).with_extension(EXTENSION)
+        folder
+            .join(hex::encode(self.digest))
+            .with_extension(EXTENSION)
     }
 
     fn checksum(&self, binary: &[u8]) -> [u8; 32] {
-        Sha256::new_with_prefix(self.0)
+        Sha256::new_with_prefix(self.digest)
             .chain_update(binary)
             .finalize()
             .into()
@@ -47,32 +80,6 @@ pub(crate) fn directory() -> Option<PathBuf> {
     setting("VORTICA_CACHE_DIR")
         .map(PathBuf::from)
         .or_else(|| Some(dirs::cache_dir()?.join("vortica")))
-}
-
-fn folder() -> Option<PathBuf> {
-    Some(directory()?.join("kernels"))
-}
-
-pub(super) fn contains(key: &Key) -> bool {
-    folder().is_some_and(|folder| key.path(&folder).is_file())
-}
-
-pub(crate) fn get_or_compile(
-    key: &Key,
-    compiler: &dyn Compiler,
-    source: &Source,
-) -> Result<Vec<u8>> {
-    let Some(folder) = folder() else {
-        return compiler.compile(source);
-    };
-    if let Some(binary) = read(&folder, key) {
-        return Ok(binary);
-    }
-    let binary = compiler.compile(source)?;
-    if let Err(error) = write(&folder, key, &binary).and_then(|()| evict(&folder, MAX_BYTES)) {
-        tracing::debug!(%error, folder = %folder.display(), "could not update the kernel cache");
-    }
-    Ok(binary)
 }
 
 fn read(folder: &Path, key: &Key) -> Option<Vec<u8>> {
@@ -136,7 +143,7 @@ mod tests {
     fn eviction_removes_the_least_recently_used_and_nothing_foreign() {
         let temporary = tempfile::tempdir().unwrap();
         let folder = temporary.path();
-        let keys = [1, 2, 3].map(|byte| Key([byte; 32]));
+        let keys = [1, 2, 3].map(|byte| Key::new("", &[&[byte]]));
         for (seconds, key) in (1..).zip(&keys) {
             write(folder, key, &[0; 1000]).unwrap();
             let written = SystemTime::UNIX_EPOCH + Duration::from_secs(seconds);
@@ -161,7 +168,7 @@ mod tests {
     fn a_file_under_another_name_is_refused() {
         let temporary = tempfile::tempdir().unwrap();
         let folder = temporary.path();
-        let (key, other) = (Key([1; 32]), Key([2; 32]));
+        let (key, other) = (Key::new("", &[b"a", b"b"]), Key::new("", &[b"ab"]));
         write(folder, &key, b"binary").unwrap();
         fs::copy(key.path(folder), other.path(folder)).unwrap();
 
