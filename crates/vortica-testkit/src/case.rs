@@ -3,11 +3,12 @@
 use std::sync::Arc;
 
 use openvm_stark_backend::{
-    AirRef, PartitionedBaseAir, StarkEngine, SystemParams,
+    AirRef, PartitionedBaseAir, StarkEngine, StarkProtocolConfig, SystemParams,
     keygen::{MultiStarkKeygenBuilder, types::MultiStarkProvingKey},
     proof::Proof,
     prover::{
-        AirProvingContext, ColMajorMatrix, DeviceDataTransporter, ProvingContext, RefProverError,
+        AirProvingContext, ColMajorMatrix, CommittedTraceData, DeviceDataTransporter,
+        ProvingContext, RefProverError, TraceCommitter,
     },
     verifier::VerifierError,
 };
@@ -56,7 +57,7 @@ impl Case {
             .chain(receivers.iter().map(|(_, air)| air))
             .collect();
         let mut case = Self {
-            pk: on_big_stack(|| keygen(params, &all)),
+            pk: on_big_stack(|| keygen(Config::default_from_params(params), &all)),
             ctx: ProvingContext::new(Vec::new()),
             given: airs,
             receivers,
@@ -103,12 +104,56 @@ impl Case {
 
     /// Every AIR of the key, in its order.
     pub fn airs(&self) -> Vec<AirRef<Config>> {
-        (self
-            .given
+        self.all_airs()
+            .map(|air| Arc::new(air.clone()) as AirRef<Config>)
+            .collect()
+    }
+
+    fn all_airs(&self) -> impl Iterator<Item = &Air> {
+        self.given
             .iter()
-            .chain(self.receivers.iter().map(|(_, air)| air)))
-        .map(|air| Arc::new(air.clone()) as AirRef<Config>)
-        .collect()
+            .chain(self.receivers.iter().map(|(_, air)| air))
+    }
+
+    /// Makes the key again for the hash of `engine`, commits to the cached traces there, proves,
+    /// and verifies.
+    ///
+    /// # Panics
+    /// If any of that fails.
+    pub fn prove_with_hash_of<E: StarkEngine<SC: StarkProtocolConfig<F = F>>>(
+        &self,
+        engine: &E,
+    ) -> Proof<E::SC> {
+        let device = engine.device();
+        let pk = keygen(
+            engine.config().clone(),
+            &self.all_airs().collect::<Vec<_>>(),
+        );
+        let commit = |cached: &CommittedTraceData<HostBackend>| {
+            let trace = device.transport_matrix_to_device(&cached.trace);
+            let (commitment, data) = device.commit(&[&trace]).expect("the trace is committed");
+            CommittedTraceData {
+                commitment,
+                trace,
+                data: Arc::new(data),
+            }
+        };
+        let per_trace = self.ctx.per_trace.iter().map(|(id, air)| {
+            let cached = air.cached_mains.iter().map(commit).collect();
+            let common = device.transport_matrix_to_device(&air.common_main);
+            (
+                *id,
+                AirProvingContext::new(cached, common, air.public_values.clone()),
+            )
+        });
+        let ctx = ProvingContext::new(per_trace.collect());
+        let proof = engine
+            .prove(&device.transport_pk_to_device(&pk), ctx)
+            .expect("the case is proved");
+        engine
+            .verify(&pk.get_vk(), &proof)
+            .expect("the proof verifies");
+        proof
     }
 
     /// The one proof that a reproducible prover may make.
@@ -133,8 +178,8 @@ impl Case {
     }
 }
 
-fn keygen(params: SystemParams, airs: &[&Air]) -> MultiStarkProvingKey<Config> {
-    let mut builder = MultiStarkKeygenBuilder::new(Config::default_from_params(params));
+fn keygen<SC: StarkProtocolConfig<F = F>>(config: SC, airs: &[&Air]) -> MultiStarkProvingKey<SC> {
+    let mut builder = MultiStarkKeygenBuilder::new(config);
     for &air in airs {
         let shared = Arc::new(air.clone());
         match air.presence {

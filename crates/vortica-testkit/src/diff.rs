@@ -6,15 +6,17 @@
 use std::fmt::Debug;
 
 use itertools::{EitherOrBoth, Itertools};
-use openvm_stark_backend::proof::{
-    BatchConstraintProof, GkrProof, Proof, StackingProof, WhirProof,
+use openvm_stark_backend::{
+    StarkProtocolConfig,
+    proof::{BatchConstraintProof, GkrProof, Proof, StackingProof, WhirProof},
 };
-
-use crate::Config;
 
 /// Names the first value at which `actual` leaves `expected`: its stage, round and index, and both
 /// values. Traces are numbered as the prover sorts them, tallest first.
-pub fn first_difference(expected: &Proof<Config>, actual: &Proof<Config>) -> Option<String> {
+pub fn first_difference<SC: StarkProtocolConfig>(
+    expected: &Proof<SC>,
+    actual: &Proof<SC>,
+) -> Option<String> {
     if expected == actual {
         return None;
     }
@@ -67,9 +69,9 @@ impl Message {
 struct Messages(Vec<Message>);
 
 impl Messages {
-    fn of(proof: &Proof<Config>) -> impl Iterator<Item = Message> {
+    fn of<SC: StarkProtocolConfig>(proof: &Proof<SC>) -> impl Iterator<Item = Message> {
         let mut messages = Self::default();
-        messages.push("commit: root".into(), proof.common_main_commit);
+        messages.push("commit: root".into(), [proof.common_main_commit]);
         messages.push(
             "commit: heights and cached roots by AIR".into(),
             &proof.trace_vdata,
@@ -90,7 +92,7 @@ impl Messages {
         self.0.push(Message { name, values });
     }
 
-    fn gkr(&mut self, proof: &GkrProof<Config>) {
+    fn gkr<SC: StarkProtocolConfig>(&mut self, proof: &GkrProof<SC>) {
         self.push("GKR: grinding witness".into(), [proof.logup_pow_witness]);
         self.push("GKR: root denominator".into(), [proof.q0_claim]);
         for (layer, claims) in proof.claims_per_layer.iter().enumerate() {
@@ -105,7 +107,7 @@ impl Messages {
         }
     }
 
-    fn zerocheck(&mut self, proof: &BatchConstraintProof<Config>) {
+    fn zerocheck<SC: StarkProtocolConfig>(&mut self, proof: &BatchConstraintProof<SC>) {
         self.push(
             "zerocheck: numerator sums by trace".into(),
             &proof.numerator_term_per_air,
@@ -128,7 +130,7 @@ impl Messages {
         }
     }
 
-    fn reduction(&mut self, proof: &StackingProof<Config>) {
+    fn reduction<SC: StarkProtocolConfig>(&mut self, proof: &StackingProof<SC>) {
         self.push("reduction: round 0".into(), &proof.univariate_round_coeffs);
         for (round, values) in (1..).zip(&proof.sumcheck_round_polys) {
             self.push(format!("reduction: round {round}"), values);
@@ -141,7 +143,7 @@ impl Messages {
         }
     }
 
-    fn whir(&mut self, proof: &WhirProof<Config>) {
+    fn whir<SC: StarkProtocolConfig>(&mut self, proof: &WhirProof<SC>) {
         self.push("WHIR: batching witness".into(), [proof.mu_pow_witness]);
         let rounds = proof.query_phase_pow_witnesses.len();
         let k = proof.whir_sumcheck_polys.len().div_ceil(rounds.max(1));
@@ -164,7 +166,7 @@ impl Messages {
         }
     }
 
-    fn queries(&mut self, proof: &WhirProof<Config>, round: usize) {
+    fn queries<SC: StarkProtocolConfig>(&mut self, proof: &WhirProof<SC>, round: usize) {
         let Some(index) = round.checked_sub(1) else {
             let name = |tree, query| format!("WHIR: round 0, commitment {tree}, query {query}");
             for (tree, queries) in proof.initial_round_opened_rows.iter().enumerate() {

@@ -3,11 +3,13 @@
 use std::{panic, sync::Arc, thread};
 
 use openvm_stark_backend::{
-    FiatShamirTranscript, StarkEngine, SystemParams,
+    FiatShamirTranscript, StarkEngine, StarkProtocolConfig, SystemParams,
     prover::{ColMajorMatrix, CommittedTraceData, CpuColMajorBackend, TraceCommitter},
 };
-use openvm_stark_sdk::config::baby_bear_poseidon2::{
-    BabyBearPoseidon2CpuEngine, BabyBearPoseidon2RefEngine, Digest, DuplexSponge,
+use openvm_stark_sdk::config::{
+    baby_bear_bn254_poseidon2 as bn254,
+    baby_bear_poseidon2::{BabyBearPoseidon2CpuEngine, BabyBearPoseidon2RefEngine, DuplexSponge},
+    bn254_poseidon2::Poseidon2Bn254Width3,
 };
 use p3_baby_bear::Poseidon2BabyBear;
 use p3_field::{PrimeCharacteristicRing, PrimeField32};
@@ -17,15 +19,19 @@ use crate::{Config, F};
 /// The reference prover, reproducible.
 pub type ReferenceEngine = BabyBearPoseidon2RefEngine<SmallestWitness>;
 
+/// The reference prover with the hash of the root proof, reproducible.
+pub type Bn254ReferenceEngine =
+    bn254::BabyBearBn254Poseidon2RefEngine<SmallestWitness<bn254::Transcript>>;
+
 /// The stock CPU prover, reproducible: the oracle where the reference is too slow.
 pub type CpuEngine = BabyBearPoseidon2CpuEngine<SmallestWitness>;
 
 /// Column-major traces in host memory, which every back end can transport to its device.
 pub type HostBackend = CpuColMajorBackend<Config>;
 
-/// The stock sponge, except that grinding returns the smallest witness and not the first found.
+/// A stock transcript, except that grinding returns the smallest witness and not the first found.
 #[derive(Clone, Debug)]
-pub struct SmallestWitness(DuplexSponge);
+pub struct SmallestWitness<T = DuplexSponge>(T);
 
 impl From<Poseidon2BabyBear<16>> for SmallestWitness {
     fn from(permutation: Poseidon2BabyBear<16>) -> Self {
@@ -33,17 +39,40 @@ impl From<Poseidon2BabyBear<16>> for SmallestWitness {
     }
 }
 
-impl FiatShamirTranscript<Config> for SmallestWitness {
+impl From<Poseidon2Bn254Width3> for SmallestWitness<bn254::Transcript> {
+    fn from(permutation: Poseidon2Bn254Width3) -> Self {
+        Self(permutation.into())
+    }
+}
+
+/// The configuration that a stock transcript serves.
+pub trait Stock {
+    /// That configuration.
+    type Config;
+}
+
+impl Stock for DuplexSponge {
+    type Config = Config;
+}
+
+impl Stock for bn254::Transcript {
+    type Config = bn254::BabyBearBn254Poseidon2Config;
+}
+
+impl<SC: StarkProtocolConfig<F = F>, T> FiatShamirTranscript<SC> for SmallestWitness<T>
+where
+    T: Stock<Config = SC> + FiatShamirTranscript<SC>,
+{
     fn observe(&mut self, value: F) {
-        self.0.absorb(value);
+        self.0.observe(value);
     }
 
     fn sample(&mut self) -> F {
-        self.0.squeeze()
+        self.0.sample()
     }
 
-    fn observe_commit(&mut self, digest: Digest) {
-        digest.into_iter().for_each(|value| self.0.absorb(value));
+    fn observe_commit(&mut self, digest: SC::Digest) {
+        self.0.observe_commit(digest);
     }
 
     fn grind(&mut self, bits: usize) -> F {

@@ -2,7 +2,8 @@
 //!
 //! [`BabyBearPoseidon2Engine`] is a `StarkEngine` of `openvm-stark-backend`: make keys, transport
 //! them and the traces, and prove, as with any other. Its proofs equal the reference prover's byte
-//! for byte, given the smallest grinding witnesses.
+//! for byte, given the smallest grinding witnesses. [`BabyBearBn254Poseidon2Engine`] is the same with
+//! the hash of the root proof.
 //!
 //! Each stage of the protocol has a folder with its driver and its kernels. `mod.rs` follows the
 //! protocol, and `launch.rs` holds the grids and the parameter structs.
@@ -39,12 +40,12 @@ mod program;
 mod runtime;
 
 pub use commit::Commitment;
-pub use engine::{BabyBearPoseidon2Engine, Backend, Engine, Prover};
+pub use engine::{BabyBearBn254Poseidon2Engine, BabyBearPoseidon2Engine, Backend, Engine, Prover};
 pub use error::Error;
 use error::Result;
-pub use hash::{Hash, Poseidon2};
+pub use hash::{Bn254Poseidon2, Hash, Poseidon2};
 pub use key::PreparedAir;
 pub use matrix::Matrix;
 pub use options::{DeviceChoice, GeneratedKernels, Options, Tuning};
-pub use transcript::Transcript;
+pub use transcript::{Bn254Transcript, Transcript};
 pub use vortica_device as device;

@@ -60,7 +60,8 @@ impl DeviceChoice {
         }
     }
 
-    pub(crate) fn target(self) -> Target {
+    /// The device layer's name for it.
+    pub fn target(self) -> Target {
         match self {
             Self::Auto => Target::Cuda(0),
             Self::Cuda(ordinal) => Target::Cuda(ordinal),

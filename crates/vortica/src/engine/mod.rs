@@ -15,7 +15,7 @@ use openvm_stark_backend::{
 pub use prover::Prover;
 
 use crate::{
-    Commitment, DeviceChoice, Error, Hash, Matrix, Options, Poseidon2, PreparedAir,
+    Bn254Poseidon2, Commitment, DeviceChoice, Error, Hash, Matrix, Options, Poseidon2, PreparedAir,
     check::check_params,
     field::{EF, F},
     hash::Digest,
@@ -39,6 +39,9 @@ impl<H: Hash> ProverBackend for Backend<H> {
 /// The engine for OpenVM's app and aggregation proofs.
 pub type BabyBearPoseidon2Engine = Engine<Poseidon2>;
 
+/// The engine for OpenVM's root proof, which its EVM wrapper takes.
+pub type BabyBearBn254Poseidon2Engine = Engine<Bn254Poseidon2>;
+
 /// A [`StarkEngine`] that proves on a GPU, with the hash `H`.
 ///
 /// [`StarkEngine::new`] touches no device, so an engine can make keys and verify without one. It
@@ -53,9 +56,15 @@ impl<H: Hash> Engine<H> {
     /// An engine with explicit options. It opens the device at once, and starts to compile kernels.
     pub fn with_options(params: SystemParams, options: Options) -> Result<Self, Error> {
         check_params(&params)?;
-        let engine = Self::lazy(params, Ok(options));
+        let engine = Self::deferred(params, options);
         engine.prover.session()?;
         Ok(engine)
+    }
+
+    /// As [`with_options`](Self::with_options), but it touches no device, and leaves every failure
+    /// to the first use.
+    pub fn deferred(params: SystemParams, options: Options) -> Self {
+        Self::lazy(params, Ok(options))
     }
 
     fn lazy(params: SystemParams, options: Result<Options, Error>) -> Self {

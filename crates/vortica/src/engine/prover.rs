@@ -51,22 +51,25 @@ impl<H: Hash> Prover<H> {
 
     /// The device, which is opened on first use.
     pub fn device(&self) -> Result<&'static Device, Error> {
-        Ok(&Runtime::open(self.options()?.device.target())?.device)
+        Ok(&self.runtime()?.device)
+    }
+
+    fn runtime(&self) -> Result<&'static Runtime> {
+        Runtime::open(self.options()?.device.target())
     }
 
     /// A fresh stream. Every kernel that a proof needs starts to compile, side by side.
     pub(super) fn session(&self) -> Result<Session> {
-        let options = self.options()?;
-        let runtime = Runtime::open(options.device.target())?;
+        let runtime = self.runtime()?;
         for unit in COMMON_UNITS.into_iter().chain([H::unit()]) {
             runtime.module(unit)?;
         }
-        Session::new(runtime, &self.params, options)
+        Session::new(runtime, &self.params, self.options()?)
     }
 
     /// Uploads a row-major matrix of `width` columns, and transposes it on the device.
     pub fn upload_row_major(&self, values: &[F], width: usize) -> Result<Matrix, Error> {
-        let matrix = Matrix::from_rows(&self.session()?, values, width);
+        let matrix = Matrix::from_rows(self.runtime()?, values, width);
         matrix.cells()?;
         Ok(matrix)
     }
@@ -79,6 +82,38 @@ impl<H: Hash> Prover<H> {
             trace,
             data: Arc::new(data),
         })
+    }
+
+    /// Gets ready for traces of up to these `heights`, one for each AIR, so that the first proof is
+    /// as fast as later ones. It waits for generated kernels only if the cache on disk has them.
+    pub fn expect_heights(
+        &self,
+        pk: &DeviceMultiStarkProvingKey<Backend<H>>,
+        heights: &[usize],
+    ) -> Result<(), Error> {
+        let session = self.session()?;
+        let mut generated = Vec::new();
+        for (air, &height) in pk
+            .per_air
+            .iter()
+            .zip(heights)
+            .filter(|(_, rows)| **rows > 0)
+        {
+            let key = air.other_data.0.as_ref().map_err(Clone::clone)?;
+            let rows = height.min(1 << self.params.log_stacked_height());
+            let log_rows = (rows.next_power_of_two().ilog2() as usize).max(self.params.l_skip);
+            for program in key.request_kernels(&session, log_rows) {
+                generated.extend(program.modules(&session)?);
+            }
+        }
+        for unit in COMMON_UNITS.into_iter().chain([H::unit()]) {
+            session.runtime.module(unit)?.wait()?;
+        }
+        for module in generated.iter().filter(|module| module.is_cached()) {
+            // A proof interprets the program of a module that has failed.
+            _ = module.wait();
+        }
+        Ok(())
     }
 
     /// Compiles every kernel that proofs under `pk` can use into the cache on disk, and waits.

@@ -1,5 +1,6 @@
 //! BabyBear and its quartic extension, as the device stores them.
 
+pub(crate) mod bn254;
 #[cfg(test)]
 mod tests;
 

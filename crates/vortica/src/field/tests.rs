@@ -5,14 +5,13 @@
 use std::iter::zip;
 
 use itertools::Itertools;
-use p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
+use p3_field::{Field, PrimeCharacteristicRing, PrimeField, PrimeField32};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use vortica_device::{Priority, Ptr, shared_struct};
 
-use super::{EF, Ext, F, Fp};
+use super::{EF, Ext, F, Fp, bn254};
 use crate::{
-    DeviceChoice, Options, Poseidon2,
-    hash::Kernels,
+    Bn254Poseidon2, DeviceChoice, Hash, Options, Poseidon2,
     runtime::{Runtime, Session, definitions},
 };
 
@@ -26,7 +25,7 @@ shared_struct! {
 }
 
 /// Runs `body` on each case, which it reads and overwrites as `u32 words[16]`.
-fn probe(cases: &[[u32; 16]], body: &str) -> Vec<[u32; 16]> {
+fn probe<H: Hash>(cases: &[[u32; 16]], body: &str) -> Vec<[u32; 16]> {
     let device = match DeviceChoice::from_env().unwrap() {
         DeviceChoice::Auto => DeviceChoice::Emulated,
         named => named,
@@ -34,7 +33,7 @@ fn probe(cases: &[[u32; 16]], body: &str) -> Vec<[u32; 16]> {
     let runtime = Runtime::open(device.target()).unwrap();
     let params = openvm_stark_sdk::config::app_params_with_100_bits_security(20);
     let session = Session::new(runtime, &params, &Options::default()).unwrap();
-    let mut source = Poseidon2::unit().source().unwrap();
+    let mut source = H::unit().source().unwrap();
     source.text += &definitions!(Probe);
     source.text += &format!(
         "KERNEL(probe, Probe, 256, 1) {{
@@ -70,7 +69,7 @@ fn edge_cases(bound: impl Fn(usize) -> u64) -> Vec<[u32; 16]> {
 #[test]
 fn extension_arithmetic_equals_the_hosts() {
     let cases = edge_cases(|_| P.into());
-    let found = probe(
+    let found = probe::<Poseidon2>(
         &cases,
         "Ext *io = (Ext *)words;
          const Ext a = io[0], b = io[1], c = io[2], d = io[3];
@@ -108,7 +107,7 @@ fn poseidon2_keeps_its_loose_lanes_within_their_bounds() {
         _ => 2 * u64::from(P),
     };
     let cases = edge_cases(bound);
-    let found = probe(
+    let found = probe::<Poseidon2>(
         &cases,
         "Fp first = {words[0]}; internal_layer(first, words); words[0] = first.v;",
     );
@@ -125,5 +124,47 @@ fn poseidon2_keeps_its_loose_lanes_within_their_bounds() {
             "{case:?}"
         );
         assert!((0..16).all(|i| u64::from(found[i]) < bound(i)), "{case:?}");
+    }
+}
+
+#[test]
+fn bn254_arithmetic_equals_the_hosts_and_stays_below_twice_the_order() {
+    use bn254::{Fr, from_montgomery};
+    let integer = |words: [u32; 8]| {
+        words
+            .iter()
+            .rev()
+            .fold(Fr::ZERO.as_canonical_biguint(), |high, &word| {
+                (high << 32) + word
+            })
+    };
+    let order = Fr::order();
+    let bound = &order * 2u32;
+    let top = bound.to_u32_digits()[7];
+    let mut cases = edge_cases(|i| if i % 8 == 7 { top.into() } else { 1 << 32 });
+    let landmarks = [&order - 1u32, order.clone(), &order + 1u32, &bound - 1u32];
+    for (case, pair) in zip(&mut cases, landmarks.iter().cartesian_product(&landmarks)) {
+        case.copy_from_slice(&[pair.0.to_u32_digits(), pair.1.to_u32_digits()].concat());
+    }
+    let run = |first: &str, second: &str| {
+        let body = format!(
+            "Fr *io = (Fr *)words; const Fr a = io[0], b = io[1]; io[0] = {first}; io[1] = {second};"
+        );
+        bytemuck::cast_vec::<_, [[u32; 8]; 2]>(probe::<Bn254Poseidon2>(&cases, &body))
+    };
+    let found = zip(run("a * b", "square(a)"), run("a + b", "to_integer(a)"));
+    for (case, ([product, square], [sum, plain])) in zip(&cases, found) {
+        let [a, b] = bytemuck::cast::<_, [[u32; 8]; 2]>(*case).map(from_montgomery);
+        let results = [product, square, sum];
+        assert_eq!(
+            results.map(from_montgomery),
+            [a * b, a * a, a + b],
+            "{case:?}"
+        );
+        assert!(
+            results.iter().all(|&words| integer(words) < bound),
+            "{case:?}"
+        );
+        assert_eq!(integer(plain), a.as_canonical_biguint(), "{case:?}");
     }
 }

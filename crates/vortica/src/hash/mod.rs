@@ -1,8 +1,10 @@
 //! The hash of a configuration: it sets the Merkle trees, the transcript and grinding.
 
+mod bn254;
 mod launch;
 mod poseidon2;
 
+pub use bn254::Bn254Poseidon2;
 pub(crate) use launch::{Node, Tree, grind};
 use openvm_stark_backend::{FiatShamirTranscript, StarkProtocolConfig, SystemParams};
 pub use poseidon2::Poseidon2;

@@ -67,13 +67,15 @@ impl<P, List> AirKey<P, List> {
 }
 
 impl AirKey {
-    /// Starts to compile the kernels that a trace of 2^`log_rows` rows is worth.
-    pub(crate) fn request_kernels(&self, session: &Session, log_rows: usize) {
-        for program in [&self.fractions, &self.rows, &self.cosets] {
-            program.request(session, log_rows);
-        }
-        self.pairs
-            .request(session, log_rows.saturating_sub(session.params.l_skip + 1));
+    /// Starts to compile the kernels that a trace of 2^`log_rows` rows is worth, and returns their
+    /// programs.
+    pub(crate) fn request_kernels(&self, session: &Session, log_rows: usize) -> Vec<&Program> {
+        let log_pairs = log_rows.saturating_sub(session.params.l_skip + 1);
+        (self.programs().into_iter())
+            .zip([log_rows, log_rows, log_rows, log_pairs])
+            .filter(|(program, log_points)| program.request(session, *log_points))
+            .map(|(program, _)| program)
+            .collect()
     }
 }
 

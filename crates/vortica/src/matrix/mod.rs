@@ -4,9 +4,9 @@ use openvm_stark_backend::prover::MatrixDimensions;
 use vortica_device::{Buffer, Grid, Ptr, shared_struct};
 
 use crate::{
-    Error, Result,
+    DeviceChoice, Error, Result,
     field::{F, Fp, as_words, convert},
-    runtime::{Session, Unit, definitions, kernel_file},
+    runtime::{Runtime, Session, Unit, definitions, kernel_file},
 };
 
 pub(crate) static UNIT: Unit = Unit {
@@ -18,7 +18,7 @@ pub(crate) static UNIT: Unit = Unit {
 /// The side of the square that one block transposes.
 const TILE: usize = 32;
 /// The cells of a row-major matrix that are on the device at a time, if a row is shorter.
-const STAGED_CELLS: usize = 1 << 24;
+const STAGED_CELLS: usize = 1 << 22;
 
 shared_struct! {
     struct Transpose {
@@ -86,39 +86,57 @@ impl Matrix {
         })
     }
 
-    pub(crate) fn from_rows(session: &Session, values: &[F], width: usize) -> Self {
+    pub(crate) fn from_rows(runtime: &Runtime, values: &[F], width: usize) -> Self {
         Self::new(values.len(), width, || {
-            let cells = session.runtime.device.alloc::<Fp>(values.len())?;
-            if values.is_empty() {
-                return Ok(cells);
-            }
-            let batch_rows = (STAGED_CELLS / width).clamp(1, values.len() / width);
-            let staged = session.runtime.device.alloc(batch_rows * width)?;
-            for (index, batch) in values.chunks(batch_rows * width).enumerate() {
-                (session.stream).upload(&staged.slice(..batch.len()), as_words(batch))?;
-                let rows = batch.len() / width;
-                let params = Transpose {
-                    from: staged.ptr(),
-                    to: cells.ptr().add(index * batch_rows),
-                    rows: rows as u64,
-                    width: width as u64,
-                    height: (values.len() / width) as u64,
-                };
-                let grid = Grid {
-                    blocks: rows.div_ceil(TILE) * width.div_ceil(TILE),
-                    threads: 128,
-                    shared_bytes: TILE * (TILE + 1) * size_of::<Fp>(),
-                };
-                // SAFETY: `staged` holds the batch, whose rows all lie within `cells`.
-                unsafe { session.launch(&UNIT, "transpose", grid, &params) }?;
-            }
-            session.stream.synchronize()?;
+            let cells = runtime.device.alloc(values.len())?;
+            transpose(runtime, &cells, values, width)?;
             Ok(cells)
         })
+    }
+
+    /// Replaces the cells, which are on `device`, by the row-major `values`. It returns once they
+    /// have arrived.
+    pub fn write_rows(&self, device: DeviceChoice, values: &[F]) -> Result<(), Error> {
+        let cells = self.cells()?;
+        if values.len() != cells.len() {
+            let problem = format!("{} values do not fill {} cells", values.len(), cells.len());
+            return Err(Error::Traces(problem));
+        }
+        transpose(Runtime::open(device.target())?, cells, values, self.width)
     }
 
     /// The cells, column by column.
     pub(crate) fn download(&self, session: &Session) -> Result<Vec<F>> {
         Ok(convert(&session.stream.download(self.cells()?)?))
     }
+}
+
+/// Uploads whole rows of `width` values into `cells`, which is as long, and waits.
+fn transpose(runtime: &Runtime, cells: &Buffer<Fp>, values: &[F], width: usize) -> Result<()> {
+    if values.is_empty() {
+        return Ok(());
+    }
+    let (stream, height) = (runtime.device.stream()?, values.len() / width);
+    let kernel = runtime.module(&UNIT)?.kernel("transpose")?;
+    let batch_rows = (STAGED_CELLS / width).clamp(1, height);
+    let staged = stream.scratch(batch_rows * width)?;
+    for (index, batch) in values.chunks(batch_rows * width).enumerate() {
+        stream.upload(&staged.slice(..batch.len()), as_words(batch))?;
+        let rows = batch.len() / width;
+        let params = Transpose {
+            from: staged.ptr(),
+            to: cells.ptr().add(index * batch_rows),
+            rows: rows as u64,
+            width: width as u64,
+            height: height as u64,
+        };
+        let grid = Grid {
+            blocks: rows.div_ceil(TILE) * width.div_ceil(TILE),
+            threads: 128,
+            shared_bytes: TILE * (TILE + 1) * size_of::<Fp>(),
+        };
+        // SAFETY: `staged` holds the batch, whose rows all lie within `cells`.
+        unsafe { stream.launch(&kernel, grid, &params) }?;
+    }
+    Ok(stream.synchronize()?)
 }

@@ -2,8 +2,10 @@
 
 #[cfg(target_arch = "x86_64")]
 mod avx2;
+mod bn254;
 mod permutation;
 
+pub use bn254::Bn254Transcript;
 use openvm_stark_backend::{
     FiatShamirTranscript, StarkProtocolConfig, duplex_sponge::DuplexSponge,
 };
@@ -51,12 +53,19 @@ impl FiatShamirTranscript<BabyBearPoseidon2Config> for Transcript {
         digest.into_iter().for_each(|value| self.0.absorb(value));
     }
 
-    /// Gives the smallest witness, as the prover's own grinding does.
     fn grind(&mut self, bits: usize) -> F {
-        let witness = smallest_witness(self, bits).expect("some field element is a witness");
-        assert!(self.check_witness(bits, witness));
-        witness
+        grind_on_host(self, bits)
     }
+}
+
+/// For callers of a transcript's own `grind`: the smallest witness, as the prover's grinding gives.
+fn grind_on_host<SC: StarkProtocolConfig<F = F>>(
+    transcript: &mut impl FiatShamirTranscript<SC>,
+    bits: usize,
+) -> F {
+    let witness = smallest_witness(transcript, bits).expect("some field element is a witness");
+    assert!(transcript.check_witness(bits, witness));
+    witness
 }
 
 fn smallest_witness<SC: StarkProtocolConfig<F = F>>(

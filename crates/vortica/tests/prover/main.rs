@@ -2,6 +2,7 @@
 //!
 //! Tests run on the device that `VORTICA_DEVICE` names, and on the emulated one when it is unset.
 
+mod bn254;
 mod corners;
 mod device;
 mod errors;

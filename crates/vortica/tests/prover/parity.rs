@@ -1,7 +1,11 @@
 //! Comparing our proof with an oracle's, under each setting that selects other code.
 
-use openvm_stark_backend::{SystemParams, codec::Encode, proof::Proof};
-use vortica::{BabyBearPoseidon2Engine, GeneratedKernels, Tuning};
+use openvm_stark_backend::{
+    SystemParams,
+    codec::{EncodableConfig, Encode},
+    proof::Proof,
+};
+use vortica::{BabyBearPoseidon2Engine, GeneratedKernels, Options, Tuning};
 use vortica_testkit::{AirSpec, Case, CaseSpec, Config, Shape, first_difference};
 
 use crate::device;
@@ -21,6 +25,11 @@ impl Setting {
     pub const ALL: [Self; 3] = [Self::Default, Self::SmallThresholds, Self::Generated];
 
     pub fn engine(self, params: &SystemParams) -> BabyBearPoseidon2Engine {
+        BabyBearPoseidon2Engine::with_options(params.clone(), self.options())
+            .expect("the device opens")
+    }
+
+    pub fn options(self) -> Options {
         let mut options = device::options();
         match self {
             Self::Default => {}
@@ -34,7 +43,7 @@ impl Setting {
                 options.generated_kernels = GeneratedKernels::Blocking;
             }
         }
-        BabyBearPoseidon2Engine::with_options(params.clone(), options).expect("the device opens")
+        options
     }
 }
 
@@ -56,7 +65,7 @@ pub fn reference(case: &Case) -> Proof<Config> {
 }
 
 #[track_caller]
-pub fn assert_same(expected: &Proof<Config>, actual: &Proof<Config>, context: &str) {
+pub fn assert_same<SC: EncodableConfig>(expected: &Proof<SC>, actual: &Proof<SC>, context: &str) {
     if let Some(difference) = first_difference(expected, actual) {
         panic!("{context}: {difference}");
     }
