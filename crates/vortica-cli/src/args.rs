@@ -7,7 +7,9 @@ use std::{
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
-use vortica_vm::{Config, DeviceRequest, Error};
+use vortica_vm::{Arity, DeviceRequest, Threads};
+
+const KEY_FILES: &str = "OpenVM's files, none of which is needed";
 
 /// Proves and verifies OpenVM programs on a GPU
 #[derive(Parser)]
@@ -28,6 +30,8 @@ pub enum Command {
     /// Check a proof of a program, and print its public values
     #[command(subcommand)]
     Verify(Verify),
+    /// Write the keys of a config, and the commitments of a program, as OpenVM's files
+    Keygen(KeygenArgs),
     /// Compile every kernel for a config ahead of time, into the cache on disk
     Prepare(PrepareArgs),
     /// Show the cards, driver and NVRTC found, and how to get what is missing
@@ -38,59 +42,90 @@ pub enum Command {
 pub enum Prove {
     /// Make an app proof: one STARK for each segment of the run
     App(ProveArgs),
+    /// Make an aggregated proof: one STARK for the whole run
+    Stark(ProveStarkArgs),
+}
+
+impl Prove {
+    pub fn common(&self) -> &ProveArgs {
+        match self {
+            Self::App(args) => args,
+            Self::Stark(args) => &args.common,
+        }
+    }
 }
 
 #[derive(Subcommand)]
 pub enum Verify {
     /// Check an app proof; needs no GPU
-    App(Subject),
+    App(VerifyArgs),
+    /// Check an aggregated proof; needs no GPU
+    Stark(VerifyStarkArgs),
 }
 
 /// A program and a proof of it.
 #[derive(Args)]
 pub struct Subject {
     /// A RISC-V ELF or a .vmexe
-    pub program: PathBuf,
+    #[arg(required_unless_present = "exe")]
+    program: Option<PathBuf>,
+    /// PROGRAM, as cargo openvm takes it
+    #[arg(long, value_name = "FILE", conflicts_with = "program")]
+    exe: Option<PathBuf>,
     #[command(flatten)]
     pub config: ConfigArgs,
-    /// The proof's file [default: NAME.app.proof here, for a PROGRAM called NAME.elf]
+    /// The proof's file [default: NAME.app.proof or NAME.stark.proof here, for a PROGRAM called
+    /// NAME.elf]
     #[arg(long, value_name = "FILE")]
     proof: Option<PathBuf>,
 }
 
 impl Subject {
-    pub fn proof_path(&self) -> PathBuf {
-        self.proof.clone().unwrap_or_else(|| {
-            let mut name = self.program.file_stem().unwrap_or_default().to_owned();
-            name.push(".app.proof");
-            name.into()
-        })
+    pub fn program(&self) -> &Path {
+        (self.program.as_ref().or(self.exe.as_ref())).expect("clap demands one of the two")
     }
+
+    pub fn proof_path(&self, ending: &str) -> PathBuf {
+        (self.proof.clone()).unwrap_or_else(|| named_after(self.program(), ending))
+    }
+}
+
+/// A file name of the stem of `program`, and `ending`.
+pub fn named_after(program: &Path, ending: &str) -> PathBuf {
+    let mut name = program.file_stem().unwrap_or_default().to_owned();
+    name.push(ending);
+    name.into()
 }
 
 #[derive(Args)]
 pub struct ConfigArgs {
-    /// An openvm.toml [default: the one beside PROGRAM, or else RV32IM with input and output]
+    /// An openvm.toml [default: the one beside PROGRAM, or the config in --app-pk, or else RV32IM
+    /// with input and output]
     #[arg(long, value_name = "FILE")]
-    config: Option<PathBuf>,
+    pub config: Option<PathBuf>,
     /// Stack the traces in columns of 2^N rows; less is faster for small programs [default: the
     /// config's, or 24]
     #[arg(long, value_name = "N")]
-    log_stacked_height: Option<usize>,
+    pub log_stacked_height: Option<usize>,
+    /// An app.pk, which must be the config's
+    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
+    pub app_pk: Option<PathBuf>,
+    /// An app.vk, which must be the config's
+    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
+    pub app_vk: Option<PathBuf>,
 }
 
-impl ConfigArgs {
-    pub fn load(&self, program: Option<&Path>) -> Result<Config, Error> {
-        let mut config = match (&self.config, program) {
-            (Some(path), _) => Config::read(path)?,
-            (None, Some(program)) => Config::beside(program)?,
-            (None, None) => Config::default(),
-        };
-        if let Some(height) = self.log_stacked_height {
-            config.set_log_stacked_height(height)?;
-        }
-        Ok(config)
-    }
+#[derive(Args)]
+pub struct AggregationKeyArgs {
+    /// An agg_prefix.pk, which must be the config's; its parameters replace OpenVM's
+    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
+    pub agg_prefix_pk: Option<PathBuf>,
+    /// An internal_recursive.pk, which must fit the other keys
+    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
+    pub agg_pk: Option<PathBuf>,
+    /// An internal_recursive.vk, which must fit the other keys
+    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
+    pub agg_vk: Option<PathBuf>,
 }
 
 #[derive(Args)]
@@ -110,18 +145,78 @@ pub struct ProveArgs {
     pub input: Vec<OsString>,
     #[command(flatten)]
     pub device: DeviceArg,
-    /// Cut segments that take at most this much memory to prove, such as 3GiB [default: 15GiB]
+    /// Cut segments that take at most this much memory to prove, such as 3GiB [default: 15GiB, or
+    /// less on a smaller card]
     #[arg(long, value_name = "SIZE")]
     pub segment_max_memory: Option<ByteSize>,
+    /// Make the traces on the CPU, even where vortica-gpu is installed
+    #[arg(long)]
+    pub host_traces: bool,
+    /// Threads that execute, threads that make traces, and how many of those may prove at once, such
+    /// as 6,4,2 [default: what the cores and the card's free memory allow]
+    #[arg(long, value_name = "E,T,P")]
+    pub threads: Option<Threads>,
     /// Write a timeline of stages and kernels, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
 }
 
 #[derive(Args)]
+pub struct ProveStarkArgs {
+    #[command(flatten)]
+    pub common: ProveArgs,
+    /// Segments under a leaf, from 1 to 4
+    #[arg(long, value_name = "N", default_value_t = Arity::MAX.leaf())]
+    pub num_children_leaf: usize,
+    /// Proofs under any other node, 2 or 3
+    #[arg(long, value_name = "N", default_value_t = Arity::MAX.internal())]
+    pub num_children_internal: usize,
+    #[command(flatten)]
+    pub keys: AggregationKeyArgs,
+}
+
+#[derive(Args)]
+pub struct VerifyArgs {
+    #[command(flatten)]
+    pub subject: Subject,
+    /// A .commit.json, which must be the program's
+    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
+    pub app_commit: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct VerifyStarkArgs {
+    #[command(flatten)]
+    pub common: VerifyArgs,
+    /// A .baseline.json, which must be the program's
+    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
+    pub app_baseline: Option<PathBuf>,
+    #[command(flatten)]
+    pub keys: AggregationKeyArgs,
+}
+
+#[derive(Args)]
+pub struct KeygenArgs {
+    /// A program, to use the openvm.toml beside it, and to write its .vmexe, .commit.json and
+    /// .baseline.json too
+    pub program: Option<PathBuf>,
+    /// The folder for the files
+    #[arg(long, value_name = "FOLDER", default_value = ".")]
+    pub output_dir: PathBuf,
+    /// Leave out what only aggregated proofs need
+    #[arg(long)]
+    pub app_only: bool,
+    #[command(flatten)]
+    pub config: ConfigArgs,
+}
+
+#[derive(Args)]
 pub struct PrepareArgs {
     /// A program, to use the openvm.toml beside it; the kernels do not depend on the program
     pub program: Option<PathBuf>,
+    /// Also compile the kernels of aggregated proofs
+    #[arg(long)]
+    pub stark: bool,
     #[command(flatten)]
     pub config: ConfigArgs,
     #[command(flatten)]

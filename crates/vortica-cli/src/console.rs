@@ -4,7 +4,7 @@ use std::{
     fmt::Display,
     fs::File,
     io::{self, Write},
-    os::fd::AsFd,
+    os::fd::{AsFd, AsRawFd},
     time::Duration,
 };
 
@@ -57,6 +57,16 @@ impl Console {
             }
             _ => Ok(()),
         }
+    }
+}
+
+/// Drops all that the guest prints from now on: it has been heard once, and every thread would repeat
+/// it. If that fails, it only does.
+pub fn mute_guest() {
+    let _ = io::stdout().flush();
+    if let Ok(null) = File::options().write(true).open("/dev/null") {
+        // SAFETY: dup2 takes no pointers, and leaves standard output open.
+        unsafe { libc::dup2(null.as_raw_fd(), libc::STDOUT_FILENO) };
     }
 }
 

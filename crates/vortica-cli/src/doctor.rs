@@ -4,7 +4,10 @@ use bytesize::ByteSize;
 use serde::Serialize;
 use vortica::device::{self, Info};
 
-use crate::report::{Report, Table, path_text};
+use crate::{
+    handover,
+    report::{Report, Table, path_text},
+};
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -51,6 +54,7 @@ pub struct Diagnosis {
     nvrtc: Finding<Nvrtc>,
     cpp_compiler: Finding<String>,
     cache_dir: Finding<String>,
+    gpu_traces: Finding<String>,
 }
 
 pub fn run() -> Diagnosis {
@@ -75,6 +79,14 @@ pub fn run() -> Diagnosis {
         }),
         cpp_compiler: Finding::new(found.cpp_compiler, |version| version),
         cache_dir: Finding::new(found.cache_dir, |path| path_text(&path)),
+        gpu_traces: match handover::installed() {
+            Some(path) => Finding::Found(path_text(&path)),
+            None => Finding::Missing(
+                "no vortica-gpu beside this command, so the CPU makes the traces; \
+                 scripts/install installs both"
+                    .into(),
+            ),
+        },
     }
 }
 
@@ -113,7 +125,8 @@ impl Report for Diagnosis {
                 .text(|nvrtc| format!("{}, {}", nvrtc.version, nvrtc.path)),
         );
         table.row("emulator", self.cpp_compiler.text(String::clone));
-        table.row("kernel cache", self.cache_dir.text(String::clone));
+        table.row("cache", self.cache_dir.text(String::clone));
+        table.row("GPU traces", self.gpu_traces.text(String::clone));
         let auto = match self.gpu_usable {
             true => "proves on cuda:0",
             false => "proves on the CPU until the driver, a card and NVRTC are all there",

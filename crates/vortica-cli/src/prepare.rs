@@ -3,13 +3,14 @@
 use std::time::Instant;
 
 use serde::Serialize;
-use vortica_vm::{AppProver, Program};
+use vortica_vm::Program;
 
 use crate::{
-    Result,
+    Chips, Result,
     args::PrepareArgs,
     console::Bar,
     report::{ConfigReport, DeviceReport, Report, Table},
+    settings::Settings,
 };
 
 #[derive(Serialize)]
@@ -22,25 +23,25 @@ pub struct Prepared {
     seconds: f64,
 }
 
-pub fn run(args: PrepareArgs) -> Result<Prepared> {
+pub fn run(args: PrepareArgs, chips: Chips) -> Result<Prepared> {
     let start = Instant::now();
-    let config = args.config.load(args.program.as_deref())?;
+    let settings = Settings::read(&args.config, None, args.program.as_deref())?;
     if let Some(program) = &args.program {
         // A mistyped path or the wrong config would otherwise prepare the wrong kernels in silence.
-        Program::read(program, &config)?;
+        Program::read(program, &settings.config)?;
     }
-    let config_report = ConfigReport::new(&config);
-    let prover = AppProver::new(config, args.device.device.without_fallback(), None)?;
+    let device = args.device.device.without_fallback();
+    let prover = chips.open(settings.into_keys()?, device, None)?;
 
     let bar = Bar::new("modules");
     bar.doing("compiling");
     let mut modules = 0;
-    prover.prepare(&mut |done, total| {
+    prover.prepare(args.stark, &mut |done, total| {
         modules = total;
         bar.count(done, total);
     })?;
     Ok(Prepared {
-        config: config_report,
+        config: ConfigReport::new(prover.keys().config()),
         device: DeviceReport::new(prover.device()),
         modules,
         seconds: start.elapsed().as_secs_f64(),

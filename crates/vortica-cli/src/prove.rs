@@ -1,107 +1,190 @@
 //! `vortica prove`.
 
-use std::{path::Path, time::Instant};
+use std::{
+    path::{Path, PathBuf},
+    time::Instant,
+};
 
+use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde::Serialize;
 use vortica::device::Timeline;
-use vortica_vm::{AppProver, Input, OutputFile, Program, Progress};
+use vortica_vm::{Arity, Input, OutputFile, Program, Progress, Prover};
 
 use crate::{
-    Result,
-    args::ProveArgs,
-    console::Bar,
+    Chips, Result,
+    args::{Prove, ProveStarkArgs},
+    console::{self, Bar},
     report::{ConfigReport, DeviceReport, Report, StatementReport, Table, path_text},
+    settings::Settings,
     stages::{StageClock, StageTimes},
 };
 
 #[derive(Serialize)]
 pub struct Proved {
     proof: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    baseline: Option<String>,
     #[serde(flatten)]
     statement: StatementReport,
     #[serde(flatten)]
     config: ConfigReport,
     #[serde(flatten)]
     device: DeviceReport,
+    traces: &'static str,
+    threads: String,
     instructions: u64,
     segments: usize,
+    segment_max_memory: u64,
     cells: u64,
+    run_seconds: f64,
+    peak_host_memory: u64,
     seconds: StageTimes,
 }
 
-pub fn app(args: ProveArgs, clock: &StageClock) -> Result<Proved> {
+pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> {
     let start = Instant::now();
-    let subject = &args.subject;
-    let mut config = subject.config.load(Some(&subject.program))?;
-    if let Some(size) = args.segment_max_memory {
-        config.set_segment_max_memory(size.as_u64().try_into()?);
+    let (args, stark, ending) = match command {
+        Prove::App(args) => (args, None, ".app.proof"),
+        Prove::Stark(stark) => (&stark.common, Some(stark), ".stark.proof"),
+    };
+    if args.host_traces && matches!(chips, Chips::Gpu(_)) {
+        return Err("vortica-gpu has no CPU chips; run vortica for --host-traces".into());
     }
-    let program = Program::read(&subject.program, &config)?;
+    let arity = stark.map(arity).transpose()?;
+    let (subject, key_files) = (&args.subject, stark.map(|stark| &stark.keys));
+    let mut settings = Settings::read(&subject.config, key_files, Some(subject.program()))?;
+    if let Some(size) = args.segment_max_memory {
+        settings.config.set_segment_max_memory(size.as_u64());
+    }
+    let program = Program::read(subject.program(), &settings.config)?;
     let mut input = Input::default();
-    args.input
-        .iter()
-        .try_for_each(|argument| input.push(argument))?;
+    (args.input.iter()).try_for_each(|argument| input.push(argument))?;
 
-    let proof_path = subject.proof_path();
-    let mut in_use = vec![subject.program.as_path()];
-    in_use.extend(
-        config
-            .path()
-            .into_iter()
-            .chain(args.input.iter().map(Path::new)),
-    );
-    let proof_file = OutputFile::new(&proof_path, &in_use)?;
-    in_use.push(&proof_path);
-    let trace_file = args
-        .trace
-        .as_deref()
-        .map(|path| OutputFile::new(path, &in_use))
-        .transpose()?;
+    let mut in_use = settings.paths.clone();
+    in_use.extend(args.input.iter().map(PathBuf::from));
+    let mut claim = |path: &Path| {
+        let others: Vec<_> = in_use.iter().map(PathBuf::as_path).collect();
+        OutputFile::new(path, &others).inspect(|_| in_use.push(path.to_owned()))
+    };
+    let proof_path = subject.proof_path(ending);
+    let proof_file = claim(&proof_path)?;
+    let baseline_path = stark.map(|_| baseline_beside(&proof_path));
+    let baseline_file = baseline_path.as_deref().map(&mut claim).transpose()?;
+    let trace_file = args.trace.as_deref().map(&mut claim).transpose()?;
     let timeline = trace_file.is_some().then(Timeline::new);
 
-    let config_report = ConfigReport::new(&config);
-    let prover = AppProver::new(config, args.device.device, timeline.clone())?;
-    let bar = Bar::new("segments");
-    let run = prover.prove(&program, &input, &mut |progress| match progress {
-        Progress::Executing => bar.doing("executing"),
-        Progress::Proving { done, total } => {
-            // Not said earlier, so that a guest that fails gets one message.
-            if let (0, Some(reason)) = (done, &prover.device().fallback_reason) {
-                bar.note(format!("proving on the CPU, as no GPU is usable: {reason}"));
-            }
-            bar.doing("proving");
-            bar.count(done, total);
+    let device = args.device.device.clone();
+    let mut prover = chips.open(settings.into_keys()?, device, timeline.clone())?;
+    if let Some(threads) = args.threads {
+        prover.set_threads(threads);
+    }
+    let bar = Bar::new("proofs");
+    let progress = &mut |progress| show(progress, &bar, &prover);
+    let (statement, stats) = match arity.zip(baseline_file) {
+        None => {
+            let run = prover.prove_app(&program, &input, progress)?;
+            run.proof.write(&proof_file)?;
+            (run.statement, run.stats)
         }
-        Progress::Verifying => bar.doing("verifying"),
-    })?;
-
-    run.proof.write(&proof_file)?;
+        Some((arity, baseline_file)) => {
+            let (run, baseline) = prover.prove_stark(&program, &input, arity, progress)?;
+            run.proof.write(&proof_file)?;
+            baseline.write(&baseline_file)?;
+            (run.statement, run.stats)
+        }
+    };
     if let Some((file, timeline)) = trace_file.zip(timeline) {
         file.write(|out| timeline.write_json(out))?;
     }
     Ok(Proved {
         proof: path_text(&proof_path),
-        statement: StatementReport::new(&run.statement),
-        config: config_report,
+        baseline: baseline_path.as_deref().map(path_text),
+        statement: StatementReport::new(&statement),
+        config: ConfigReport::new(prover.keys().config()),
         device: DeviceReport::new(prover.device()),
-        instructions: run.instructions,
-        segments: run.proof.segments(),
-        cells: run.cells,
+        traces: if prover.traces_on_card() {
+            "gpu"
+        } else {
+            "host"
+        },
+        threads: stats.threads.to_string(),
+        instructions: stats.instructions,
+        segments: stats.segments,
+        segment_max_memory: stats.segment_max_memory,
+        cells: stats.cells,
+        run_seconds: stats.time.as_secs_f64(),
+        peak_host_memory: peak_host_memory(),
         seconds: clock.read(start.elapsed()),
     })
+}
+
+/// The most bytes that this process has had resident.
+fn peak_host_memory() -> u64 {
+    // SAFETY: zero is a value of every field, and the pointer is valid.
+    let usage = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        libc::getrusage(libc::RUSAGE_SELF, &mut usage);
+        usage
+    };
+    usage.ru_maxrss as u64 * 1024
+}
+
+fn arity(args: &ProveStarkArgs) -> Result<Arity> {
+    let problem = "--num-children-leaf must be from 1 to 4, and --num-children-internal 2 or 3";
+    Ok(Arity::new(args.num_children_leaf, args.num_children_internal).ok_or(problem)?)
+}
+
+/// `NAME.baseline.json`, for a proof called `NAME.stark.proof` or `NAME`.
+fn baseline_beside(proof: &Path) -> PathBuf {
+    let mut path = proof.to_owned();
+    if proof.to_string_lossy().ends_with(".stark.proof") {
+        path = path.with_extension("").with_extension("");
+    }
+    path.with_added_extension("baseline.json")
+}
+
+fn show(progress: Progress, bar: &Bar, prover: &Prover) {
+    match progress {
+        Progress::Executing => bar.doing("executing"),
+        Progress::Loading => {
+            console::mute_guest();
+            // Not said earlier, so that a guest that fails gets one message.
+            if let Some(reason) = &prover.device().fallback_reason {
+                bar.note(format!("proving on the CPU, as no GPU is usable: {reason}"));
+            }
+            bar.doing("loading");
+        }
+        Progress::Proving { done, total } => {
+            bar.doing("proving");
+            bar.count(done, total);
+        }
+        Progress::Verifying => bar.doing("verifying"),
+        _ => {}
+    }
 }
 
 impl Report for Proved {
     fn table(&self) -> Table {
         let mut table = Table::default();
         table.row("proof", format_args!("{} (verified)", self.proof));
+        if let Some(baseline) = &self.baseline {
+            table.row("baseline", baseline);
+        }
         self.statement.add_to(&mut table);
         self.config.add_to(&mut table);
         self.device.add_to(&mut table);
+        table.row("traces", self.traces);
+        table.row("threads", &self.threads);
         table.row("instructions", HumanCount(self.instructions));
-        table.row("segments", self.segments);
+        let limit = ByteSize::b(self.segment_max_memory);
+        table.row(
+            "segments",
+            format_args!("{}, of at most {limit}", self.segments),
+        );
         table.row("cells", HumanCount(self.cells));
+        table.row("run", format_args!("{:.3} s", self.run_seconds));
+        table.row("host memory", ByteSize::b(self.peak_host_memory));
         table.gap();
         self.seconds.add_to(&mut table);
         table

@@ -90,7 +90,7 @@ impl ConfigReport {
         );
         let security = match self.standard_params {
             true => "OpenVM's, for 100 bits of security",
-            false => "THE CONFIG'S OWN, of unchecked security",
+            false => "NOT OPENVM'S, of unchecked security",
         };
         let height = self.log_stacked_height;
         table.row(

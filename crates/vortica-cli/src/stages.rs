@@ -1,4 +1,4 @@
-//! The time of each stage, summed over the `tracing` spans that the libraries open.
+//! The time of each stage, summed over the `tracing` spans that the libraries open on all threads.
 
 use std::{
     collections::HashMap,
@@ -27,11 +27,19 @@ const fn stage(key: &'static str, label: &'static str, spans: &'static [&'static
 }
 
 const STAGES: &[Stage] = &[
-    stage("keygen", "make keys", &["app_keygen"]),
+    stage("keygen", "make keys", &["make_keys"]),
     stage("execute", "execute", &["plan_segments"]),
     stage("load_key", "load key", &["load_key"]),
     stage("commit_program", "commit program", &["commit_program"]),
+    stage("seek", "reach segments", &["seek_segment"]),
+    stage("records", "record segments", &["segment_records"]),
+    stage("memory", "load guest memory", &["segment_memory"]),
     stage("traces", "make traces", &["segment_traces"]),
+    stage(
+        "aggregation_traces",
+        "trace aggregation",
+        &["aggregation_traces"],
+    ),
     stage("upload", "upload traces", &["upload_traces"]),
     stage("prove", "prove", &["stark_prove_excluding_trace"]),
     stage("commit", "  commit", &["prover.main_trace_commit"]),
@@ -67,7 +75,7 @@ const STAGES: &[Stage] = &[
         "  WHIR",
         &["prover.openings.whir", "prove_whir_opening_cpu"],
     ),
-    stage("verify", "verify", &["verify_app_proof"]),
+    stage("verify", "verify", &["verify_proof"]),
 ];
 
 /// Adds up the lifetimes of the stages' spans, by name.

@@ -3,14 +3,15 @@
 use std::path::{Path, PathBuf};
 
 use openvm_circuit::arch::SystemConfig;
-use openvm_sdk::{config::AppConfig, keygen::AppProvingKey};
+use openvm_recursion_circuit::system::check_param_compatibility;
+use openvm_sdk::config::{AggregationSystemParams, AppConfig};
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{SystemParams, p3_field::TwoAdicField};
 use openvm_stark_sdk::config::{MAX_APP_LOG_STACKED_HEIGHT, app_params_with_100_bits_security};
 
 use crate::{
     Error, F,
-    error::{attempt, caught},
+    error::caught,
     files::{bad_file, read_text},
 };
 
@@ -23,6 +24,8 @@ const MAX_GRINDING_BITS: usize = 30;
 #[derive(Clone, Debug)]
 pub struct Config {
     app: AppConfig<SdkVmConfig>,
+    aggregation: AggregationSystemParams,
+    segment_max_memory: Option<u64>,
     path: Option<PathBuf>,
 }
 
@@ -32,6 +35,8 @@ impl Default for Config {
         let params = app_params_with_100_bits_security(MAX_APP_LOG_STACKED_HEIGHT);
         Self {
             app: AppConfig::riscv32(params),
+            aggregation: AggregationSystemParams::default(),
+            segment_max_memory: None,
             path: None,
         }
     }
@@ -54,11 +59,16 @@ impl Config {
         };
         let app = caught(parse)
             .map_err(|cause| bad_file(path, format!("not a valid openvm.toml: {cause}")))?;
+        Self::from_file(path, app)
+    }
+
+    pub(crate) fn from_file(path: &Path, app: AppConfig<SdkVmConfig>) -> Result<Self, Error> {
         check_params(&app.system_params)
             .map_err(|problem| bad_file(path, format!("in system_params, {problem}")))?;
         Ok(Self {
             app,
             path: Some(path.to_owned()),
+            ..Self::default()
         })
     }
 
@@ -82,8 +92,14 @@ impl Config {
         &self.app.system_params
     }
 
-    /// Whether the parameters are OpenVM's for 100 bits of security, at any stacked height.
+    /// Whether all parameters are OpenVM's for 100 bits of security, at any stacked height.
     pub fn has_standard_params(&self) -> bool {
+        let (own, standard) = (&self.aggregation, AggregationSystemParams::default());
+        self.has_standard_app_params()
+            && (&own.leaf, &own.internal) == (&standard.leaf, &standard.internal)
+    }
+
+    fn has_standard_app_params(&self) -> bool {
         let height = self.params().log_stacked_height();
         height <= MAX_APP_LOG_STACKED_HEIGHT
             && *self.params() == app_params_with_100_bits_security(height)
@@ -96,7 +112,7 @@ impl Config {
         let (min, max) = (MIN_LOG_STACKED_HEIGHT, MAX_APP_LOG_STACKED_HEIGHT);
         if given == configured {
             Ok(())
-        } else if !self.has_standard_params() {
+        } else if !self.has_standard_app_params() {
             Err(Error::HeightConflict { given, configured })
         } else if !(min..=max).contains(&given) {
             Err(Error::HeightOutOfRange { given, min, max })
@@ -106,10 +122,49 @@ impl Config {
         }
     }
 
-    /// Limits OpenVM's estimate of the memory that proving one segment takes. It changes where
-    /// segments are cut, and does not concern the verifier.
-    pub fn set_segment_max_memory(&mut self, bytes: usize) {
-        self.app.app_vm_config.as_mut().segmentation_max_memory = bytes;
+    /// Replaces OpenVM's parameters for leaves and for internal nodes, with which an aggregated proof
+    /// has 100 bits of security.
+    pub fn set_aggregation_params(&mut self, leaf: SystemParams, internal: SystemParams) {
+        self.aggregation = AggregationSystemParams { leaf, internal };
+    }
+
+    /// Limits OpenVM's estimate of the memory that proving one segment takes, which is otherwise
+    /// 15 GiB, or less on a smaller card. It changes where segments are cut, and does not concern the
+    /// verifier.
+    pub fn set_segment_max_memory(&mut self, bytes: u64) {
+        self.segment_max_memory = Some(bytes);
+    }
+
+    pub(crate) fn segment_max_memory(&self) -> Option<u64> {
+        self.segment_max_memory
+    }
+
+    /// The parameters for aggregation, if OpenVM's circuits can work with them.
+    pub(crate) fn aggregation(&self) -> Result<&AggregationSystemParams, Error> {
+        let AggregationSystemParams { leaf, internal } = &self.aggregation;
+        let check = || {
+            if self.vm().deferral.is_some() {
+                return Err("the config has deferrals, which need openvm-sdk".to_owned());
+            }
+            for params in [leaf, internal] {
+                check_params(params).map_err(|problem| format!("in its parameters, {problem}"))?;
+            }
+            let compatible = || {
+                check_param_compatibility(self.params(), leaf, internal);
+                Ok::<_, String>(())
+            };
+            caught(compatible).map_err(|_| {
+                "each pow_bits must be zero for the app, leaves and internal nodes alike or for \
+                 none, and the last two need like numbers of WHIR rounds"
+                    .to_owned()
+            })
+        };
+        check().map_err(Error::NoAggregation)?;
+        Ok(&self.aggregation)
+    }
+
+    pub(crate) fn app(&self) -> &AppConfig<SdkVmConfig> {
+        &self.app
     }
 
     pub(crate) fn vm(&self) -> &SdkVmConfig {
@@ -118,13 +173,6 @@ impl Config {
 
     pub(crate) fn system(&self) -> &SystemConfig {
         self.vm().as_ref()
-    }
-
-    #[tracing::instrument(name = "app_keygen", skip_all)]
-    pub(crate) fn keygen(&self) -> Result<AppProvingKey<SdkVmConfig>, Error> {
-        attempt("make the keys for this config", || {
-            AppProvingKey::keygen(self.app.clone())
-        })
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 
 use bytesize::ByteSize;
 
-use crate::{ExeCommit, HostTraceError};
+use crate::ExeCommit;
 
 /// A failure, whose message is one line that names the cause.
 #[derive(Debug, thiserror::Error)]
@@ -40,6 +40,17 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// A key, baseline or commitment is not the one for this config and program.
+    #[error("{} does not match: {problem}", path.display())]
+    Mismatch {
+        /// Its file.
+        path: PathBuf,
+        /// How it differs.
+        problem: String,
+    },
+    /// Proofs under this config cannot be aggregated.
+    #[error("cannot aggregate: {0}")]
+    NoAggregation(String),
     /// The guest's input is malformed.
     #[error("--input {0}")]
     BadInput(String),
@@ -121,7 +132,7 @@ pub enum Error {
     },
     /// Vortica's prover failed.
     #[error("proving failed: {0}")]
-    Proving(Box<HostTraceError>),
+    Proving(Box<dyn std::error::Error + Send + Sync>),
     /// A proof that was just made does not verify.
     #[error("the prover made an invalid proof ({0}); please report this")]
     InvalidProofMade(String),
@@ -146,11 +157,20 @@ pub enum Error {
         /// The number in the verifier's config.
         given: usize,
     },
+    /// An aggregated proof is valid, but over segments that were proved under another key.
+    #[error(
+        "the proof is for another VM config or stacked height; pass the --config and \
+         --log-stacked-height that it was made with"
+    )]
+    OtherAppKey,
     /// The verifier rejects the proof.
     #[error("the proof is invalid: it is damaged, or was made with another --config ({0})")]
     InvalidProof(String),
     /// The proof is valid, but of another program.
-    #[error("the proof is of another program: it commits to {made}, and this program to {given}")]
+    #[error(
+        "the proof is of another program, or was made with another --config or \
+         --log-stacked-height: it commits to {made}, and this program to {given}"
+    )]
     OtherProgram {
         /// The commitment in the proof.
         made: ExeCommit,
@@ -159,9 +179,10 @@ pub enum Error {
     },
 }
 
-impl From<HostTraceError> for Error {
-    fn from(error: HostTraceError) -> Self {
-        Self::Proving(Box::new(error))
+impl Error {
+    /// A failure of Vortica's prover or of its device.
+    pub fn proving(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
+        Self::Proving(Box::new(cause))
     }
 }
 

@@ -7,9 +7,10 @@ use std::{
     path::{self, Path, PathBuf},
 };
 
+use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 
-use crate::Error;
+use crate::{Error, error::caught};
 
 pub(crate) fn bad_file(path: &Path, problem: impl Into<String>) -> Error {
     Error::BadFile {
@@ -34,6 +35,25 @@ pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
 pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
     let text = String::from_utf8(read(path)?).map_err(|_| bad_file(path, "not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+/// A file in the binary form of `openvm-sdk`. Errors call it `what`.
+pub(crate) fn read_object<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
+    let bytes = read(path)?;
+    caught(|| bitcode::deserialize(&bytes))
+        .map_err(|_| bad_file(path, format!("not a complete {what} of OpenVM 2.0")))
+}
+
+/// The same for a JSON file.
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
+    let bad = |cause| {
+        bad_file(
+            path,
+            format!("not a complete {what} of OpenVM 2.0 ({cause})"),
+        )
+    };
+    let text = read_text(path)?;
+    caught(|| serde_json::from_str(&text)).map_err(bad)
 }
 
 /// A file to be written at the end of a long job, known at the start to be writable.
@@ -92,6 +112,14 @@ impl OutputFile {
             path: self.path.clone(),
             cause,
         })
+    }
+
+    pub(crate) fn write_object(&self, value: &impl Serialize) -> Result<(), Error> {
+        self.write(|out| out.write_all(&bitcode::serialize(value).map_err(io::Error::other)?))
+    }
+
+    pub(crate) fn write_json(&self, value: &impl Serialize) -> Result<(), Error> {
+        self.write(|out| Ok(serde_json::to_writer_pretty(out, value)?))
     }
 }
 

@@ -1,7 +1,8 @@
-//! Executes OpenVM programs and proves them with Vortica.
+//! Executes OpenVM programs, proves them with Vortica, and aggregates the proofs.
 //!
-//! OpenVM's CPU chips make the traces, and the [`HostTraceEngine`] uploads and proves them. Proofs
-//! are OpenVM's own app proofs, in the file format of `openvm-sdk`.
+//! A [`Config`] gives the [`Keys`], and a [`Prover`] with those turns a [`Program`] and its [`Input`]
+//! into an [`AppProof`] or a [`StarkProof`]. Keys and proofs are OpenVM's own, in the file formats of
+//! `openvm-sdk`.
 //!
 //! The entry points take no type parameters, so that OpenVM's large generic machine is compiled
 //! once, here. OpenVM panics on some faulty programs and configs; those panics are caught and
@@ -9,11 +10,12 @@
 
 mod config;
 mod device;
-mod engine;
 mod error;
 mod files;
+#[cfg(feature = "host-traces")]
+mod host;
 mod input;
-mod machine;
+mod keys;
 mod program;
 mod proof;
 mod prover;
@@ -21,20 +23,22 @@ mod verifier;
 
 pub use config::Config;
 pub use device::{DeviceRequest, DeviceUsed};
-pub use engine::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostTraceError};
 pub use error::{Error, panic_message};
 pub use files::OutputFile;
+#[cfg(feature = "host-traces")]
+pub use host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostTraceError};
 pub use input::Input;
+pub use keys::{Baseline, KeyFile, KeyKind, Keys};
 pub use program::{ExeCommit, Program};
-pub use proof::AppProof;
-pub use prover::{AppProver, Progress, ProvedRun};
-pub use verifier::{Statement, verify_app};
+pub use proof::{AppProof, StarkProof};
+#[doc(hidden)]
+pub use prover::traces;
+pub use prover::{Arity, Progress, Proved, Prover, RunStats, Threads};
+pub use verifier::{Statement, verify_app, verify_stark};
 
 use openvm_stark_sdk::config::baby_bear_poseidon2::{
-    BabyBearPoseidon2Config as SC, BabyBearPoseidon2CpuEngine, Digest, F,
+    BabyBearPoseidon2Config as SC, BabyBearPoseidon2CpuEngine, Digest, EF, F,
 };
 
-/// Row-major traces in host memory, as OpenVM's CPU chips make them.
-type Host = openvm_cpu_backend::CpuBackend<SC>;
 /// The stock prover and verifier.
 type StockEngine = BabyBearPoseidon2CpuEngine;

@@ -19,7 +19,7 @@ use openvm_transpiler::{
 };
 
 use crate::{
-    Config, Digest, Error, F, StockEngine,
+    Config, Digest, Error, F, OutputFile, StockEngine,
     error::{attempt, caught, guard},
     files::{bad_file, read},
 };
@@ -66,6 +66,11 @@ impl Program {
             return Err(bad_file(path, "the program has no instructions"));
         }
         Ok(Self { exe })
+    }
+
+    /// Writes a `.vmexe`, as `openvm-sdk` reads them.
+    pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
+        file.write_object(&self.exe)
     }
 
     /// Computes the program's commitment, on the CPU.

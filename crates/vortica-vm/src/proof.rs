@@ -1,13 +1,15 @@
-//! App proofs and their files.
+//! Proofs and their files.
 
-use std::{io, path::Path};
+use std::path::Path;
 
 use openvm_circuit::arch::ContinuationVmProof;
+use openvm_sdk::{OPENVM_VERSION, types::VersionedVmStarkProof};
+use openvm_verify_stark_host::VmStarkProof;
 
 use crate::{
     Error, OutputFile, SC,
-    error::caught,
-    files::{bad_file, read},
+    error::{attempt, caught},
+    files::{bad_file, read_json, read_object},
 };
 
 /// A proof for each segment of a run, and the run's public values.
@@ -17,19 +19,41 @@ pub struct AppProof(pub ContinuationVmProof<SC>);
 impl AppProof {
     /// Reads an `.app.proof`, as `openvm-sdk` writes them.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let bytes = read(path)?;
-        caught(|| bitcode::deserialize(&bytes))
-            .map(Self)
-            .map_err(|_| bad_file(path, "not a complete app proof of OpenVM 2.0"))
+        read_object(path, "app proof").map(Self)
     }
 
     /// Writes an `.app.proof`, as `openvm-sdk` reads them.
     pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
-        file.write(|out| out.write_all(&bitcode::serialize(&self.0).map_err(io::Error::other)?))
+        file.write_object(&self.0)
     }
 
     /// The number of segments.
     pub fn segments(&self) -> usize {
         self.0.per_segment.len()
+    }
+}
+
+/// One proof of a whole run, aggregated from those of its segments.
+#[derive(Clone)]
+pub struct StarkProof(pub VmStarkProof);
+
+impl StarkProof {
+    /// Reads a `.stark.proof`, as `openvm-sdk` writes them.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let file: VersionedVmStarkProof = read_json(path, "aggregated proof")?;
+        let (made, own) = (&file.version, format!("v{OPENVM_VERSION}"));
+        if *made != own {
+            let problem = format!("a proof of OpenVM {made:?}, and this verifier is for {own}");
+            return Err(bad_file(path, problem));
+        }
+        caught(|| file.try_into())
+            .map(Self)
+            .map_err(|cause| bad_file(path, format!("the proof is damaged ({cause})")))
+    }
+
+    /// Writes a `.stark.proof`, as `openvm-sdk` reads them.
+    pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
+        let encode = || VersionedVmStarkProof::new(self.0.clone());
+        file.write_json(&attempt("encode the proof", encode)?)
     }
 }

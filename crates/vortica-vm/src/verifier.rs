@@ -1,9 +1,15 @@
-//! Verifying app proofs with the stock verifier. It needs no GPU.
+//! Verifying proofs with the stock verifier. It needs no GPU.
 
 use openvm_sdk::{SdkError, keygen::AppVerifyingKey, prover::verify_app_proof};
 use openvm_stark_backend::p3_field::PrimeField32;
+use openvm_verify_stark_host::{
+    error::VerifyStarkError, verify_vm_stark_proof_decoded, vk::VmStarkVerifyingKey,
+};
 
-use crate::{AppProof, Config, Error, ExeCommit, Program, StockEngine, error::caught};
+use crate::{
+    AppProof, Baseline, Error, ExeCommit, F, Keys, Program, StarkProof, StockEngine,
+    error::{caught, one_line},
+};
 
 /// What a valid proof shows: this program exited with code 0, leaving these public values.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,41 +20,76 @@ pub struct Statement {
     pub public_values: Vec<u8>,
 }
 
-/// Checks that `proof` is valid under `config`, and that it is of `program`.
-pub fn verify_app(
-    config: &Config,
-    program: &Program,
-    proof: &AppProof,
-) -> Result<Statement, Error> {
-    let vk = config.keygen()?.get_app_vk();
-    let statement = statement_of(&vk, proof).map_err(|cause| explain(&vk, proof, cause))?;
-    let (made, given) = (statement.exe_commit, program.exe_commit(config)?);
+impl Statement {
+    fn new(exe_commit: ExeCommit, cells: &[F]) -> Result<Self, String> {
+        let bytes = cells
+            .iter()
+            .map(|cell| u8::try_from(cell.as_canonical_u32()));
+        let public_values = bytes
+            .collect::<Result<_, _>>()
+            .map_err(|_| "a public value is not a byte")?;
+        Ok(Self {
+            exe_commit,
+            public_values,
+        })
+    }
+}
+
+/// Checks that `proof` is valid under `keys`, and that it is of `program`.
+pub fn verify_app(keys: &Keys, program: &Program, proof: &AppProof) -> Result<Statement, Error> {
+    let vk = keys.app_vk()?;
+    let statement = app_statement(&vk, proof).map_err(|cause| explain(&vk, proof, cause))?;
+    let (made, given) = (statement.exe_commit, program.exe_commit(keys.config())?);
     if made != given {
         return Err(Error::OtherProgram { made, given });
     }
     Ok(statement)
 }
 
+/// Checks that `proof` is valid under `keys`, and that it is of the program of `baseline`. Make that
+/// with [`Baseline::new`]: one that comes with a proof shows nothing.
+pub fn verify_stark(
+    keys: &Keys,
+    baseline: &Baseline,
+    proof: &StarkProof,
+) -> Result<Statement, Error> {
+    stark_statement(keys.stark_vk(baseline)?, proof)
+}
+
 /// Verifies `proof`, whichever program it is of.
-#[tracing::instrument(name = "verify_app_proof", skip_all)]
-pub(crate) fn statement_of(vk: &AppVerifyingKey, proof: &AppProof) -> Result<Statement, String> {
+#[tracing::instrument(name = "verify_proof", skip_all)]
+pub(crate) fn app_statement(vk: &AppVerifyingKey, proof: &AppProof) -> Result<Statement, String> {
     let exe_commit = caught(|| {
         verify_app_proof::<StockEngine>(vk, &proof.0).map_err(|error| match error {
             SdkError::Other(cause) => cause.to_string(),
             other => other.to_string(),
         })
     })?;
-    let cells = &proof.0.user_public_values.public_values;
-    let bytes = cells
-        .iter()
-        .map(|cell| u8::try_from(cell.as_canonical_u32()));
-    let public_values = bytes
-        .collect::<Result<_, _>>()
-        .map_err(|_| "a public value is not a byte")?;
-    Ok(Statement {
-        exe_commit: ExeCommit(exe_commit),
-        public_values,
-    })
+    Statement::new(
+        ExeCommit(exe_commit),
+        &proof.0.user_public_values.public_values,
+    )
+}
+
+#[tracing::instrument(name = "verify_proof", skip_all)]
+pub(crate) fn stark_statement(
+    vk: VmStarkVerifyingKey,
+    proof: &StarkProof,
+) -> Result<Statement, Error> {
+    use VerifyStarkError::*;
+    let verdict = caught(|| Ok::<_, String>(verify_vm_stark_proof_decoded(&vk, &proof.0)));
+    verdict
+        .map_err(Error::InvalidProof)?
+        .map_err(|error| match error {
+            AppExeCommitMismatch { expected, actual } => Error::OtherProgram {
+                made: ExeCommit(actual),
+                given: ExeCommit(expected),
+            },
+            AppVkCachedCommitMismatch { .. } | AppVkPreHashMismatch { .. } => Error::OtherAppKey,
+            other => Error::InvalidProof(one_line(&other.to_string())),
+        })?;
+    let exe_commit = ExeCommit(vk.baseline.app_exe_commit);
+    Statement::new(exe_commit, &proof.0.user_pvs_proof.public_values).map_err(Error::InvalidProof)
 }
 
 /// A proof does not name its parameters, but its shape betrays the usual mix-ups.

@@ -1,8 +1,10 @@
 //! `doctor`, `prepare`, and the choice of device.
 
+use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+
 use serde_json::Value;
 
-use crate::sandbox::{FIBONACCI_INPUT, Sandbox, device, succeed};
+use crate::sandbox::{FIBONACCI_INPUT, Sandbox, binary, device, succeed};
 
 #[test]
 fn doctor_says_how_to_get_what_is_missing() {
@@ -70,7 +72,14 @@ fn prepare_fills_an_empty_cache() {
     let (stdout, _) = succeed(command.env("VORTICA_CACHE_DIR", sandbox.path("cache")));
     let report: Value = serde_json::from_str(&stdout).unwrap();
     assert!(report["modules"].as_u64().unwrap() > 0, "{report}");
-    assert!(sandbox.path("cache").read_dir().unwrap().next().is_some());
+    assert!(
+        sandbox
+            .path("cache/kernels")
+            .read_dir()
+            .unwrap()
+            .next()
+            .is_some()
+    );
 }
 
 #[test]
@@ -78,4 +87,69 @@ fn prepare_never_settles_for_the_cpu() {
     let sandbox = Sandbox::with("fibonacci");
     sandbox.assert_refused("prepare", "cannot use device cuda:0");
     sandbox.assert_refused("prepare guest.elf --device cpu", "no kernels to prepare");
+}
+
+/// Copies the command into `sandbox`, beside a `vortica-gpu` that prints how it was started and fails.
+fn install_both(sandbox: &Sandbox) {
+    // Another thread's child could hold a file open for writing, which `exec` refuses.
+    succeed(
+        Command::new("cp")
+            .arg(binary())
+            .arg(sandbox.path("vortica")),
+    );
+    let script = "#!/bin/sh\necho \"$CUDA_VISIBLE_DEVICES $VORTICA_HANDED_CARD $VPMM_PAGE_SIZE $*\"\nexit 7\n";
+    sandbox.write("script", script);
+    succeed(
+        Command::new("cp")
+            .arg(sandbox.path("script"))
+            .arg(sandbox.path("vortica-gpu")),
+    );
+    fs::set_permissions(
+        sandbox.path("vortica-gpu"),
+        fs::Permissions::from_mode(0o755),
+    )
+    .unwrap();
+}
+
+#[test]
+fn without_a_gpu_nothing_starts_vortica_gpu() {
+    let sandbox = Sandbox::with("fibonacci");
+    install_both(&sandbox);
+    let run = |arguments: &str| {
+        let mut command = sandbox.command_of(&sandbox.path("vortica"), arguments);
+        let (stdout, _) = succeed(command.arg("--json").env("CUDA_VISIBLE_DEVICES", ""));
+        serde_json::from_str::<Value>(&stdout).unwrap()
+    };
+    let found = &run("doctor")["gpu_traces"]["found"];
+    assert!(found.as_str().unwrap().ends_with("/vortica-gpu"), "{found}");
+    let proved = run(&format!(
+        "prove app guest.elf --config quick.toml --input {FIBONACCI_INPUT}"
+    ));
+    assert_eq!(
+        (&proved["device"], &proved["traces"]),
+        (&"cpu".into(), &"host".into())
+    );
+    let verified = run("verify app guest.elf --config quick.toml");
+    assert_eq!(verified["exe_commit"], proved["exe_commit"]);
+}
+
+#[test]
+#[ignore = "needs a GPU"]
+fn with_a_gpu_proving_is_handed_to_vortica_gpu() {
+    let sandbox = Sandbox::with("fibonacci");
+    install_both(&sandbox);
+    let run = |arguments: &str| {
+        let mut command = sandbox.command_of(&sandbox.path("vortica"), arguments);
+        command
+            .env("CUDA_VISIBLE_DEVICES", "0")
+            .env_remove("VPMM_PAGE_SIZE");
+        command.output().unwrap()
+    };
+    let handed = run("prove stark guest.elf");
+    assert_eq!(handed.status.code(), Some(7));
+    assert_eq!(handed.stdout, b"0 0 4194304 prove stark guest.elf\n");
+    for kept in ["--host-traces", "--device cpu", "--device cuda:1"] {
+        let output = run(&format!("prove app missing.elf {kept}"));
+        assert_eq!(output.status.code(), Some(1), "{output:?}");
+    }
 }

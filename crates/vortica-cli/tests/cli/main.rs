@@ -3,7 +3,9 @@
 //! Proofs run on `VORTICA_DEVICE`, or else on the emulated device. To run this binary on another
 //! machine, point `VORTICA_TEST_BINARY` at the command and `VORTICA_TEST_GUESTS` at the guests.
 
+mod aggregating;
 mod devices;
+mod keygen;
 mod proving;
 mod refusals;
 mod sandbox;

@@ -11,11 +11,12 @@ fn fibonacci_is_proved_on_the_device_and_verified() {
     sandbox.write("guest.app.proof", "an older proof");
     let proved = sandbox.json(&format!(
         "prove app guest.elf --config quick.toml --input {FIBONACCI_INPUT} --trace trace.json \
-         --device {}",
+         --host-traces --device {}",
         device()
     ));
     assert_eq!(proved["version"], 1);
     assert_ne!(proved["device"], "cpu");
+    assert_eq!(proved["traces"], "host");
     assert_eq!(proved["segments"], 1);
     assert_eq!(proved["standard_params"], false);
     assert_eq!(proved["public_values"], revealing(FIBONACCI_90));
@@ -73,7 +74,7 @@ fn a_memory_limit_cuts_a_run_into_segments() {
     let (expected, _) = (0..n).fold((0_u64, 1_u64), |(a, b), _| (b, a.wrapping_add(b)));
     let proved = sandbox.json(&format!(
         "prove app guest.elf --config quick.toml --input 01{} --segment-max-memory 434MiB \
-         --device {}",
+         --threads 3,2,1 --device {}",
         hex::encode(n.to_le_bytes()),
         device()
     ));

@@ -2,7 +2,7 @@
 
 use std::{
     env, fs,
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::{Command, Output},
 };
 
@@ -20,6 +20,11 @@ fn env_or(name: &str, default: &str) -> String {
 /// The device under test.
 pub fn device() -> String {
     env_or("VORTICA_DEVICE", "emulated")
+}
+
+/// The executable under test.
+pub fn binary() -> PathBuf {
+    fs::canonicalize(env_or("VORTICA_TEST_BINARY", env!("CARGO_BIN_EXE_vortica"))).unwrap()
 }
 
 /// 32 bytes of public values that start with `number`.
@@ -73,12 +78,16 @@ impl Sandbox {
 
     /// The command with `arguments`, which are split at spaces.
     pub fn command(&self, arguments: &str) -> Command {
-        let binary = env_or("VORTICA_TEST_BINARY", env!("CARGO_BIN_EXE_vortica"));
+        self.command_of(&binary(), arguments)
+    }
+
+    /// The same for another copy of the executable.
+    pub fn command_of(&self, binary: &Path, arguments: &str) -> Command {
         let cache = env_or(
             "VORTICA_CACHE_DIR",
             concat!(env!("CARGO_TARGET_TMPDIR"), "/kernels"),
         );
-        let mut command = Command::new(fs::canonicalize(binary).unwrap());
+        let mut command = Command::new(binary);
         command
             .args(arguments.split_whitespace())
             .current_dir(self.0.path());

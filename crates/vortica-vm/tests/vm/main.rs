@@ -1,10 +1,13 @@
 //! The library's tests, in one binary because each links all of OpenVM.
 
+mod aggregation;
 mod config;
 mod engine;
 mod input;
+mod keys;
 mod output;
 mod program;
+mod quick;
 
 use std::{fs, path::PathBuf};
 

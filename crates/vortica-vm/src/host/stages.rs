@@ -17,10 +17,10 @@ use openvm_stark_backend::{
 use vortica::{Poseidon2, Transcript};
 
 use super::{
-    HostTraceError,
+    Host, HostTraceError,
     device::{HostTraceDevice, Native},
 };
-use crate::{Digest, F, Host, SC};
+use crate::{Digest, F, SC};
 
 type HostData = <Host as ProverBackend>::PcsData;
 type NativeProver = vortica::Prover<Poseidon2>;

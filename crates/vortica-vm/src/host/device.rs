@@ -15,8 +15,8 @@ use openvm_stark_backend::{
 use tracing::instrument;
 use vortica::{BabyBearPoseidon2Engine, Commitment, Matrix, Poseidon2};
 
-use super::{HostTraceError, recent::Recent};
-use crate::{Digest, F, Host, SC};
+use super::{Host, HostTraceError, recent::Recent};
+use crate::{Digest, F, SC};
 
 pub(super) type Native = vortica::Backend<Poseidon2>;
 type Key = DeviceMultiStarkProvingKey<Native>;

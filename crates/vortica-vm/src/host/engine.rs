@@ -1,12 +1,6 @@
 //! The host-trace engine: Vortica's prover behind the types of OpenVM's CPU back end.
-//!
-//! OpenVM's CPU chips name `CpuBackend` in their types, so keys, traces and commitments keep that
-//! back end's form, which has no room for anything on a device. The device keeps its own copies in
-//! bounded caches (`device`), and rebuilds from the host's form whatever they have dropped.
 
-mod device;
-mod recent;
-mod stages;
+use std::cell::RefCell;
 
 use openvm_circuit::arch::{AirInventory, ChipInventoryError, VmBuilder, VmChipComplex};
 use openvm_stark_backend::{
@@ -17,9 +11,13 @@ use openvm_stark_backend::{
 };
 use vortica::{BabyBearPoseidon2Engine, Options, Transcript};
 
-pub use device::HostTraceDevice;
+use super::{Host, HostTraceDevice};
+use crate::{SC, StockEngine};
 
-use crate::{Host, SC, StockEngine};
+thread_local! {
+    /// What [`StarkEngine::new`] returns during [`HostTraceEngine::lend`].
+    static LENT: RefCell<Option<HostTraceEngine>> = const { RefCell::new(None) };
+}
 
 /// A failure of the [`HostTraceEngine`].
 #[derive(Debug, thiserror::Error)]
@@ -49,6 +47,19 @@ impl HostTraceEngine {
             device: HostTraceDevice::new(native),
         })
     }
+
+    /// Runs code of OpenVM's that makes its own engine, and so has no way to be told the device.
+    pub(super) fn lend<T>(&self, work: impl FnOnce() -> T) -> T {
+        struct Loan;
+        impl Drop for Loan {
+            fn drop(&mut self) {
+                LENT.set(None);
+            }
+        }
+        LENT.set(Some(self.clone()));
+        let _loan = Loan;
+        work()
+    }
 }
 
 impl StarkEngine for HostTraceEngine {
@@ -58,9 +69,10 @@ impl StarkEngine for HostTraceEngine {
     type TS = Transcript;
 
     fn new(params: SystemParams) -> Self {
-        Self {
+        let lent = LENT.with_borrow(|lent| lent.clone().filter(|lent| *lent.params() == params));
+        lent.unwrap_or_else(|| Self {
             device: HostTraceDevice::new(BabyBearPoseidon2Engine::new(params)),
-        }
+        })
     }
 
     fn config(&self) -> &SC {

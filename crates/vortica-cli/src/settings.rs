@@ -1,0 +1,67 @@
+//! The config and the key files that the arguments name.
+
+use std::path::{Path, PathBuf};
+
+use vortica_vm::{Config, Error, KeyFile, KeyKind, Keys};
+
+use crate::args::{AggregationKeyArgs, ConfigArgs};
+
+pub struct Settings {
+    pub config: Config,
+    key_files: Vec<KeyFile>,
+    /// Every file that was read, which the command must not overwrite.
+    pub paths: Vec<PathBuf>,
+}
+
+impl Settings {
+    pub fn read(
+        args: &ConfigArgs,
+        aggregation: Option<&AggregationKeyArgs>,
+        program: Option<&Path>,
+    ) -> Result<Self, Error> {
+        let mut named = vec![
+            (KeyKind::AppPk, &args.app_pk),
+            (KeyKind::AppVk, &args.app_vk),
+        ];
+        if let Some(keys) = aggregation {
+            named.extend([
+                (KeyKind::AggPrefixPk, &keys.agg_prefix_pk),
+                (KeyKind::AggPk, &keys.agg_pk),
+                (KeyKind::AggVk, &keys.agg_vk),
+            ]);
+        }
+        let named = (named.iter()).filter_map(|(kind, path)| Some((*kind, path.as_deref()?)));
+        let key_files: Vec<_> = (named.clone())
+            .map(|(kind, path)| KeyFile::read(kind, path))
+            .collect::<Result<_, _>>()?;
+
+        let mut config = match (&args.config, program) {
+            (Some(path), _) => Config::read(path)?,
+            (None, Some(program)) => Config::beside(program)?,
+            (None, None) => Config::default(),
+        };
+        if config.path().is_none()
+            && let Some(in_key) = key_files.iter().find_map(KeyFile::config)
+        {
+            config = in_key.clone();
+        }
+        if let Some(height) = args.log_stacked_height {
+            config.set_log_stacked_height(height)?;
+        }
+
+        let paths = named
+            .map(|(_, path)| path)
+            .chain(program)
+            .chain(config.path());
+        Ok(Self {
+            paths: paths.map(Path::to_owned).collect(),
+            config,
+            key_files,
+        })
+    }
+
+    /// The config's keys, if every key file is one of them.
+    pub fn into_keys(self) -> Result<Keys, Error> {
+        Keys::matching(self.config, &self.key_files)
+    }
+}

@@ -1,0 +1,141 @@
+//! `prove stark` and `verify stark`.
+
+use std::sync::LazyLock;
+
+use serde_json::Value;
+use vortica_vm::{Config, KeyKind, Keys, OutputFile};
+
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, revealing};
+
+const SUBJECT: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
+
+type Files = Vec<(String, Vec<u8>)>;
+
+/// Quick keys and a proof under them, and what `prove` said.
+static PROVED: LazyLock<(Files, Value)> = LazyLock::new(|| {
+    let sandbox = Sandbox::with("fibonacci");
+    let mut config = Config::read(&sandbox.path("quick.toml")).unwrap();
+    let params = || toml::from_str(include_str!("quick_aggregation.toml")).unwrap();
+    config.set_aggregation_params(params(), params());
+    let keys = Keys::new(config);
+    let mut names = vec!["guest.stark.proof", "guest.baseline.json"];
+    for kind in KeyKind::APP.iter().chain(KeyKind::AGGREGATION) {
+        let file = OutputFile::new(&sandbox.path(kind.file_name()), &[]).unwrap();
+        keys.write(*kind, &file).unwrap();
+        names.push(kind.file_name());
+    }
+
+    // The library's tests aggregate on the emulated device, which leaves the CPU prover to these.
+    let device = device().replace("emulated", "cpu");
+    let report = sandbox.json(&format!(
+        "prove stark --exe guest.elf --config quick.toml --app-pk app.pk --agg-prefix-pk \
+         agg_prefix.pk --agg-pk internal_recursive.pk --input {FIBONACCI_INPUT} --device {device} \
+         --num-children-leaf 2 --num-children-internal 2"
+    ));
+    let files = names
+        .iter()
+        .map(|name| (name.to_string(), sandbox.read(name)));
+    (files.collect(), report)
+});
+
+fn sandbox() -> Sandbox {
+    let sandbox = Sandbox::with("fibonacci");
+    PROVED
+        .0
+        .iter()
+        .for_each(|(name, bytes)| sandbox.write(name, bytes));
+    sandbox
+}
+
+#[test]
+fn an_aggregated_proof_verifies_with_and_without_openvms_files() {
+    let (sandbox, proved) = (sandbox(), &PROVED.1);
+    assert_eq!(proved["proof"], "guest.stark.proof");
+    assert_eq!(proved["baseline"], "guest.baseline.json");
+    let seconds = |value: &Value| value.as_f64().unwrap();
+    let run = seconds(&proved["run_seconds"]);
+    assert!(
+        0.0 < run && run < seconds(&proved["seconds"]["total"]),
+        "{proved}"
+    );
+
+    let files = "--app-vk app.vk --agg-vk internal_recursive.vk --app-baseline guest.baseline.json";
+    for files in ["", files] {
+        let verified = sandbox.json(&format!("verify {SUBJECT} {files}"));
+        assert_eq!(verified["exe_commit"], proved["exe_commit"]);
+        assert_eq!(verified["public_values"], revealing(FIBONACCI_90));
+        assert_eq!(verified["standard_params"], false);
+    }
+}
+
+#[test]
+fn an_aggregated_proof_of_another_program_is_refused() {
+    let sandbox = sandbox();
+    // nop
+    sandbox.patch_guest("guest.elf", &[0x0000_0013]);
+    sandbox.assert_refused(
+        &format!("verify {SUBJECT}"),
+        "the proof is of another program",
+    );
+    sandbox.assert_refused(
+        &format!("verify {SUBJECT} --app-baseline guest.baseline.json"),
+        "guest.baseline.json does not match: it is for the program",
+    );
+}
+
+#[test]
+fn a_bad_aggregated_proof_file_is_refused() {
+    let sandbox = sandbox();
+    let text = String::from_utf8(sandbox.read("guest.stark.proof")).unwrap();
+    let edited = |field: &str, value: &str| {
+        let mut json: Value = serde_json::from_str(&text).unwrap();
+        json[field] = value.into();
+        json.to_string()
+    };
+    sandbox.write("truncated", &text[..text.len() / 2]);
+    sandbox.write("newer", edited("version", "v9.1"));
+    sandbox.write("hollow", edited("proof", "00"));
+    for (file, cause) in [
+        ("truncated", "truncated: not a complete aggregated proof"),
+        ("guest.baseline.json", "not a complete aggregated proof"),
+        ("app.pk", "app.pk: not UTF-8 text"),
+        ("newer", r#"newer: a proof of OpenVM "v9.1""#),
+        ("hollow", "hollow: the proof is damaged"),
+    ] {
+        sandbox.assert_refused(&format!("verify {SUBJECT} --proof {file}"), cause);
+    }
+}
+
+#[test]
+fn wrong_keys_and_trees_are_refused_before_the_guest_runs() {
+    let sandbox = sandbox();
+    for (arguments, cause) in [
+        (
+            "--app-pk app.pk",
+            "app.pk does not match: it was made with --log-stacked-height 18, not 24",
+        ),
+        (
+            "--agg-prefix-pk agg_prefix.pk",
+            "agg_prefix.pk does not match: it aggregates proofs of",
+        ),
+        (
+            "--agg-pk app.pk",
+            "app.pk: not a complete internal_recursive.pk",
+        ),
+        ("--app-pk missing.pk", "cannot read missing.pk"),
+        (
+            "--num-children-leaf 5",
+            "--num-children-leaf must be from 1 to 4",
+        ),
+        (
+            "--num-children-internal 1",
+            "--num-children-internal 2 or 3",
+        ),
+        (
+            "--config quick.toml --app-pk app.pk --proof app.pk",
+            "this command already uses it",
+        ),
+    ] {
+        sandbox.assert_refused(&format!("prove stark guest.elf {arguments}"), cause);
+    }
+}

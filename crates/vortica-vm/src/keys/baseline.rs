@@ -1,0 +1,107 @@
+//! What ties an aggregated proof to one program and one set of keys.
+
+use std::path::Path;
+
+use openvm_continuations::CommitBytes;
+use openvm_recursion_circuit::utils::poseidon2_hash_slice;
+use openvm_sdk::types::{AppExecutionCommit, VerificationBaselineJson};
+use openvm_verify_stark_host::{pvs::VkCommit, vk::VerificationBaseline};
+
+use super::Keys;
+use crate::{
+    Config, Digest, Error, ExeCommit, F, OutputFile, Program,
+    error::caught,
+    files::{bad_file, read_json},
+};
+
+/// The commitments that the verifier expects to find in an aggregated proof.
+#[derive(Clone, Debug)]
+pub struct Baseline(pub VerificationBaseline);
+
+impl Baseline {
+    /// Computes the baseline of `program` on the CPU.
+    pub fn new(keys: &Keys, program: &Program) -> Result<Self, Error> {
+        let exe_commit = program.exe_commit(keys.config())?;
+        Ok(Self::from_commits(
+            keys.config(),
+            exe_commit,
+            keys.vk_commits()?,
+        ))
+    }
+
+    pub(crate) fn from_commits(
+        config: &Config,
+        exe_commit: ExeCommit,
+        [app, leaf, internal_for_leaf, recursive]: [VkCommit<F>; 4],
+    ) -> Self {
+        Self(VerificationBaseline {
+            app_exe_commit: exe_commit.0,
+            memory_dimensions: config.system().memory_config.memory_dimensions(),
+            num_user_pvs: config.system().num_public_values,
+            app_vk_commit: app,
+            leaf_vk_commit: leaf,
+            internal_for_leaf_vk_commit: internal_for_leaf,
+            internal_recursive_vk_commit: recursive,
+            expected_def_hook_commit: None,
+        })
+    }
+
+    /// Writes a `.baseline.json`, as `openvm-sdk` reads them.
+    pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
+        file.write_json(&VerificationBaselineJson::from(self.0.clone()))
+    }
+
+    /// Writes a `.commit.json`: the commitments to the program and to the VM.
+    pub fn write_commit(&self, file: &OutputFile) -> Result<(), Error> {
+        file.write_json(&AppExecutionCommit {
+            app_exe_commit: self.0.app_exe_commit.into(),
+            app_vm_commit: self.vm_commit().into(),
+        })
+    }
+
+    fn vm_commit(&self) -> Digest {
+        let keys = [
+            self.0.app_vk_commit,
+            self.0.leaf_vk_commit,
+            self.0.internal_for_leaf_vk_commit,
+        ];
+        let digests = keys.map(|key| [key.cached_commit, key.vk_pre_hash]);
+        poseidon2_hash_slice(digests.as_flattened().as_flattened()).0
+    }
+
+    /// Refuses the `.baseline.json` at `path` unless it is this baseline.
+    pub fn check_file(&self, path: &Path) -> Result<(), Error> {
+        let found: VerificationBaselineJson = read_json(path, ".baseline.json")?;
+        same_program(path, found.app_exe_commit, ExeCommit(self.0.app_exe_commit))?;
+        let own = VerificationBaselineJson::from(self.0.clone());
+        let [found, own] = [found, own].map(|json| serde_json::to_value(json).unwrap_or_default());
+        let mut fields = own.as_object().into_iter().flatten();
+        match fields.find(|&(name, value)| found[name] != *value) {
+            None => Ok(()),
+            Some((name, _)) => Err(Error::Mismatch {
+                path: path.to_owned(),
+                problem: format!("its {name} is of another config, or of other aggregation keys"),
+            }),
+        }
+    }
+
+    /// Refuses the `.commit.json` at `path` unless it names this program.
+    pub fn check_commit_file(path: &Path, exe_commit: ExeCommit) -> Result<(), Error> {
+        let found: AppExecutionCommit = read_json(path, ".commit.json")?;
+        same_program(path, found.app_exe_commit, exe_commit)
+    }
+}
+
+fn same_program(path: &Path, found: CommitBytes, own: ExeCommit) -> Result<(), Error> {
+    let found = caught(|| Ok::<_, String>(ExeCommit(found.into())))
+        .map_err(|cause| bad_file(path, format!("its app_exe_commit is damaged ({cause})")))?;
+    if found == own {
+        return Ok(());
+    }
+    Err(Error::Mismatch {
+        path: path.to_owned(),
+        problem: format!(
+            "it is for the program {found}, and this one, under this config, is {own}"
+        ),
+    })
+}

@@ -1,0 +1,208 @@
+//! From a program and its input to a verified proof.
+
+mod aggregation;
+mod driver;
+mod machine;
+mod pipeline;
+mod share;
+mod steps;
+mod threads;
+pub mod traces;
+mod tree;
+
+use std::time::Duration;
+
+use openvm_circuit::arch::{ContinuationVmProof, PreflightExecutor};
+use openvm_verify_stark_host::VmStarkProof;
+pub use threads::Threads;
+pub use tree::Arity;
+
+use self::{
+    driver::{Driver, Job, Loaded},
+    traces::{AnyExecutor, Arena, Traces},
+};
+use crate::{
+    AppProof, Baseline, DeviceUsed, Error, F, Input, Keys, Program, StarkProof, Statement,
+    verifier::{app_statement, stark_statement},
+};
+
+/// The step that a [`Prover`] is about to take.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Progress {
+    /// Executing the guest, to find its segments. It runs again later, on several threads.
+    Executing,
+    /// Putting the program and the aggregation keys on the device.
+    Loading,
+    /// Proving segments, and aggregating them.
+    Proving {
+        /// Proofs made so far.
+        done: usize,
+        /// Proofs in the run.
+        total: usize,
+    },
+    /// Verifying the proof.
+    Verifying,
+}
+
+/// The size of a run, and how it went.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct RunStats {
+    /// Instructions executed.
+    pub instructions: u64,
+    /// Segments that they were cut into.
+    pub segments: usize,
+    /// Cells of the segments' main traces, padding included.
+    pub cells: u64,
+    /// The limit that the segments were cut to, in bytes.
+    pub segment_max_memory: u64,
+    /// The threads that worked.
+    pub threads: Threads,
+    /// From the input to the finished proof, less the loading of keys and program.
+    pub time: Duration,
+}
+
+/// A proof that has been verified.
+#[non_exhaustive]
+pub struct Proved<P> {
+    /// The proof.
+    pub proof: P,
+    /// What it shows.
+    pub statement: Statement,
+    /// The run behind it.
+    pub stats: RunStats,
+}
+
+/// Proves any number of programs for one config, on one device.
+pub struct Prover {
+    keys: Keys,
+    device: DeviceUsed,
+    traces_on_card: bool,
+    threads: Option<Threads>,
+    driver: Box<dyn Driver>,
+}
+
+impl Prover {
+    /// Opens the device, for traces from OpenVM's CPU chips. A `timeline` records every stage and
+    /// kernel, and so rules out the CPU prover.
+    #[cfg(feature = "host-traces")]
+    pub fn new(
+        keys: Keys,
+        device: crate::DeviceRequest,
+        timeline: Option<vortica::device::Timeline>,
+    ) -> Result<Self, Error> {
+        let traces = crate::host::HostTraces::open(keys.config().params(), device, timeline)?;
+        Self::with_traces(keys, traces)
+    }
+
+    /// For `vortica-gpu`, which brings OpenVM's GPU chips. It changes as OpenVM's types do.
+    #[doc(hidden)]
+    pub fn with_traces<T: Traces>(keys: Keys, traces: T) -> Result<Self, Error>
+    where
+        AnyExecutor: PreflightExecutor<F, Arena<T>>,
+    {
+        Ok(Self {
+            keys,
+            device: traces.device().clone(),
+            traces_on_card: T::ON_CARD,
+            threads: None,
+            driver: Box::new(Loaded::new(traces)?),
+        })
+    }
+
+    /// The keys that it proves with.
+    pub fn keys(&self) -> &Keys {
+        &self.keys
+    }
+
+    /// The device that proves.
+    pub fn device(&self) -> &DeviceUsed {
+        &self.device
+    }
+
+    /// Whether the card makes the traces too.
+    pub fn traces_on_card(&self) -> bool {
+        self.traces_on_card
+    }
+
+    /// Overrides the threads, which otherwise follow the cores and the card's free memory.
+    pub fn set_threads(&mut self, threads: Threads) {
+        self.threads = Some(threads);
+    }
+
+    /// Compiles every kernel for app proofs into the cache on disk, and those for `aggregation`.
+    /// `progress` is told how many modules are done, of how many so far.
+    pub fn prepare(
+        &self,
+        aggregation: bool,
+        progress: &mut dyn FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        (self.driver).compile_kernels(&self.keys, aggregation, progress)
+    }
+
+    /// Executes `program` and, if it exits with code 0, proves each segment of the run.
+    pub fn prove_app(
+        &self,
+        program: &Program,
+        input: &Input,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Proved<AppProof>, Error> {
+        let run = (self.driver).run(&self.keys, self.job(program, input, None), progress)?;
+        let proof = AppProof(ContinuationVmProof {
+            per_segment: run.proofs,
+            user_public_values: run.public_values,
+        });
+
+        progress(Progress::Verifying);
+        let statement =
+            app_statement(&self.keys.app_vk()?, &proof).map_err(Error::InvalidProofMade)?;
+        if statement.exe_commit != run.exe_commit {
+            return Err(Error::InvalidProofMade("it is of another program".into()));
+        }
+        Ok(Proved {
+            proof,
+            statement,
+            stats: run.stats,
+        })
+    }
+
+    /// The same, with the segments aggregated into one proof. It comes with the baseline that
+    /// OpenVM's verifier wants.
+    pub fn prove_stark(
+        &self,
+        program: &Program,
+        input: &Input,
+        arity: Arity,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<(Proved<StarkProof>, Baseline), Error> {
+        let job = self.job(program, input, Some(arity));
+        let mut run = self.driver.run(&self.keys, job, progress)?;
+        let proof = StarkProof(VmStarkProof {
+            inner: run.proofs.remove(0),
+            user_pvs_proof: run.public_values,
+            deferral_merkle_proofs: None,
+        });
+
+        progress(Progress::Verifying);
+        let commits = self.driver.vk_commits(&self.keys)?;
+        let baseline = Baseline::from_commits(self.keys.config(), run.exe_commit, commits);
+        let statement = stark_statement(self.keys.stark_vk(&baseline)?, &proof)
+            .map_err(|error| Error::InvalidProofMade(error.to_string()))?;
+        let proved = Proved {
+            proof,
+            statement,
+            stats: run.stats,
+        };
+        Ok((proved, baseline))
+    }
+
+    fn job<'a>(&self, program: &'a Program, input: &'a Input, arity: Option<Arity>) -> Job<'a> {
+        Job {
+            program,
+            input,
+            arity,
+            threads: self.threads,
+        }
+    }
+}
