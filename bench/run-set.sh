@@ -25,7 +25,7 @@ read -ra extra <<<"${BENCH_ARGS:-}"
 
 bin=${BENCH_BIN:-$bench/target/release}
 if [[ ! -x $bin/vortica-bench ]]; then
-    echo "error: $bin/vortica-bench is missing; run bench/cargo.sh build --release" >&2
+    echo "error: $bin/vortica-bench is missing; run scripts/cuda-cargo bench build --release" >&2
     exit 1
 fi
 libraries=$(dirname "$bench")/.tools/cuda/targets/x86_64-linux/lib

@@ -1,0 +1,155 @@
+//! OpenVM's GPU chips, with the drop-in behind them.
+
+use std::sync::Arc;
+
+use openvm_continuations::circuit::inner::InnerTraceGenImpl;
+use openvm_cuda_backend::{
+    BabyBearPoseidon2GpuEngine as Engine, GpuBackend, GpuDevice,
+    data_transporter::transport_matrix_h2d_row,
+    prelude::{F, SC},
+};
+use openvm_cuda_common::{
+    memory_manager::{d_free, d_malloc_on},
+    stream::GpuDeviceCtx,
+};
+use openvm_recursion_circuit::system::VerifierSubCircuit;
+use openvm_sdk_config::SdkVmGpuBuilder;
+use openvm_stark_backend::{
+    StarkEngine, SystemParams,
+    keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
+    p3_matrix::dense::RowMajorMatrix,
+    proof::Proof,
+    prover::{CommittedTraceData, DeviceDataTransporter, ProvingContext, TraceCommitter},
+};
+use vortica::device::{Device, Target, Timeline};
+use vortica_vm::{
+    Arity, DeviceUsed, Error,
+    traces::{Aggregator, Key, Traces, Verifier},
+};
+
+pub struct GpuTraces {
+    card: Device,
+    used: DeviceUsed,
+    timeline: Option<Timeline>,
+    /// What the user had the pool take before `main`.
+    pooled: u64,
+}
+
+impl GpuTraces {
+    /// Opens the first visible card, which the user knows by `number`.
+    pub fn open(number: u32, timeline: Option<Timeline>) -> Result<Self, Error> {
+        let id = format!("cuda:{number}");
+        let card = Device::open(Target::Cuda(0)).map_err(|cause| Error::NoDevice {
+            name: id.clone(),
+            cause: Box::new(cause.into()),
+        })?;
+        let setting = |name| std::env::var(name).ok()?.parse::<u64>().ok();
+        let pool = setting("VPMM_PAGES").zip(setting("VPMM_PAGE_SIZE"));
+        Ok(Self {
+            used: DeviceUsed {
+                id,
+                name: card.info().name.clone(),
+                fallback_reason: None,
+            },
+            card,
+            timeline,
+            pooled: pool.map_or(0, |(pages, size)| pages * size),
+        })
+    }
+}
+
+impl Traces for GpuTraces {
+    const ON_CARD: bool = true;
+
+    type Backend = GpuBackend;
+    type Engine = Engine;
+    type Builder = SdkVmGpuBuilder;
+    type Leaf = VerifierSubCircuit<{ Arity::MAX.leaf() }>;
+    type Internal = VerifierSubCircuit<{ Arity::MAX.internal() }>;
+    type Glue = InnerTraceGenImpl;
+
+    fn device(&self) -> &DeviceUsed {
+        &self.used
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>, Error> {
+        Ok(Some(
+            self.card.free_bytes().map_err(Error::proving)? + self.pooled,
+        ))
+    }
+
+    /// Grows the pool in one step. It keeps its pages, and growing it during a run would hold up every
+    /// thread. If the card has less, the allocation that really fails will say so.
+    fn expect_need(&self, bytes: u64) {
+        if let Ok(context) = GpuDeviceCtx::for_current_device()
+            && let Ok(address) = d_malloc_on(bytes as usize, &context.stream)
+        {
+            // SAFETY: the pool has just given this address, and nothing has used it.
+            let _ = unsafe { d_free(address) };
+            let _ = context.stream.synchronize();
+        }
+    }
+
+    fn engine(&self, params: &SystemParams) -> Result<Engine, Error> {
+        let mut device = GpuDevice::new(params.clone()).map_err(Error::proving)?;
+        device.config.vortica.timeline = self.timeline.clone();
+        Ok(Engine::on(device))
+    }
+
+    fn load_key(&self, engine: &Engine, pk: &MultiStarkProvingKey<SC>) -> Result<Key<Self>, Error> {
+        Ok(engine.device().transport_pk_to_device(pk))
+    }
+
+    fn expect_heights(
+        &self,
+        engine: &Engine,
+        key: &Key<Self>,
+        heights: &[usize],
+    ) -> Result<(), Error> {
+        engine.expect_heights(key, heights).map_err(Error::proving)
+    }
+
+    fn compile_kernels(
+        &self,
+        engine: &Engine,
+        key: &Key<Self>,
+        progress: &mut dyn FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        engine.prepare(key, progress).map_err(Error::proving)
+    }
+
+    fn aggregator<S: Verifier<Engine>>(
+        &self,
+        _: &Engine,
+        child: Arc<MultiStarkVerifyingKey<SC>>,
+        pk: Arc<MultiStarkProvingKey<SC>>,
+        recursive: bool,
+    ) -> Aggregator<Self, S> {
+        Aggregator::<Self, S>::from_pk::<Engine>(child, pk, recursive, None)
+    }
+
+    fn commit(
+        &self,
+        engine: &Engine,
+        trace: RowMajorMatrix<F>,
+    ) -> Result<CommittedTraceData<GpuBackend>, Error> {
+        let device = engine.device();
+        let trace = transport_matrix_h2d_row(&trace, &device.device_ctx).map_err(Error::proving)?;
+        let (commitment, data) =
+            TraceCommitter::<GpuBackend>::commit(device, &[&trace]).map_err(Error::proving)?;
+        Ok(CommittedTraceData {
+            commitment,
+            trace,
+            data: Arc::new(data),
+        })
+    }
+
+    fn prove(
+        &self,
+        engine: &Engine,
+        key: &Key<Self>,
+        traces: ProvingContext<GpuBackend>,
+    ) -> Result<Proof<SC>, Error> {
+        engine.prove(key, traces).map_err(Error::proving)
+    }
+}

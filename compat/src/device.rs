@@ -1,0 +1,165 @@
+//! A stream of OpenVM's, and the prover's settings.
+
+use std::ffi::c_int;
+
+use openvm_cuda_common::{
+    error::{CudaError, check},
+    stream::GpuDeviceCtx,
+};
+use openvm_stark_backend::{
+    StarkProtocolConfig, SystemParams, memory_metering::ProvingMemoryConfig,
+};
+
+use crate::{GpuHashScheme, ProverError, pool};
+
+/// `cudaDevAttrMultiProcessorCount`.
+const MULTIPROCESSOR_COUNT: c_int = 16;
+
+unsafe extern "C" {
+    fn cudaDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int) -> c_int;
+}
+
+/// What the prover trades between time and memory.
+#[derive(Clone, Copy, Debug)]
+pub struct GpuProverConfig {
+    /// Has no effect, since Vortica makes no stacked copy of the traces.
+    pub cache_stacked_matrix: bool,
+    /// Whether a commitment keeps its codeword until it is opened. On by default.
+    pub cache_rs_code_matrix: bool,
+    /// Has no effect, since Vortica's zerocheck has no form that takes more memory.
+    pub zerocheck_save_memory: bool,
+}
+
+impl Default for GpuProverConfig {
+    fn default() -> Self {
+        Self {
+            cache_stacked_matrix: false,
+            cache_rs_code_matrix: true,
+            zerocheck_save_memory: true,
+        }
+    }
+}
+
+impl GpuProverConfig {
+    /// The model by which OpenVM cuts segments.
+    pub fn proving_memory_config<SC: StarkProtocolConfig>(
+        &self,
+        config: &SC,
+    ) -> ProvingMemoryConfig {
+        ProvingMemoryConfig::from_protocol_config(config, false, self.cache_rs_code_matrix, true)
+    }
+}
+
+/// The settings of a [`GpuDevice`].
+#[derive(Clone)]
+pub struct GpuDeviceConfig {
+    params: SystemParams,
+    prover_config: GpuProverConfig,
+    /// The card's number.
+    pub id: u32,
+    /// Its multiprocessors.
+    pub sm_count: u32,
+    /// Vortica's further settings. Its `device` and `keep_codeword` are not read.
+    pub vortica: vortica::Options,
+}
+
+impl GpuDeviceConfig {
+    /// The proof system's parameters.
+    pub fn params(&self) -> &SystemParams {
+        &self.params
+    }
+
+    /// What the prover trades.
+    pub fn prover_config(&self) -> &GpuProverConfig {
+        &self.prover_config
+    }
+
+    /// The same, to change.
+    pub fn prover_config_mut(&mut self) -> &mut GpuProverConfig {
+        &mut self.prover_config
+    }
+
+    /// The card's multiprocessors.
+    pub fn sm_count(&self) -> u32 {
+        self.sm_count
+    }
+}
+
+/// The prover device, for either hash.
+#[derive(Clone)]
+pub struct GpuDevice {
+    /// Its settings.
+    pub config: GpuDeviceConfig,
+    /// The card, and the stream on which traces are made.
+    pub device_ctx: GpuDeviceCtx,
+}
+
+impl GpuDevice {
+    /// A device with a new stream, on the calling thread's card.
+    pub fn new(params: SystemParams) -> Result<Self, CudaError> {
+        let device_ctx = GpuDeviceCtx::for_current_device()?;
+        let (id, mut sm_count) = (device_ctx.device_id, 0);
+        // SAFETY: the output is valid.
+        check(unsafe { cudaDeviceGetAttribute(&mut sm_count, MULTIPROCESSOR_COUNT, id as c_int) })?;
+        let config = GpuDeviceConfig {
+            params,
+            prover_config: GpuProverConfig::default(),
+            id,
+            sm_count: sm_count as u32,
+            vortica: vortica::Options::default(),
+        };
+        Ok(Self { config, device_ctx })
+    }
+
+    /// The proof system's parameters.
+    pub fn params(&self) -> &SystemParams {
+        self.config.params()
+    }
+
+    /// What the prover trades.
+    pub fn prover_config(&self) -> &GpuProverConfig {
+        self.config.prover_config()
+    }
+
+    /// The same, to change.
+    pub fn prover_config_mut(&mut self) -> &mut GpuProverConfig {
+        self.config.prover_config_mut()
+    }
+
+    /// The card's multiprocessors.
+    pub fn sm_count(&self) -> u32 {
+        self.config.sm_count
+    }
+
+    /// The card's number.
+    pub fn id(&self) -> u32 {
+        self.config.id
+    }
+
+    /// Sets [`GpuProverConfig::cache_rs_code_matrix`].
+    pub fn set_cache_rs_code_matrix(&mut self, cache_rs_code_matrix: bool) {
+        self.prover_config_mut().cache_rs_code_matrix = cache_rs_code_matrix;
+    }
+
+    /// The same, by value.
+    pub fn with_cache_rs_code_matrix(mut self, cache_rs_code_matrix: bool) -> Self {
+        self.set_cache_rs_code_matrix(cache_rs_code_matrix);
+        self
+    }
+
+    /// Vortica's engine with these settings, once this device's stream has finished.
+    pub(crate) fn native<HS: GpuHashScheme>(
+        &self,
+    ) -> Result<vortica::Engine<HS::Hash>, ProverError> {
+        pool::take_over(&self.device_ctx)?;
+        Ok(self.deferred::<HS>())
+    }
+
+    /// The same engine, for work that reads nothing on the card.
+    pub(crate) fn deferred<HS: GpuHashScheme>(&self) -> vortica::Engine<HS::Hash> {
+        let mut options = self.config.vortica.clone();
+        options.device = pool::choice(&self.device_ctx);
+        options.keep_codeword = self.prover_config().cache_rs_code_matrix;
+        vortica::Engine::deferred(self.params().clone(), options)
+    }
+}

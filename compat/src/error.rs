@@ -1,0 +1,31 @@
+//! Why a proof could not be made.
+
+use openvm_cuda_common::error::CudaError;
+
+/// An error of the prover. Its text names the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum ProverError {
+    /// Vortica's prover or its device failed.
+    #[error(transparent)]
+    Vortica(#[from] vortica::Error),
+    /// Work that was queued before the proof failed.
+    #[error("the stream that makes the traces failed: {0}; restart the process")]
+    StreamSynchronize(CudaError),
+    /// A matrix has fewer cells than its dimensions say.
+    #[error(
+        "a matrix of {height} rows and {width} columns has only {cells} cells on the card; if its \
+         upload failed, free some of the card's memory"
+    )]
+    MissingCells {
+        /// Its rows.
+        height: usize,
+        /// Its columns.
+        width: usize,
+        /// The length of its buffer.
+        cells: usize,
+    },
+    /// A key was changed after its transport, or a commitment is in use elsewhere.
+    #[error("{0}")]
+    Misuse(&'static str),
+}
