@@ -17,8 +17,9 @@ write_input_file() {
         printf '{"input": ["0x01%s"]}\n' "$hex" >"$2"
 }
 
-# Sets the array GUEST_ARGUMENTS to the program, config, input and stacked height of guest $2 under
-# folder $1. An input too long for a command line is written under folder $3.
+# Sets the array GUEST_PROGRAM to the program, config and stacked height of guest $2 under folder $1,
+# GUEST_INPUT to its input, and GUEST_ARGUMENTS to both. An input too long for a command line is
+# written under folder $3.
 guest_arguments() {
     local folder=$1/$2 name=$2 input=$3/inputs/$2.json
     local programs=("$folder"/elf/*.elf)
@@ -26,17 +27,18 @@ guest_arguments() {
         echo "error: no ELF in $folder/elf; give the folder benchmarks/guest of OpenVM" >&2
         return 1
     fi
-    GUEST_ARGUMENTS=("${programs[0]}" --config "$folder/openvm.toml")
+    GUEST_PROGRAM=("${programs[0]}" --config "$folder/openvm.toml") GUEST_INPUT=()
     case $name in
-    fibonacci) GUEST_ARGUMENTS+=(--input 0x0100093d0000000000) ;; # the u64 4,000,000
-    pairing) GUEST_ARGUMENTS+=(--log-stacked-height 21) ;;
+    fibonacci) GUEST_INPUT=(--input 0x0100093d0000000000) ;; # the u64 4,000,000
+    pairing) GUEST_PROGRAM+=(--log-stacked-height 21) ;;
     regex)
         write_input_file "$folder/regex_email.txt" "$input" || return
-        GUEST_ARGUMENTS+=(--input "$input")
+        GUEST_INPUT=(--input "$input")
         ;;
     base64_json)
         write_input_file "$folder/json_payload_encoded.txt" "$input" || return
-        GUEST_ARGUMENTS+=(--input "$input")
+        GUEST_INPUT=(--input "$input")
         ;;
     esac
+    GUEST_ARGUMENTS=("${GUEST_PROGRAM[@]}" "${GUEST_INPUT[@]}")
 }

@@ -1,0 +1,188 @@
+//! Whole runs through `openvm-sdk`, as an operator's program makes them.
+//!
+//! This source knows nothing of Vortica. `bench/` builds it as it is, and `compat/` under the patch.
+
+#[path = "../../incumbent/src/input.rs"]
+mod input;
+mod spans;
+
+use std::{
+    collections::BTreeMap,
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Instant,
+};
+
+use clap::{Parser, ValueEnum};
+use eyre::{Result, ensure};
+use openvm_sdk::{
+    CpuSdk, DefaultStarkEngine, F, Sdk, StdIn,
+    config::AggregationSystemParams,
+    fs::{
+        decode_from_file, encode_to_file, read_from_file_json, read_object_from_file,
+        write_object_to_file, write_to_file_json,
+    },
+    openvm_circuit::arch::{
+        ContinuationVmProof, VirtualMachine, VmInstance, instructions::exe::VmExe,
+    },
+    prover::{AppProver, StarkProver, verify_app_proof},
+    types::VersionedVmStarkProof,
+};
+use openvm_sdk_config::SdkVmGpuBuilder;
+use openvm_stark_backend::{StarkEngine, prover::DeviceDataTransporter};
+use openvm_stark_sdk::config::{
+    baby_bear_bn254_poseidon2::BabyBearBn254Poseidon2CpuEngine,
+    baby_bear_poseidon2::BabyBearPoseidon2CpuEngine,
+};
+
+/// Times whole runs with keys loaded and the card warm, verifies every proof on the CPU, and prints
+/// the medians as JSON.
+#[derive(Parser)]
+struct Args {
+    /// A .vmexe
+    exe: PathBuf,
+    /// Its app.pk
+    #[arg(long)]
+    app_pk: PathBuf,
+    /// One item in hex, or a JSON file with an "input" array of them
+    #[arg(long)]
+    input: Option<String>,
+    /// The last proof to make
+    #[arg(long, default_value = "stark")]
+    until: Level,
+    /// Timed runs, after an untimed one
+    #[arg(long, default_value_t = 3)]
+    runs: usize,
+    /// Where the proofs are written
+    #[arg(long)]
+    proofs: PathBuf,
+    /// Also verify the proofs in this folder, which another build has written; a root proof may be
+    /// missing
+    #[arg(long)]
+    check: Vec<PathBuf>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, PartialOrd, ValueEnum)]
+enum Level {
+    App,
+    Stark,
+    Root,
+}
+
+type Prover = StarkProver<DefaultStarkEngine, SdkVmGpuBuilder>;
+
+const APP: &str = "run.app.proof";
+const STARK: &str = "run.stark.proof";
+const ROOT: &str = "run.root.proof";
+/// How often a proof is wrapped again before the root circuit must take it.
+const MOST_WRAPS: usize = 8;
+
+fn main() -> Result<()> {
+    let args = Args::parse();
+    spans::install()?;
+    let input = StdIn::from(args.input.as_deref().map_or(Ok(Vec::new()), input::read)?);
+    let sdk = Sdk::builder()
+        .app_pk(read_object_from_file(&args.app_pk)?)
+        .agg_params(AggregationSystemParams::default())
+        .build()?;
+    let mut prover = tuned_prover(&sdk, Arc::new(read_object_from_file(&args.exe)?))?;
+    let root_prover = (args.until == Level::Root).then(|| sdk.root_prover());
+
+    let mut samples = BTreeMap::<String, Vec<f64>>::new();
+    for run in 0..=args.runs {
+        spans::take();
+        let mut seconds = BTreeMap::new();
+        let start = Instant::now();
+        let app = prover.app_prover.prove(input.clone())?;
+        let app_time = start.elapsed();
+        seconds.insert("app_run".to_owned(), app_time.as_secs_f64());
+        write_object_to_file(args.proofs.join(APP), &app)?;
+
+        if args.until >= Level::Stark {
+            let (aggregator, start) = (&prover.agg_prover, Instant::now());
+            let (proof, mut layer) = aggregator.prove_vm(app)?;
+            let proof = aggregator.wrap_proof(proof, &mut layer)?;
+            seconds.insert(
+                "stark_run".to_owned(),
+                (app_time + start.elapsed()).as_secs_f64(),
+            );
+            write_to_file_json(
+                args.proofs.join(STARK),
+                VersionedVmStarkProof::new(proof.clone())?,
+            )?;
+            if let Some(root_prover) = &root_prover {
+                let wrap = |proof| aggregator.wrap_proof(proof, &mut layer);
+                let root =
+                    root_prover.prove(proof, &root_prover.create_engine(), MOST_WRAPS, wrap)?;
+                encode_to_file(args.proofs.join(ROOT), root)?;
+            }
+        }
+        seconds.extend(spans::take());
+        verify(&sdk, &prover, &args.proofs, args.until)?;
+        for (name, value) in seconds.into_iter().filter(|_| run > 0) {
+            samples.entry(name).or_default().push(value);
+        }
+    }
+    for folder in &args.check {
+        let no_root = args.until == Level::Root && !folder.join(ROOT).exists();
+        let until = if no_root { Level::Stark } else { args.until };
+        verify(&sdk, &prover, folder, until)?;
+        eprintln!("verified {} up to {until:?}", folder.display());
+    }
+
+    let medians = BTreeMap::from_iter(samples.into_iter().map(|(name, mut values)| {
+        values.sort_by(f64::total_cmp);
+        (name, values[values.len() / 2])
+    }));
+    println!(
+        "{:#}",
+        serde_json::json!({ "version": 1, "seconds": medians })
+    );
+    Ok(())
+}
+
+/// The SDK's prover, but keeping the codeword of each segment, as operators do.
+fn tuned_prover(sdk: &Sdk, exe: Arc<VmExe<F>>) -> Result<Prover> {
+    let key = &sdk.app_pk().app_vm_pk;
+    let mut engine = DefaultStarkEngine::new(key.get_params());
+    engine.device_mut().set_cache_rs_code_matrix(true);
+    let device_key = engine.device().transport_pk_to_device(&key.vm_pk);
+    let vm = VirtualMachine::new(
+        engine,
+        *sdk.app_vm_builder(),
+        key.vm_config.clone(),
+        device_key,
+    )?;
+    let code = vm.commit_program_on_device(&exe.program);
+    Ok(StarkProver {
+        app_prover: AppProver::new_from_instance(
+            VmInstance::new(vm, exe, code)?,
+            key.vm_pk.get_vk(),
+        ),
+        agg_prover: sdk.agg_prover(),
+        deferral_setup: Default::default(),
+    })
+}
+
+fn verify(sdk: &Sdk, prover: &Prover, folder: &Path, until: Level) -> Result<()> {
+    let app: ContinuationVmProof<_> = read_object_from_file(folder.join(APP))?;
+    let exe_commit = verify_app_proof::<BabyBearPoseidon2CpuEngine>(&sdk.app_vk(), &app)?;
+    ensure!(
+        exe_commit == prover.app_prover.app_exe_commit(),
+        "the proof is of another program"
+    );
+    if until >= Level::Stark {
+        let proof: VersionedVmStarkProof = read_from_file_json(folder.join(STARK))?;
+        CpuSdk::verify_proof(
+            (*sdk.agg_vk()).clone(),
+            prover.generate_baseline(),
+            &proof.try_into()?,
+        )?;
+    }
+    if until == Level::Root {
+        let key = sdk.root_prover().0.get_vk();
+        let engine: BabyBearBn254Poseidon2CpuEngine = StarkEngine::new(key.inner.params.clone());
+        engine.verify(&key, &decode_from_file(folder.join(ROOT))?)?;
+    }
+    Ok(())
+}
