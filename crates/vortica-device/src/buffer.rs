@@ -134,6 +134,11 @@ impl<T: Pod> Buffer<T> {
         self.len == 0
     }
 
+    /// Whether the memory is another library's, and so not in [`Device::memory`](crate::Device::memory).
+    pub fn is_borrowed(&self) -> bool {
+        matches!(self.owner, Owner::Borrowed)
+    }
+
     /// The address of the first element.
     pub fn ptr(&self) -> Ptr<T> {
         self.ptr

@@ -101,6 +101,11 @@ impl Device {
         self.0.heap.memory()
     }
 
+    /// The bytes of [`memory`](Self::memory) that are not for arenas, so that no wait frees them.
+    pub fn resident_bytes(&self) -> u64 {
+        self.heap().resident()
+    }
+
     /// The device memory that nothing holds, in this process or another.
     pub fn free_bytes(&self) -> Result<u64> {
         self.0.backend.free_bytes()

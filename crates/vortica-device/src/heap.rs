@@ -2,7 +2,10 @@
 
 use std::{
     mem,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
     thread::{self, ThreadId},
     time::Duration,
 };
@@ -50,6 +53,8 @@ struct Block {
 #[derive(Default)]
 pub(crate) struct Heap {
     memory: Mutex<Memory>,
+    /// The part of `memory` that is not for arenas.
+    resident: AtomicU64,
     pub(crate) pool: OnceLock<&'static dyn Pool>,
     /// The driver's blocks that arenas have left.
     idle: Mutex<Vec<Block>>,
@@ -87,6 +92,7 @@ impl Drop for Allocation {
             None => {
                 self.device.backend().quiesce();
                 heap.release(&self.device, block);
+                (heap.resident).fetch_sub(block.bytes as u64, Ordering::Relaxed);
             }
         }
     }
@@ -97,32 +103,44 @@ impl Heap {
         *self.memory.lock()
     }
 
+    pub(crate) fn resident(&self) -> u64 {
+        self.resident.load(Ordering::Relaxed)
+    }
+
     pub(crate) fn reset_peak(&self) {
         let mut memory = self.memory.lock();
         memory.peak = memory.in_use;
     }
 
     pub(crate) fn alloc(&self, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
+        let block = self.acquire(device, bytes)?;
+        self.resident.fetch_add(bytes as u64, Ordering::Relaxed);
         Ok(Arc::new(Allocation {
             device: device.clone(),
-            block: self.acquire(device, bytes)?,
+            block,
             tenant: None,
         }))
     }
 
-    /// A block for an arena. If there is no room, it waits for the arenas of other threads to end.
-    pub(crate) fn lease(&self, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
+    /// A block for an arena, with which the heap holds at most `limit`. If there is no room, it waits
+    /// for the arenas of other threads to end.
+    pub(crate) fn lease(
+        &self,
+        device: &Device,
+        bytes: usize,
+        limit: u64,
+    ) -> Result<Arc<Allocation>> {
         if bytes == 0 {
             return self.alloc(device, 0);
         }
         let me = thread::current().id();
         // A thread that holds an arena never waits, so no two wait for each other.
-        let may_wait =
-            bytes as u64 <= device.info().total_bytes && !self.tenants.lock().contains(&me);
+        let may_wait = bytes as u64 <= device.info().total_bytes.min(limit)
+            && !self.tenants.lock().contains(&me);
         let _turn = may_wait.then(|| self.queue.lock());
         let mut tenants = self.tenants.lock();
         let block = loop {
-            match self.reuse_or_acquire(device, bytes) {
+            match self.reuse_or_acquire(device, bytes, limit) {
                 Err(full @ Error::OutOfMemory { .. }) if may_wait && !tenants.is_empty() => {
                     if self.vacated.wait_for(&mut tenants, PATIENCE).timed_out() {
                         return Err(full);
@@ -160,9 +178,14 @@ impl Heap {
     }
 
     /// The smallest idle block of at least `bytes`, or else a new one in place of all idle ones.
-    fn reuse_or_acquire(&self, device: &Device, bytes: usize) -> Result<Block> {
-        let Some(block) = self.best_fit(bytes) else {
+    fn reuse_or_acquire(&self, device: &Device, bytes: usize, limit: u64) -> Result<Block> {
+        let may_reuse = self.memory().in_use <= limit;
+        let Some(block) = may_reuse.then(|| self.best_fit(bytes)).flatten() else {
             self.trim(device);
+            let (requested, free) = (bytes as u64, limit.saturating_sub(self.memory().in_use));
+            if requested > free {
+                return Err(Error::OutOfMemory { requested, free });
+            }
             return self.acquire(device, bytes);
         };
         // SAFETY: the block was idle, and has at least `bytes`.

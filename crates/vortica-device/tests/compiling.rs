@@ -3,6 +3,7 @@
 mod common;
 
 use std::{
+    collections::BTreeSet,
     env, fs,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
@@ -140,6 +141,35 @@ fn a_damaged_or_unwritable_cache_costs_only_a_compilation() {
     }
     // No user can create a folder inside a file.
     run(&file);
+}
+
+#[test]
+fn processes_that_share_a_cache_leave_one_whole_file_for_each_source() {
+    const SOURCES: std::ops::Range<u32> = 20..24;
+    if is_child() {
+        for value in SOURCES {
+            let module = device().compile(storing(value), Priority::Needed);
+            assert_eq!(stored_by(&module), value);
+        }
+        return;
+    }
+    let cache = tempfile::tempdir().unwrap();
+    let run = || passes_with(&[("VORTICA_CACHE_DIR", cache.path().as_ref())]);
+    // A child runs the test that its thread is named after.
+    let name = thread::current().name().unwrap().to_owned();
+    thread::scope(|scope| {
+        let other = thread::Builder::new().name(name);
+        other.spawn_scoped(scope, run).unwrap();
+        run();
+    });
+    let inodes = || {
+        let files = cached_files(cache.path()).into_iter();
+        BTreeSet::from_iter(files.map(|file| file.metadata().unwrap().ino()))
+    };
+    let written = inodes();
+    assert_eq!(written.len(), SOURCES.len());
+    run();
+    assert_eq!(inodes(), written, "a file was not whole");
 }
 
 #[test]

@@ -33,12 +33,26 @@ pub enum Error {
         /// What is wrong.
         problem: String,
     },
+    /// The proof does not fit, even if it recomputes all that it can.
+    #[error(
+        "the proof needs {needed} bytes of device memory beside its traces and key, and {free} are \
+         free; {}, or prove smaller segments (--segment-max-memory)",
+        if *.limited { "raise --max-device-memory" } else { "stop other work on the card" }
+    )]
+    NoRoom {
+        /// The least that it can do with.
+        needed: u64,
+        /// What the card has free, or the budget has left.
+        free: u64,
+        /// Whether [`Options::max_device_memory`](crate::Options::max_device_memory) is the cause.
+        limited: bool,
+    },
     /// The traces as a whole do not fit the key.
     #[error("{0}")]
     Traces(String),
     /// What the AIRs send is not what they receive.
     #[error(
-        "a bus is unbalanced: the messages sent differ from those received; check the traces with `StarkEngine::debug`"
+        "a bus is unbalanced: the messages sent differ from those received; `Prover::diagnose` or `StarkEngine::debug` finds the message"
     )]
     UnbalancedBus,
     /// The transcript gave a value for which the protocol has no proof. The odds are negligible

@@ -32,6 +32,7 @@ mod reduction;
 mod whir;
 
 // What runs it.
+mod diagnose;
 mod engine;
 mod error;
 mod matrix;
@@ -40,6 +41,7 @@ mod program;
 mod runtime;
 
 pub use commit::Commitment;
+pub use diagnose::{BrokenConstraint, Diagnosis, Occurrence, Place, UnbalancedMessage};
 pub use engine::{BabyBearBn254Poseidon2Engine, BabyBearPoseidon2Engine, Backend, Engine, Prover};
 pub use error::Error;
 use error::Result;

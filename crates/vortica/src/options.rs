@@ -18,6 +18,10 @@ pub struct Options {
     /// Whether GKR keeps the leaves of its tree. Dropping them saves over half of its memory, and
     /// costs recomputing them in pieces for each of the five passes that read them.
     pub keep_leaves: bool,
+    /// The most bytes that this process may hold on the device while a proof runs: its traces, keys
+    /// and commitments, and the working memory of every proof under way. To stay within that, or
+    /// within what the card has free, a proof drops the leaves, the codeword or both.
+    pub max_device_memory: Option<u64>,
     /// When constraints run as kernels generated for their AIR.
     pub generated_kernels: GeneratedKernels,
     /// Where to record the time of each stage and kernel.
@@ -32,6 +36,7 @@ impl Default for Options {
             device: DeviceChoice::Auto,
             keep_codeword: true,
             keep_leaves: true,
+            max_device_memory: None,
             generated_kernels: GeneratedKernels::Background,
             timeline: None,
             tuning: Tuning::default(),

@@ -59,11 +59,16 @@ impl Stream {
     /// An arena of `bytes`, in a block that is cached for reuse. The block is held at least until
     /// this stream is dropped. On a full device, this waits for the arenas of other threads to end.
     pub fn arena(&self, bytes: usize) -> Result<Arena> {
+        self.arena_within(bytes, u64::MAX)
+    }
+
+    /// The same, on a device that counts as full once this crate holds `limit` bytes of it.
+    pub fn arena_within(&self, bytes: usize, limit: u64) -> Result<Arena> {
         let bytes = padded(bytes);
         self.device
             .backend()
             .attempt(Attempt::Allocation { bytes })?;
-        let lease = self.device.heap().lease(&self.device, bytes)?;
+        let lease = self.device.heap().lease(&self.device, bytes, limit)?;
         self.leases.borrow_mut().push(lease.clone());
         Ok(Arena::new(Buffer::whole(lease, bytes)))
     }

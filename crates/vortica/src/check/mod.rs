@@ -68,24 +68,14 @@ impl<'a> Statement<'a> {
         pk: &'a DeviceMultiStarkProvingKey<Backend<H>>,
         ctx: &'a ProvingContext<Backend<H>>,
     ) -> Result<Self> {
-        check_params(params)?;
-        if pk.params != *params || pk.max_constraint_degree != params.max_constraint_degree {
-            return Err(Error::Parameters(
-                "the proving key was made for other parameters than this engine's".into(),
-            ));
-        }
-        check_presence(pk, ctx)?;
         let mut statement = Self {
             params,
-            traces: Vec::new(),
+            traces: traces(params, pk, ctx)?,
             fractions: 0,
         };
-        for (id, air) in &ctx.per_trace {
-            let key = &pk.per_air[*id];
-            let mut trace = check_trace(params, key, air, |problem| air_error(*id, key, problem))?;
+        for trace in &mut statement.traces {
             trace.first_fraction = statement.fractions;
             statement.fractions += trace.key.interactions << trace.log_lifted;
-            statement.traces.push(trace);
         }
         let order = ctx
             .per_trace
@@ -181,6 +171,26 @@ impl<'a> Statement<'a> {
         }
         Ok(())
     }
+}
+
+/// The traces of `ctx` in its order, each checked against its AIR.
+pub(crate) fn traces<'a, H: Hash>(
+    params: &SystemParams,
+    pk: &'a DeviceMultiStarkProvingKey<Backend<H>>,
+    ctx: &'a ProvingContext<Backend<H>>,
+) -> Result<Vec<Trace<'a>>> {
+    check_params(params)?;
+    if pk.params != *params || pk.max_constraint_degree != params.max_constraint_degree {
+        return Err(Error::Parameters(
+            "the proving key was made for other parameters than this engine's".into(),
+        ));
+    }
+    check_presence(pk, ctx)?;
+    let traces = ctx.per_trace.iter().map(|(id, air)| {
+        let key = &pk.per_air[*id];
+        check_trace(params, key, air, |problem| air_error(*id, key, problem))
+    });
+    traces.collect()
 }
 
 fn air_error<H: Hash>(

@@ -7,10 +7,13 @@ mod transport;
 use std::marker::PhantomData;
 
 use openvm_stark_backend::{
-    StarkEngine, SystemParams,
+    AirRef, StarkEngine, SystemParams,
     memory_metering::ProvingMemoryConfig,
     proof::Proof,
-    prover::{Coordinator, DeviceMultiStarkProvingKey, Prover as _, ProverBackend, ProvingContext},
+    prover::{
+        Coordinator, DeviceDataTransporter, DeviceMultiStarkProvingKey, Prover as _, ProverBackend,
+        ProvingContext,
+    },
 };
 pub use prover::Prover;
 
@@ -114,6 +117,19 @@ impl<H: Hash> StarkEngine for Engine<H> {
         transcript: H::Transcript,
     ) -> Coordinator<H::Config, Backend<H>, Prover<H>, H::Transcript> {
         Coordinator::new(Backend::default(), self.prover.clone(), transcript)
+    }
+
+    /// Checks every constraint and bus on the device.
+    ///
+    /// # Panics
+    /// With the [`Diagnosis`](crate::Diagnosis) if it finds a fault, as upstream's does, and if the
+    /// device fails. [`Prover::diagnose`] returns either.
+    fn debug(&self, airs: &[AirRef<H::Config>], ctx: &ProvingContext<Backend<H>>) {
+        let key = self.prover.transport_pk_to_device(&self.keygen(airs).0);
+        match self.prover.diagnose(&key, ctx) {
+            Ok(diagnosis) => assert!(diagnosis.is_clean(), "{diagnosis}"),
+            Err(error) => panic!("cannot check the traces: {error}"),
+        }
     }
 
     /// Checks the traces and takes all the memory of the proof before the first launch.

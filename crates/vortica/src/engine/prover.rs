@@ -1,6 +1,6 @@
 //! The handle through which the stages reach a device.
 
-use std::{marker::PhantomData, sync::Arc};
+use std::{iter::zip, marker::PhantomData, sync::Arc};
 
 use itertools::Itertools;
 use openvm_stark_backend::{
@@ -11,8 +11,9 @@ use parking_lot::Mutex;
 use vortica_device::{Arena, Device};
 
 use crate::{
-    Backend, Error, Hash, Matrix, Options, Result,
-    check::Statement,
+    Backend, Diagnosis, Error, Hash, Matrix, Options, Result,
+    check::{self, Statement},
+    diagnose::{self, Subject},
     field::F,
     plan,
     runtime::{COMMON_UNITS, Runtime, Session},
@@ -143,6 +144,27 @@ impl<H: Hash> Prover<H> {
         Ok(())
     }
 
+    /// Finds the constraints that `ctx` breaks, and the messages that its buses do not balance.
+    pub fn diagnose(
+        &self,
+        pk: &DeviceMultiStarkProvingKey<Backend<H>>,
+        ctx: &ProvingContext<Backend<H>>,
+    ) -> Result<Diagnosis, Error> {
+        let traces = check::traces(&self.params, pk, ctx)?;
+        let subjects = zip(&ctx.per_trace, traces).map(|((id, _), trace)| {
+            let air = &pk.per_air[*id];
+            Subject {
+                id: *id,
+                name: &air.air_name,
+                dag: &air.vk.symbolic_constraints,
+                first_main: air.preprocessed_data.iter().len(),
+                trace,
+            }
+        });
+        let subjects = subjects.sorted_by_key(|subject| subject.id).collect_vec();
+        diagnose::run(&self.session()?, &subjects)
+    }
+
     /// Checks a proof's inputs, and returns a prover that holds all the memory it needs.
     pub(super) fn planned(
         &self,
@@ -150,10 +172,8 @@ impl<H: Hash> Prover<H> {
         ctx: &ProvingContext<Backend<H>>,
     ) -> Result<Self> {
         let statement = Statement::new(&self.params, pk, ctx)?;
-        let session = self.session()?;
-        let arena = session
-            .stream
-            .arena(plan::proof_bytes(&statement, &session.options)?)?;
+        let mut session = self.session()?;
+        let arena = plan::take_memory(&mut session, &statement)?;
         Ok(Self {
             workspace: Some(Arc::new(Mutex::new(Workspace { session, arena }))),
             ..self.clone()
@@ -172,9 +192,9 @@ impl<H: Hash> Prover<H> {
             return stage(&workspace.session, &workspace.arena);
         }
         let session = self.session()?;
-        let arena = session
-            .stream
-            .arena(bytes(&Arena::counting(), &session.options)?)?;
+        let bytes = bytes(&Arena::counting(), &session.options)?;
+        let limit = session.options.max_device_memory.unwrap_or(u64::MAX);
+        let arena = session.stream.arena_within(bytes, limit)?;
         stage(&session, &arena)
     }
 }

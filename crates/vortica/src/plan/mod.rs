@@ -4,6 +4,9 @@
 //! the stages take turns in the rest. Each stage carves its own buffers, so running those same
 //! functions on an arena that only counts gives the size of the block.
 
+mod budget;
+
+pub(crate) use budget::take_memory;
 use vortica_device::Arena;
 
 use crate::{
@@ -11,7 +14,7 @@ use crate::{
 };
 
 /// The bytes that proving `statement` takes, beyond its traces and its key.
-pub(crate) fn proof_bytes(statement: &Statement, options: &Options) -> Result<usize> {
+fn proof_bytes(statement: &Statement, options: &Options) -> Result<usize> {
     let mut arena = Arena::counting();
     let width = statement.stacked_widths()[0];
     let (common, commit_peak) =

@@ -6,13 +6,15 @@ use vortica_device::{Source, compile_for_architecture};
 use vortica_testkit::{Case, CaseSpec};
 
 use super::COMMON_UNITS;
-use crate::{Bn254Poseidon2, Poseidon2, Tuning, hash::Kernels, key::AirKey};
+use crate::{Bn254Poseidon2, Poseidon2, Tuning, diagnose, hash::Kernels, key::AirKey};
 
 /// Every unit, and a generated module of each mode.
 fn sources() -> Vec<Source> {
-    let units = COMMON_UNITS
-        .into_iter()
-        .chain([Poseidon2::unit(), Bn254Poseidon2::unit()]);
+    let units = COMMON_UNITS.into_iter().chain([
+        Poseidon2::unit(),
+        Bn254Poseidon2::unit(),
+        &diagnose::UNIT,
+    ]);
     let mut sources = units.map(|unit| unit.source().unwrap()).collect_vec();
     let (case, tuning) = (Case::new(&CaseSpec::mixed()), Tuning::default());
     for air in &case.pk.per_air {
@@ -26,7 +28,7 @@ fn sources() -> Vec<Source> {
         .into_iter()
         .unique_by(|source| source.name.clone())
         .collect_vec();
-    assert_eq!(sources.len(), COMMON_UNITS.len() + 2 + 4);
+    assert_eq!(sources.len(), COMMON_UNITS.len() + 3 + 4);
     sources
 }
 

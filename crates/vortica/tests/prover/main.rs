@@ -5,6 +5,7 @@
 mod bn254;
 mod corners;
 mod device;
+mod diagnosis;
 mod errors;
 mod legal;
 mod parity;

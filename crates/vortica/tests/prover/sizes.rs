@@ -83,3 +83,19 @@ fn stacked_height_2_21_with_stock_app_parameters() {
     let case = Case::new(&CaseSpec::new(app_params_with_100_bits_security(21), airs));
     assert_equals_cpu_prover(&case, &Setting::ALL);
 }
+
+/// Offsets of 32 bits would wrap in the last column. It takes about 60 GiB of the card.
+#[test]
+#[ignore = "needs a GPU with 80 GB"]
+fn a_matrix_above_2_32_cells_verifies() {
+    let air = AirSpec {
+        width: 257,
+        interactions: 1,
+        rotation: false,
+        ..AirSpec::new(24)
+    };
+    let case = Case::new(&CaseSpec::new(app_params_with_100_bits_security(24), [air]));
+    assert!(case.ctx.per_trace[0].1.common_main.values.len() > 1 << 32);
+    let proof = case.prove(&Setting::Default.engine(case.params())).unwrap();
+    case.verify(&proof).unwrap();
+}
