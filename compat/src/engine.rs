@@ -2,7 +2,7 @@
 
 use openvm_cuda_common::memory_manager::MemTracker;
 use openvm_stark_backend::{
-    StarkEngine, SystemParams,
+    AirRef, StarkEngine, SystemParams,
     memory_metering::ProvingMemoryConfig,
     proof::Proof,
     prover::{Coordinator, DeviceMultiStarkProvingKey, ProvingContext},
@@ -54,6 +54,17 @@ impl<HS: GpuHashScheme> GpuEngine<HS> {
     /// The configuration, to change.
     pub fn config_mut(&mut self) -> &mut HS::SC {
         &mut self.config
+    }
+
+    /// Finds the constraints that `ctx` breaks, and the messages that its buses do not balance.
+    pub fn diagnose(
+        &self,
+        pk: &DeviceMultiStarkProvingKey<GenericGpuBackend<HS>>,
+        ctx: &ProvingContext<GenericGpuBackend<HS>>,
+    ) -> Result<vortica::Diagnosis, ProverError> {
+        let (engine, key) = (self.device.native::<HS>()?, native_key(pk)?);
+        // SAFETY: `ctx` outlives the call, whose work has ended when it returns.
+        Ok(engine.device().diagnose(key, &unsafe { view(ctx) }?)?)
     }
 
     /// Gets ready for traces of up to these `heights`, one for each AIR, so that the first proof is
@@ -119,6 +130,15 @@ impl<HS: GpuHashScheme> StarkEngine for GpuEngine<HS> {
             self.device.clone(),
             transcript,
         )
+    }
+
+    /// Vortica's, which runs on the card and panics on any fault.
+    fn debug(&self, airs: &[AirRef<HS::SC>], ctx: &ProvingContext<Self::PB>) {
+        // SAFETY: `ctx` outlives the call, whose work has ended when it returns.
+        match (self.device.native::<HS>(), unsafe { view(ctx) }) {
+            (Ok(engine), Ok(traces)) => engine.debug(airs, &traces),
+            (Err(error), _) | (_, Err(error)) => panic!("cannot check the traces: {error}"),
+        }
     }
 
     /// Goes through Vortica's own `prove`, which checks the inputs and plans the memory.

@@ -39,7 +39,7 @@ fn a_proof_needs_room_in_the_pool_and_gives_it_back() {
     };
     let room = when_full(&|| {
         let error = prove().unwrap_err().to_string();
-        assert!(error.contains("out of device memory"), "{error}");
+        assert!(error.contains("bytes of device memory"), "{error}");
     });
     case.verify(&prove().unwrap()).unwrap();
     assert_eq!(when_full(&|| ()), room);

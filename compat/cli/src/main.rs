@@ -10,7 +10,7 @@ use vortica_vm::Prover;
 use crate::traces::GpuTraces;
 
 fn main() -> ExitCode {
-    vortica_cli::main(Chips::Gpu(|keys, card, timeline| {
-        Prover::with_traces(keys, GpuTraces::open(card, timeline)?)
+    vortica_cli::main(Chips::Gpu(|keys, card, options| {
+        Prover::with_traces(keys, GpuTraces::open(card, options)?)
     }))
 }

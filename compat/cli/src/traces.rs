@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use openvm_continuations::circuit::inner::InnerTraceGenImpl;
 use openvm_cuda_backend::{
-    BabyBearPoseidon2GpuEngine as Engine, GpuBackend, GpuDevice,
+    BabyBearPoseidon2GpuEngine as Engine, GpuBackend, GpuDevice, ProverError,
     data_transporter::transport_matrix_h2d_row,
     prelude::{F, SC},
 };
@@ -21,7 +21,10 @@ use openvm_stark_backend::{
     proof::Proof,
     prover::{CommittedTraceData, DeviceDataTransporter, ProvingContext, TraceCommitter},
 };
-use vortica::device::{Device, Target, Timeline};
+use vortica::{
+    Diagnosis, Options,
+    device::{Device, Target},
+};
 use vortica_vm::{
     Arity, DeviceUsed, Error,
     traces::{Aggregator, Key, Traces, Verifier},
@@ -30,14 +33,14 @@ use vortica_vm::{
 pub struct GpuTraces {
     card: Device,
     used: DeviceUsed,
-    timeline: Option<Timeline>,
+    options: Options,
     /// What the user had the pool take before `main`.
     pooled: u64,
 }
 
 impl GpuTraces {
     /// Opens the first visible card, which the user knows by `number`.
-    pub fn open(number: u32, timeline: Option<Timeline>) -> Result<Self, Error> {
+    pub fn open(number: u32, options: Options) -> Result<Self, Error> {
         let id = format!("cuda:{number}");
         let card = Device::open(Target::Cuda(0)).map_err(|cause| Error::NoDevice {
             name: id.clone(),
@@ -52,7 +55,7 @@ impl GpuTraces {
                 fallback_reason: None,
             },
             card,
-            timeline,
+            options,
             pooled: pool.map_or(0, |(pages, size)| pages * size),
         })
     }
@@ -73,8 +76,9 @@ impl Traces for GpuTraces {
     }
 
     fn free_bytes(&self) -> Result<Option<u64>, Error> {
+        let free = self.card.free_bytes().map_err(Error::proving)? + self.pooled;
         Ok(Some(
-            self.card.free_bytes().map_err(Error::proving)? + self.pooled,
+            free.min(self.options.max_device_memory.unwrap_or(free)),
         ))
     }
 
@@ -92,7 +96,7 @@ impl Traces for GpuTraces {
 
     fn engine(&self, params: &SystemParams) -> Result<Engine, Error> {
         let mut device = GpuDevice::new(params.clone()).map_err(Error::proving)?;
-        device.config.vortica.timeline = self.timeline.clone();
+        device.config.vortica = self.options.clone();
         Ok(Engine::on(device))
     }
 
@@ -144,12 +148,24 @@ impl Traces for GpuTraces {
         })
     }
 
+    fn diagnose(
+        &self,
+        engine: &Engine,
+        key: &Key<Self>,
+        traces: &ProvingContext<GpuBackend>,
+    ) -> Result<Diagnosis, Error> {
+        engine.diagnose(key, traces).map_err(Error::proving)
+    }
+
     fn prove(
         &self,
         engine: &Engine,
         key: &Key<Self>,
         traces: ProvingContext<GpuBackend>,
     ) -> Result<Proof<SC>, Error> {
-        engine.prove(key, traces).map_err(Error::proving)
+        engine.prove(key, traces).map_err(|error| match error {
+            ProverError::Vortica(cause) => cause.into(),
+            other => Error::proving(other),
+        })
     }
 }

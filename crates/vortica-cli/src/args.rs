@@ -30,6 +30,8 @@ pub enum Command {
     /// Check a proof of a program, and print its public values
     #[command(subcommand)]
     Verify(Verify),
+    /// Run a program and test every constraint and bus of its traces, without proving
+    Check(CheckArgs),
     /// Write the keys of a config, and the commitments of a program, as OpenVM's files
     Keygen(KeygenArgs),
     /// Compile every kernel for a config ahead of time, into the cache on disk
@@ -63,9 +65,8 @@ pub enum Verify {
     Stark(VerifyStarkArgs),
 }
 
-/// A program and a proof of it.
 #[derive(Args)]
-pub struct Subject {
+pub struct ProgramArgs {
     /// A RISC-V ELF or a .vmexe
     #[arg(required_unless_present = "exe")]
     program: Option<PathBuf>,
@@ -74,6 +75,19 @@ pub struct Subject {
     exe: Option<PathBuf>,
     #[command(flatten)]
     pub config: ConfigArgs,
+}
+
+impl ProgramArgs {
+    pub fn path(&self) -> &Path {
+        (self.program.as_ref().or(self.exe.as_ref())).expect("clap demands one of the two")
+    }
+}
+
+/// A program and a proof of it.
+#[derive(Args)]
+pub struct Subject {
+    #[command(flatten)]
+    pub program: ProgramArgs,
     /// The proof's file [default: NAME.app.proof or NAME.stark.proof here, for a PROGRAM called
     /// NAME.elf]
     #[arg(long, value_name = "FILE")]
@@ -81,12 +95,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    pub fn program(&self) -> &Path {
-        (self.program.as_ref().or(self.exe.as_ref())).expect("clap demands one of the two")
-    }
-
     pub fn proof_path(&self, ending: &str) -> PathBuf {
-        (self.proof.clone()).unwrap_or_else(|| named_after(self.program(), ending))
+        (self.proof.clone()).unwrap_or_else(|| named_after(self.program.path(), ending))
     }
 }
 
@@ -135,10 +145,9 @@ pub struct DeviceArg {
     pub device: DeviceRequest,
 }
 
+/// How to run a program and make its traces.
 #[derive(Args)]
-pub struct ProveArgs {
-    #[command(flatten)]
-    pub subject: Subject,
+pub struct RunArgs {
     /// Hex (01 then bytes, or 02 then little-endian field elements), or a JSON file with an "input"
     /// array of those; may be repeated
     #[arg(long, value_name = "HEX|FILE")]
@@ -149,9 +158,32 @@ pub struct ProveArgs {
     /// less on a smaller card]
     #[arg(long, value_name = "SIZE")]
     pub segment_max_memory: Option<ByteSize>,
+    /// Use at most this much of the card's memory, by smaller segments and by recomputing [default:
+    /// all that is free]
+    #[arg(long, value_name = "SIZE")]
+    pub max_device_memory: Option<ByteSize>,
     /// Make the traces on the CPU, even where vortica-gpu is installed
     #[arg(long)]
     pub host_traces: bool,
+}
+
+#[derive(Args)]
+pub struct CheckArgs {
+    #[command(flatten)]
+    pub program: ProgramArgs,
+    #[command(flatten)]
+    pub run: RunArgs,
+}
+
+#[derive(Args)]
+pub struct ProveArgs {
+    #[command(flatten)]
+    pub subject: Subject,
+    #[command(flatten)]
+    pub run: RunArgs,
+    /// Store each segment's proof here, so that the same command goes on after it was cut short
+    #[arg(long, value_name = "FOLDER")]
+    pub work_dir: Option<PathBuf>,
     /// Threads that execute, threads that make traces, and how many of those may prove at once, such
     /// as 6,4,2 [default: what the cores and the card's free memory allow]
     #[arg(long, value_name = "E,T,P")]

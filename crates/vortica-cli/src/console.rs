@@ -1,6 +1,7 @@
 //! Standard output carries the result and nothing else. All the rest goes to standard error.
 
 use std::{
+    cell::Cell,
     fmt::Display,
     fs::File,
     io::{self, Write},
@@ -10,6 +11,7 @@ use std::{
 
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
+use vortica_vm::{DeviceUsed, Progress};
 
 use crate::{Result, report::Report};
 
@@ -62,7 +64,7 @@ impl Console {
 
 /// Drops all that the guest prints from now on: it has been heard once, and every thread would repeat
 /// it. If that fails, it only does.
-pub fn mute_guest() {
+fn mute_guest() {
     let _ = io::stdout().flush();
     if let Ok(null) = File::options().write(true).open("/dev/null") {
         // SAFETY: dup2 takes no pointers, and leaves standard output open.
@@ -79,6 +81,7 @@ pub fn say(kind: &str, message: impl Display) {
 pub struct Bar {
     bar: ProgressBar,
     counting: ProgressStyle,
+    has_loaded: Cell<bool>,
 }
 
 impl Bar {
@@ -97,6 +100,7 @@ impl Bar {
             format!("{{spinner}} {{msg}} [{{bar:30}}] {{pos}}/{{len}} {units}, {{elapsed}}");
         Self {
             bar,
+            has_loaded: Cell::new(false),
             counting: style(&counting).progress_chars("=> "),
         }
     }
@@ -111,7 +115,32 @@ impl Bar {
         self.bar.set_position(done as u64);
     }
 
-    pub fn note(&self, message: impl Display) {
-        self.bar.suspend(|| say("note", message));
+    /// Shows the step that a prover on `device` has reached.
+    pub fn follow(&self, progress: Progress, device: &DeviceUsed) {
+        match progress {
+            Progress::Executing => self.doing("executing"),
+            Progress::Loading => {
+                // Not said earlier, so that a guest that fails gets one message.
+                if let Some(reason) = &device.fallback_reason
+                    && !self.has_loaded.get()
+                {
+                    let note = format!("proving on the CPU, as no GPU is usable: {reason}");
+                    self.bar.suspend(|| say("note", note));
+                }
+                self.has_loaded.set(true);
+                mute_guest();
+                self.doing("loading");
+            }
+            Progress::Proving { done, total } => {
+                self.doing("proving");
+                self.count(done, total);
+            }
+            Progress::Checking { done, total } => {
+                self.doing("checking");
+                self.count(done, total);
+            }
+            Progress::Verifying => self.doing("verifying"),
+            _ => {}
+        }
     }
 }

@@ -3,6 +3,7 @@
 //! It is a library only so that `vortica-gpu` can share it, and offers no stable interface.
 
 mod args;
+mod check;
 mod console;
 mod doctor;
 mod handover;
@@ -18,7 +19,7 @@ use std::{env, error::Error, io, panic, process::ExitCode};
 
 use clap::Parser;
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, util::SubscriberInitExt};
-use vortica::device::Timeline;
+use vortica::Options;
 use vortica_vm::{DeviceRequest, Keys, Prover};
 
 use crate::{
@@ -28,8 +29,7 @@ use crate::{
 };
 
 type Result<T> = std::result::Result<T, Box<dyn Error>>;
-type Open<Device> =
-    fn(Keys, Device, Option<Timeline>) -> std::result::Result<Prover, vortica_vm::Error>;
+type Open<Device> = fn(Keys, Device, Options) -> std::result::Result<Prover, vortica_vm::Error>;
 
 /// The chips that an executable links, and how it opens a prover for their traces.
 #[derive(Clone, Copy)]
@@ -41,10 +41,10 @@ pub enum Chips {
 }
 
 impl Chips {
-    fn open(self, keys: Keys, device: DeviceRequest, timeline: Option<Timeline>) -> Result<Prover> {
+    fn open(self, keys: Keys, device: DeviceRequest, options: Options) -> Result<Prover> {
         Ok(match self {
-            Self::Host(open) => open(keys, device, timeline),
-            Self::Gpu(open) => open(keys, handover::own_card(&device)?, timeline),
+            Self::Host(open) => open(keys, device, options),
+            Self::Gpu(open) => open(keys, handover::own_card(&device)?, options),
         }?)
     }
 }
@@ -82,16 +82,26 @@ pub fn main(chips: Chips) -> ExitCode {
 }
 
 fn run(cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
-    if let (Command::Prove(prove), Chips::Host(_)) = (&cli.command, chips)
-        && !prove.common().host_traces
-    {
-        handover::try_gpu_chips(&prove.common().device.device)?;
+    let run = match &cli.command {
+        Command::Prove(prove) => Some(&prove.common().run),
+        Command::Check(check) => Some(&check.run),
+        _ => None,
+    };
+    match (run, chips) {
+        (Some(run), Chips::Host(_)) if !run.host_traces => {
+            handover::try_gpu_chips(&run.device.device)?
+        }
+        (Some(run), Chips::Gpu(_)) if run.host_traces => {
+            return Err("vortica-gpu has no CPU chips; run vortica for --host-traces".into());
+        }
+        _ => {}
     }
     let console = Console::new(cli.json)?;
     match cli.command {
         Command::Prove(args) => console.show(&prove::run(&args, chips, clock)?),
         Command::Verify(Verify::App(args)) => console.show(&verify::app(&args)?),
         Command::Verify(Verify::Stark(args)) => console.show(&verify::stark(&args)?),
+        Command::Check(args) => console.show(&check::run(&args, chips, clock)?),
         Command::Keygen(args) => console.show(&keygen::run(&args)?),
         Command::Prepare(args) => console.show(&prepare::run(args, chips)?),
         Command::Doctor => console.show(&doctor::run()),

@@ -31,7 +31,7 @@ pub fn run(args: PrepareArgs, chips: Chips) -> Result<Prepared> {
         Program::read(program, &settings.config)?;
     }
     let device = args.device.device.without_fallback();
-    let prover = chips.open(settings.into_keys()?, device, None)?;
+    let prover = chips.open(settings.into_keys()?, device, Default::default())?;
 
     let bar = Bar::new("modules");
     bar.doing("compiling");

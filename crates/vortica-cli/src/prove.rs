@@ -9,14 +9,14 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde::Serialize;
 use vortica::device::Timeline;
-use vortica_vm::{Arity, Input, OutputFile, Program, Progress, Prover};
+use vortica_vm::{Arity, OutputFile};
 
 use crate::{
     Chips, Result,
     args::{Prove, ProveStarkArgs},
-    console::{self, Bar},
+    console::Bar,
     report::{ConfigReport, DeviceReport, Report, StatementReport, Table, path_text},
-    settings::Settings,
+    settings::Job,
     stages::{StageClock, StageTimes},
 };
 
@@ -35,6 +35,7 @@ pub struct Proved {
     threads: String,
     instructions: u64,
     segments: usize,
+    resumed_segments: usize,
     segment_max_memory: u64,
     cells: u64,
     run_seconds: f64,
@@ -48,21 +49,16 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
         Prove::App(args) => (args, None, ".app.proof"),
         Prove::Stark(stark) => (&stark.common, Some(stark), ".stark.proof"),
     };
-    if args.host_traces && matches!(chips, Chips::Gpu(_)) {
-        return Err("vortica-gpu has no CPU chips; run vortica for --host-traces".into());
-    }
     let arity = stark.map(arity).transpose()?;
     let (subject, key_files) = (&args.subject, stark.map(|stark| &stark.keys));
-    let mut settings = Settings::read(&subject.config, key_files, Some(subject.program()))?;
-    if let Some(size) = args.segment_max_memory {
-        settings.config.set_segment_max_memory(size.as_u64());
-    }
-    let program = Program::read(subject.program(), &settings.config)?;
-    let mut input = Input::default();
-    (args.input.iter()).try_for_each(|argument| input.push(argument))?;
+    let Job {
+        settings,
+        program,
+        input,
+        mut options,
+    } = Job::read(&subject.program, &args.run, key_files)?;
 
     let mut in_use = settings.paths.clone();
-    in_use.extend(args.input.iter().map(PathBuf::from));
     let mut claim = |path: &Path| {
         let others: Vec<_> = in_use.iter().map(PathBuf::as_path).collect();
         OutputFile::new(path, &others).inspect(|_| in_use.push(path.to_owned()))
@@ -73,14 +69,18 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
     let baseline_file = baseline_path.as_deref().map(&mut claim).transpose()?;
     let trace_file = args.trace.as_deref().map(&mut claim).transpose()?;
     let timeline = trace_file.is_some().then(Timeline::new);
+    options.timeline = timeline.clone();
 
-    let device = args.device.device.clone();
-    let mut prover = chips.open(settings.into_keys()?, device, timeline.clone())?;
+    let device = args.run.device.device.clone();
+    let mut prover = chips.open(settings.into_keys()?, device, options)?;
     if let Some(threads) = args.threads {
         prover.set_threads(threads);
     }
+    if let Some(folder) = &args.work_dir {
+        prover.set_work_dir(folder.clone());
+    }
     let bar = Bar::new("proofs");
-    let progress = &mut |progress| show(progress, &bar, &prover);
+    let progress = &mut |progress| bar.follow(progress, prover.device());
     let (statement, stats) = match arity.zip(baseline_file) {
         None => {
             let run = prover.prove_app(&program, &input, progress)?;
@@ -111,6 +111,7 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
         threads: stats.threads.to_string(),
         instructions: stats.instructions,
         segments: stats.segments,
+        resumed_segments: stats.resumed_segments,
         segment_max_memory: stats.segment_max_memory,
         cells: stats.cells,
         run_seconds: stats.time.as_secs_f64(),
@@ -144,26 +145,6 @@ fn baseline_beside(proof: &Path) -> PathBuf {
     path.with_added_extension("baseline.json")
 }
 
-fn show(progress: Progress, bar: &Bar, prover: &Prover) {
-    match progress {
-        Progress::Executing => bar.doing("executing"),
-        Progress::Loading => {
-            console::mute_guest();
-            // Not said earlier, so that a guest that fails gets one message.
-            if let Some(reason) = &prover.device().fallback_reason {
-                bar.note(format!("proving on the CPU, as no GPU is usable: {reason}"));
-            }
-            bar.doing("loading");
-        }
-        Progress::Proving { done, total } => {
-            bar.doing("proving");
-            bar.count(done, total);
-        }
-        Progress::Verifying => bar.doing("verifying"),
-        _ => {}
-    }
-}
-
 impl Report for Proved {
     fn table(&self) -> Table {
         let mut table = Table::default();
@@ -182,6 +163,9 @@ impl Report for Proved {
             "segments",
             format_args!("{}, of at most {limit}", self.segments),
         );
+        if self.resumed_segments > 0 {
+            table.row("  resumed", self.resumed_segments);
+        }
         table.row("cells", HumanCount(self.cells));
         table.row("run", format_args!("{:.3} s", self.run_seconds));
         table.row("host memory", ByteSize::b(self.peak_host_memory));

@@ -1,10 +1,11 @@
-//! The config and the key files that the arguments name.
+//! Reading what the arguments name.
 
 use std::path::{Path, PathBuf};
 
-use vortica_vm::{Config, Error, KeyFile, KeyKind, Keys};
+use vortica::Options;
+use vortica_vm::{Config, Error, Input, KeyFile, KeyKind, Keys, Program};
 
-use crate::args::{AggregationKeyArgs, ConfigArgs};
+use crate::args::{AggregationKeyArgs, ConfigArgs, ProgramArgs, RunArgs};
 
 pub struct Settings {
     pub config: Config,
@@ -63,5 +64,38 @@ impl Settings {
     /// The config's keys, if every key file is one of them.
     pub fn into_keys(self) -> Result<Keys, Error> {
         Keys::matching(self.config, &self.key_files)
+    }
+}
+
+/// All that a run of a program takes.
+pub struct Job {
+    pub settings: Settings,
+    pub program: Program,
+    pub input: Input,
+    pub options: Options,
+}
+
+impl Job {
+    pub fn read(
+        program: &ProgramArgs,
+        run: &RunArgs,
+        aggregation: Option<&AggregationKeyArgs>,
+    ) -> Result<Self, Error> {
+        let mut settings = Settings::read(&program.config, aggregation, Some(program.path()))?;
+        if let Some(size) = run.segment_max_memory {
+            settings.config.set_segment_max_memory(size.as_u64());
+        }
+        let program = Program::read(program.path(), &settings.config)?;
+        let mut input = Input::default();
+        (run.input.iter()).try_for_each(|argument| input.push(argument))?;
+        settings.paths.extend(run.input.iter().map(PathBuf::from));
+        let mut options = Options::default();
+        options.max_device_memory = run.max_device_memory.map(|size| size.as_u64());
+        Ok(Self {
+            settings,
+            program,
+            input,
+            options,
+        })
     }
 }

@@ -75,6 +75,8 @@ const STAGES: &[Stage] = &[
         "  WHIR",
         &["prover.openings.whir", "prove_whir_opening_cpu"],
     ),
+    stage("store", "store segments", &["store_segment"]),
+    stage("diagnose", "diagnose", &["diagnose"]),
     stage("verify", "verify", &["verify_proof"]),
 ];
 

@@ -47,8 +47,8 @@ pub fn stark(args: &VerifyStarkArgs) -> Result<Verified> {
 }
 
 fn load(args: &VerifyArgs, key_files: Option<&AggregationKeyArgs>) -> Result<(Keys, Program)> {
-    let path = args.subject.program();
-    let settings = Settings::read(&args.subject.config, key_files, Some(path))?;
+    let path = args.subject.program.path();
+    let settings = Settings::read(&args.subject.program.config, key_files, Some(path))?;
     let program = Program::read(path, &settings.config)?;
     Ok((settings.into_keys()?, program))
 }

@@ -12,7 +12,7 @@ use openvm_stark_sdk::config::{MAX_APP_LOG_STACKED_HEIGHT, app_params_with_100_b
 use crate::{
     Error, F,
     error::caught,
-    files::{bad_file, read_text},
+    files::{MIB, bad_file, read_text},
 };
 
 /// OpenVM cuts segments every thousand instructions at most, and wants room for twice as many rows.
@@ -45,7 +45,7 @@ impl Default for Config {
 impl Config {
     /// Reads an `openvm.toml`, with its `system_params` if it has them.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = read_text(path)?;
+        let text = read_text(path, MIB)?;
         let parse = || {
             toml::from_str::<AppConfig<SdkVmConfig>>(&text).map_err(|error| {
                 let offset = error.span().map_or(0, |span| span.start);

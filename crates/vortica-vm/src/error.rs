@@ -12,7 +12,7 @@ use bytesize::ByteSize;
 
 use crate::ExeCommit;
 
-/// A failure, whose message is one line that names the cause.
+/// A failure, whose message names the cause. Only a diagnosis has more than one line.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
@@ -100,7 +100,9 @@ pub enum Error {
         given: usize,
     },
     /// Not even the shortest segment stays within the limit on its memory.
-    #[error("the shortest segment needs {needed}; raise --segment-max-memory from {given}")]
+    #[error(
+        "the shortest segment needs {needed}; raise --segment-max-memory from {given}, which by default follows the device memory that is free, or --max-device-memory"
+    )]
     SegmentsTooSmall {
         /// OpenVM's estimate for that segment.
         needed: ByteSize,
@@ -133,8 +135,21 @@ pub enum Error {
     /// Vortica's prover failed.
     #[error("proving failed: {0}")]
     Proving(Box<dyn std::error::Error + Send + Sync>),
+    /// OpenVM's chips made traces that no proof exists for.
+    #[error(
+        "segment {segment} cannot be proved, since the program does what OpenVM's constraints forbid, \
+         or a chip has a bug:\n{diagnosis}"
+    )]
+    InvalidWitness {
+        /// The first such segment.
+        segment: usize,
+        /// Its faults.
+        diagnosis: vortica::Diagnosis,
+    },
     /// A proof that was just made does not verify.
-    #[error("the prover made an invalid proof ({0}); please report this")]
+    #[error(
+        "the prover made an invalid proof ({0}); `vortica check` on a GPU tests the traces, and if they pass, please report this"
+    )]
     InvalidProofMade(String),
     /// The proof is for another stacked height.
     #[error(
@@ -183,6 +198,15 @@ impl Error {
     /// A failure of Vortica's prover or of its device.
     pub fn proving(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Proving(Box::new(cause))
+    }
+}
+
+impl From<vortica::Error> for Error {
+    fn from(error: vortica::Error) -> Self {
+        match error {
+            vortica::Error::UnbalancedBus => Self::InvalidProofMade("a bus is unbalanced".into()),
+            other => Self::proving(other),
+        }
     }
 }
 

@@ -1,12 +1,13 @@
 //! Reading users' files, and replacing them without ever leaving half a file.
 
 use std::{
-    fs::{self, Permissions},
-    io::{self, BufWriter, Write},
+    fs::{self, File, Permissions},
+    io::{self, BufWriter, Read, Write},
     os::unix::fs::PermissionsExt,
     path::{self, Path, PathBuf},
 };
 
+use bytesize::ByteSize;
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 
@@ -19,27 +20,55 @@ pub(crate) fn bad_file(path: &Path, problem: impl Into<String>) -> Error {
     }
 }
 
-/// The contents of a file that should not be empty.
-pub(crate) fn read(path: &Path) -> Result<Vec<u8>, Error> {
-    let bytes = fs::read(path).map_err(|cause| Error::Read {
-        path: path.to_owned(),
-        cause,
-    })?;
-    if bytes.is_empty() {
-        return Err(bad_file(path, "the file is empty"));
+pub(crate) const MIB: u64 = 1 << 20;
+pub(crate) const GIB: u64 = 1 << 30;
+/// How the name of a file starts while it is being written.
+pub(crate) const DRAFT_PREFIX: &str = ".vortica";
+
+/// The contents of a file that should not be empty, nor longer than `limit`. It may be a pipe.
+pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let mut bytes = Vec::new();
+    let mut length = || {
+        let file = File::open(path)?;
+        match file.metadata()?.len() {
+            length if length > limit => Ok(length),
+            _ => file
+                .take(limit + 1)
+                .read_to_end(&mut bytes)
+                .map(|read| read as u64),
+        }
+    };
+    match length() {
+        Err(cause) => Err(Error::Read {
+            path: path.to_owned(),
+            cause,
+        }),
+        Ok(0) => Err(bad_file(path, "the file is empty")),
+        Ok(length) if length > limit => {
+            let limit = ByteSize::b(limit);
+            Err(bad_file(
+                path,
+                format!("larger than {limit}, the limit for such a file"),
+            ))
+        }
+        Ok(_) => Ok(bytes),
     }
-    Ok(bytes)
 }
 
 /// The same as text, without the byte order mark that Windows editors add.
-pub(crate) fn read_text(path: &Path) -> Result<String, Error> {
-    let text = String::from_utf8(read(path)?).map_err(|_| bad_file(path, "not UTF-8 text"))?;
+pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
+    let bytes = read(path, limit)?;
+    let text = String::from_utf8(bytes).map_err(|_| bad_file(path, "not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}').to_owned())
 }
 
 /// A file in the binary form of `openvm-sdk`. Errors call it `what`.
-pub(crate) fn read_object<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
-    let bytes = read(path)?;
+pub(crate) fn read_object<T: DeserializeOwned>(
+    path: &Path,
+    what: &str,
+    limit: u64,
+) -> Result<T, Error> {
+    let bytes = read(path, limit)?;
     caught(|| bitcode::deserialize(&bytes))
         .map_err(|_| bad_file(path, format!("not a complete {what} of OpenVM 2.0")))
 }
@@ -52,7 +81,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<
             format!("not a complete {what} of OpenVM 2.0 ({cause})"),
         )
     };
-    let text = read_text(path)?;
+    let text = read_text(path, 64 * MIB)?;
     caught(|| serde_json::from_str(&text)).map_err(bad)
 }
 
@@ -134,7 +163,7 @@ fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
     fs::create_dir_all(folder)?;
     let permissions = Permissions::from_mode(0o666);
     tempfile::Builder::new()
-        .prefix(".vortica")
+        .prefix(DRAFT_PREFIX)
         .permissions(permissions)
         .tempfile_in(folder)
 }

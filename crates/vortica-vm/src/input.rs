@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use crate::{
     Error, F,
-    files::{bad_file, read_text},
+    files::{GIB, bad_file, read_text},
 };
 
 /// The items that the guest reads, one after the other.
@@ -46,7 +46,7 @@ impl Input {
 }
 
 fn read_items(path: &Path) -> Result<Vec<Vec<F>>, Error> {
-    let file: InputFile = serde_json::from_str(&read_text(path)?).map_err(|error| {
+    let file: InputFile = serde_json::from_str(&read_text(path, GIB)?).map_err(|error| {
         bad_file(
             path,
             format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#),

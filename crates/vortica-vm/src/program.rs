@@ -2,6 +2,8 @@
 
 use std::{fmt, path::Path};
 
+use bytesize::ByteSize;
+use elf::{ElfBytes, abi::PT_LOAD, endian::LittleEndian};
 use openvm_circuit::{
     arch::instructions::{
         LocalOpcode, SystemOpcode, exe::VmExe, instruction::Instruction, program::DEFAULT_PC_STEP,
@@ -21,8 +23,11 @@ use openvm_transpiler::{
 use crate::{
     Config, Digest, Error, F, OutputFile, StockEngine,
     error::{attempt, caught, guard},
-    files::{bad_file, read},
+    files::{GIB, MIB, bad_file, read},
 };
+
+/// OpenVM keeps a map entry for each byte that an ELF loads, zeros included.
+const MAX_IMAGE: u64 = 64 * MIB;
 
 /// OpenVM's commitment to a program's code, initial memory and entry point. It depends on the
 /// config, and is displayed as `cargo openvm` displays it.
@@ -44,8 +49,9 @@ pub struct Program {
 impl Program {
     /// Reads a `.vmexe`, or a RISC-V ELF and transpiles it for `config`. The contents tell which.
     pub fn read(path: &Path, config: &Config) -> Result<Self, Error> {
-        let bytes = read(path)?;
+        let bytes = read(path, GIB)?;
         let exe = if bytes.starts_with(b"\x7fELF") {
+            check_image(path, &bytes)?;
             let elf = caught(|| Elf::decode(&bytes, MEM_SIZE as u32)).map_err(|cause| {
                 bad_file(
                     path,
@@ -120,6 +126,27 @@ impl Program {
         });
         RowMajorMatrix::new(cells.collect(), ProgramExecutionCols::<F>::width())
     }
+}
+
+/// Leaves an ELF that cannot be parsed to OpenVM, which says why.
+fn check_image(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let segments = ElfBytes::<LittleEndian>::minimal_parse(bytes)
+        .ok()
+        .and_then(|elf| elf.segments());
+    let loaded = segments
+        .into_iter()
+        .flatten()
+        .filter(|it| it.p_type == PT_LOAD);
+    let size = loaded.fold(0, |sum, it| it.p_memsz.saturating_add(sum));
+    if size > MAX_IMAGE {
+        let [size, limit] = [size, MAX_IMAGE].map(ByteSize::b);
+        let problem = format!(
+            "its code and static data take {size}, above the limit of {limit}; it is damaged, or should \
+             keep large buffers on the heap"
+        );
+        return Err(bad_file(path, problem));
+    }
+    Ok(())
 }
 
 fn transpile(elf: Elf, config: &Config) -> Result<VmExe<F>, Error> {

@@ -9,7 +9,7 @@ use openvm_verify_stark_host::VmStarkProof;
 use crate::{
     Error, OutputFile, SC,
     error::{attempt, caught},
-    files::{bad_file, read_json, read_object},
+    files::{GIB, bad_file, read_json, read_object},
 };
 
 /// A proof for each segment of a run, and the run's public values.
@@ -19,7 +19,7 @@ pub struct AppProof(pub ContinuationVmProof<SC>);
 impl AppProof {
     /// Reads an `.app.proof`, as `openvm-sdk` writes them.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        read_object(path, "app proof").map(Self)
+        read_object(path, "app proof", 4 * GIB).map(Self)
     }
 
     /// Writes an `.app.proof`, as `openvm-sdk` reads them.

@@ -4,9 +4,11 @@
 //! machine, point `VORTICA_TEST_BINARY` at the command and `VORTICA_TEST_GUESTS` at the guests.
 
 mod aggregating;
+mod checking;
 mod devices;
 mod keygen;
 mod proving;
 mod refusals;
+mod resuming;
 mod sandbox;
 mod verifying;

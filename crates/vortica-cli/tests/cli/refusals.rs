@@ -210,3 +210,27 @@ fn an_unwritable_path_is_found_before_the_guest_runs() {
         sandbox.assert_refused(&format!("prove app guest.elf --input 0107 {flags}"), cause);
     }
 }
+
+#[test]
+fn an_absurdly_large_file_is_refused_unread() {
+    let sandbox = Sandbox::with("fibonacci");
+    // Elsewhere, since a refusal compares the contents of the sandbox.
+    let huge = tempfile::NamedTempFile::new().unwrap();
+    huge.as_file().set_len(1 << 40).unwrap();
+    for arguments in [
+        "prove app",
+        "prove app guest.elf --config",
+        "prove app guest.elf --input",
+        "prove app guest.elf --app-pk",
+        "prove stark guest.elf --agg-pk",
+        "verify app guest.elf --proof",
+        "verify stark guest.elf --proof",
+    ] {
+        let arguments = format!("{arguments} {}", huge.path().display());
+        sandbox.assert_refused(&arguments, "the limit for such a file");
+    }
+    sandbox.assert_refused(
+        "prove app guest.elf --config /dev/zero",
+        "larger than 1.0 MiB",
+    );
+}

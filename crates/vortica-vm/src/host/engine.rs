@@ -4,12 +4,12 @@ use std::cell::RefCell;
 
 use openvm_circuit::arch::{AirInventory, ChipInventoryError, VmBuilder, VmChipComplex};
 use openvm_stark_backend::{
-    StarkEngine, SystemParams,
+    AirRef, StarkEngine, SystemParams,
     memory_metering::ProvingMemoryConfig,
     proof::Proof,
     prover::{Coordinator, DeviceMultiStarkProvingKey, ProvingContext},
 };
-use vortica::{BabyBearPoseidon2Engine, Options, Transcript};
+use vortica::{BabyBearPoseidon2Engine, Diagnosis, Options, Transcript};
 
 use super::{Host, HostTraceDevice};
 use crate::{SC, StockEngine};
@@ -46,6 +46,20 @@ impl HostTraceEngine {
         Ok(Self {
             device: HostTraceDevice::new(native),
         })
+    }
+
+    /// Finds the constraints that `ctx` breaks, and the messages that its buses do not balance.
+    pub fn diagnose(
+        &self,
+        pk: &DeviceMultiStarkProvingKey<Host>,
+        ctx: &ProvingContext<Host>,
+    ) -> Result<Diagnosis, HostTraceError> {
+        let (prover, uploaded) = (
+            self.device.native().device(),
+            self.device.upload_context(ctx)?,
+        );
+        self.device
+            .with_key(pk, |key| prover.diagnose(key, &uploaded))
     }
 
     /// Runs code of OpenVM's that makes its own engine, and so has no way to be told the device.
@@ -96,6 +110,14 @@ impl StarkEngine for HostTraceEngine {
         transcript: Transcript,
     ) -> Coordinator<SC, Host, HostTraceDevice, Transcript> {
         Coordinator::new(Host::new(), self.device.clone(), transcript)
+    }
+
+    /// The native engine's, which panics on any fault.
+    fn debug(&self, airs: &[AirRef<SC>], ctx: &ProvingContext<Host>) {
+        match self.device.upload_context(ctx) {
+            Ok(uploaded) => self.device.native().debug(airs, &uploaded),
+            Err(error) => panic!("cannot check the traces: {error}"),
+        }
     }
 
     /// Goes through the native engine's `prove`, which checks the inputs and plans the memory.

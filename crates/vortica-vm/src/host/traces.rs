@@ -13,12 +13,9 @@ use openvm_stark_backend::{
     prover::{CommittedTraceData, DeviceDataTransporter, ProvingContext, TraceCommitter},
 };
 use parking_lot::Mutex;
-use vortica::{
-    DeviceChoice, Options,
-    device::{Device, Timeline},
-};
+use vortica::{DeviceChoice, Diagnosis, Options, device::Device};
 
-use super::{Host, HostTraceBuilder, HostTraceEngine};
+use super::{Host, HostTraceBuilder, HostTraceEngine, HostTraceError};
 use crate::{
     Arity, DeviceRequest, DeviceUsed, Error, F, SC, StockEngine,
     error::attempt,
@@ -42,20 +39,20 @@ impl HostTraces {
     pub fn open(
         params: &SystemParams,
         request: DeviceRequest,
-        timeline: Option<Timeline>,
+        options: Options,
     ) -> Result<Self, Error> {
-        let request = if timeline.is_some() {
+        let request = if options.timeline.is_some() {
             request.without_fallback()
         } else {
             request
         };
         match request {
-            DeviceRequest::Cpu if timeline.is_some() => Err(Error::NoKernels("trace")),
+            DeviceRequest::Cpu if options.timeline.is_some() => Err(Error::NoKernels("trace")),
             DeviceRequest::Cpu => Ok(Self::stock(None)),
-            DeviceRequest::Auto => Ok(Self::vortica(params, DeviceChoice::Cuda(0), None)
+            DeviceRequest::Auto => Ok(Self::vortica(params, DeviceChoice::Cuda(0), options)
                 .unwrap_or_else(|cause| Self::stock(Some(cause.to_string())))),
             DeviceRequest::Exactly(choice) => {
-                Self::vortica(params, choice, timeline).map_err(|cause| Error::NoDevice {
+                Self::vortica(params, choice, options).map_err(|cause| Error::NoDevice {
                     name: choice.to_string(),
                     cause: Box::new(cause),
                 })
@@ -78,11 +75,9 @@ impl HostTraces {
     fn vortica(
         params: &SystemParams,
         choice: DeviceChoice,
-        timeline: Option<Timeline>,
+        mut options: Options,
     ) -> Result<Self, vortica::Error> {
-        let mut options = Options::default();
         options.device = choice;
-        options.timeline = timeline;
         let engine = HostTraceEngine::with_options(params.clone(), options.clone())?;
         let device = Device::open(choice.target())?;
         Ok(Self {
@@ -120,8 +115,14 @@ impl Traces for HostTraces {
     }
 
     fn free_bytes(&self) -> Result<Option<u64>, Error> {
-        let free = self.vortica.as_ref().map(|it| it.device.free_bytes());
-        free.transpose().map_err(Error::proving)
+        let Some(Vortica {
+            options, device, ..
+        }) = &self.vortica
+        else {
+            return Ok(None);
+        };
+        let free = device.free_bytes().map_err(Error::proving)?;
+        Ok(Some(free.min(options.max_device_memory.unwrap_or(free))))
     }
 
     /// Beside the stock prover it is one whose device is never opened, so that the machine is
@@ -213,6 +214,18 @@ impl Traces for HostTraces {
         })
     }
 
+    fn diagnose(
+        &self,
+        engine: &HostTraceEngine,
+        key: &Key<Self>,
+        traces: &ProvingContext<Host>,
+    ) -> Result<Diagnosis, Error> {
+        if self.vortica.is_none() {
+            return Err(Error::NoKernels("check traces with"));
+        }
+        engine.diagnose(key, traces).map_err(Error::proving)
+    }
+
     fn prove(
         &self,
         engine: &HostTraceEngine,
@@ -221,7 +234,10 @@ impl Traces for HostTraces {
     ) -> Result<Proof<SC>, Error> {
         match self.stock_for(engine) {
             Some(stock) => attempt("prove on the CPU", || stock.prove(key, traces)),
-            None => engine.prove(key, traces).map_err(Error::proving),
+            None => engine.prove(key, traces).map_err(|error| match error {
+                HostTraceError::Prover(cause) => cause.into(),
+                other => Error::proving(other),
+            }),
         }
     }
 }

@@ -13,7 +13,10 @@ use openvm_stark_backend::{
 };
 
 use super::Keys;
-use crate::{Config, Digest, Error, OutputFile, SC, files::read_object};
+use crate::{
+    Config, Digest, Error, OutputFile, SC,
+    files::{GIB, read_object},
+};
 
 /// One of the key files that `cargo openvm` keeps.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -97,16 +100,16 @@ impl KeyFile {
         let mut config = None;
         let keys = match kind {
             KeyKind::AppPk => {
-                let pk: AppProvingKey<SdkVmConfig> = read_object(path, what)?;
+                let pk: AppProvingKey<SdkVmConfig> = read_object(path, what, GIB)?;
                 config = Some(Config::from_file(path, pk.app_config())?);
                 vec![(Circuit::App, Identity::of_pk(&pk.app_vm_pk.vm_pk))]
             }
             KeyKind::AppVk => {
-                let vk: AppVerifyingKey = read_object(path, what)?;
+                let vk: AppVerifyingKey = read_object(path, what, GIB)?;
                 vec![(Circuit::App, Identity::of_vk(&vk.vk))]
             }
             KeyKind::AggPrefixPk => {
-                let pk: AggPrefixProvingKey = read_object(path, what)?;
+                let pk: AggPrefixProvingKey = read_object(path, what, GIB)?;
                 vec![
                     (Circuit::Leaf, Identity::of_pk(&pk.leaf)),
                     (
@@ -117,11 +120,11 @@ impl KeyFile {
             }
             KeyKind::AggPk => vec![(
                 Circuit::Recursive,
-                Identity::of_pk(&read_object(path, what)?),
+                Identity::of_pk(&read_object(path, what, GIB)?),
             )],
             KeyKind::AggVk => vec![(
                 Circuit::Recursive,
-                Identity::of_vk(&read_object(path, what)?),
+                Identity::of_vk(&read_object(path, what, GIB)?),
             )],
         };
         Ok(Self {

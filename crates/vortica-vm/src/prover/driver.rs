@@ -1,9 +1,15 @@
 //! Plans a run, loads what it needs onto the device, and hands it to the pipeline.
 
-use std::{num::NonZeroUsize, thread, time::Instant};
+use std::{
+    num::NonZeroUsize,
+    path::Path,
+    thread,
+    time::{Duration, Instant},
+};
 
 use once_cell::sync::OnceCell;
 use openvm_circuit::arch::PreflightExecutor;
+use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::proof::Proof;
 use openvm_verify_stark_host::pvs::VkCommit;
 use tracing::info_span;
@@ -11,22 +17,25 @@ use tracing::info_span;
 use super::{
     Progress, RunStats,
     aggregation::Aggregation,
-    machine::{self, Machine, PublicValues},
+    machine::{self, Guest, Machine, PublicValues},
     pipeline,
+    run::Run,
     share::Room,
-    steps::Run,
     threads::Threads,
     traces::{AnyExecutor, Arena, Key, Traces},
     tree::{Arity, Tree},
+    work::{Plan, WorkDir},
 };
 use crate::{Error, ExeCommit, F, Input, Keys, Program, SC, error::guard};
 
+#[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
     pub program: &'a Program,
     pub input: &'a Input,
     /// `None` for an app proof.
     pub arity: Option<Arity>,
     pub threads: Option<Threads>,
+    pub work_dir: Option<&'a Path>,
 }
 
 /// What a run leaves, not yet verified.
@@ -53,6 +62,14 @@ pub(super) trait Driver: Send + Sync {
         job: Job,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Outcome, Error>;
+
+    /// Diagnoses the segments in turn, and returns their number if none has a fault.
+    fn check(
+        &self,
+        keys: &Keys,
+        job: Job,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<usize, Error>;
 
     /// The commitments to the verifying keys, as the aggregation circuits have them.
     fn vk_commits(&self, keys: &Keys) -> Result<[VkCommit<F>; 4], Error>;
@@ -94,6 +111,57 @@ impl<T: Traces> Loaded<T> {
     }
 }
 
+/// A run that is cut into segments.
+struct Planned<T: Traces> {
+    config: SdkVmConfig,
+    machine: Machine<T>,
+    plan: Plan,
+    work: Option<WorkDir>,
+    /// What the cutting took.
+    time: Duration,
+}
+
+impl<T: Traces> Loaded<T>
+where
+    AnyExecutor: PreflightExecutor<F, Arena<T>>,
+{
+    /// Loads no more than it must, so that a guest that fails does so at once.
+    fn plan(
+        &self,
+        keys: &Keys,
+        job: &Job,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<Planned<T>, Error> {
+        let segment_max_memory =
+            (keys.config().segment_max_memory()).unwrap_or_else(|| self.room.segment_bytes());
+        let mut config = keys.config().vm().clone();
+        config.as_mut().segmentation_max_memory = segment_max_memory as usize;
+        let key = self.app(keys)?;
+        let machine = Machine::<T>::new(self.traces.engine(&key.params)?, &config, key)?;
+        let open = |root| WorkDir::open(root, keys, job.program, job.input);
+        let mut work = job.work_dir.map(open).transpose()?;
+
+        progress(Progress::Executing);
+        let start = Instant::now();
+        let make = || {
+            Ok(Plan {
+                segment_max_memory,
+                segments: machine.plan(job.program, job.input)?,
+            })
+        };
+        let plan = work.as_mut().map_or_else(make, |work| work.plan(make))?;
+        let time = start.elapsed();
+        progress(Progress::Loading);
+        Ok(Planned {
+            config,
+            machine,
+            plan,
+            work,
+            time,
+        })
+    }
+}
+
 impl<T: Traces> Driver for Loaded<T>
 where
     AnyExecutor: PreflightExecutor<F, Arena<T>>,
@@ -132,80 +200,113 @@ where
     fn run(
         &self,
         keys: &Keys,
-        Job {
-            program,
-            input,
-            arity,
-            threads,
-        }: Job,
+        job: Job,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Outcome, Error> {
-        let traces = &self.traces;
-        let segment_max_memory =
-            (keys.config().segment_max_memory()).unwrap_or_else(|| self.room.segment_bytes());
-        let mut config = keys.config().vm().clone();
-        config.as_mut().segmentation_max_memory = segment_max_memory as usize;
-        let key = self.app(keys)?;
-        let planner = Machine::<T>::new(traces.engine(&key.params)?, &config, key)?;
+        let Planned {
+            config,
+            machine,
+            plan,
+            work,
+            time,
+        } = self.plan(keys, &job, progress)?;
+        let (traces, key, segments) = (&self.traces, self.app(keys)?, &plan.segments);
+        let stored = |index| Some((index, work.as_ref()?.segment(index)?));
+        let given: Vec<_> = (0..segments.len()).filter_map(stored).collect();
+        let resumed_segments = given.len();
 
-        // Before the rest is loaded, so that a guest that fails does so at once.
-        progress(Progress::Executing);
-        let start = Instant::now();
-        let segments = planner.plan(program, input)?;
-        let planning = start.elapsed();
-
-        progress(Progress::Loading);
-        let largest = segments.iter().map(|s| planner.proof_bytes(s)).max();
+        let largest = segments.iter().map(|s| machine.proof_bytes(s)).max();
         let largest = largest.unwrap_or_default();
-        let threads = threads.unwrap_or_else(|| self.room.threads(largest, arity.is_some()));
-        let threads = threads.for_run(segments.len());
-        let aggregation = arity.map(|_| self.aggregation(keys)).transpose()?;
+        let threads =
+            (job.threads).unwrap_or_else(|| self.room.threads(largest, job.arity.is_some()));
+        let threads = threads.for_run(segments.len() - resumed_segments);
+        let aggregation = job.arity.map(|_| self.aggregation(keys)).transpose()?;
         let (code, exe_commit) = info_span!("commit_program").in_scope(|| {
-            let code = traces.commit(planner.engine(), program.trace())?;
-            let exe_commit = program.exe_commit_around(code.commitment, keys.config())?;
+            let code = traces.commit(machine.engine(), job.program.trace())?;
+            let exe_commit = job
+                .program
+                .exe_commit_around(code.commitment, keys.config())?;
             Ok::<_, Error>((code, exe_commit))
         })?;
         let tallest = |air: usize| segments.iter().map(|s| s.trace_heights[air] as usize).max();
         let heights: Vec<_> = (0..key.per_air.len()).filter_map(tallest).collect();
         info_span!("load_key")
-            .in_scope(|| traces.expect_heights(planner.engine(), key, &heights))?;
-        drop(planner);
-        traces.expect_need(self.room.need(threads, largest));
+            .in_scope(|| traces.expect_heights(machine.engine(), key, &heights))?;
+        drop(machine);
+        traces.expect_need(
+            self.room
+                .need(threads, largest)
+                .min(self.room.card.unwrap_or(0)),
+        );
 
-        let tree = Tree::new(segments.len(), arity);
+        let (tree, pk) = (Tree::new(segments.len(), job.arity), keys.app()?);
         let run = Run {
             traces,
             config: &config,
             executors: &machine::executors(&config)?,
             key,
             aggregation,
-            program,
+            program: job.program,
             code,
-            input,
-            segments: &segments,
+            input: job.input,
+            segments,
             tree: &tree,
-            cells: 0.into(),
-            public_values: Default::default(),
+            work: work.as_ref().map(|work| (work, pk.get_vk())),
         };
-        let total = tree.count(0..tree.top() + 1);
+        let total = tree.len();
         let mut proved = |done| progress(Progress::Proving { done, total });
-        proved(0);
-        let (proofs, proving) = guard("finish the run", || {
-            pipeline::run(&run, &tree, threads, &mut proved)
+        proved(resumed_segments);
+        let (mut parts, proving) = guard("finish the run", || {
+            pipeline::run(&run, &tree, threads, given, &mut proved)
         })??;
+        let public_values = parts.last_mut().and_then(|part| part.public_values.take());
         Ok(Outcome {
-            proofs,
-            public_values: (run.public_values.into_inner()).expect("the last segment is proved"),
+            public_values: public_values.expect("the last segment gives them"),
             exe_commit,
             stats: RunStats {
                 instructions: segments.iter().map(|segment| segment.num_insns).sum(),
                 segments: segments.len(),
-                cells: run.cells.into_inner(),
-                segment_max_memory,
+                resumed_segments,
+                cells: parts.iter().map(|part| part.cells).sum(),
+                segment_max_memory: plan.segment_max_memory,
                 threads,
-                time: planning + proving,
+                time: time + proving,
             },
+            proofs: parts.into_iter().map(|part| part.proof).collect(),
         })
+    }
+
+    fn check(
+        &self,
+        keys: &Keys,
+        job: Job,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<usize, Error> {
+        let Planned {
+            config,
+            mut machine,
+            plan,
+            ..
+        } = self.plan(keys, &job, progress)?;
+        let (key, total) = (self.app(keys)?, plan.segments.len());
+        machine.load_program(self.traces.commit(machine.engine(), job.program.trace())?);
+        let executors = machine::executors(&config)?;
+        let mut guest = Guest::new(&executors, job.program, job.input)?;
+        let mut recorder = machine.recorder(job.program)?;
+        for (done, segment) in plan.segments.iter().enumerate() {
+            progress(Progress::Checking { done, total });
+            machine.load_memory(guest.seek(segment)?)?;
+            let records = machine.execute(&mut recorder, &mut guest, segment, false)?;
+            let (traces, _) = machine.trace(records)?;
+            let diagnosis = self.traces.diagnose(machine.engine(), key, &traces)?;
+            if !diagnosis.is_clean() {
+                return Err(Error::InvalidWitness {
+                    segment: done,
+                    diagnosis,
+                });
+            }
+        }
+        Ok(total)
     }
 
     fn vk_commits(&self, keys: &Keys) -> Result<[VkCommit<F>; 4], Error> {

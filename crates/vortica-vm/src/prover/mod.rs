@@ -4,13 +4,15 @@ mod aggregation;
 mod driver;
 mod machine;
 mod pipeline;
+mod run;
 mod share;
 mod steps;
 mod threads;
 pub mod traces;
 mod tree;
+mod work;
 
-use std::time::Duration;
+use std::{path::PathBuf, time::Duration};
 
 use openvm_circuit::arch::{ContinuationVmProof, PreflightExecutor};
 use openvm_verify_stark_host::VmStarkProof;
@@ -18,7 +20,7 @@ pub use threads::Threads;
 pub use tree::Arity;
 
 use self::{
-    driver::{Driver, Job, Loaded},
+    driver::{Driver, Job, Loaded, Outcome},
     traces::{AnyExecutor, Arena, Traces},
 };
 use crate::{
@@ -43,6 +45,13 @@ pub enum Progress {
     },
     /// Verifying the proof.
     Verifying,
+    /// Looking for a broken constraint or an unbalanced bus.
+    Checking {
+        /// Segments without one so far.
+        done: usize,
+        /// Segments in the run.
+        total: usize,
+    },
 }
 
 /// The size of a run, and how it went.
@@ -53,6 +62,8 @@ pub struct RunStats {
     pub instructions: u64,
     /// Segments that they were cut into.
     pub segments: usize,
+    /// Those whose proofs were found in the work directory.
+    pub resumed_segments: usize,
     /// Cells of the segments' main traces, padding included.
     pub cells: u64,
     /// The limit that the segments were cut to, in bytes.
@@ -80,19 +91,20 @@ pub struct Prover {
     device: DeviceUsed,
     traces_on_card: bool,
     threads: Option<Threads>,
+    work_dir: Option<PathBuf>,
     driver: Box<dyn Driver>,
 }
 
 impl Prover {
-    /// Opens the device, for traces from OpenVM's CPU chips. A `timeline` records every stage and
-    /// kernel, and so rules out the CPU prover.
+    /// Opens the device, for traces from OpenVM's CPU chips. The `device` of `options` is not read,
+    /// and a timeline in them rules out the CPU prover.
     #[cfg(feature = "host-traces")]
     pub fn new(
         keys: Keys,
         device: crate::DeviceRequest,
-        timeline: Option<vortica::device::Timeline>,
+        options: vortica::Options,
     ) -> Result<Self, Error> {
-        let traces = crate::host::HostTraces::open(keys.config().params(), device, timeline)?;
+        let traces = crate::host::HostTraces::open(keys.config().params(), device, options)?;
         Self::with_traces(keys, traces)
     }
 
@@ -107,6 +119,7 @@ impl Prover {
             device: traces.device().clone(),
             traces_on_card: T::ON_CARD,
             threads: None,
+            work_dir: None,
             driver: Box::new(Loaded::new(traces)?),
         })
     }
@@ -131,6 +144,12 @@ impl Prover {
         self.threads = Some(threads);
     }
 
+    /// Stores each run's plan and verified segments under `folder`, and proves only the segments that
+    /// are not there yet.
+    pub fn set_work_dir(&mut self, folder: PathBuf) {
+        self.work_dir = Some(folder);
+    }
+
     /// Compiles every kernel for app proofs into the cache on disk, and those for `aggregation`.
     /// `progress` is told how many modules are done, of how many so far.
     pub fn prepare(
@@ -148,22 +167,21 @@ impl Prover {
         input: &Input,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Proved<AppProof>, Error> {
-        let run = (self.driver).run(&self.keys, self.job(program, input, None), progress)?;
-        let proof = AppProof(ContinuationVmProof {
-            per_segment: run.proofs,
-            user_public_values: run.public_values,
-        });
-
-        progress(Progress::Verifying);
-        let statement =
-            app_statement(&self.keys.app_vk()?, &proof).map_err(Error::InvalidProofMade)?;
-        if statement.exe_commit != run.exe_commit {
-            return Err(Error::InvalidProofMade("it is of another program".into()));
-        }
-        Ok(Proved {
-            proof,
-            statement,
-            stats: run.stats,
+        self.prove(self.job(program, input, None), progress, |run| {
+            let proof = AppProof(ContinuationVmProof {
+                per_segment: run.proofs,
+                user_public_values: run.public_values,
+            });
+            let statement =
+                app_statement(&self.keys.app_vk()?, &proof).map_err(Error::InvalidProofMade)?;
+            if statement.exe_commit != run.exe_commit {
+                return Err(Error::InvalidProofMade("it is of another program".into()));
+            }
+            Ok(Proved {
+                proof,
+                statement,
+                stats: run.stats,
+            })
         })
     }
 
@@ -176,33 +194,67 @@ impl Prover {
         arity: Arity,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(Proved<StarkProof>, Baseline), Error> {
-        let job = self.job(program, input, Some(arity));
-        let mut run = self.driver.run(&self.keys, job, progress)?;
-        let proof = StarkProof(VmStarkProof {
-            inner: run.proofs.remove(0),
-            user_pvs_proof: run.public_values,
-            deferral_merkle_proofs: None,
-        });
-
-        progress(Progress::Verifying);
-        let commits = self.driver.vk_commits(&self.keys)?;
-        let baseline = Baseline::from_commits(self.keys.config(), run.exe_commit, commits);
-        let statement = stark_statement(self.keys.stark_vk(&baseline)?, &proof)
-            .map_err(|error| Error::InvalidProofMade(error.to_string()))?;
-        let proved = Proved {
-            proof,
-            statement,
-            stats: run.stats,
-        };
-        Ok((proved, baseline))
+        self.prove(
+            self.job(program, input, Some(arity)),
+            progress,
+            |mut run| {
+                let proof = StarkProof(VmStarkProof {
+                    inner: run.proofs.remove(0),
+                    user_pvs_proof: run.public_values,
+                    deferral_merkle_proofs: None,
+                });
+                let commits = self.driver.vk_commits(&self.keys)?;
+                let baseline = Baseline::from_commits(self.keys.config(), run.exe_commit, commits);
+                let statement = stark_statement(self.keys.stark_vk(&baseline)?, &proof)
+                    .map_err(|error| Error::InvalidProofMade(error.to_string()))?;
+                let proved = Proved {
+                    proof,
+                    statement,
+                    stats: run.stats,
+                };
+                Ok((proved, baseline))
+            },
+        )
     }
 
-    fn job<'a>(&self, program: &'a Program, input: &'a Input, arity: Option<Arity>) -> Job<'a> {
+    /// Executes `program`, and tests every constraint and bus of each segment on the device. Returns
+    /// the number of segments, or [`Error::InvalidWitness`] for the first with a fault.
+    pub fn check(
+        &self,
+        program: &Program,
+        input: &Input,
+        progress: &mut dyn FnMut(Progress),
+    ) -> Result<usize, Error> {
+        (self.driver).check(&self.keys, self.job(program, input, None), progress)
+    }
+
+    /// Runs `job`, and has `verify` make its result. If that is invalid, the witness may say why.
+    fn prove<P>(
+        &self,
+        job: Job,
+        progress: &mut dyn FnMut(Progress),
+        verify: impl FnOnce(Outcome) -> Result<P, Error>,
+    ) -> Result<P, Error> {
+        let outcome = self.driver.run(&self.keys, job, progress).and_then(|run| {
+            progress(Progress::Verifying);
+            verify(run)
+        });
+        if let Err(Error::InvalidProofMade(_)) = outcome
+            && let Err(fault @ Error::InvalidWitness { .. }) =
+                self.driver.check(&self.keys, job, progress)
+        {
+            return Err(fault);
+        }
+        outcome
+    }
+
+    fn job<'a>(&'a self, program: &'a Program, input: &'a Input, arity: Option<Arity>) -> Job<'a> {
         Job {
             program,
             input,
             arity,
             threads: self.threads,
+            work_dir: self.work_dir.as_deref(),
         }
     }
 }

@@ -4,176 +4,185 @@
 //! children are proved if there is one, and else the next segment; they make its traces, and prove
 //! them when a prover's turn is free.
 //!
-//! Segment `i` is executed only once `i < traced + executors`, which bounds the records. The first
-//! segment without traces always passes that test, so some thread can always go on.
+//! The `i`-th segment to be proved is executed only once `i < traced + executors`, which bounds the
+//! records. The first one without traces always passes that test, so some thread can always go on.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
+    collections::{BTreeMap, BTreeSet, VecDeque},
+    iter::successors,
     panic::resume_unwind,
+    sync::Arc,
     thread,
     time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex};
-use tracing::Span;
 
 use super::{
+    steps::Steps,
     threads::Threads,
     tree::{Node, Tree},
 };
 
-/// The work that the pipeline orders. Each executor and tracer stays on one thread, and is given
-/// segments in rising order.
-pub trait Steps: Sync {
-    type Executor;
-    type Tracer;
-    type Records: Send;
-    type Traces;
-    type Proof: Send;
-    type Error: Send;
+/// The proofs whose parents are not proved yet.
+type Frontier<S> = BTreeMap<Node, Arc<<S as Steps>::Proof>>;
 
-    fn executor(&self) -> Result<Self::Executor, Self::Error>;
-    /// Moves to the start of `segment`.
-    fn seek(&self, executor: &mut Self::Executor, segment: usize) -> Result<(), Self::Error>;
-    fn execute(
-        &self,
-        executor: &mut Self::Executor,
-        segment: usize,
-    ) -> Result<Self::Records, Self::Error>;
-
-    fn tracer(&self) -> Result<Self::Tracer, Self::Error>;
-    /// Does all for `segment` that needs no records.
-    fn load(&self, tracer: &mut Self::Tracer, segment: usize) -> Result<(), Self::Error>;
-    fn trace_segment(
-        &self,
-        tracer: &mut Self::Tracer,
-        records: Self::Records,
-    ) -> Result<Self::Traces, Self::Error>;
-    fn trace_node(
-        &self,
-        tracer: &Self::Tracer,
-        node: Node,
-        children: Vec<Self::Proof>,
-    ) -> Result<Self::Traces, Self::Error>;
-    fn prove(
-        &self,
-        tracer: &Self::Tracer,
-        node: Node,
-        traces: Self::Traces,
-    ) -> Result<Self::Proof, Self::Error>;
-
-    /// The span around a tracer's work on `node`.
-    fn span(&self, node: Node) -> Span;
+/// Proves every node of `tree` but the segments that are `given`. Returns the proofs of its top level,
+/// and the time for which threads were at work. `progress` is told how many nodes are proved.
+///
+/// A failure stops every thread after the step that it is in. If it may pass, and is the first of its
+/// node, new threads go on from the proofs made so far: one tracer fewer, in case the card was full.
+pub fn run<S: Steps>(
+    steps: &S,
+    tree: &Tree,
+    mut threads: Threads,
+    given: Vec<(usize, S::Proof)>,
+    progress: &mut dyn FnMut(usize),
+) -> Result<(Vec<S::Proof>, Duration), S::Error> {
+    let given = given.into_iter();
+    let mut frontier: Frontier<S> =
+        (given.map(|(index, proof)| (Node { level: 0, index }, Arc::new(proof)))).collect();
+    let (mut time, mut retried) = (Duration::ZERO, BTreeSet::new());
+    loop {
+        let attempt = Attempt::new(steps, tree, threads, frontier);
+        let failures = attempt.run(&mut time, progress);
+        frontier = attempt.board.into_inner().frontier;
+        if failures.is_empty() {
+            return Ok((
+                frontier.into_values().filter_map(Arc::into_inner).collect(),
+                time,
+            ));
+        }
+        for (node, error) in failures {
+            if !node.is_some_and(|node| retried.insert(node) && steps.retries(node, &error)) {
+                return Err(error);
+            }
+        }
+        threads = threads.with_one_tracer_fewer();
+    }
 }
 
 /// What the threads share.
 struct Board<S: Steps> {
     /// Threads that are ready to start.
     seated: usize,
-    /// The next segment for an executor, and for a tracer.
-    next_to_execute: usize,
-    next_to_trace: usize,
-    /// Segments whose records are spent.
+    /// How many of the pending segments executors have taken, and tracers.
+    executing: usize,
+    tracing: usize,
+    /// How many have had their records spent.
     traced: usize,
     proving: usize,
     proved: usize,
     records: BTreeMap<usize, S::Records>,
-    /// Proofs that wait for their siblings, or that have no parent.
-    proofs: BTreeMap<Node, S::Proof>,
-    /// Nodes with the proofs of all their children.
-    ready: VecDeque<(Node, Vec<S::Proof>)>,
+    frontier: Frontier<S>,
+    /// Nodes whose children are all proved.
+    ready: VecDeque<Node>,
     stopped: bool,
 }
 
-enum Job<P> {
-    Segment(usize),
-    Aggregate(Node, Vec<P>),
-    Leave,
+/// Why a thread ends early.
+enum Halt<E> {
+    /// Another has failed.
+    Stopped,
+    /// It has, in the work for a node or before any.
+    Failed(Option<Node>, E),
 }
 
-/// Why a thread ends early: its own failure, or `None` for another's.
-type Halt<S> = Option<<S as Steps>::Error>;
+type Outcome<S, T = ()> = Result<T, Halt<<S as Steps>::Error>>;
 
-struct Pipeline<'a, S: Steps> {
+/// One set of threads.
+struct Attempt<'a, S: Steps> {
     steps: &'a S,
     tree: &'a Tree,
     threads: Threads,
+    /// The segments without a proof.
+    pending: Vec<usize>,
     board: Mutex<Board<S>>,
     changed: Condvar,
 }
 
-/// Proves every node of `tree`, and returns the proofs of its top level, with the time from when all
-/// threads were ready. `progress` is told how many nodes are proved.
-///
-/// The first failure or panic of a step stops every thread after the step that it is in.
-pub fn run<S: Steps>(
-    steps: &S,
-    tree: &Tree,
-    threads: Threads,
-    progress: &mut dyn FnMut(usize),
-) -> Result<(Vec<S::Proof>, Duration), S::Error> {
-    let pipeline = &Pipeline {
-        steps,
-        tree,
-        threads,
-        board: Mutex::new(Board {
-            seated: 0,
-            next_to_execute: 0,
-            next_to_trace: 0,
-            traced: 0,
-            proving: 0,
-            proved: 0,
-            records: BTreeMap::new(),
-            proofs: BTreeMap::new(),
-            ready: VecDeque::new(),
-            stopped: false,
-        }),
-        changed: Condvar::new(),
-    };
-    let time = thread::scope(|scope| {
-        // Also if a thread cannot be started, or `progress` panics.
-        let stop = Stop(pipeline);
-        let roles = (0..pipeline.seats()).map(|seat| match seat < threads.executors.get() {
-            true => Pipeline::execute_segments,
-            false => Pipeline::trace_and_prove,
-        });
-        let workers: Vec<_> = roles
-            .map(|role| scope.spawn(move || pipeline.work(role)))
-            .collect();
-        let time = pipeline.watch(progress);
-        drop(stop);
-        for worker in workers {
-            if let Err(Some(error)) = worker.join().unwrap_or_else(|panic| resume_unwind(panic)) {
-                return Err(error);
-            }
-        }
-        Ok(time.unwrap_or_else(|_| unreachable!("only a thread that fails stops the others")))
-    })?;
-    let proofs = std::mem::take(&mut pipeline.board.lock().proofs);
-    Ok((proofs.into_values().collect(), time))
-}
-
 /// Stops all threads when it is dropped.
-struct Stop<'a, S: Steps>(&'a Pipeline<'a, S>);
+struct Stop<'a, S: Steps>(&'a Attempt<'a, S>);
 
 impl<S: Steps> Drop for Stop<'_, S> {
     fn drop(&mut self) {
-        self.0.board.lock().stopped = true;
-        self.0.changed.notify_all();
+        self.0.update(|board| board.stopped = true);
     }
 }
 
-impl<S: Steps> Pipeline<'_, S> {
+impl<'a, S: Steps> Attempt<'a, S> {
+    fn new(steps: &'a S, tree: &'a Tree, threads: Threads, frontier: Frontier<S>) -> Self {
+        let is_proved = |node: &Node| {
+            successors(Some(*node), |&node| tree.parent(node)).any(|it| frontier.contains_key(&it))
+        };
+        let (segments, above): (Vec<_>, Vec<_>) =
+            (tree.nodes().filter(|node| !is_proved(node))).partition(|node| node.level == 0);
+        let is_ready = |node: &Node| tree.children(*node).all(|child| is_proved(&child));
+        Self {
+            steps,
+            tree,
+            threads,
+            pending: segments.iter().map(|node| node.index).collect(),
+            changed: Condvar::new(),
+            board: Mutex::new(Board {
+                seated: 0,
+                executing: 0,
+                tracing: 0,
+                traced: 0,
+                proving: 0,
+                proved: tree.len() - segments.len() - above.len(),
+                records: BTreeMap::new(),
+                ready: above.into_iter().filter(is_ready).collect(),
+                frontier,
+                stopped: false,
+            }),
+        }
+    }
+
+    /// Adds to `time` from when all threads are ready. A panic of any thread is the caller's.
+    fn run(
+        &self,
+        time: &mut Duration,
+        progress: &mut dyn FnMut(usize),
+    ) -> Vec<(Option<Node>, S::Error)> {
+        thread::scope(|scope| {
+            // Also if a thread cannot be started, or `progress` panics.
+            let stop = Stop(self);
+            let role = |seat| match seat < self.threads.executors.get() {
+                true => Self::execute_segments,
+                false => Self::trace_and_prove,
+            };
+            let workers: Vec<_> = ((0..self.seats()).map(role))
+                .map(|role| scope.spawn(move || self.work(role)))
+                .collect();
+            if self.all_seated().is_ok() {
+                let (start, mut seen) = (Instant::now(), 0);
+                while seen < self.tree.len()
+                    && let Ok(proved) = self.when(|it| (it.proved > seen).then_some(it.proved))
+                {
+                    seen = proved;
+                    progress(seen);
+                }
+                *time += start.elapsed();
+            }
+            drop(stop);
+            let failures = workers
+                .into_iter()
+                .filter_map(|worker| match worker.join() {
+                    Ok(Err(Halt::Failed(node, error))) => Some((node, error)),
+                    Ok(_) => None,
+                    Err(panic) => resume_unwind(panic),
+                });
+            failures.collect()
+        })
+    }
+
     fn seats(&self) -> usize {
         self.threads.executors.get() + self.threads.tracers.get()
     }
 
-    fn nodes(&self) -> usize {
-        self.tree.count(0..self.tree.top() + 1)
-    }
-
     /// Waits until `attempt` succeeds, or the run has stopped.
-    fn when<T>(&self, mut attempt: impl FnMut(&mut Board<S>) -> Option<T>) -> Result<T, Halt<S>> {
+    fn when<T>(&self, mut attempt: impl FnMut(&mut Board<S>) -> Option<T>) -> Outcome<S, T> {
         let mut board = self.board.lock();
         while !board.stopped {
             if let Some(value) = attempt(&mut board) {
@@ -182,7 +191,7 @@ impl<S: Steps> Pipeline<'_, S> {
             }
             self.changed.wait(&mut board);
         }
-        Err(None)
+        Err(Halt::Stopped)
     }
 
     fn update<T>(&self, change: impl FnOnce(&mut Board<S>) -> T) -> T {
@@ -191,93 +200,94 @@ impl<S: Steps> Pipeline<'_, S> {
         value
     }
 
-    fn all_seated(&self) -> Result<(), Halt<S>> {
+    fn all_seated(&self) -> Outcome<S> {
         self.when(|board| (board.seated == self.seats()).then_some(()))
     }
 
-    fn watch(&self, progress: &mut dyn FnMut(usize)) -> Result<Duration, Halt<S>> {
-        self.all_seated()?;
-        let start = Instant::now();
-        let mut seen = 0;
-        while seen < self.nodes() {
-            seen = self.when(|board| (board.proved > seen).then_some(board.proved))?;
-            progress(seen);
-        }
-        Ok(start.elapsed())
+    fn sit<T>(&self, worker: Result<T, S::Error>) -> Outcome<S, T> {
+        let worker = worker.map_err(|error| Halt::Failed(None, error))?;
+        self.update(|board| board.seated += 1);
+        self.all_seated().map(|()| worker)
     }
 
-    fn work(&self, role: fn(&Self) -> Result<(), Halt<S>>) -> Result<(), Halt<S>> {
+    fn work(&self, role: fn(&Self) -> Outcome<S>) -> Outcome<S> {
         let stop = Stop(self);
         role(self)?;
         std::mem::forget(stop);
         Ok(())
     }
 
-    fn execute_segments(&self) -> Result<(), Halt<S>> {
-        let mut executor = self.steps.executor()?;
-        self.update(|board| board.seated += 1);
-        self.all_seated()?;
+    fn execute_segments(&self) -> Outcome<S> {
+        let mut executor = self.sit(self.steps.executor())?;
         loop {
-            let segment = self.when(|board| Some(take(&mut board.next_to_execute)))?;
-            if segment >= self.tree.width(0) {
+            let turn = self.when(|board| Some(take(&mut board.executing)))?;
+            let Some(&index) = self.pending.get(turn) else {
                 return Ok(());
-            }
-            self.steps.seek(&mut executor, segment)?;
+            };
+            let failed = |error| Halt::Failed(Some(Node { level: 0, index }), error);
+            self.steps.seek(&mut executor, index).map_err(failed)?;
             let window = self.threads.executors.get();
-            self.when(|board| (segment < board.traced + window).then_some(()))?;
-            let records = self.steps.execute(&mut executor, segment)?;
-            self.update(|board| board.records.insert(segment, records));
+            self.when(|board| (turn < board.traced + window).then_some(()))?;
+            let records = self.steps.execute(&mut executor, index).map_err(failed)?;
+            self.update(|board| board.records.insert(index, records));
         }
     }
 
-    fn trace_and_prove(&self) -> Result<(), Halt<S>> {
-        let mut tracer = self.steps.tracer()?;
-        self.update(|board| board.seated += 1);
-        self.all_seated()?;
-        loop {
-            let (node, children) = match self.when(|board| self.next_job(board))? {
-                Job::Segment(index) => (Node { level: 0, index }, None),
-                Job::Aggregate(node, children) => (node, Some(children)),
-                Job::Leave => return Ok(()),
+    fn trace_and_prove(&self) -> Outcome<S> {
+        let (steps, turns) = (self.steps, self.threads.provers.get());
+        let mut tracer = self.sit(steps.tracer())?;
+        while let Some(node) = self.when(|board| self.next_node(board))? {
+            let _span = steps.span(node).entered();
+            let failed = |error| Halt::Failed(Some(node), error);
+            let traces = if node.level == 0 {
+                steps.load(&mut tracer, node.index).map_err(failed)?;
+                let records = self.when(|board| board.records.remove(&node.index))?;
+                let traces = steps.trace_segment(&mut tracer, records).map_err(failed)?;
+                self.update(|board| board.traced += 1);
+                traces
+            } else {
+                let children: Vec<_> = self.update(|board| {
+                    (self
+                        .tree
+                        .children(node)
+                        .map(|it| board.frontier[&it].clone()))
+                    .collect()
+                });
+                steps.trace_node(&tracer, node, &children).map_err(failed)?
             };
-            let _span = self.steps.span(node).entered();
-            let traces = match children {
-                Some(children) => self.steps.trace_node(&tracer, node, children)?,
-                None => {
-                    self.steps.load(&mut tracer, node.index)?;
-                    let records = self.when(|board| board.records.remove(&node.index))?;
-                    let traces = self.steps.trace_segment(&mut tracer, records)?;
-                    self.update(|board| board.traced += 1);
-                    traces
-                }
-            };
-            let turns = self.threads.provers.get();
             self.when(|board| (board.proving < turns).then(|| board.proving += 1))?;
-            let proof = self.steps.prove(&tracer, node, traces)?;
+            let proof = steps.prove(&tracer, node, traces).map_err(failed)?;
+            self.update(|board| board.proving -= 1);
+            steps.keep(node, &proof).map_err(failed)?;
             self.update(|board| self.record(board, node, proof));
         }
+        Ok(())
     }
 
-    fn next_job(&self, board: &mut Board<S>) -> Option<Job<S::Proof>> {
-        if let Some((node, children)) = board.ready.pop_front() {
-            Some(Job::Aggregate(node, children))
-        } else if board.next_to_trace < self.tree.width(0) {
-            Some(Job::Segment(take(&mut board.next_to_trace)))
+    /// `None` to wait, and `Some(None)` when all is proved.
+    fn next_node(&self, board: &mut Board<S>) -> Option<Option<Node>> {
+        if let Some(node) = board.ready.pop_front() {
+            Some(Some(node))
+        } else if let Some(&index) = self.pending.get(board.tracing) {
+            board.tracing += 1;
+            Some(Some(Node { level: 0, index }))
         } else {
-            (board.proved == self.nodes()).then_some(Job::Leave)
+            (board.proved == self.tree.len()).then_some(None)
         }
     }
 
     fn record(&self, board: &mut Board<S>, node: Node, proof: S::Proof) {
-        board.proving -= 1;
         board.proved += 1;
-        board.proofs.insert(node, proof);
-        if let Some(parent) = self.tree.parent(node)
-            && (self.tree.children(parent)).all(|child| board.proofs.contains_key(&child))
-        {
-            let children = (self.tree.children(parent)).filter_map(|c| board.proofs.remove(&c));
-            board.ready.push_back((parent, children.collect()));
+        for child in self.tree.children(node) {
+            board.frontier.remove(&child);
         }
+        board.frontier.insert(node, Arc::new(proof));
+        let is_ready = |it: &Node| {
+            self.tree
+                .children(*it)
+                .all(|c| board.frontier.contains_key(&c))
+        };
+        board.ready.extend(self.tree.parent(node).filter(is_ready));
     }
 }
 

@@ -1,26 +1,25 @@
 //! The pipeline's steps for one run of an OpenVM program.
 
-use std::sync::{
-    OnceLock,
-    atomic::{AtomicU64, Ordering},
-};
+use std::sync::Arc;
 
 use openvm_circuit::arch::{PreflightExecutor, execution_mode::Segment};
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{
-    proof::Proof,
+    StarkEngine,
+    keygen::types::MultiStarkVerifyingKey,
     prover::{CommittedTraceData, MatrixDimensions, ProverBackend, ProvingContext},
 };
 use tracing::{Span, info_span};
 
 use super::{
     aggregation::Aggregation,
-    machine::{Executors, Guest, Machine, PublicValues, Recorder, Records},
-    pipeline::Steps,
+    machine::{Executors, Guest, Machine, Recorder, Records},
+    steps::Steps,
     traces::{AnyExecutor, Arena, Key, Traces},
     tree::{FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF, Node, Tree},
+    work::{Part, WorkDir},
 };
-use crate::{Error, F, Input, Program, SC};
+use crate::{Error, F, Input, Program, SC, StockEngine, error::caught};
 
 pub(super) struct Run<'a, T: Traces> {
     pub traces: &'a T,
@@ -33,10 +32,8 @@ pub(super) struct Run<'a, T: Traces> {
     pub input: &'a Input,
     pub segments: &'a [Segment],
     pub tree: &'a Tree,
-    /// Cells of the segments' main traces so far.
-    pub cells: AtomicU64,
-    /// Set by the last segment.
-    pub public_values: OnceLock<PublicValues>,
+    /// Where segments' proofs are stored, and the key that they must first verify under.
+    pub work: Option<(&'a WorkDir, MultiStarkVerifyingKey<SC>)>,
 }
 
 pub(super) struct Executor<'a, T: Traces> {
@@ -82,8 +79,8 @@ where
     type Executor = Executor<'a, T>;
     type Tracer = Tracer<'a, T>;
     type Records = Records<T>;
-    type Traces = ProvingContext<T::Backend>;
-    type Proof = Proof<SC>;
+    type Traces = Part<ProvingContext<T::Backend>>;
+    type Proof = Part;
     type Error = Error;
 
     fn executor(&self) -> Result<Self::Executor, Error> {
@@ -133,20 +130,31 @@ where
         records: Records<T>,
     ) -> Result<Self::Traces, Error> {
         let (traces, public_values) = tracer.machine.trace(records)?;
-        if let Some(public_values) = public_values {
-            self.public_values.get_or_init(|| public_values);
-        }
-        self.cells.fetch_add(cells(&traces), Ordering::Relaxed);
-        Ok(traces)
+        Ok(Part {
+            cells: cells(&traces),
+            proof: traces,
+            public_values,
+        })
     }
 
     fn trace_node(
         &self,
         tracer: &Self::Tracer,
         node: Node,
-        children: Vec<Proof<SC>>,
+        children: &[Arc<Part>],
     ) -> Result<Self::Traces, Error> {
-        (self.aggregation()).trace(tracer.aggregation_engine(node), node.level, &children)
+        let proofs: Vec<_> = children.iter().map(|child| child.proof.clone()).collect();
+        Ok(Part {
+            proof: (self.aggregation()).trace(
+                tracer.aggregation_engine(node),
+                node.level,
+                &proofs,
+            )?,
+            cells: children.iter().map(|child| child.cells).sum(),
+            public_values: children
+                .last()
+                .and_then(|child| child.public_values.clone()),
+        })
     }
 
     fn prove(
@@ -154,7 +162,7 @@ where
         tracer: &Self::Tracer,
         node: Node,
         traces: Self::Traces,
-    ) -> Result<Proof<SC>, Error> {
+    ) -> Result<Part, Error> {
         let (engine, key) = match node.level {
             0 => (tracer.machine.engine(), self.key),
             level => (
@@ -162,7 +170,35 @@ where
                 self.aggregation().key(level),
             ),
         };
-        self.traces.prove(engine, key, traces)
+        Ok(Part {
+            proof: self.traces.prove(engine, key, traces.proof)?,
+            cells: traces.cells,
+            public_values: traces.public_values,
+        })
+    }
+
+    fn keep(&self, node: Node, part: &Part) -> Result<(), Error> {
+        let (0, Some((work, vk))) = (node.level, &self.work) else {
+            return Ok(());
+        };
+        let _span = info_span!("store_segment").entered();
+        caught(|| StockEngine::new(vk.inner.params.clone()).verify(vk, &part.proof))
+            .map_err(Error::InvalidProofMade)?;
+        work.store_segment(node.index, part)
+    }
+
+    fn retries(&self, Node { level, index }: Node, error: &Error) -> bool {
+        use Error::{InvalidProofMade, OpenVm, Proving};
+        let may_pass = matches!(error, Proving(_) | InvalidProofMade(_) | OpenVm { .. });
+        if may_pass {
+            let kind = if level == 0 {
+                "segment"
+            } else {
+                "aggregation proof"
+            };
+            tracing::warn!("{kind} {index} is tried once more, since {error}");
+        }
+        may_pass
     }
 
     /// OpenVM's spans: its dashboards label `total_proof` by the two around it.

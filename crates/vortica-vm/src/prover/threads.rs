@@ -24,6 +24,15 @@ impl Threads {
         }
     }
 
+    pub(crate) fn with_one_tracer_fewer(self) -> Self {
+        let tracers = self.tracers.get() - 1;
+        Self::new(
+            self.executors.get(),
+            tracers,
+            self.provers.get().min(tracers),
+        )
+    }
+
     /// No more threads than have work in a run of so many `segments`.
     pub(crate) fn for_run(self, segments: usize) -> Self {
         let tracers = self.tracers.get().min(segments);

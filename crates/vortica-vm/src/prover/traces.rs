@@ -13,6 +13,7 @@ use openvm_stark_backend::{
     proof::Proof,
     prover::{CommittedTraceData, DeviceMultiStarkProvingKey, ProverBackend, ProvingContext},
 };
+use vortica::Diagnosis;
 
 use crate::{DeviceUsed, Digest, EF, Error, F, SC};
 
@@ -64,7 +65,7 @@ pub trait Traces: Send + Sync + Sized + 'static {
     /// The device that proves.
     fn device(&self) -> &DeviceUsed;
 
-    /// The card's free memory, or `None` if the CPU proves.
+    /// The card's free memory within the user's limit, or `None` if the CPU proves.
     fn free_bytes(&self) -> Result<Option<u64>, Error>;
 
     /// Says that the card will soon be asked for up to so many bytes.
@@ -112,7 +113,15 @@ pub trait Traces: Send + Sync + Sized + 'static {
         trace: RowMajorMatrix<F>,
     ) -> Result<CommittedTraceData<Self::Backend>, Error>;
 
-    /// Proves traces that were made around `engine`.
+    /// Finds what is wrong with traces that were made around `engine`.
+    fn diagnose(
+        &self,
+        engine: &Self::Engine,
+        key: &Key<Self>,
+        traces: &ProvingContext<Self::Backend>,
+    ) -> Result<Diagnosis, Error>;
+
+    /// Proves such traces.
     fn prove(
         &self,
         engine: &Self::Engine,

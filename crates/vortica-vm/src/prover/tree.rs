@@ -69,12 +69,22 @@ impl Tree {
         tree
     }
 
-    pub fn top(&self) -> usize {
+    fn top(&self) -> usize {
         self.widths.len() - 1
     }
 
-    pub fn width(&self, level: usize) -> usize {
+    fn width(&self, level: usize) -> usize {
         self.widths[level]
+    }
+
+    pub fn len(&self) -> usize {
+        self.count(0..self.widths.len())
+    }
+
+    /// Every node, level by level.
+    pub fn nodes(&self) -> impl Iterator<Item = Node> {
+        let levels = self.widths.iter().enumerate();
+        levels.flat_map(|(level, &width)| (0..width).map(move |index| Node { level, index }))
     }
 
     /// The number of nodes in these levels.
@@ -91,9 +101,14 @@ impl Tree {
     }
 
     pub fn children(&self, node: Node) -> impl Iterator<Item = Node> + use<> {
-        let (level, fan) = (node.level - 1, self.fan(node.level));
-        let end = self.width(level).min((node.index + 1) * fan);
-        (node.index * fan..end).map(move |index| Node { level, index })
+        let (level, fan) = (node.level.saturating_sub(1), self.fan(node.level));
+        let below = if node.level == 0 {
+            0
+        } else {
+            self.width(level)
+        };
+        let indices = node.index * fan..below.min((node.index + 1) * fan);
+        indices.map(move |index| Node { level, index })
     }
 
     fn fan(&self, level: usize) -> usize {

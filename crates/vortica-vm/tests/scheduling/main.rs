@@ -7,6 +7,8 @@
 mod pipeline;
 #[path = "../../src/prover/share.rs"]
 mod share;
+#[path = "../../src/prover/steps.rs"]
+mod steps;
 #[path = "../../src/prover/threads.rs"]
 mod threads;
 #[path = "../../src/prover/tree.rs"]

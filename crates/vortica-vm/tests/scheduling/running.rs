@@ -1,5 +1,6 @@
 use std::{
     panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
     thread,
     time::Duration,
 };
@@ -8,7 +9,8 @@ use parking_lot::{Condvar, Mutex};
 use tracing::Span;
 
 use crate::{
-    pipeline::{Steps, run},
+    pipeline::run,
+    steps::Steps,
     threads::Threads,
     tree::{Arity, LEAF, Node, Tree},
 };
@@ -24,6 +26,7 @@ enum Event {
     TraceNode(Node),
     Prove(Node),
     Proved(Node),
+    Keep(Node),
 }
 
 type Hook = Box<dyn Fn(&Mock, Event) -> Result<(), String> + Sync>;
@@ -68,6 +71,14 @@ impl Mock {
             true => Err(format!("{event:?} never came")),
             false => Ok(()),
         }
+    }
+
+    fn count(&self, event: Event) -> usize {
+        self.log
+            .lock()
+            .iter()
+            .filter(|other| **other == event)
+            .count()
     }
 
     /// The greatest sum of `change` over the events so far.
@@ -125,9 +136,10 @@ impl Steps for Mock {
         &self,
         _: &Option<usize>,
         node: Node,
-        proofs: Vec<String>,
+        proofs: &[Arc<String>],
     ) -> Result<String, String> {
         self.happen(Event::TraceNode(node))?;
+        let proofs: Vec<_> = proofs.iter().map(|proof| proof.as_str()).collect();
         Ok(format!("[{}]", proofs.join(" ")))
     }
 
@@ -136,13 +148,21 @@ impl Steps for Mock {
         self.happen(Event::Proved(node)).map(|()| traces)
     }
 
+    fn keep(&self, node: Node, _: &String) -> Result<(), String> {
+        self.happen(Event::Keep(node))
+    }
+
+    fn retries(&self, _: Node, error: &String) -> bool {
+        error == "the card is full"
+    }
+
     fn span(&self, _: Node) -> Span {
         Span::none()
     }
 }
 
 fn proofs(mock: &Mock, tree: &Tree, threads: &str) -> Result<Vec<String>, String> {
-    run(mock, tree, threads.parse()?, &mut |_| {}).map(|(proofs, _)| proofs)
+    run(mock, tree, threads.parse()?, Vec::new(), &mut |_| {}).map(|(proofs, _)| proofs)
 }
 
 fn segment(index: usize) -> Node {
@@ -249,7 +269,7 @@ fn a_leaf_starts_as_soon_as_its_segments_are_done() {
     assert!(place(Event::Proved(FIRST_LEAF)) < place(Event::Load(4)));
 }
 
-const FAULTS: [Event; 9] = [
+const FAULTS: [Event; 10] = [
     Event::Executor,
     Event::Tracer,
     Event::Seek(5),
@@ -259,6 +279,7 @@ const FAULTS: [Event; 9] = [
     Event::Traced(5),
     Event::TraceNode(FIRST_LEAF),
     Event::Prove(FIRST_LEAF),
+    Event::Keep(Node { level: 0, index: 7 }),
 ];
 
 #[test]
@@ -274,6 +295,72 @@ fn a_failure_of_any_step_is_returned() {
             Err("the card is full".into()),
             "{fault:?} {threads}"
         );
+    }
+}
+
+#[test]
+fn a_step_that_fails_once_is_tried_again_and_no_kept_proof_is_made_twice() {
+    let tree = Tree::new(14, Some(Arity::MAX));
+    let expected = proofs(&Mock::uneven(), &tree, "1,1,1");
+    for (fault, threads) in FAULTS[2..]
+        .iter()
+        .flat_map(|&f| CREWS.map(|crew| (f, crew)))
+    {
+        let mock = Mock::new(
+            move |mock, event| match event == fault && mock.count(fault) == 1 {
+                true => Err("the card is full".into()),
+                false => Ok(()),
+            },
+        );
+        assert_eq!(
+            proofs(&mock, &tree, threads),
+            expected,
+            "{fault:?} {threads}"
+        );
+        for kept in tree.nodes().map(Event::Keep) {
+            assert_eq!(
+                mock.count(kept),
+                1 + usize::from(kept == fault),
+                "{fault:?} {threads}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_node_gets_two_tries_and_one_if_its_failure_cannot_pass() {
+    for (error, tries) in [("the card is full", 2), ("the disk is full", 1)] {
+        let fault = Event::Prove(segment(3));
+        let mock = Mock::new(move |_, event| {
+            if event == fault {
+                Err(error.into())
+            } else {
+                Ok(())
+            }
+        });
+        assert_eq!(
+            proofs(&mock, &Tree::new(9, None), "3,3,2"),
+            Err(error.into())
+        );
+        assert_eq!(mock.count(fault), tries);
+    }
+}
+
+#[test]
+fn segments_that_are_given_are_not_executed() {
+    for (arity, missing) in [
+        (None, vec![]),
+        (None, vec![0, 8]),
+        (Some(Arity::MAX), vec![]),
+        (Some(Arity::MAX), vec![2, 3, 8]),
+    ] {
+        let (tree, mock) = (Tree::new(9, arity), Mock::uneven());
+        let given = (0..9).filter(|index| !missing.contains(index));
+        let given = given.map(|index| (index, index.to_string())).collect();
+        let (made, _) = run(&mock, &tree, Threads::new(2, 2, 1), given, &mut |_| {}).unwrap();
+        assert_eq!(Ok(made), proofs(&Mock::uneven(), &tree, "1,1,1"));
+        let executed = (0..9).filter(|&index| mock.count(Event::Execute(index)) > 0);
+        assert_eq!(executed.collect::<Vec<_>>(), missing);
     }
 }
 
@@ -303,9 +390,13 @@ fn a_panic_of_any_step_reaches_the_caller() {
 #[test]
 fn progress_rises_to_the_number_of_proofs() {
     let (tree, mut seen) = (Tree::new(5, Some(Arity::MAX)), Vec::new());
-    run(&Mock::uneven(), &tree, Threads::new(2, 2, 2), &mut |done| {
-        seen.push(done)
-    })
+    run(
+        &Mock::uneven(),
+        &tree,
+        Threads::new(2, 2, 2),
+        Vec::new(),
+        &mut |done| seen.push(done),
+    )
     .unwrap();
     assert!(seen.is_sorted_by(|a, b| a < b), "{seen:?}");
     assert_eq!(seen.last(), Some(&(5 + 2 + 1 + 1 + 1)));

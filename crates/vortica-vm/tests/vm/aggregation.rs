@@ -12,7 +12,8 @@ use openvm_sdk::{
 use openvm_verify_stark_host::vk::VerificationBaseline;
 use tempfile::TempDir;
 use vortica_vm::{
-    Arity, Baseline, Error, Input, Keys, Proved, Prover, StarkProof, Threads, verify_stark,
+    AppProof, Arity, Baseline, Error, Input, Keys, Proved, Prover, StarkProof, Threads,
+    verify_stark,
 };
 
 use crate::{
@@ -35,16 +36,34 @@ fn revealed() -> Vec<u8> {
 }
 
 /// A run of several segments, on several threads.
-static PROVED: LazyLock<(Proved<StarkProof>, Baseline)> = LazyLock::new(|| {
+pub static PROVED: LazyLock<(Proved<StarkProof>, Baseline)> = LazyLock::new(|| {
     let mut config = config();
     config.set_segment_max_memory(434 << 20);
-    let mut prover = Prover::new(Keys::new(config), device().parse().unwrap(), None).unwrap();
+    let mut prover = Prover::new(
+        Keys::new(config),
+        device().parse().unwrap(),
+        Default::default(),
+    )
+    .unwrap();
     assert_ne!(prover.device().id, "cpu");
     prover.set_threads(Threads::new(2, 2, 2));
     (prover.prove_stark(&program(FIBONACCI), &input(), Arity::MAX, &mut |_| {})).unwrap()
 });
 
-static BASELINE: LazyLock<Baseline> =
+/// A run of one segment, by the CPU prover.
+pub static APP: LazyLock<Proved<AppProof>> = LazyLock::new(|| {
+    let prover = Prover::new(
+        Keys::new(config()),
+        "cpu".parse().unwrap(),
+        Default::default(),
+    );
+    (prover
+        .unwrap()
+        .prove_app(&program(FIBONACCI), &input(), &mut |_| {}))
+    .unwrap()
+});
+
+pub static BASELINE: LazyLock<Baseline> =
     LazyLock::new(|| Baseline::new(&Keys::new(config()), &program(FIBONACCI)).unwrap());
 
 /// The baseline by the SDK's keys. `program.rs` has OpenVM check the program's commitment.
@@ -85,10 +104,7 @@ fn the_sdk_verifies_our_proof_and_baseline_from_their_files() {
 
 #[test]
 fn we_verify_the_sdks_proof_over_our_segments() {
-    let prover = Prover::new(Keys::new(config()), "cpu".parse().unwrap(), None).unwrap();
-    let app = prover
-        .prove_app(&program(FIBONACCI), &input(), &mut |_| {})
-        .unwrap();
+    let (keys, app) = (Keys::new(config()), &*APP);
     let folder = TempDir::new().unwrap();
     let path = written(folder.path(), "run.app.proof", |file| app.proof.write(file));
 
@@ -104,7 +120,7 @@ fn we_verify_the_sdks_proof_over_our_segments() {
     for path in [path, resaved] {
         let proof = StarkProof::read(&path).unwrap();
         assert_eq!(
-            verify_stark(prover.keys(), &BASELINE, &proof).unwrap(),
+            verify_stark(&keys, &BASELINE, &proof).unwrap(),
             app.statement
         );
     }

@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod config;
+mod damage;
 mod engine;
 mod input;
 mod keys;

@@ -1,0 +1,55 @@
+//! `vortica check`.
+
+use std::time::Instant;
+
+use serde::Serialize;
+
+use crate::{
+    Chips, Result,
+    args::CheckArgs,
+    console::Bar,
+    report::{ConfigReport, DeviceReport, Report, Table},
+    settings::Job,
+    stages::{StageClock, StageTimes},
+};
+
+#[derive(Serialize)]
+pub struct Checked {
+    segments: usize,
+    #[serde(flatten)]
+    config: ConfigReport,
+    #[serde(flatten)]
+    device: DeviceReport,
+    seconds: StageTimes,
+}
+
+pub fn run(args: &CheckArgs, chips: Chips, clock: &StageClock) -> Result<Checked> {
+    let start = Instant::now();
+    let job = Job::read(&args.program, &args.run, None)?;
+    let device = args.run.device.device.clone().without_fallback();
+    let prover = chips.open(job.settings.into_keys()?, device, job.options)?;
+    let bar = Bar::new("segments");
+    let progress = &mut |progress| bar.follow(progress, prover.device());
+    Ok(Checked {
+        segments: prover.check(&job.program, &job.input, progress)?,
+        config: ConfigReport::new(prover.keys().config()),
+        device: DeviceReport::new(prover.device()),
+        seconds: clock.read(start.elapsed()),
+    })
+}
+
+impl Report for Checked {
+    fn table(&self) -> Table {
+        let mut table = Table::default();
+        table.row(
+            "traces",
+            "every constraint holds, and every bus is balanced",
+        );
+        table.row("segments", self.segments);
+        self.config.add_to(&mut table);
+        self.device.add_to(&mut table);
+        table.gap();
+        self.seconds.add_to(&mut table);
+        table
+    }
+}

@@ -1,0 +1,124 @@
+//! `--work-dir`.
+
+use std::{
+    fs::{self, File},
+    path::{Path, PathBuf},
+    process::Stdio,
+    thread,
+    time::Duration,
+};
+
+use serde_json::Value;
+
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, binary, revealing};
+
+/// Storing does not depend on the device, and the CPU prover is the quickest here.
+const PROVE: &str = "prove app guest.elf --config quick.toml --device cpu --work-dir work";
+/// 600 steps, in more than one segment.
+const LONG: &str = "--input 0158020000 --segment-max-memory 434MiB";
+
+fn runs(sandbox: &Sandbox) -> Vec<PathBuf> {
+    let entries = sandbox.path("work").read_dir().into_iter().flatten();
+    entries.map(|entry| entry.unwrap().path()).collect()
+}
+
+fn counts(report: &Value) -> (u64, u64) {
+    let count = |field: &str| report[field].as_u64().unwrap();
+    (count("resumed_segments"), count("segments"))
+}
+
+#[test]
+fn a_run_that_was_killed_proves_only_what_is_missing_or_damaged() {
+    let (sandbox, arguments) = (Sandbox::with("fibonacci"), format!("{PROVE} {LONG}"));
+    let mut child = sandbox
+        .command(&arguments)
+        .stdout(Stdio::null())
+        .spawn()
+        .unwrap();
+    let folder = loop {
+        match &runs(&sandbox)[..] {
+            [folder] if folder.join("segment-0").exists() => break folder.clone(),
+            _ => assert_eq!(child.try_wait().unwrap(), None),
+        }
+        thread::sleep(Duration::from_millis(5));
+    };
+    child.kill().unwrap();
+    child.wait().unwrap();
+    let stored = (0..).take_while(|index| folder.join(format!("segment-{index}")).exists());
+    let stored = stored.count() as u64;
+    fs::write(folder.join(".vorticaXXXXXX"), "half a file").unwrap();
+
+    let resumed = sandbox.json(&arguments);
+    let segments = counts(&resumed).1;
+    assert!(segments > 1 && counts(&resumed).0 == stored, "{resumed}");
+    assert!(!folder.join(".vorticaXXXXXX").exists());
+    let finished = sandbox.json(&arguments);
+    assert_eq!(counts(&finished), (segments, segments));
+    for field in ["public_values", "cells"] {
+        assert_eq!(finished[field], resumed[field]);
+    }
+
+    // A plan is made again, and a whole file under another segment's name is not taken for that one.
+    let mut plan = fs::read(folder.join("plan")).unwrap();
+    *plan.last_mut().unwrap() ^= 1;
+    fs::write(folder.join("plan"), plan).unwrap();
+    fs::copy(folder.join("segment-1"), folder.join("segment-0")).unwrap();
+    assert_eq!(counts(&sandbox.json(&arguments)), (segments - 1, segments));
+    let verified = sandbox.json("verify app guest.elf --config quick.toml");
+    assert_eq!(verified["public_values"], resumed["public_values"]);
+}
+
+#[test]
+fn the_work_of_another_input_program_or_key_is_not_used() {
+    let sandbox = Sandbox::with("fibonacci");
+    sandbox.json(&format!("{PROVE} --input 0105000000"));
+    let arguments = format!("{PROVE} --input {FIBONACCI_INPUT}");
+    let fresh = |others: usize| {
+        let report = sandbox.json(&arguments);
+        assert_eq!(counts(&report), (0, 1));
+        assert_eq!(report["public_values"], revealing(FIBONACCI_90));
+        assert_eq!(runs(&sandbox).len(), others + 1);
+    };
+    fresh(1);
+
+    let config = String::from_utf8(sandbox.read("quick.toml")).unwrap();
+    sandbox.write("quick.toml", config.replace("pow_bits = 4", "pow_bits = 5"));
+    fresh(2);
+
+    // The guest's first instruction sets the stack pointer. This sets it a page lower: lui sp, 0x1ff
+    sandbox.patch_guest("guest.elf", &[0x001f_f137]);
+    fresh(3);
+}
+
+#[test]
+fn a_disk_that_takes_no_more_is_an_error_and_the_run_goes_on_later() {
+    let sandbox = Sandbox::with("fibonacci");
+    let arguments = format!("{PROVE} --input {FIBONACCI_INPUT}");
+    // Files of a few kilobytes at most: the plan fits, and a segment's proof does not.
+    sandbox.write(
+        "full.sh",
+        "trap '' XFSZ; ulimit -f 8; exec \"$BINARY\" \"$@\"",
+    );
+    let mut command = sandbox.command_of(Path::new("sh"), &format!("full.sh {arguments}"));
+    let output = command.env("BINARY", binary()).output().unwrap();
+    let stderr = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{stderr}");
+    assert!(
+        stderr.starts_with("error: cannot write work/") && stderr.lines().count() == 1,
+        "{stderr}"
+    );
+    let folder = &runs(&sandbox)[0];
+    let mut names: Vec<_> = folder
+        .read_dir()
+        .unwrap()
+        .map(|it| it.unwrap().file_name())
+        .collect();
+    names.sort();
+    assert_eq!(names, ["lock", "plan"]);
+
+    let lock = File::open(folder.join("lock")).unwrap();
+    lock.lock().unwrap();
+    sandbox.assert_refused(&arguments, "another process is proving this run");
+    lock.unlock().unwrap();
+    assert_eq!(counts(&sandbox.json(&arguments)), (0, 1));
+}
