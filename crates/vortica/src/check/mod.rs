@@ -163,6 +163,11 @@ impl<'a> Statement<'a> {
                 return Err(air_error(id, &pk.per_air[id], problem));
             }
         }
+        if self.fractions == 0 && self.traces[0].log_lifted == 0 {
+            return Err(Error::Traces(
+                "the verifier takes no proof whose traces all have one row and no interactions; raise l_skip, or repeat a row".into(),
+            ));
+        }
         if self.fractions >= F::ORDER_U32 as usize {
             return Err(Error::Traces(format!(
                 "the traces make {} interactions, more than the field can count; shorten them",
