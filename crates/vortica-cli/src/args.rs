@@ -9,6 +9,8 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use vortica_vm::{Arity, DeviceRequest, Threads};
 
+use crate::cluster::args::{HEADING, LoginArgs, ServerArgs, WorkerArgs};
+
 const KEY_FILES: &str = "OpenVM's files, none of which is needed";
 
 /// Proves and verifies OpenVM programs on a GPU
@@ -36,6 +38,10 @@ pub enum Command {
     Keygen(KeygenArgs),
     /// Compile every kernel for a config ahead of time, into the cache on disk
     Prepare(PrepareArgs),
+    /// Prove jobs from a NATS server, for clients that run `prove --nats`
+    Worker(WorkerArgs),
+    /// Show the workers and the runs of a NATS server
+    Status(ServerArgs),
     /// Show the cards, driver and NVRTC found, and how to get what is missing
     Doctor,
 }
@@ -191,6 +197,12 @@ pub struct ProveArgs {
     /// Write a timeline of stages and kernels, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
+    /// Have the workers of this server prove, such as nats://127.0.0.1:4222
+    #[arg(long, value_name = "URL", help_heading = HEADING,
+        conflicts_with_all = ["work_dir", "threads", "trace", "max_device_memory", "host_traces"])]
+    pub nats: Option<String>,
+    #[command(flatten)]
+    pub login: LoginArgs,
 }
 
 #[derive(Args)]

@@ -64,7 +64,7 @@ impl Console {
 
 /// Drops all that the guest prints from now on: it has been heard once, and every thread would repeat
 /// it. If that fails, it only does.
-fn mute_guest() {
+pub fn mute_guest() {
     let _ = io::stdout().flush();
     if let Ok(null) = File::options().write(true).open("/dev/null") {
         // SAFETY: dup2 takes no pointers, and leaves standard output open.

@@ -4,6 +4,7 @@
 
 mod args;
 mod check;
+mod cluster;
 mod console;
 mod doctor;
 mod handover;
@@ -15,7 +16,13 @@ mod settings;
 mod stages;
 mod verify;
 
-use std::{env, error::Error, io, panic, process::ExitCode};
+use std::{
+    env,
+    error::Error,
+    io::{self, IsTerminal},
+    panic,
+    process::ExitCode,
+};
 
 use clap::Parser;
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, util::SubscriberInitExt};
@@ -23,7 +30,8 @@ use vortica::Options;
 use vortica_vm::{DeviceRequest, Keys, Prover};
 
 use crate::{
-    args::{Cli, Command, Verify},
+    args::{Cli, Command, RunArgs, Verify},
+    cluster::args::Devices,
     console::Console,
     stages::StageClock,
 };
@@ -42,10 +50,17 @@ pub enum Chips {
 
 impl Chips {
     fn open(self, keys: Keys, device: DeviceRequest, options: Options) -> Result<Prover> {
+        Ok(self.opener(device, options)?(keys)?)
+    }
+
+    fn opener(self, device: DeviceRequest, options: Options) -> Result<vortica_cluster::Open> {
         Ok(match self {
-            Self::Host(open) => open(keys, device, options),
-            Self::Gpu(open) => open(keys, handover::own_card(&device)?, options),
-        }?)
+            Self::Host(open) => Box::new(move |keys| open(keys, device.clone(), options.clone())),
+            Self::Gpu(open) => {
+                let card = handover::own_card(&device)?;
+                Box::new(move |keys| open(keys, card, options.clone()))
+            }
+        })
     }
 }
 
@@ -53,10 +68,11 @@ impl Chips {
 pub fn main(chips: Chips) -> ExitCode {
     let cli = Cli::parse();
     let clock = StageClock::default();
-    let filter =
-        EnvFilter::try_from_default_env().unwrap_or_else(|_| EnvFilter::new("vortica=warn"));
+    let usual = |_| EnvFilter::new("vortica=warn,vortica_cluster=info");
+    let filter = EnvFilter::try_from_default_env().unwrap_or_else(usual);
     let log = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
+        .with_ansi(io::stderr().is_terminal())
         .log_internal_errors(false);
     tracing_subscriber::registry()
         .with(log.with_filter(filter))
@@ -82,17 +98,26 @@ pub fn main(chips: Chips) -> ExitCode {
 }
 
 fn run(cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
-    let run = match &cli.command {
-        Command::Prove(prove) => Some(&prove.common().run),
-        Command::Check(check) => Some(&check.run),
+    let of_run = |run: &RunArgs| Some((run.device.device.clone(), run.host_traces));
+    let traces = match &cli.command {
+        // A client only executes, on the CPU.
+        Command::Prove(prove) if prove.common().nats.is_some() => Some((DeviceRequest::Cpu, true)),
+        Command::Prove(prove) => of_run(&prove.common().run),
+        Command::Check(check) => of_run(&check.run),
+        Command::Worker(worker) => match &worker.device {
+            Devices::One(device) => Some((device.clone(), worker.host_traces)),
+            _ => Some((DeviceRequest::Cpu, true)),
+        },
         _ => None,
     };
-    match (run, chips) {
-        (Some(run), Chips::Host(_)) if !run.host_traces => {
-            handover::try_gpu_chips(&run.device.device)?
-        }
-        (Some(run), Chips::Gpu(_)) if run.host_traces => {
-            return Err("vortica-gpu has no CPU chips; run vortica for --host-traces".into());
+    match (traces, chips) {
+        (Some((device, false)), Chips::Host(_)) => handover::try_gpu_chips(&device)?,
+        (Some((_, true)), Chips::Gpu(_)) => {
+            return Err(
+                "vortica-gpu has no CPU chips and one card; run vortica for \
+                        --host-traces, prove --nats or several devices"
+                    .into(),
+            );
         }
         _ => {}
     }
@@ -104,6 +129,8 @@ fn run(cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
         Command::Check(args) => console.show(&check::run(&args, chips, clock)?),
         Command::Keygen(args) => console.show(&keygen::run(&args)?),
         Command::Prepare(args) => console.show(&prepare::run(args, chips)?),
+        Command::Worker(args) => cluster::worker::run(&args, chips),
+        Command::Status(args) => console.show(&cluster::status::run(&args)?),
         Command::Doctor => console.show(&doctor::run()),
     }
 }

@@ -1,6 +1,7 @@
 //! `vortica prove`.
 
 use std::{
+    collections::BTreeMap,
     path::{Path, PathBuf},
     time::Instant,
 };
@@ -9,7 +10,11 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde::Serialize;
 use vortica::device::Timeline;
-use vortica_vm::{Arity, OutputFile};
+use vortica_cluster::Client;
+use vortica_vm::{
+    Arity, DeviceRequest, OutputFile, RunStats, Statement,
+    split::{Finished, Lead},
+};
 
 use crate::{
     Chips, Result,
@@ -30,9 +35,7 @@ pub struct Proved {
     #[serde(flatten)]
     config: ConfigReport,
     #[serde(flatten)]
-    device: DeviceReport,
-    traces: &'static str,
-    threads: String,
+    place: Place,
     instructions: u64,
     segments: usize,
     resumed_segments: usize,
@@ -41,6 +44,22 @@ pub struct Proved {
     run_seconds: f64,
     peak_host_memory: u64,
     seconds: StageTimes,
+}
+
+/// Who proved.
+#[derive(Serialize)]
+#[serde(untagged)]
+enum Place {
+    Here {
+        #[serde(flatten)]
+        device: DeviceReport,
+        traces: &'static str,
+        threads: Option<String>,
+    },
+    Cluster {
+        /// The number of proofs from each.
+        workers: BTreeMap<String, usize>,
+    },
 }
 
 pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> {
@@ -71,28 +90,67 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
     let timeline = trace_file.is_some().then(Timeline::new);
     options.timeline = timeline.clone();
 
-    let device = args.run.device.device.clone();
+    let write = |finished: &Finished| -> Result<(Statement, RunStats)> {
+        match finished {
+            Finished::App(run) => {
+                run.proof.write(&proof_file)?;
+                Ok((run.statement.clone(), run.stats))
+            }
+            Finished::Stark(run, baseline) => {
+                run.proof.write(&proof_file)?;
+                baseline_file
+                    .iter()
+                    .try_for_each(|file| baseline.write(file))?;
+                Ok((run.statement.clone(), run.stats))
+            }
+        }
+    };
+
+    // Before the keys, which can take longer to make than a user should wait to hear of a wrong URL.
+    let server = args.nats.as_ref().map(|urls| args.login.server(urls));
+    let client = server.as_ref().map(Client::connect).transpose()?;
+    let device = match client {
+        Some(_) => DeviceRequest::Cpu,
+        None => args.run.device.device.clone(),
+    };
     let mut prover = chips.open(settings.into_keys()?, device, options)?;
-    if let Some(threads) = args.threads {
-        prover.set_threads(threads);
-    }
-    if let Some(folder) = &args.work_dir {
-        prover.set_work_dir(folder.clone());
-    }
+    let (config, device) = (
+        ConfigReport::new(prover.keys().config()),
+        prover.device().clone(),
+    );
     let bar = Bar::new("proofs");
-    let progress = &mut |progress| bar.follow(progress, prover.device());
-    let (statement, stats) = match arity.zip(baseline_file) {
-        None => {
-            let run = prover.prove_app(&program, &input, progress)?;
-            run.proof.write(&proof_file)?;
-            (run.statement, run.stats)
+    let progress = &mut |progress| bar.follow(progress, &device);
+    let ((statement, stats), place) = if let Some(client) = client {
+        let label = subject.program.path().file_name().unwrap_or_default();
+        let lead = Lead::new(prover, program, input, arity)?;
+        let delivery = client.prove(lead, &label.to_string_lossy(), progress)?;
+        let (run, workers) = (write(&delivery.finished)?, delivery.workers.clone());
+        delivery.close();
+        (run, Place::Cluster { workers })
+    } else {
+        if let Some(threads) = args.threads {
+            prover.set_threads(threads);
         }
-        Some((arity, baseline_file)) => {
-            let (run, baseline) = prover.prove_stark(&program, &input, arity, progress)?;
-            run.proof.write(&proof_file)?;
-            baseline.write(&baseline_file)?;
-            (run.statement, run.stats)
+        if let Some(folder) = &args.work_dir {
+            prover.set_work_dir(folder.clone());
         }
+        let run = write(&match arity {
+            None => Finished::App(prover.prove_app(&program, &input, progress)?),
+            Some(arity) => {
+                let (run, baseline) = prover.prove_stark(&program, &input, arity, progress)?;
+                Finished::Stark(run, baseline)
+            }
+        })?;
+        let place = Place::Here {
+            device: DeviceReport::new(&device),
+            traces: if prover.traces_on_card() {
+                "gpu"
+            } else {
+                "host"
+            },
+            threads: run.1.threads.map(|threads| threads.to_string()),
+        };
+        (run, place)
     };
     if let Some((file, timeline)) = trace_file.zip(timeline) {
         file.write(|out| timeline.write_json(out))?;
@@ -101,14 +159,8 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
         proof: path_text(&proof_path),
         baseline: baseline_path.as_deref().map(path_text),
         statement: StatementReport::new(&statement),
-        config: ConfigReport::new(prover.keys().config()),
-        device: DeviceReport::new(prover.device()),
-        traces: if prover.traces_on_card() {
-            "gpu"
-        } else {
-            "host"
-        },
-        threads: stats.threads.to_string(),
+        config,
+        place,
         instructions: stats.instructions,
         segments: stats.segments,
         resumed_segments: stats.resumed_segments,
@@ -145,6 +197,30 @@ fn baseline_beside(proof: &Path) -> PathBuf {
     path.with_added_extension("baseline.json")
 }
 
+impl Place {
+    fn add_to(&self, table: &mut Table) {
+        match self {
+            Self::Here {
+                device,
+                traces,
+                threads,
+            } => {
+                device.add_to(table);
+                table.row("traces", traces);
+                table.row("threads", threads.as_deref().unwrap_or_default());
+            }
+            Self::Cluster { workers } => {
+                for (name, proofs) in workers {
+                    table.row(
+                        "worker",
+                        format_args!("{}: {proofs} of the proofs", name.escape_debug()),
+                    );
+                }
+            }
+        }
+    }
+}
+
 impl Report for Proved {
     fn table(&self) -> Table {
         let mut table = Table::default();
@@ -154,9 +230,7 @@ impl Report for Proved {
         }
         self.statement.add_to(&mut table);
         self.config.add_to(&mut table);
-        self.device.add_to(&mut table);
-        table.row("traces", self.traces);
-        table.row("threads", &self.threads);
+        self.place.add_to(&mut table);
         table.row("instructions", HumanCount(self.instructions));
         let limit = ByteSize::b(self.segment_max_memory);
         table.row(

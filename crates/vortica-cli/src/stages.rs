@@ -76,6 +76,7 @@ const STAGES: &[Stage] = &[
         &["prover.openings.whir", "prove_whir_opening_cpu"],
     ),
     stage("store", "store segments", &["store_segment"]),
+    stage("verify_parts", "verify results", &["verify_part"]),
     stage("diagnose", "diagnose", &["diagnose"]),
     stage("verify", "verify", &["verify_proof"]),
 ];

@@ -20,6 +20,9 @@ const MIN_LOG_STACKED_HEIGHT: usize = 11;
 /// A proof-of-work witness is one field element.
 const MAX_GRINDING_BITS: usize = 30;
 
+/// The app's config, and the parameters of leaves and of internal nodes.
+pub(crate) type ConfigParts = (AppConfig<SdkVmConfig>, SystemParams, SystemParams);
+
 /// Everything besides the program that a prover and a verifier must agree on.
 #[derive(Clone, Debug)]
 pub struct Config {
@@ -68,6 +71,21 @@ impl Config {
         Ok(Self {
             app,
             path: Some(path.to_owned()),
+            ..Self::default()
+        })
+    }
+
+    /// All that decides the keys.
+    pub(crate) fn to_parts(&self) -> ConfigParts {
+        let AggregationSystemParams { leaf, internal } = self.aggregation.clone();
+        (self.app.clone(), leaf, internal)
+    }
+
+    pub(crate) fn from_parts((app, leaf, internal): ConfigParts) -> Result<Self, String> {
+        check_params(&app.system_params)?;
+        Ok(Self {
+            app,
+            aggregation: AggregationSystemParams { leaf, internal },
             ..Self::default()
         })
     }

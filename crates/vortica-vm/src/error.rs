@@ -51,6 +51,17 @@ pub enum Error {
     /// Proofs under this config cannot be aggregated.
     #[error("cannot aggregate: {0}")]
     NoAggregation(String),
+    /// What another process of the same run has sent cannot be used.
+    #[error("{what} is damaged, or is from another version of vortica ({cause})")]
+    BadMessage {
+        /// What it should hold.
+        what: &'static str,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// This prover is not one for the run that it was given, though another may be.
+    #[error("{0}")]
+    Unfit(String),
     /// The guest's input is malformed.
     #[error("--input {0}")]
     BadInput(String),

@@ -39,6 +39,18 @@ impl Input {
         Ok(())
     }
 
+    pub(crate) fn to_words(&self) -> Vec<Vec<u32>> {
+        let words = |item: &Vec<F>| item.iter().map(F::as_canonical_u32).collect();
+        self.items.iter().map(words).collect()
+    }
+
+    pub(crate) fn from_words(items: &[Vec<u32>]) -> Self {
+        let item = |words: &Vec<u32>| words.iter().copied().map(F::from_u32).collect();
+        Self {
+            items: items.iter().map(item).collect(),
+        }
+    }
+
     /// The items, with each byte as one field element.
     pub fn items(&self) -> &[Vec<F>] {
         &self.items

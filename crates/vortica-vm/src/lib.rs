@@ -31,9 +31,9 @@ pub use input::Input;
 pub use keys::{Baseline, KeyFile, KeyKind, Keys};
 pub use program::{ExeCommit, Program};
 pub use proof::{AppProof, StarkProof};
-#[doc(hidden)]
-pub use prover::traces;
 pub use prover::{Arity, Progress, Proved, Prover, RunStats, Threads};
+#[doc(hidden)]
+pub use prover::{split, traces};
 pub use verifier::{Statement, verify_app, verify_stark};
 
 use openvm_stark_sdk::config::baby_bear_poseidon2::{

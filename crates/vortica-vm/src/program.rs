@@ -81,11 +81,14 @@ impl Program {
 
     /// Computes the program's commitment, on the CPU.
     pub fn exe_commit(&self, config: &Config) -> Result<ExeCommit, Error> {
+        self.exe_commit_around(self.code_commit(config)?, config)
+    }
+
+    /// Commits to its [`trace`](Self::trace), on the CPU.
+    pub(crate) fn code_commit(&self, config: &Config) -> Result<Digest, Error> {
         let engine = StockEngine::new(config.params().clone());
-        let (code, _) = attempt("commit to the program", || {
-            engine.device().commit(&[&self.trace()])
-        })?;
-        self.exe_commit_around(code, config)
+        let commit = || engine.device().commit(&[&self.trace()]);
+        Ok(attempt("commit to the program", commit)?.0)
     }
 
     /// The program's commitment, given the commitment to its [`trace`](Self::trace).

@@ -80,6 +80,17 @@ impl Keys {
         })
     }
 
+    /// The keys of the tree's levels from the segments up. The last serves all levels above too.
+    pub(crate) fn by_level(&self, aggregation: bool) -> Result<Vec<&ProvingKey>, Error> {
+        let mut keys = vec![self.app()?];
+        if aggregation {
+            let all = self.aggregation()?;
+            let (leaf, internal) = (&all.prefix.leaf, &all.prefix.internal_for_leaf);
+            keys.extend([leaf, internal, &all.internal_recursive]);
+        }
+        Ok(keys)
+    }
+
     fn app_pk(&self) -> Result<AppProvingKey<SdkVmConfig>, Error> {
         let app_vm_pk = Arc::new(VmProvingKey {
             vm_config: self.config.vm().clone(),
@@ -101,7 +112,7 @@ impl Keys {
 
     /// The commitments to the four verifying keys, from the app's to the recursive one. Each is made
     /// on the CPU, under the parameters of the circuit that reads it.
-    fn vk_commits(&self) -> Result<[VkCommit<F>; 4], Error> {
+    pub(crate) fn vk_commits(&self) -> Result<[VkCommit<F>; 4], Error> {
         let all = self.aggregation()?;
         let (leaf, internal) = (&all.prefix.leaf, &all.prefix.internal_for_leaf);
         let commit = |child: &ProvingKey, reader: &ProvingKey| {
@@ -142,7 +153,7 @@ fn verifier_key<const N: usize>(
 
 /// What `make` makes of `inputs`, from the cache on disk if it is there.
 #[tracing::instrument(name = "make_keys", skip_all)]
-fn kept<T: Serialize + DeserializeOwned, E: std::fmt::Display>(
+pub(crate) fn kept<T: Serialize + DeserializeOwned, E: std::fmt::Display>(
     kind: &str,
     inputs: &impl Serialize,
     make: impl FnOnce() -> Result<T, E>,

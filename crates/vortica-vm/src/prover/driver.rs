@@ -10,23 +10,24 @@ use std::{
 use once_cell::sync::OnceCell;
 use openvm_circuit::arch::PreflightExecutor;
 use openvm_sdk_config::SdkVmConfig;
-use openvm_stark_backend::proof::Proof;
 use openvm_verify_stark_host::pvs::VkCommit;
 use tracing::info_span;
 
 use super::{
-    Progress, RunStats,
+    Progress,
     aggregation::Aggregation,
-    machine::{self, Guest, Machine, PublicValues},
+    machine::{self, Guest, Machine},
+    parts::{Outcome, Plan},
     pipeline,
     run::Run,
     share::Room,
+    split::Station,
     threads::Threads,
     traces::{AnyExecutor, Arena, Key, Traces},
     tree::{Arity, Tree},
-    work::{Plan, WorkDir},
+    work::WorkDir,
 };
-use crate::{Error, ExeCommit, F, Input, Keys, Program, SC, error::guard};
+use crate::{Error, F, Input, Keys, Program, error::guard};
 
 #[derive(Clone, Copy)]
 pub(super) struct Job<'a> {
@@ -34,21 +35,14 @@ pub(super) struct Job<'a> {
     pub input: &'a Input,
     /// `None` for an app proof.
     pub arity: Option<Arity>,
+    /// Otherwise it follows this device.
+    pub segment_max_memory: Option<u64>,
     pub threads: Option<Threads>,
     pub work_dir: Option<&'a Path>,
 }
 
-/// What a run leaves, not yet verified.
-pub(super) struct Outcome {
-    /// Those of the segments, or the one over them all.
-    pub proofs: Vec<Proof<SC>>,
-    pub public_values: PublicValues,
-    pub exe_commit: ExeCommit,
-    pub stats: RunStats,
-}
-
 /// Hides the type of the traces, so that OpenVM's large generic machine is compiled once for it.
-pub(super) trait Driver: Send + Sync {
+pub(super) trait Driver: Station + Send + Sync {
     fn compile_kernels(
         &self,
         keys: &Keys,
@@ -77,8 +71,8 @@ pub(super) trait Driver: Send + Sync {
 
 /// A device, and the keys that it has been given. They are always from the same [`Keys`].
 pub(super) struct Loaded<T: Traces> {
-    traces: T,
-    room: Room,
+    pub traces: T,
+    pub room: Room,
     app: OnceCell<Key<T>>,
     aggregation: OnceCell<Aggregation<T>>,
 }
@@ -98,7 +92,7 @@ impl<T: Traces> Loaded<T> {
         })
     }
 
-    fn app(&self, keys: &Keys) -> Result<&Key<T>, Error> {
+    pub fn app(&self, keys: &Keys) -> Result<&Key<T>, Error> {
         self.app.get_or_try_init(|| {
             let pk = keys.app()?;
             let _span = info_span!("load_key").entered();
@@ -106,19 +100,19 @@ impl<T: Traces> Loaded<T> {
         })
     }
 
-    fn aggregation(&self, keys: &Keys) -> Result<&Aggregation<T>, Error> {
+    pub fn aggregation(&self, keys: &Keys) -> Result<&Aggregation<T>, Error> {
         (self.aggregation).get_or_try_init(|| Aggregation::load(&self.traces, keys))
     }
 }
 
 /// A run that is cut into segments.
-struct Planned<T: Traces> {
+pub(super) struct Planned<T: Traces> {
     config: SdkVmConfig,
-    machine: Machine<T>,
-    plan: Plan,
+    pub machine: Machine<T>,
+    pub plan: Plan,
     work: Option<WorkDir>,
     /// What the cutting took.
-    time: Duration,
+    pub time: Duration,
 }
 
 impl<T: Traces> Loaded<T>
@@ -126,14 +120,14 @@ where
     AnyExecutor: PreflightExecutor<F, Arena<T>>,
 {
     /// Loads no more than it must, so that a guest that fails does so at once.
-    fn plan(
+    pub fn plan(
         &self,
         keys: &Keys,
         job: &Job,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Planned<T>, Error> {
         let segment_max_memory =
-            (keys.config().segment_max_memory()).unwrap_or_else(|| self.room.segment_bytes());
+            (job.segment_max_memory).unwrap_or_else(|| self.room.segment_bytes());
         let mut config = keys.config().vm().clone();
         config.as_mut().segmentation_max_memory = segment_max_memory as usize;
         let key = self.app(keys)?;
@@ -172,18 +166,8 @@ where
         aggregation: bool,
         progress: &mut dyn FnMut(usize, usize),
     ) -> Result<(), Error> {
-        let mut pks = vec![keys.app()?];
-        if aggregation {
-            let all = keys.aggregation()?;
-            let prefix = &all.prefix;
-            pks.extend([
-                &prefix.leaf,
-                &prefix.internal_for_leaf,
-                &all.internal_recursive,
-            ]);
-        }
         let mut before = 0;
-        for pk in pks {
+        for pk in keys.by_level(aggregation)? {
             let engine = self.traces.engine(&pk.params)?;
             let key = self.traces.load_key(&engine, pk)?;
             let mut modules = 0;
@@ -228,8 +212,7 @@ where
                 .exe_commit_around(code.commitment, keys.config())?;
             Ok::<_, Error>((code, exe_commit))
         })?;
-        let tallest = |air: usize| segments.iter().map(|s| s.trace_heights[air] as usize).max();
-        let heights: Vec<_> = (0..key.per_air.len()).filter_map(tallest).collect();
+        let heights = plan.heights(key.per_air.len());
         info_span!("load_key")
             .in_scope(|| traces.expect_heights(machine.engine(), key, &heights))?;
         drop(machine);
@@ -253,27 +236,16 @@ where
             tree: &tree,
             work: work.as_ref().map(|work| (work, pk.get_vk())),
         };
-        let total = tree.len();
+        let total = tree.size();
         let mut proved = |done| progress(Progress::Proving { done, total });
         proved(resumed_segments);
-        let (mut parts, proving) = guard("finish the run", || {
+        let (parts, proving) = guard("finish the run", || {
             pipeline::run(&run, &tree, threads, given, &mut proved)
         })??;
-        let public_values = parts.last_mut().and_then(|part| part.public_values.take());
-        Ok(Outcome {
-            public_values: public_values.expect("the last segment gives them"),
-            exe_commit,
-            stats: RunStats {
-                instructions: segments.iter().map(|segment| segment.num_insns).sum(),
-                segments: segments.len(),
-                resumed_segments,
-                cells: parts.iter().map(|part| part.cells).sum(),
-                segment_max_memory: plan.segment_max_memory,
-                threads,
-                time: time + proving,
-            },
-            proofs: parts.into_iter().map(|part| part.proof).collect(),
-        })
+        let mut outcome = Outcome::new(&plan, parts, exe_commit, time + proving)?;
+        outcome.stats.resumed_segments = resumed_segments;
+        outcome.stats.threads = Some(threads);
+        Ok(outcome)
     }
 
     fn check(

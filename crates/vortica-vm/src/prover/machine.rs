@@ -65,6 +65,11 @@ impl<'a> Guest<'a> {
         })
     }
 
+    /// Whether `segment` is still ahead.
+    pub fn can_reach(&self, segment: &Segment) -> bool {
+        self.state.is_some() && self.position <= segment.instret_start
+    }
+
     /// Executes up to the start of `segment`, and returns the memory there.
     #[tracing::instrument(name = "seek_segment", skip_all)]
     pub fn seek(&mut self, segment: &Segment) -> Result<&GuestMemory, Error> {

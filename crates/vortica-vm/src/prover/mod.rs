@@ -3,9 +3,11 @@
 mod aggregation;
 mod driver;
 mod machine;
+mod parts;
 mod pipeline;
 mod run;
 mod share;
+pub mod split;
 mod steps;
 mod threads;
 pub mod traces;
@@ -14,18 +16,17 @@ mod work;
 
 use std::{path::PathBuf, time::Duration};
 
-use openvm_circuit::arch::{ContinuationVmProof, PreflightExecutor};
-use openvm_verify_stark_host::VmStarkProof;
+use openvm_circuit::arch::PreflightExecutor;
 pub use threads::Threads;
 pub use tree::Arity;
 
 use self::{
-    driver::{Driver, Job, Loaded, Outcome},
+    driver::{Driver, Job, Loaded},
+    parts::Outcome,
     traces::{AnyExecutor, Arena, Traces},
 };
 use crate::{
     AppProof, Baseline, DeviceUsed, Error, F, Input, Keys, Program, StarkProof, Statement,
-    verifier::{app_statement, stark_statement},
 };
 
 /// The step that a [`Prover`] is about to take.
@@ -62,14 +63,14 @@ pub struct RunStats {
     pub instructions: u64,
     /// Segments that they were cut into.
     pub segments: usize,
-    /// Those whose proofs were found in the work directory.
+    /// Those whose proofs an earlier attempt had left.
     pub resumed_segments: usize,
     /// Cells of the segments' main traces, padding included.
     pub cells: u64,
     /// The limit that the segments were cut to, in bytes.
     pub segment_max_memory: u64,
-    /// The threads that worked.
-    pub threads: Threads,
+    /// The threads that worked, if they were this process's.
+    pub threads: Option<Threads>,
     /// From the input to the finished proof, less the loading of keys and program.
     pub time: Duration,
 }
@@ -168,20 +169,7 @@ impl Prover {
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Proved<AppProof>, Error> {
         self.prove(self.job(program, input, None), progress, |run| {
-            let proof = AppProof(ContinuationVmProof {
-                per_segment: run.proofs,
-                user_public_values: run.public_values,
-            });
-            let statement =
-                app_statement(&self.keys.app_vk()?, &proof).map_err(Error::InvalidProofMade)?;
-            if statement.exe_commit != run.exe_commit {
-                return Err(Error::InvalidProofMade("it is of another program".into()));
-            }
-            Ok(Proved {
-                proof,
-                statement,
-                stats: run.stats,
-            })
+            run.into_app(&self.keys)
         })
     }
 
@@ -194,27 +182,9 @@ impl Prover {
         arity: Arity,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(Proved<StarkProof>, Baseline), Error> {
-        self.prove(
-            self.job(program, input, Some(arity)),
-            progress,
-            |mut run| {
-                let proof = StarkProof(VmStarkProof {
-                    inner: run.proofs.remove(0),
-                    user_pvs_proof: run.public_values,
-                    deferral_merkle_proofs: None,
-                });
-                let commits = self.driver.vk_commits(&self.keys)?;
-                let baseline = Baseline::from_commits(self.keys.config(), run.exe_commit, commits);
-                let statement = stark_statement(self.keys.stark_vk(&baseline)?, &proof)
-                    .map_err(|error| Error::InvalidProofMade(error.to_string()))?;
-                let proved = Proved {
-                    proof,
-                    statement,
-                    stats: run.stats,
-                };
-                Ok((proved, baseline))
-            },
-        )
+        self.prove(self.job(program, input, Some(arity)), progress, |run| {
+            run.into_stark(&self.keys, self.driver.vk_commits(&self.keys)?)
+        })
     }
 
     /// Executes `program`, and tests every constraint and bus of each segment on the device. Returns
@@ -253,6 +223,7 @@ impl Prover {
             program,
             input,
             arity,
+            segment_max_memory: self.keys.config().segment_max_memory(),
             threads: self.threads,
             work_dir: self.work_dir.as_deref(),
         }

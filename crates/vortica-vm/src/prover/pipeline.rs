@@ -130,7 +130,7 @@ impl<'a, S: Steps> Attempt<'a, S> {
                 tracing: 0,
                 traced: 0,
                 proving: 0,
-                proved: tree.len() - segments.len() - above.len(),
+                proved: tree.size() - segments.len() - above.len(),
                 records: BTreeMap::new(),
                 ready: above.into_iter().filter(is_ready).collect(),
                 frontier,
@@ -157,7 +157,7 @@ impl<'a, S: Steps> Attempt<'a, S> {
                 .collect();
             if self.all_seated().is_ok() {
                 let (start, mut seen) = (Instant::now(), 0);
-                while seen < self.tree.len()
+                while seen < self.tree.size()
                     && let Ok(proved) = self.when(|it| (it.proved > seen).then_some(it.proved))
                 {
                     seen = proved;
@@ -272,7 +272,7 @@ impl<'a, S: Steps> Attempt<'a, S> {
             board.tracing += 1;
             Some(Some(Node { level: 0, index }))
         } else {
-            (board.proved == self.tree.len()).then_some(None)
+            (board.proved == self.tree.size()).then_some(None)
         }
     }
 

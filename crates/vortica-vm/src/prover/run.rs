@@ -7,17 +7,18 @@ use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{
     StarkEngine,
     keygen::types::MultiStarkVerifyingKey,
-    prover::{CommittedTraceData, MatrixDimensions, ProverBackend, ProvingContext},
+    prover::{CommittedTraceData, ProvingContext},
 };
 use tracing::{Span, info_span};
 
 use super::{
     aggregation::Aggregation,
     machine::{Executors, Guest, Machine, Recorder, Records},
+    parts::Part,
     steps::Steps,
     traces::{AnyExecutor, Arena, Key, Traces},
     tree::{FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF, Node, Tree},
-    work::{Part, WorkDir},
+    work::WorkDir,
 };
 use crate::{Error, F, Input, Program, SC, StockEngine, error::caught};
 
@@ -129,12 +130,7 @@ where
         tracer: &mut Self::Tracer,
         records: Records<T>,
     ) -> Result<Self::Traces, Error> {
-        let (traces, public_values) = tracer.machine.trace(records)?;
-        Ok(Part {
-            cells: cells(&traces),
-            proof: traces,
-            public_values,
-        })
+        tracer.machine.trace(records).map(Part::segment)
     }
 
     fn trace_node(
@@ -143,17 +139,8 @@ where
         node: Node,
         children: &[Arc<Part>],
     ) -> Result<Self::Traces, Error> {
-        let proofs: Vec<_> = children.iter().map(|child| child.proof.clone()).collect();
-        Ok(Part {
-            proof: (self.aggregation()).trace(
-                tracer.aggregation_engine(node),
-                node.level,
-                &proofs,
-            )?,
-            cells: children.iter().map(|child| child.cells).sum(),
-            public_values: children
-                .last()
-                .and_then(|child| child.public_values.clone()),
+        Part::over(children.iter().map(Arc::as_ref), |proofs| {
+            (self.aggregation()).trace(tracer.aggregation_engine(node), node.level, proofs)
         })
     }
 
@@ -170,11 +157,7 @@ where
                 self.aggregation().key(level),
             ),
         };
-        Ok(Part {
-            proof: self.traces.prove(engine, key, traces.proof)?,
-            cells: traces.cells,
-            public_values: traces.public_values,
-        })
+        traces.prove(|traces| self.traces.prove(engine, key, traces))
     }
 
     fn keep(&self, node: Node, part: &Part) -> Result<(), Error> {
@@ -187,16 +170,11 @@ where
         work.store_segment(node.index, part)
     }
 
-    fn retries(&self, Node { level, index }: Node, error: &Error) -> bool {
+    fn retries(&self, node: Node, error: &Error) -> bool {
         use Error::{InvalidProofMade, OpenVm, Proving};
         let may_pass = matches!(error, Proving(_) | InvalidProofMade(_) | OpenVm { .. });
         if may_pass {
-            let kind = if level == 0 {
-                "segment"
-            } else {
-                "aggregation proof"
-            };
-            tracing::warn!("{kind} {index} is tried once more, since {error}");
+            tracing::warn!("{node} is tried once more, since {error}");
         }
         may_pass
     }
@@ -224,16 +202,4 @@ where
 fn segment_span(segment: usize) -> Span {
     let app = info_span!("app_prove", group = "app_proof");
     app.in_scope(|| info_span!("prove_segment", segment))
-}
-
-fn cells<PB: ProverBackend>(traces: &ProvingContext<PB>) -> u64 {
-    let parts = traces.per_trace.iter().flat_map(|(_, air)| {
-        air.cached_mains
-            .iter()
-            .map(|cached| &cached.trace)
-            .chain([&air.common_main])
-    });
-    parts
-        .map(|trace| (trace.height() * trace.width()) as u64)
-        .sum()
 }

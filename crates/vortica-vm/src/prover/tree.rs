@@ -1,6 +1,8 @@
 //! The proofs of a run, and which of them each one aggregates.
 
-use std::ops::Range;
+use std::{fmt, ops::Range};
+
+use serde::{Deserialize, Serialize};
 
 /// How many proofs a node of the aggregation tree verifies.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,10 +36,32 @@ impl Arity {
 }
 
 /// One proof. Level 0 has the segments.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Node {
+    /// How far it is above the segments.
     pub level: usize,
+    /// Its place in the level.
     pub index: usize,
+}
+
+impl Node {
+    /// `segment`, `leaf` or `internal`.
+    pub fn kind(self) -> &'static str {
+        match self.level {
+            0 => "segment",
+            LEAF => "leaf",
+            _ => "internal",
+        }
+    }
+}
+
+impl fmt::Display for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.level {
+            0 | LEAF => write!(f, "{} {}", self.kind(), self.index),
+            level => write!(f, "internal node {} of level {level}", self.index),
+        }
+    }
 }
 
 /// The levels of the leaves, of the internal nodes over them, and of the first recursive nodes.
@@ -45,6 +69,7 @@ pub const LEAF: usize = 1;
 pub const INTERNAL_FOR_LEAF: usize = 2;
 pub const FIRST_RECURSIVE: usize = 3;
 
+/// The shape of a run.
 pub struct Tree {
     /// The number of nodes in each level.
     widths: Vec<usize>,
@@ -77,7 +102,8 @@ impl Tree {
         self.widths[level]
     }
 
-    pub fn len(&self) -> usize {
+    /// The number of nodes.
+    pub fn size(&self) -> usize {
         self.count(0..self.widths.len())
     }
 
@@ -92,6 +118,7 @@ impl Tree {
         self.widths[levels].iter().sum()
     }
 
+    /// `None` in the top level.
     pub fn parent(&self, node: Node) -> Option<Node> {
         let level = node.level + 1;
         (level <= self.top()).then(|| Node {
@@ -100,6 +127,7 @@ impl Tree {
         })
     }
 
+    /// In the order of execution.
     pub fn children(&self, node: Node) -> impl Iterator<Item = Node> + use<> {
         let (level, fan) = (node.level.saturating_sub(1), self.fan(node.level));
         let below = if node.level == 0 {

@@ -10,14 +10,12 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use openvm_circuit::arch::execution_mode::Segment;
-use openvm_stark_backend::proof::Proof;
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use sha2::{Digest, Sha256};
 
-use super::machine::PublicValues;
+use super::parts::{Part, Plan};
 use crate::{
-    Error, Input, Keys, OutputFile, Program, SC,
+    Error, Input, Keys, OutputFile, Program,
     error::{attempt, caught},
     files::{DRAFT_PREFIX, GIB, read},
 };
@@ -25,23 +23,6 @@ use crate::{
 /// Ends in the format's version.
 const MAGIC: &[u8] = b"vortica work 1";
 const PLAN: &str = "plan";
-
-/// Where a run is cut into segments.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Plan {
-    pub segment_max_memory: u64,
-    pub segments: Vec<Segment>,
-}
-
-/// A segment's or a node's proof, with what the run needs to know of the segments under it.
-#[derive(Serialize, Deserialize)]
-pub(super) struct Part<P = Proof<SC>> {
-    pub proof: P,
-    /// Cells of their main traces.
-    pub cells: u64,
-    /// Only the last segment has them.
-    pub public_values: Option<PublicValues>,
-}
 
 pub(super) struct WorkDir {
     folder: PathBuf,

@@ -1,0 +1,153 @@
+//! The command line of `worker` and `status`, and how all commands name the server.
+
+use std::{
+    env,
+    net::{Ipv4Addr, SocketAddr},
+    path::PathBuf,
+};
+
+use bytesize::ByteSize;
+use clap::Args;
+use vortica_cluster::Server;
+use vortica_vm::{DeviceRequest, Threads};
+
+use crate::args::{AggregationKeyArgs, ConfigArgs};
+
+pub const HEADING: &str = "NATS (secrets: NATS_USER and NATS_PASSWORD, or NATS_TOKEN)";
+
+#[derive(Args)]
+pub struct LoginArgs {
+    /// A .creds file
+    #[arg(long, value_name = "FILE", requires = "nats", help_heading = HEADING)]
+    nats_creds: Option<PathBuf>,
+    /// A file with an NKey's seed
+    #[arg(long, value_name = "FILE", requires = "nats", help_heading = HEADING)]
+    nats_nkey: Option<PathBuf>,
+    /// Demand TLS, and trust the certificates in this PEM file
+    #[arg(long, value_name = "FILE", requires = "nats", help_heading = HEADING)]
+    nats_ca: Option<PathBuf>,
+    /// Demand TLS, and show this certificate
+    #[arg(long, value_name = "FILE", requires_all = ["nats", "nats_key"], help_heading = HEADING)]
+    nats_cert: Option<PathBuf>,
+    /// Its private key
+    #[arg(long, value_name = "FILE", requires = "nats_cert", help_heading = HEADING)]
+    nats_key: Option<PathBuf>,
+}
+
+impl LoginArgs {
+    pub fn server(&self, urls: &str) -> Server {
+        let variable = |name| env::var(name).ok().filter(|value| !value.is_empty());
+        Server {
+            urls: urls.to_owned(),
+            user: variable("NATS_USER"),
+            password: variable("NATS_PASSWORD"),
+            token: variable("NATS_TOKEN"),
+            credentials: self.nats_creds.clone(),
+            nkey: self.nats_nkey.clone(),
+            ca: self.nats_ca.clone(),
+            identity: self.nats_cert.clone().zip(self.nats_key.clone()),
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct ServerArgs {
+    /// The server, such as nats://127.0.0.1:4222
+    #[arg(long, value_name = "URL", help_heading = HEADING)]
+    nats: String,
+    #[command(flatten)]
+    login: LoginArgs,
+}
+
+impl ServerArgs {
+    pub fn server(&self) -> Server {
+        self.login.server(&self.nats)
+    }
+}
+
+/// A supervisor gives each worker its own arguments, and then others for some.
+#[derive(Args)]
+#[command(args_override_self = true)]
+pub struct WorkerArgs {
+    /// auto, cuda, cuda:N, cpu or emulated; or all, or a list such as cuda:0,cuda:2, for one worker each
+    #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = devices)]
+    pub device: Devices,
+    /// Use at most this much of the card's memory [default: all that is free]
+    #[arg(long, value_name = "SIZE")]
+    pub max_device_memory: Option<ByteSize>,
+    /// Threads that execute, threads that make traces, and how many of those may prove at once, such
+    /// as 6,4,2 [default: what the cores and the card's free memory allow]
+    #[arg(long, value_name = "E,T,P")]
+    pub threads: Option<Threads>,
+    /// Make the traces on the CPU, even where vortica-gpu is installed
+    #[arg(long)]
+    pub host_traces: bool,
+    /// Serve Prometheus metrics; each further worker takes the next port [default: 127.0.0.1:9464]
+    #[arg(long, value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "9464", value_parser = address)]
+    pub metrics: Option<SocketAddr>,
+    /// Load the keys of this openvm.toml at once, and decline runs under others [default: serve any]
+    #[arg(long, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// The stacked height of those keys [default: the config's, or 24]
+    #[arg(long, value_name = "N")]
+    log_stacked_height: Option<usize>,
+    /// The same for the config in an app.pk
+    #[arg(long, value_name = "FILE")]
+    app_pk: Option<PathBuf>,
+    #[command(flatten)]
+    pub keys: AggregationKeyArgs,
+    #[command(flatten)]
+    pub server: ServerArgs,
+}
+
+impl WorkerArgs {
+    /// The one config to serve, if any argument speaks of keys.
+    pub fn config(&self) -> Option<ConfigArgs> {
+        let keys = &self.keys;
+        let files = [
+            &self.config,
+            &self.app_pk,
+            &keys.agg_prefix_pk,
+            &keys.agg_pk,
+            &keys.agg_vk,
+        ];
+        let named = files.iter().any(|file| file.is_some()) || self.log_stacked_height.is_some();
+        named.then(|| ConfigArgs {
+            config: self.config.clone(),
+            log_stacked_height: self.log_stacked_height,
+            app_pk: self.app_pk.clone(),
+            app_vk: None,
+        })
+    }
+}
+
+#[derive(Clone)]
+pub enum Devices {
+    One(DeviceRequest),
+    /// Their names.
+    List(Vec<String>),
+    All,
+}
+
+fn devices(text: &str) -> Result<Devices, &'static str> {
+    let problem = "expected auto, cuda, cuda:N, cpu, emulated, a list of those, or all";
+    let names: Vec<_> = text.split(',').map(str::trim).collect();
+    let parse = |name: &str| name.parse::<DeviceRequest>().map_err(|_| problem);
+    match names[..] {
+        [name] if name.eq_ignore_ascii_case("all") => Ok(Devices::All),
+        [name] => parse(name).map(Devices::One),
+        _ if names.contains(&"") => Err(problem),
+        _ => (names
+            .iter()
+            .map(|&name| parse(name).map(|_| name.to_owned())))
+        .collect::<Result<_, _>>()
+        .map(Devices::List),
+    }
+}
+
+fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let on_loopback = text
+        .parse()
+        .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());
+    (on_loopback.or_else(|_| text.parse())).map_err(|_| "expected a port, or such as 0.0.0.0:9464")
+}

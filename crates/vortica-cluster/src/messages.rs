@@ -1,0 +1,197 @@
+//! The messages between clients and workers. Each is JSON: `{"version", "sender", "body"}`.
+//!
+//! Every version keeps those three fields and the subjects, so that a process can tell what it cannot read.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use vortica_vm::split::Node;
+
+/// Changes with any message, and with the format of orders and results.
+pub const VERSION: u32 = 1;
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<B> {
+    version: u32,
+    sender: String,
+    body: B,
+}
+
+pub fn encode(sender: &str, body: &impl Serialize) -> Vec<u8> {
+    let envelope = Envelope {
+        version: VERSION,
+        sender: sender.to_owned(),
+        body,
+    };
+    serde_json::to_vec(&envelope).expect("messages are plain data")
+}
+
+pub struct Received<B> {
+    pub sender: String,
+    /// The error is the sender's version, which is not ours.
+    pub body: Result<B, u32>,
+}
+
+/// `None` for what no version of Vortica sends.
+pub fn decode<B: DeserializeOwned>(bytes: &[u8]) -> Option<Received<B>> {
+    let envelope: Envelope<serde_json::Value> = serde_json::from_slice(bytes).ok()?;
+    Some(Received {
+        sender: envelope.sender,
+        body: match envelope.version {
+            VERSION => Ok(serde_json::from_value(envelope.body).ok()?),
+            other => Err(other),
+        },
+    })
+}
+
+/// Why a process of `version` is of no use to this one.
+pub fn other_version(version: u32) -> String {
+    format!(
+        "it speaks version {version} of the messages, not {VERSION}; install one release of vortica everywhere"
+    )
+}
+
+/// A name that nothing else has.
+pub fn nonce() -> String {
+    hex::encode(rand::random::<[u8; 6]>())
+}
+
+/// `FINGERPRINT-SLOT-NONCE`. It is safe in subjects and names.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String")]
+pub struct RunId(String);
+
+impl RunId {
+    pub fn new(key: &str) -> Self {
+        Self(format!("{key}-{}", nonce()))
+    }
+
+    /// Where its record is: all but the nonce.
+    pub fn key(&self) -> &str {
+        self.0.rsplit_once('-').map_or(&self.0, |(key, _)| key)
+    }
+}
+
+impl TryFrom<String> for RunId {
+    type Error = &'static str;
+
+    fn try_from(text: String) -> Result<Self, Self::Error> {
+        let is_hex = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_hexdigit());
+        match text.split('-').all(is_hex) {
+            true => Ok(Self(text)),
+            false => Err("not the name of a run"),
+        }
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
+
+/// Where a run stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunState {
+    /// Its jobs are worth doing.
+    Open,
+    /// Its client has the proof.
+    Done,
+    /// It cannot be proved.
+    Failed,
+    /// Its user has stopped it.
+    Cancelled,
+}
+
+/// A run, as its client keeps it in the key-value store.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Record {
+    pub id: RunId,
+    pub state: RunState,
+    /// The program's name, for people.
+    pub label: String,
+    /// The nonce under which its client answers.
+    pub client: String,
+    /// Seconds since 1970.
+    pub opened: u64,
+    /// The names of two objects.
+    pub order: String,
+    pub program: String,
+    pub segments: usize,
+    pub proofs: usize,
+    pub proved: usize,
+}
+
+/// One proof to make. Its subject names the run.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Job {
+    pub node: Node,
+    /// How often it has failed.
+    pub attempt: u32,
+    /// The objects with the results of its children.
+    pub children: Vec<String>,
+}
+
+/// What a worker reports to a run's journal.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    Started {
+        node: Node,
+    },
+    Proved {
+        node: Node,
+        attempt: u32,
+        result: String,
+    },
+    Failed {
+        node: Node,
+        attempt: u32,
+        cause: String,
+    },
+    /// It leaves all of the run's jobs to others.
+    Declined {
+        reason: String,
+    },
+}
+
+/// What a worker says of itself, every second.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Presence {
+    /// `cuda:N`, `emulated` or `cpu`.
+    pub device: String,
+    /// The model of the card.
+    pub device_name: String,
+    /// The limit on a segment that suits it, in bytes.
+    pub segment_max_memory: u64,
+    /// Jobs that it holds.
+    pub jobs: u64,
+    /// Jobs that it has proved.
+    pub proved: u64,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_version_is_told_from_noise() {
+        let other = br#"{"version": 7, "sender": "w", "body": ["anything"], "more": 1}"#;
+        let received = decode::<Job>(other).unwrap();
+        assert_eq!((received.sender.as_str(), received.body), ("w", Err(7)));
+        for noise in ["", "{}", r#"{"version": 1, "sender": "w", "body": 3}"#] {
+            assert!(decode::<Job>(noise.as_bytes()).is_none(), "{noise}");
+        }
+    }
+
+    #[test]
+    fn a_run_id_cannot_reach_outside_its_subject() {
+        let id = RunId::new("ab12-0");
+        assert_eq!(id.key(), "ab12-0");
+        assert_eq!(RunId::try_from(id.to_string()), Ok(id));
+        for text in ["", "a.b", "*", ">", "a b", "a--b", "a\r\nb"] {
+            assert!(RunId::try_from(text.to_owned()).is_err(), "{text:?}");
+        }
+    }
+}

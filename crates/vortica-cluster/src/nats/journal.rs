@@ -1,0 +1,98 @@
+//! What workers have reported of each run, in order. A client that picks a run up reads it again.
+
+use std::time::Duration;
+
+use async_nats::{
+    Subscriber,
+    jetstream::{
+        self,
+        stream::{self, DirectGetErrorKind},
+    },
+};
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::timeout;
+
+use super::{Attempt, LIFETIME, Link, failure, persist};
+use crate::{
+    Result,
+    messages::{self, Event, Received, RunId},
+};
+
+/// How often a reader looks anyway, since a nudge can be lost.
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<stream::Stream> {
+    let config = stream::Config {
+        name: "VORTICA_EVENTS".into(),
+        subjects: vec!["vortica.events.>".into()],
+        max_age: LIFETIME,
+        allow_direct: true,
+        ..Default::default()
+    };
+    Ok(jetstream.get_or_create_stream(config).await?)
+}
+
+fn events(run: &RunId) -> String {
+    format!("vortica.events.{run}")
+}
+
+fn nudges(run: &RunId) -> String {
+    format!("vortica.news.{run}")
+}
+
+impl Link {
+    /// Returns once the server has stored `event`, perhaps twice.
+    pub async fn report(&self, run: &RunId, event: &Event) -> Result<()> {
+        persist("report on a job", || async {
+            let message = self.message(event).into();
+            self.jetstream.publish(events(run), message).await?.await?;
+            Ok(self.client.publish(nudges(run), "".into()).await?)
+        })
+        .await
+    }
+}
+
+/// Its place is a number of its own, so nothing on the server has to outlive a restart but the stream.
+pub(crate) struct Reader<'a> {
+    link: &'a Link,
+    subject: String,
+    next: u64,
+    nudges: Subscriber,
+}
+
+impl<'a> Reader<'a> {
+    pub async fn new(link: &'a Link, run: &RunId) -> Result<Self> {
+        let nudges = link.client.subscribe(nudges(run)).await;
+        Ok(Self {
+            link,
+            subject: events(run),
+            next: 1,
+            nudges: nudges.map_err(|error| failure("follow the run", error.into()))?,
+        })
+    }
+
+    /// The events since the last call.
+    pub async fn read(&mut self) -> Result<Vec<Received<Event>>> {
+        while let Some(Some(_)) = self.nudges.next().now_or_never() {}
+        let mut events = Vec::new();
+        loop {
+            let (stream, subject, from) = (&self.link.events, &self.subject, Some(self.next));
+            let message = persist("follow the run", || async {
+                match stream.direct_get_next_for_subject(subject, from).await {
+                    Err(error) if error.kind() == DirectGetErrorKind::NotFound => Ok(None),
+                    found => Ok(Some(found?)),
+                }
+            });
+            let Some(message) = message.await? else {
+                return Ok(events);
+            };
+            self.next = message.sequence + 1;
+            events.extend(messages::decode(&message.payload));
+        }
+    }
+
+    /// Returns when there may be more to read.
+    pub async fn wait(&mut self) {
+        let _ = timeout(POLL_INTERVAL, self.nudges.next()).await;
+    }
+}

@@ -1,0 +1,153 @@
+//! What Vortica keeps on the server, and how it rides out the server's absence.
+
+mod journal;
+mod objects;
+mod queue;
+mod records;
+mod server;
+
+use std::time::{Duration, Instant};
+
+use async_nats::jetstream::{self, context::AccountErrorKind, kv, object_store, stream};
+use serde::Serialize;
+use tokio::{runtime::Runtime, time::sleep};
+
+pub(crate) use self::{
+    journal::Reader,
+    queue::{Lane, Lease},
+};
+pub use server::Server;
+
+use crate::{Error, Result, messages};
+
+/// After this, the server drops whatever a run has left.
+pub(crate) const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+/// How long a run waits for the server, or for a worker, before it says so and before it gives up.
+pub(crate) const WARN_AFTER: Duration = Duration::from_secs(4);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
+pub(crate) const RETRY_DELAY: Duration = Duration::from_millis(200);
+
+/// A failure of one request, which may pass.
+pub(crate) type Attempt<T> = Result<T, async_nats::Error>;
+
+/// A connection, and the streams behind it.
+pub(crate) struct Link {
+    /// This process, as others see it.
+    pub name: String,
+    pub client: async_nats::Client,
+    jetstream: jetstream::Context,
+    jobs: stream::Stream,
+    events: stream::Stream,
+    records: kv::Store,
+    objects: object_store::ObjectStore,
+}
+
+impl Link {
+    /// Creates what the server lacks, and leaves the rest as its operator has set it.
+    pub async fn open(server: &Server) -> Result<Self> {
+        let host = gethostname::gethostname();
+        // Containers share host names and process numbers.
+        let unique = &messages::nonce()[..4];
+        let name = format!("{}:{}:{unique}", host.to_string_lossy(), std::process::id());
+        let (client, server) = server.connect(&name).await?;
+        let mut jetstream = jetstream::new(client.clone());
+        jetstream.set_timeout(REQUEST_TIMEOUT);
+        let action = "set up the streams";
+        if let Err(error) = jetstream.query_account().await {
+            return Err(match error.kind() {
+                AccountErrorKind::JetStreamUnavailable => Error::NoJetStream { server },
+                _ => failure(action, error.into()),
+            });
+        }
+        (Self::set_up(name, client, jetstream).await).map_err(|error| failure(action, error))
+    }
+
+    async fn set_up(
+        name: String,
+        client: async_nats::Client,
+        jetstream: jetstream::Context,
+    ) -> Attempt<Self> {
+        Ok(Self {
+            jobs: queue::set_up(&jetstream).await?,
+            events: journal::set_up(&jetstream).await?,
+            records: records::set_up(&jetstream).await?,
+            objects: objects::set_up(&jetstream).await?,
+            name,
+            client,
+            jetstream,
+        })
+    }
+
+    /// For a server that has come back without its store.
+    pub async fn set_up_again(&self) -> Attempt<()> {
+        let (client, jetstream) = (self.client.clone(), self.jetstream.clone());
+        Self::set_up(String::new(), client, jetstream)
+            .await
+            .map(drop)
+    }
+
+    pub fn message(&self, body: &impl Serialize) -> Vec<u8> {
+        messages::encode(&self.name, body)
+    }
+}
+
+pub(crate) fn failure(action: &'static str, error: async_nats::Error) -> Error {
+    let cause = error.to_string();
+    Error::Server { action, cause }
+}
+
+/// Repeats `request`, which must bear that, until it succeeds or [`PATIENCE`] is spent.
+async fn persist<T, F: Future<Output = Attempt<T>>>(
+    action: &'static str,
+    mut request: impl FnMut() -> F,
+) -> Result<T> {
+    let (start, mut warned) = (Instant::now(), false);
+    loop {
+        let error = match request().await {
+            Ok(value) => return Ok(value),
+            Err(error) => failure(action, error),
+        };
+        if start.elapsed() > PATIENCE {
+            return Err(error);
+        }
+        if start.elapsed() > WARN_AFTER && !std::mem::replace(&mut warned, true) {
+            tracing::warn!("{error}; trying again for a minute");
+        }
+        sleep(RETRY_DELAY).await;
+    }
+}
+
+/// Runs futures for code that is not async. Dropping it waits for no blocking task.
+pub(crate) struct Reactor(Option<Runtime>);
+
+impl Reactor {
+    pub fn new() -> Result<Self> {
+        let mut builder = tokio::runtime::Builder::new_multi_thread();
+        let runtime = builder.worker_threads(2).enable_all().build();
+        Ok(Self(Some(runtime.map_err(Error::System)?)))
+    }
+
+    pub fn run<T>(&self, future: impl Future<Output = T>) -> T {
+        let runtime = self.0.as_ref().expect("only dropping takes it");
+        runtime.block_on(future)
+    }
+}
+
+impl Drop for Reactor {
+    fn drop(&mut self) {
+        self.0.take().map(Runtime::shutdown_background);
+    }
+}
+
+/// Runs `work` where it holds up no acknowledgement.
+pub(crate) async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    match tokio::task::spawn_blocking(work)
+        .await
+        .map_err(|it| it.try_into_panic())
+    {
+        Ok(value) => value,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        Err(Err(_shutting_down)) => std::future::pending().await,
+    }
+}

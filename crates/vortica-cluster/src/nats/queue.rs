@@ -1,0 +1,169 @@
+//! The jobs: a work queue, from which a job is removed once a worker has reported on it.
+
+use std::time::Duration;
+
+use async_nats::jetstream::{
+    self, AckKind,
+    consumer::{PullConsumer, pull},
+    context::PublishErrorKind,
+    message::PublishMessage,
+    stream::{self, RetentionPolicy},
+};
+use futures_util::StreamExt;
+use tokio::{
+    task::JoinHandle,
+    time::{sleep, timeout},
+};
+
+use super::{Attempt, LIFETIME, Link, persist};
+use crate::{
+    Result,
+    messages::{self, Job, Received, RunId},
+};
+
+/// The silence after which a job goes to another worker.
+const ACK_WAIT: Duration = Duration::from_secs(2);
+const PROGRESS_INTERVAL: Duration = Duration::from_millis(400);
+/// A request for a job lapses soon, since the server forgets it when it restarts.
+const PULL_LIFETIME: Duration = Duration::from_secs(1);
+/// Keeps jobs that one worker declines from blocking those behind them.
+const DECLINE_DELAY: Duration = Duration::from_millis(500);
+
+/// Segments go out in order. Nodes have a lane of their own, so that they need not wait behind those.
+#[derive(Clone, Copy)]
+pub(crate) enum Lane {
+    Segments,
+    Nodes,
+}
+
+impl Lane {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Segments => "segments",
+            Self::Nodes => "nodes",
+        }
+    }
+}
+
+pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<stream::Stream> {
+    let config = stream::Config {
+        name: "VORTICA_JOBS".into(),
+        subjects: vec!["vortica.jobs.>".into()],
+        retention: RetentionPolicy::WorkQueue,
+        max_age: LIFETIME,
+        ..Default::default()
+    };
+    Ok(jetstream.get_or_create_stream(config).await?)
+}
+
+impl Link {
+    /// Queues `job`, unless it is in the queue.
+    pub async fn queue(&self, run: &RunId, job: &Job) -> Result<()> {
+        let (Job { node, attempt, .. }, level) = (job, job.node.level);
+        let lane = if level == 0 {
+            Lane::Segments
+        } else {
+            Lane::Nodes
+        };
+        let subject = format!(
+            "vortica.jobs.{}.{run}.{level}-{}-{attempt}",
+            lane.name(),
+            node.index
+        );
+        persist("queue a job", || async {
+            let message = PublishMessage::build()
+                .payload(self.message(job).into())
+                .expected_last_subject_sequence(0);
+            match self
+                .jetstream
+                .send_publish(subject.clone(), message)
+                .await?
+                .await
+            {
+                Err(error) if error.kind() != PublishErrorKind::WrongLastSequence => {
+                    Err(error.into())
+                }
+                _ => Ok(()),
+            }
+        })
+        .await
+    }
+
+    /// The consumer that all workers share.
+    pub async fn consumer(&self, lane: Lane) -> Attempt<PullConsumer> {
+        let config = pull::Config {
+            durable_name: Some(lane.name().into()),
+            filter_subject: format!("vortica.jobs.{}.>", lane.name()),
+            ack_wait: ACK_WAIT,
+            max_ack_pending: -1,
+            max_waiting: 4096,
+            ..Default::default()
+        };
+        Ok(self
+            .jobs
+            .get_or_create_consumer(lane.name(), config)
+            .await?)
+    }
+}
+
+/// A job that is this worker's for as long as it is held. Once dropped, it is delivered again.
+pub(crate) struct Lease {
+    message: jetstream::Message,
+    renewing: JoinHandle<()>,
+}
+
+impl Lease {
+    /// Waits a moment for one job.
+    pub async fn take(consumer: &PullConsumer) -> Attempt<Option<Self>> {
+        let pull = async {
+            let batch = consumer.batch().max_messages(1).expires(PULL_LIFETIME);
+            batch.messages().await?.next().await.transpose()
+        };
+        let message = timeout(PULL_LIFETIME * 3 / 2, pull).await??;
+        Ok(message.map(|message| Self {
+            renewing: tokio::spawn(renew(message.clone())),
+            message,
+        }))
+    }
+
+    /// The same for each delivery of one job.
+    pub fn subject(&self) -> &str {
+        &self.message.subject
+    }
+
+    /// `None` for what no client sends.
+    pub fn job(&self) -> Option<(RunId, Received<Job>)> {
+        let run = self
+            .subject()
+            .split('.')
+            .nth(3)?
+            .to_owned()
+            .try_into()
+            .ok()?;
+        Some((run, messages::decode(&self.message.payload)?))
+    }
+
+    /// Removes the job. If the server misses that, the job is done twice, which does no harm.
+    pub async fn settle(self) {
+        let _ = self.message.ack().await;
+    }
+
+    /// Leaves the job to others.
+    pub async fn decline(self) {
+        self.renewing.abort();
+        let _ = (self.message.ack_with(AckKind::Nak(Some(DECLINE_DELAY)))).await;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        self.renewing.abort();
+    }
+}
+
+async fn renew(message: jetstream::Message) {
+    loop {
+        sleep(PROGRESS_INTERVAL).await;
+        let _ = message.ack_with(AckKind::Progress).await;
+    }
+}

@@ -1,0 +1,87 @@
+//! The runs, in a key-value store. Only a run's client writes its record.
+
+use async_nats::jetstream::{
+    self,
+    kv::{Config, Store, UpdateErrorKind},
+};
+use futures_util::TryStreamExt;
+
+use super::{Attempt, LIFETIME, Link, persist};
+use crate::{
+    Result, RunState,
+    messages::{self, Record, RunId},
+};
+
+const BUCKET: &str = "vortica-runs";
+
+pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<Store> {
+    if let Ok(store) = jetstream.get_key_value(BUCKET).await {
+        return Ok(store);
+    }
+    let config = Config {
+        bucket: BUCKET.into(),
+        history: 1,
+        max_age: LIFETIME,
+        ..Default::default()
+    };
+    Ok(jetstream.create_key_value(config).await?)
+}
+
+/// What a key holds.
+pub(crate) struct Slot {
+    /// Zero if it holds nothing.
+    pub revision: u64,
+    /// Also `None` for a record of another version.
+    pub record: Option<Record>,
+}
+
+impl Link {
+    pub async fn slot(&self, key: &str) -> Result<Slot> {
+        let entry = persist("look a run up", || async {
+            Ok(self.records.entry(key).await?)
+        })
+        .await?;
+        Ok(Slot {
+            revision: entry.as_ref().map_or(0, |entry| entry.revision),
+            record: entry.and_then(|entry| messages::decode(&entry.value)?.body.ok()),
+        })
+    }
+
+    /// The record of `run`, while its jobs are worth doing.
+    pub async fn open_run(&self, run: &RunId) -> Result<Option<Record>> {
+        let record = self.slot(run.key()).await?.record;
+        Ok(record.filter(|record| record.id == *run && record.state == RunState::Open))
+    }
+
+    /// Writes `record` over that `revision`, and returns the new one. `None` if another client has
+    /// written since.
+    pub async fn write(&self, record: &Record, mut revision: u64) -> Result<Option<u64>> {
+        let key = record.id.key();
+        loop {
+            let written = persist("record the run", || async {
+                match self
+                    .records
+                    .update(key, self.message(record).into(), revision)
+                    .await
+                {
+                    Err(error) if error.kind() == UpdateErrorKind::WrongLastRevision => Ok(None),
+                    written => Ok(Some(written?)),
+                }
+            });
+            if let Some(revision) = written.await? {
+                return Ok(Some(revision));
+            }
+            // It may be a write of our own, whose answer was lost.
+            let slot = self.slot(key).await?;
+            match slot.record {
+                Some(found) if found.client == record.client => revision = slot.revision,
+                _ => return Ok(None),
+            }
+        }
+    }
+
+    /// From the one written longest ago.
+    pub async fn run_keys(&self) -> Attempt<Vec<String>> {
+        Ok(self.records.keys().await?.try_collect().await?)
+    }
+}

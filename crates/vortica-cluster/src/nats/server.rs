@@ -1,0 +1,143 @@
+//! Where the server is, and how to be let in.
+
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use async_nats::{ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use percent_encoding::percent_decode_str;
+
+use crate::{Error, Result};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const RECONNECT_DELAY: Duration = Duration::from_millis(250);
+/// How soon a connection that has silently died is noticed: after three of these.
+const PING_INTERVAL: Duration = Duration::from_secs(3);
+
+/// The client library's options. It is not `Debug`, since it holds secrets.
+#[derive(Clone, Default)]
+pub struct Server {
+    /// One or more, with commas between. One may hold `USER:PASSWORD@` or `TOKEN@`.
+    pub urls: String,
+    /// A user's name.
+    pub user: Option<String>,
+    /// Its password.
+    pub password: Option<String>,
+    /// A token.
+    pub token: Option<String>,
+    /// A `.creds` file.
+    pub credentials: Option<PathBuf>,
+    /// A file with an NKey's seed.
+    pub nkey: Option<PathBuf>,
+    /// Certificates to trust, in place of the system's.
+    pub ca: Option<PathBuf>,
+    /// A certificate to show, and its key.
+    pub identity: Option<(PathBuf, PathBuf)>,
+}
+
+impl Server {
+    /// Returns the connection, and the server's name for messages.
+    pub(super) async fn connect(&self, name: &str) -> Result<(async_nats::Client, String)> {
+        let (addresses, options) = self.login()?;
+        let names: Vec<_> = addresses.iter().map(ServerAddr::as_url_str).collect();
+        let server = names.join(",");
+        let options = (self.with_files(options)?.name(name))
+            .ignore_discovered_servers()
+            .connection_timeout(CONNECT_TIMEOUT / 2)
+            .ping_interval(PING_INTERVAL)
+            .reconnect_delay_callback(|tries| RECONNECT_DELAY * u32::from(tries > 1))
+            .event_callback(|event| async move {
+                if event == Event::Disconnected {
+                    tracing::warn!("the connection to the NATS server is lost; reconnecting");
+                }
+            });
+        let error = match tokio::time::timeout(CONNECT_TIMEOUT, options.connect(addresses)).await {
+            Ok(Ok(client)) => return Ok((client, server)),
+            Ok(Err(error)) => error,
+            Err(_) => ConnectErrorKind::TimedOut.into(),
+        };
+        let cause = error.to_string();
+        Err(match error.kind() {
+            ConnectErrorKind::Authentication | ConnectErrorKind::AuthorizationViolation => {
+                Error::Refused { server }
+            }
+            ConnectErrorKind::Tls => Error::Tls { server, cause },
+            _ if cause.contains("certificate") => Error::Tls { server, cause },
+            _ => Error::Unreachable { server, cause },
+        })
+    }
+
+    /// Moves credentials out of the URLs, where the library would ignore them and log them.
+    fn login(&self) -> Result<(Vec<ServerAddr>, ConnectOptions)> {
+        let bad = |cause: io::Error| Error::BadUrl(cause.to_string());
+        let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let (mut user, mut password) = (self.user.clone(), self.password.clone());
+        let (mut token, mut addresses) = (self.token.clone(), Vec::new());
+        for text in self.urls.split(',') {
+            let address: ServerAddr = text.trim().parse().map_err(bad)?;
+            match (address.username(), address.password()) {
+                (Some(name), Some(word)) => {
+                    (user, password) = (Some(plain(name)), Some(plain(word)))
+                }
+                (Some(name), None) if self.password.is_some() => user = Some(plain(name)),
+                (Some(word), None) => token = Some(plain(word)),
+                (None, _) => {}
+            }
+            // A password with a slash in it would be read as a port and a path.
+            if address.host().is_empty() || text.contains('@') && address.username().is_none() {
+                return Err(Error::BadUrl(
+                    "one has no host, or a password that is not percent-encoded".into(),
+                ));
+            }
+            let mut url = address.into_inner();
+            let _ = (url.set_username(""), url.set_password(None));
+            url.set_path("");
+            url.set_query(None);
+            url.set_fragment(None);
+            addresses.push(ServerAddr::from_url(url).map_err(bad)?);
+        }
+        let mut options = ConnectOptions::new();
+        if let Some(user) = user {
+            options = options.user_and_password(user, password.unwrap_or_default());
+        }
+        if let Some(token) = token {
+            options = options.token(token);
+        }
+        Ok((addresses, options))
+    }
+
+    fn with_files(&self, mut options: ConnectOptions) -> Result<ConnectOptions> {
+        if let Some(path) = &self.credentials {
+            options = (options.credentials(&read(path)?)).map_err(|cause| bad_file(path, cause))?;
+        }
+        if let Some(path) = &self.nkey {
+            options = options.nkey(read(path)?.trim().to_owned());
+        }
+        // The library reads these for each connection, and does not say which one it misses.
+        if let Some(path) = &self.ca {
+            read(path)?;
+            options = options
+                .add_root_certificates(path.clone())
+                .require_tls(true);
+        }
+        if let Some((certificate, key)) = &self.identity {
+            read(certificate).and(read(key))?;
+            options = options.add_client_certificate(certificate.clone(), key.clone());
+            options = options.require_tls(true);
+        }
+        Ok(options)
+    }
+}
+
+/// A file's text, without the byte order mark that Windows editors add.
+fn read(path: &Path) -> Result<String> {
+    let text = fs::read_to_string(path).map_err(|cause| bad_file(path, cause))?;
+    Ok(text.trim_start_matches('\u{feff}').to_owned())
+}
+
+fn bad_file(path: &Path, cause: io::Error) -> Error {
+    let path = path.to_owned();
+    Error::File { path, cause }
+}

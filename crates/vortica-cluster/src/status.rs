@@ -1,0 +1,109 @@
+//! The workers and the runs of a server.
+
+use std::time::Duration;
+
+use futures_util::future::try_join_all;
+use serde::Serialize;
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    Presence, Result, RunState, Server,
+    messages::VERSION,
+    nats::{Link, Reactor, failure},
+    roster::{self, Roster},
+};
+
+/// The time that workers get to answer.
+const ROLL_CALL: Duration = Duration::from_millis(400);
+const LIST_TIMEOUT: Duration = Duration::from_secs(4);
+/// How many runs are shown.
+const RECENT: usize = 50;
+
+/// One look at a cluster.
+#[derive(Debug, Serialize)]
+pub struct Status {
+    /// Those that answer.
+    pub workers: Vec<WorkerStatus>,
+    /// Those that were active last, the latest first.
+    pub runs: Vec<RunStatus>,
+}
+
+/// A worker.
+#[derive(Debug, Serialize)]
+pub struct WorkerStatus {
+    /// `HOST:PID:NONCE`.
+    pub name: String,
+    /// The version of its messages.
+    pub message_version: u32,
+    /// `None` if that is not ours.
+    #[serde(flatten)]
+    pub presence: Option<Presence>,
+}
+
+/// A run.
+#[derive(Debug, Serialize)]
+pub struct RunStatus {
+    /// Its name on the server.
+    pub id: String,
+    /// The name of its program's file.
+    pub program: String,
+    /// Where it stands.
+    pub state: RunState,
+    /// Whether it is open and its client is gone.
+    pub abandoned: bool,
+    /// Its segments.
+    pub segments: usize,
+    /// Those, and the proofs over them.
+    pub proofs: usize,
+    /// How many of them its client has verified.
+    pub proved: usize,
+}
+
+impl Status {
+    /// Asks `server`.
+    pub fn read(server: &Server) -> Result<Self> {
+        Reactor::new()?.run(async {
+            let link = Link::open(server).await?;
+            let roster = Roster::call(&link).await?;
+            let (runs, ()) = tokio::join!(runs(&link), sleep(ROLL_CALL));
+            let workers = roster
+                .present()
+                .into_iter()
+                .map(|(name, member)| WorkerStatus {
+                    name,
+                    message_version: member.as_ref().err().copied().unwrap_or(VERSION),
+                    presence: member.ok(),
+                });
+            Ok(Self {
+                workers: workers.collect(),
+                runs: runs?,
+            })
+        })
+    }
+}
+
+async fn runs(link: &Link) -> Result<Vec<RunStatus>> {
+    let keys = async { timeout(LIST_TIMEOUT, link.run_keys()).await? };
+    let mut keys = (keys.await).map_err(|error| failure("list the runs", error))?;
+    keys.reverse();
+    // A key that is written during the listing is listed again.
+    let mut seen = std::collections::HashSet::new();
+    let recent = keys.iter().filter(|key| seen.insert(*key)).take(RECENT);
+    let runs = try_join_all(recent.map(|key| run(link, key))).await?;
+    Ok(runs.into_iter().flatten().collect())
+}
+
+async fn run(link: &Link, key: &str) -> Result<Option<RunStatus>> {
+    let Some(record) = link.slot(key).await?.record else {
+        return Ok(None);
+    };
+    Ok(Some(RunStatus {
+        id: record.id.to_string(),
+        abandoned: record.state == RunState::Open && !roster::attends(link, &record.client).await,
+        program: record.label,
+        state: record.state,
+        segments: record.segments,
+        proofs: record.proofs,
+        proved: record.proved,
+    }))
+}
