@@ -11,13 +11,18 @@ const SUBJECT: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_p
 
 type Files = Vec<(String, Vec<u8>)>;
 
-/// Quick keys and a proof under them, and what `prove` said.
-static PROVED: LazyLock<(Files, Value)> = LazyLock::new(|| {
-    let sandbox = Sandbox::with("fibonacci");
+/// Those of the sandbox's `quick.toml`, with quick aggregation.
+pub fn quick_keys(sandbox: &Sandbox) -> Keys {
     let mut config = Config::read(&sandbox.path("quick.toml")).unwrap();
     let params = || toml::from_str(include_str!("quick_aggregation.toml")).unwrap();
     config.set_aggregation_params(params(), params());
-    let keys = Keys::new(config);
+    Keys::new(config)
+}
+
+/// Quick keys and a proof under them, and what `prove` said.
+static PROVED: LazyLock<(Files, Value)> = LazyLock::new(|| {
+    let sandbox = Sandbox::with("fibonacci");
+    let keys = quick_keys(&sandbox);
     let mut names = vec!["guest.stark.proof", "guest.baseline.json"];
     for kind in KeyKind::APP.iter().chain(KeyKind::AGGREGATION) {
         let file = OutputFile::new(&sandbox.path(kind.file_name()), &[]).unwrap();

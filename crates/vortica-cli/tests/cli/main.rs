@@ -1,10 +1,12 @@
 //! The command as its users meet it, in one test binary.
 //!
 //! Proofs run on `VORTICA_DEVICE`, or else on the emulated device. To run this binary on another
-//! machine, point `VORTICA_TEST_BINARY` at the command and `VORTICA_TEST_GUESTS` at the guests.
+//! machine, point `VORTICA_TEST_BINARY` at the command and `VORTICA_TEST_GUESTS` at the guests. Those of
+//! the cluster need `nats-server` on `PATH`.
 
 mod aggregating;
 mod checking;
+mod cluster;
 mod devices;
 mod keygen;
 mod proving;

@@ -8,7 +8,10 @@ mod server;
 
 use std::time::{Duration, Instant};
 
-use async_nats::jetstream::{self, context::AccountErrorKind, kv, object_store, stream};
+use async_nats::{
+    Request, RequestErrorKind,
+    jetstream::{self, kv, object_store, stream},
+};
 use serde::Serialize;
 use tokio::{runtime::Runtime, time::sleep};
 
@@ -54,13 +57,22 @@ impl Link {
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(REQUEST_TIMEOUT);
         let action = "set up the streams";
-        if let Err(error) = jetstream.query_account().await {
+        // The library's own call cannot read the answer of a 2.9 server.
+        let question = Request::new().timeout(Some(REQUEST_TIMEOUT));
+        if let Err(error) = client.send_request("$JS.API.INFO", question).await {
             return Err(match error.kind() {
-                AccountErrorKind::JetStreamUnavailable => Error::NoJetStream { server },
+                RequestErrorKind::NoResponders => Error::NoJetStream { server },
                 _ => failure(action, error.into()),
             });
         }
-        (Self::set_up(name, client, jetstream).await).map_err(|error| failure(action, error))
+        // Processes that start together on a new server get in each other's way.
+        let start = Instant::now();
+        loop {
+            match Self::set_up(name.clone(), client.clone(), jetstream.clone()).await {
+                Err(_) if start.elapsed() < REQUEST_TIMEOUT => sleep(RETRY_DELAY).await,
+                result => return result.map_err(|error| failure(action, error)),
+            }
+        }
     }
 
     async fn set_up(
@@ -136,7 +148,9 @@ impl Reactor {
 
 impl Drop for Reactor {
     fn drop(&mut self) {
-        self.0.take().map(Runtime::shutdown_background);
+        if let Some(runtime) = self.0.take() {
+            runtime.shutdown_background();
+        }
     }
 }
 

@@ -2,7 +2,8 @@
 
 use async_nats::jetstream::{
     self,
-    kv::{Config, Store, UpdateErrorKind},
+    kv::{Store, UpdateErrorKind},
+    stream,
 };
 use futures_util::TryStreamExt;
 
@@ -14,17 +15,19 @@ use crate::{
 
 const BUCKET: &str = "vortica-runs";
 
+/// The library's own call to create a bucket fails on a 2.9 server, so this makes the bucket's stream.
 pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<Store> {
-    if let Ok(store) = jetstream.get_key_value(BUCKET).await {
-        return Ok(store);
-    }
-    let config = Config {
-        bucket: BUCKET.into(),
-        history: 1,
+    let config = stream::Config {
+        name: format!("KV_{BUCKET}"),
+        subjects: vec![format!("$KV.{BUCKET}.>")],
+        max_messages_per_subject: 1,
         max_age: LIFETIME,
+        allow_rollup: true,
+        allow_direct: true,
         ..Default::default()
     };
-    Ok(jetstream.create_key_value(config).await?)
+    jetstream.get_or_create_stream(config).await?;
+    Ok(jetstream.get_key_value(BUCKET).await?)
 }
 
 /// What a key holds.

@@ -16,6 +16,8 @@ const RECONNECT_DELAY: Duration = Duration::from_millis(250);
 /// How soon a connection that has silently died is noticed: after three of these.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 
+const UNENCODED: &str = "one has no host, or a password that is not percent-encoded";
+
 /// The client library's options. It is not `Debug`, since it holds secrets.
 #[derive(Clone, Default)]
 pub struct Server {
@@ -64,7 +66,7 @@ impl Server {
                 Error::Refused { server }
             }
             ConnectErrorKind::Tls => Error::Tls { server, cause },
-            _ if cause.contains("certificate") => Error::Tls { server, cause },
+            _ if cause.to_lowercase().contains("certificate") => Error::Tls { server, cause },
             _ => Error::Unreachable { server, cause },
         })
     }
@@ -75,7 +77,16 @@ impl Server {
         let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
         let (mut user, mut password) = (self.user.clone(), self.password.clone());
         let (mut token, mut addresses) = (self.token.clone(), Vec::new());
-        for text in self.urls.split(',') {
+        let urls: Vec<_> = self.urls.split(',').collect();
+        // A comma in a password would make a host of the user's name, and leave the rest in the next URL.
+        if urls
+            .iter()
+            .skip(1)
+            .any(|url| url.contains('@') && !url.contains("://"))
+        {
+            return Err(Error::BadUrl(UNENCODED.into()));
+        }
+        for text in urls {
             let address: ServerAddr = text.trim().parse().map_err(bad)?;
             match (address.username(), address.password()) {
                 (Some(name), Some(word)) => {
@@ -87,9 +98,7 @@ impl Server {
             }
             // A password with a slash in it would be read as a port and a path.
             if address.host().is_empty() || text.contains('@') && address.username().is_none() {
-                return Err(Error::BadUrl(
-                    "one has no host, or a password that is not percent-encoded".into(),
-                ));
+                return Err(Error::BadUrl(UNENCODED.into()));
             }
             let mut url = address.into_inner();
             let _ = (url.set_username(""), url.set_password(None));

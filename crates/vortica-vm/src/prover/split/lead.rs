@@ -30,6 +30,9 @@ pub enum Finished {
     Stark(Proved<StarkProof>, Baseline),
 }
 
+/// To the program, and to the keys if the run aggregates.
+type Commits = (ExeCommit, Option<[VkCommit<F>; 4]>);
+
 /// One run of one program.
 pub struct Lead {
     prover: Prover,
@@ -39,8 +42,7 @@ pub struct Lead {
     terms: Terms,
     /// By level.
     vks: Vec<MultiStarkVerifyingKey<SC>>,
-    /// To the program, and to the keys if the run aggregates.
-    commits: OnceCell<(ExeCommit, Option<[VkCommit<F>; 4]>)>,
+    commits: OnceCell<Commits>,
 }
 
 impl Lead {
@@ -111,7 +113,7 @@ impl Lead {
     }
 
     /// On the CPU these take seconds, so they are kept on disk.
-    fn commits(&self) -> Result<&(ExeCommit, Option<[VkCommit<F>; 4]>), Error> {
+    fn commits(&self) -> Result<&Commits, Error> {
         self.commits.get_or_try_init(|| {
             let (keys, config) = (self.prover.keys(), self.prover.keys().config());
             let inputs = (self.terms.program, config.params());

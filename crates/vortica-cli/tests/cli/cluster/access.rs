@@ -1,0 +1,124 @@
+//! Reaching the server, and being let in.
+
+use std::net::TcpListener;
+
+use super::rig::{APP, Process, Rig};
+use crate::sandbox::Sandbox;
+
+fn commands() -> [String; 4] {
+    let prove = format!("prove {APP}");
+    [
+        "status",
+        "worker --device cpu",
+        "worker --device cpu,cpu",
+        &prove,
+    ]
+    .map(String::from)
+}
+
+#[test]
+fn a_server_that_is_of_no_use_is_an_error() {
+    let mut rig = Rig::with(Sandbox::with("fibonacci"), "");
+    let refused = |rig: &Rig, url: &str, cause| {
+        (commands().iter()).for_each(|it| rig.assert_refused(&format!("{it} --nats {url}"), cause));
+    };
+    refused(&rig, &rig.address, "offers no JetStream");
+    rig.kill_server();
+    refused(&rig, &rig.address, "cannot reach the NATS server");
+    refused(&rig, "http://127.0.0.1:1", "--nats takes URLs");
+
+    let silent = TcpListener::bind("127.0.0.1:0").unwrap();
+    let status = format!("status --nats {}", silent.local_addr().unwrap());
+    rig.assert_refused(&status, "cannot reach the NATS server");
+}
+
+#[test]
+fn a_run_without_a_worker_is_an_error() {
+    let rig = Rig::new();
+    rig.start(&format!("prove {APP}"))
+        .fails("no worker is connected");
+    assert!(rig.status()["runs"][0].is_null());
+}
+
+#[test]
+fn wrong_credentials_are_refused_and_none_reaches_a_log() {
+    let rig = Rig::with(
+        Sandbox::with("fibonacci"),
+        "-js -sd store --user ann --pass s3cret/@1",
+    );
+    let start = |command: &str, login: &str, password: Option<&str>| {
+        let mut command = rig.command(&format!(
+            "{command} --json --nats nats://{login}{}",
+            rig.address
+        ));
+        command.env("RUST_LOG", "trace");
+        command.envs(
+            password
+                .iter()
+                .flat_map(|word| [("NATS_USER", "ann"), ("NATS_PASSWORD", word)]),
+        );
+        Process::start(&rig, &mut command)
+    };
+    let mut logs = Vec::new();
+    for command in commands() {
+        for (login, password) in [
+            ("", None),
+            ("ann:s3cret@", None),
+            ("s3cret@", None),
+            ("", Some("s3cret")),
+        ] {
+            logs.push(start(&command, login, password).fails("refuses these credentials"));
+        }
+    }
+    for login in [
+        "ann:s3cret/@1@",
+        "ann:1/s3cret@",
+        "ann:1,s3cret@",
+        "ann:s3cret,1@",
+    ] {
+        logs.push(start("status", login, None).fails("--nats takes URLs"));
+    }
+    for (login, password) in [("ann:s3cret%2F%401@", None), ("", Some("s3cret/@1"))] {
+        let mut worker = start("worker --device cpu", login, password);
+        worker.says("is ready on");
+        logs.push(worker.log());
+    }
+    for log in logs {
+        assert!(!log.contains("s3cret"), "{log}");
+    }
+}
+
+#[test]
+fn tls_and_nkeys_come_from_files() {
+    let sandbox = Sandbox::with("fibonacci");
+    for name in ["own", "other"] {
+        let made = rcgen::generate_simple_self_signed(["127.0.0.1".to_owned()]).unwrap();
+        sandbox.write(&format!("{name}.pem"), made.cert.pem());
+        sandbox.write(&format!("{name}.key"), made.signing_key.serialize_pem());
+    }
+    let [user, other] = [(); 2].map(|()| nkeys::KeyPair::new_user());
+    sandbox.write("own.nk", format!("\u{feff}{}\r\n", user.seed().unwrap()));
+    sandbox.write("other.nk", other.seed().unwrap());
+    let tls =
+        r#"tls { cert_file: "own.pem", key_file: "own.key", ca_file: "own.pem", verify: true }"#;
+    let users = format!(
+        "authorization {{ users = [{{ nkey: {} }}] }}",
+        user.public_key()
+    );
+    sandbox.write("server.conf", format!("{tls}\n{users}\n"));
+    let rig = Rig::with(sandbox, "-js -sd store -c server.conf");
+
+    let status = |ca: &str, identity: &str, nkey: &str| {
+        let identity = format!("--nats-cert {identity}.pem --nats-key {identity}.key");
+        rig.start(&format!(
+            "status --nats-ca {ca}.pem {identity} --nats-nkey {nkey}.nk"
+        ))
+    };
+    assert!(status("own", "own", "own").report()["workers"].is_array());
+    status("other", "own", "own").fails("no TLS connection");
+    status("own", "other", "own").fails("no TLS connection");
+    status("own", "own", "other").fails("refuses these credentials");
+    status("missing", "own", "own").fails("cannot use missing.pem");
+    rig.start("status --nats-creds own.nk")
+        .fails("cannot use own.nk");
+}

@@ -1,0 +1,146 @@
+//! Workers that cannot, or must not, do a job.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+};
+
+use serde_json::json;
+use vortica_cluster::{Error, Server, Worker};
+use vortica_vm::{DeviceRequest, Keys, Prover};
+
+use super::{
+    rig::{APP, Rig, eventually},
+    stranger::Stranger,
+};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing};
+
+fn prove() -> String {
+    format!("prove {APP} --input {FIBONACCI_INPUT}")
+}
+
+#[test]
+fn three_failures_end_the_run_and_a_dead_device_ends_only_its_worker() {
+    let (rig, dead) = (Rig::new(), Arc::new(AtomicBool::new(false)));
+    let is_dead = dead.clone();
+    // The worker tests its device under the default config, and the runs have another.
+    let open = move |keys: Keys| {
+        let fault = |cause: &str| Err(vortica_vm::Error::Proving(cause.into()));
+        match (
+            is_dead.load(Ordering::SeqCst),
+            keys.config().has_standard_params(),
+        ) {
+            (true, _) => fault("an illegal address"),
+            (false, false) => fault("these keys do not fit"),
+            (false, true) => Prover::new(keys, DeviceRequest::Cpu, Default::default()),
+        }
+    };
+    let worker = Worker {
+        server: Server {
+            urls: rig.address.clone(),
+            ..Server::default()
+        },
+        open: Box::new(open),
+        keys: None,
+        metrics: None,
+    };
+    let worker = thread::spawn(|| worker.run());
+    eventually(|| rig.status()["workers"].get(0).map(drop));
+    let log = rig.start(&prove()).fails("segment 0 has failed 3 times");
+    assert_eq!(log.matches("these keys do not fit").count(), 3, "{log}");
+    assert_eq!(rig.status()["runs"][0]["state"], "failed");
+
+    dead.store(true, Ordering::SeqCst);
+    let client = rig.start(&prove());
+    eventually(|| worker.is_finished().then_some(()));
+    assert!(matches!(worker.join().unwrap(), Error::Poisoned(_)));
+    let stranger = Stranger::join(&rig);
+    // The job comes again as its first attempt. Nothing renews it here, so it comes once more.
+    let _heartbeat = stranger.announce(1);
+    assert_eq!(stranger.take_segment().job["attempt"], 0);
+    let _healthy = rig.worker("");
+    assert_eq!(client.report()["public_values"], revealing(FIBONACCI_90));
+}
+
+#[test]
+fn a_result_is_verified_before_it_is_used() {
+    let rig = Rig::new();
+    let (stranger, worker) = (Stranger::join(&rig), rig.worker(""));
+    // A client that cannot write its proof leaves its run on the server, with a valid result.
+    worker.signal(libc::SIGSTOP);
+    let _heartbeat = stranger.announce(1);
+    let client = rig.start(&format!(
+        "prove {APP} --input 0105000000 --proof gone/proof"
+    ));
+    let before = eventually(|| Some(stranger.stored()).filter(|it| it.len() == 2));
+    std::fs::remove_dir(rig.path("gone")).unwrap();
+    rig.write("gone", "not a folder");
+    worker.signal(libc::SIGCONT);
+    client.fails("cannot write");
+    drop(worker);
+    let mut stored = stranger.stored();
+    stored.retain(|object| !before.contains(object));
+    let mut altered = stored[0].clone();
+    let middle = altered.len() / 2;
+    altered[middle] ^= 1;
+
+    let client = rig.start(&prove());
+    for result in [&altered[..], &altered[..middle], b"vortica split 9"] {
+        stranger.deliver(stranger.take_segment(), result);
+    }
+    let log = client.fails("segment 0 has failed 3 times, last on stranger");
+    assert!(log.contains("the prover made an invalid proof"), "{log}");
+    assert!(!rig.path("guest.app.proof").exists());
+
+    let report = rig
+        .start(&format!("prove {APP} --input 0105000000"))
+        .report();
+    assert!(report["resumed_segments"] == 1 && report["public_values"] == revealing(5));
+
+    // A proof that is valid by itself, but of another program.
+    rig.patch_guest("guest.elf", &[0x001f_f137]);
+    let client = rig.start(&prove());
+    stranger.deliver(stranger.take_segment(), &stored[0]);
+    client.fails("it is of another program");
+}
+
+#[test]
+fn a_worker_with_other_keys_declines() {
+    let rig = Rig::new();
+    let mut worker = rig.worker("--log-stacked-height 19");
+    rig.start(&prove())
+        .fails("it does not have the run's app key");
+    worker.says("declines run");
+
+    let _fitting = rig.worker("--config quick.toml");
+    assert_eq!(
+        rig.start(&prove()).report()["public_values"],
+        revealing(FIBONACCI_90)
+    );
+}
+
+#[test]
+fn processes_of_other_versions_decline_each_other() {
+    let rig = Rig::new();
+    let stranger = Stranger::join(&rig);
+    let _heartbeat = stranger.announce(2);
+    rig.start(&prove())
+        .fails("stranger: it speaks version 2 of the messages, not 1");
+    assert_eq!(rig.status()["workers"][0]["message_version"], 2);
+
+    let mut worker = rig.worker("");
+    stranger.publish(
+        "vortica.jobs.segments.ab-0-cd.0-0-0".into(),
+        2,
+        json!("new"),
+    );
+    stranger.publish("vortica.jobs.segments.noise".into(), 1, json!("old"));
+    assert!(worker.says("declines run ab-0-cd").contains("version 2"));
+    worker.says("is not a job");
+    // The first waits for a worker that can read it.
+    eventually(|| (stranger.stream("VORTICA_JOBS").state.messages == 1).then_some(()));
+    eventually(|| (stranger.stream("VORTICA_EVENTS").state.messages == 1).then_some(()));
+}

@@ -1,0 +1,8 @@
+//! `worker`, `prove --nats` and `status`, against a real `nats-server` on loopback.
+
+mod access;
+mod failing;
+mod rig;
+mod running;
+mod stranger;
+mod surviving;

@@ -1,0 +1,130 @@
+//! Runs that go well, and what an operator sees of them.
+
+use std::{
+    io::{Read, Write},
+    net::TcpStream,
+    time::Duration,
+};
+
+use super::{
+    rig::{APP, LONG, Rig, eventually, send},
+    stranger::Stranger,
+};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing};
+
+fn scrape(url: &str) -> String {
+    let mut stream = TcpStream::connect(url.strip_suffix("/metrics").unwrap()).unwrap();
+    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    let mut text = String::new();
+    stream.read_to_string(&mut text).unwrap();
+    text
+}
+
+#[test]
+fn runs_at_once_do_not_mix_and_leave_nothing() {
+    let rig = Rig::new();
+    let mut worker = rig.worker("--metrics 0");
+    // The guest's first instruction sets the stack pointer. This sets it a page lower: lui sp, 0x1ff
+    let other = "other*.>.elf";
+    rig.patch_guest(other, &[0x001f_f137]);
+    let runs = [
+        ("guest.elf", FIBONACCI_INPUT, FIBONACCI_90),
+        ("guest.elf", FIBONACCI_INPUT, FIBONACCI_90),
+        ("guest.elf", "010a000000", 55),
+        (other, "0105000000", 5),
+    ];
+    let subject = |at: usize| format!("app {} --config quick.toml --proof {at}.proof", runs[at].0);
+    let clients =
+        [0, 1, 2, 3].map(|at| rig.start(&format!("prove {} --input {}", subject(at), runs[at].1)));
+    for (at, client) in clients.into_iter().enumerate() {
+        assert_eq!(client.report()["workers"].as_object().unwrap().len(), 1);
+        let verified = rig.json(&format!("verify {}", subject(at)));
+        assert_eq!(verified["public_values"], revealing(runs[at].2));
+    }
+
+    let status = rig.status();
+    assert_eq!(status["workers"][0]["proved"], 4, "{status}");
+    for run in status["runs"].as_array().unwrap() {
+        assert!(run["state"] == "done" && run["proved"] == 1, "{status}");
+    }
+    let table =
+        crate::sandbox::succeed(&mut rig.command(&format!("status --nats {}", rig.address))).0;
+    assert!(
+        table.contains("other*.>.elf: done, 1 of 1 proofs"),
+        "{table}"
+    );
+
+    let url = worker.says("metrics are at http://");
+    assert!(url.starts_with("127.0.0.1:"), "{url}");
+    let metrics = scrape(&url);
+    for line in [
+        "vortica_jobs_proved_total 4",
+        r#"vortica_job_seconds_count{kind="segment"} 4"#,
+    ] {
+        assert!(metrics.contains(line), "{metrics}");
+    }
+    let taken = url.strip_suffix("/metrics").unwrap();
+    rig.start(&format!("worker --device cpu --metrics {taken}"))
+        .fails("cannot serve metrics");
+
+    let stranger = Stranger::join(&rig);
+    assert_eq!(stranger.stored().len(), 0);
+    for name in [
+        "VORTICA_JOBS",
+        "VORTICA_EVENTS",
+        "KV_vortica-runs",
+        "OBJ_vortica-objects",
+    ] {
+        assert_eq!(
+            stranger.stream(name).config.max_age,
+            Duration::from_secs(86_400)
+        );
+    }
+}
+
+#[test]
+fn ctrl_c_cancels_a_run_and_its_jobs_are_dropped() {
+    let rig = Rig::new();
+    let stranger = Stranger::join(&rig);
+    let heartbeat = stranger.announce(1);
+    let queued = || stranger.stream("VORTICA_JOBS").state.messages;
+    let client = rig.start(&format!("prove {APP} {LONG}"));
+    eventually(|| (queued() > 1).then_some(()));
+    assert_eq!(stranger.stored().len(), 2);
+    client.signal(libc::SIGINT);
+    client.fails("the run was cancelled");
+    heartbeat.abort();
+    assert!(stranger.stored().is_empty() && !rig.path("guest.app.proof").exists());
+
+    let _worker = rig.worker("");
+    eventually(|| (queued() == 0).then_some(()));
+    let status = rig.status();
+    assert_eq!(status["runs"][0]["state"], "cancelled");
+    assert_eq!(status["workers"][0]["proved"], 0);
+}
+
+#[test]
+fn each_device_of_a_list_has_a_worker_that_is_restarted_and_ends_with_the_command() {
+    let rig = Rig::new();
+    let processes = |count: usize| {
+        eventually(|| {
+            let status = rig.status();
+            let names = (status["workers"].as_array()?.iter()).map(|it| it["name"].as_str());
+            let numbers = names.map(|name| name?.rsplit(':').nth(1)?.parse().ok());
+            numbers
+                .collect::<Option<Vec<u32>>>()
+                .filter(|it| it.len() == count)
+        })
+    };
+    let mut supervisor = rig.start("worker --device cpu,cpu");
+    let first = processes(2);
+    send(first[0], libc::SIGKILL);
+    supervisor.says("starting it again");
+    let second = processes(2);
+    assert!(!second.contains(&first[0]) && second.contains(&first[1]));
+    drop(supervisor);
+    processes(0);
+
+    let all = format!("worker --device all --nats {}", rig.address);
+    rig.assert_refused(&all, "--device all finds no usable card");
+}

@@ -1,0 +1,122 @@
+//! A process that speaks the documented messages itself, to play a faulty or a foreign one.
+
+use std::time::Duration;
+
+use async_nats::{
+    Client,
+    jetstream::{self, consumer::PullConsumer},
+};
+use futures_util::{StreamExt, TryStreamExt};
+use serde_json::{Value, json};
+use tokio::{runtime::Runtime, task::JoinHandle};
+
+use super::rig::{Rig, eventually};
+
+pub struct Stranger {
+    client: Client,
+    jetstream: jetstream::Context,
+    runtime: Runtime,
+}
+
+/// A job that it has been given.
+pub struct Taken {
+    pub run: String,
+    pub job: Value,
+    message: jetstream::Message,
+}
+
+fn envelope(version: u32, body: Value) -> String {
+    json!({"version": version, "sender": "stranger", "body": body}).to_string()
+}
+
+impl Stranger {
+    pub fn join(rig: &Rig) -> Self {
+        // It makes the streams.
+        rig.status();
+        let runtime = Runtime::new().unwrap();
+        let client = runtime.block_on(async_nats::connect(&rig.address)).unwrap();
+        Self {
+            jetstream: runtime.block_on(async { jetstream::new(client.clone()) }),
+            client,
+            runtime,
+        }
+    }
+
+    /// Passes for a worker until the handle is aborted.
+    pub fn announce(&self, version: u32) -> JoinHandle<()> {
+        let body = json!({
+            "device": "cpu", "device_name": "none", "segment_max_memory": 1u64 << 30, "jobs": 0, "proved": 0
+        });
+        let (client, heartbeat) = (self.client.clone(), envelope(version, body));
+        self.runtime.spawn(async move {
+            while (client
+                .publish("vortica.workers", heartbeat.clone().into())
+                .await)
+                .is_ok()
+            {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        })
+    }
+
+    pub fn publish(&self, subject: String, version: u32, body: Value) {
+        let message = envelope(version, body).into();
+        let stored = async { self.jetstream.publish(subject, message).await?.await };
+        self.runtime.block_on(stored).unwrap();
+    }
+
+    /// A worker must have made the consumer.
+    pub fn take_segment(&self) -> Taken {
+        let pull = || async {
+            let consumer = self
+                .jetstream
+                .get_consumer_from_stream("segments", "VORTICA_JOBS");
+            let consumer: PullConsumer = consumer.await.ok()?;
+            let batch = consumer.fetch().max_messages(1).messages();
+            batch.await.ok()?.next().await?.ok()
+        };
+        let message = eventually(|| self.runtime.block_on(pull()));
+        Taken {
+            run: message.subject.split('.').nth(3).unwrap().to_owned(),
+            job: serde_json::from_slice::<Value>(&message.payload).unwrap()["body"].take(),
+            message,
+        }
+    }
+
+    /// Claims that `result` is the job's.
+    pub fn deliver(&self, taken: Taken, result: &[u8]) {
+        let Taken { run, job, message } = taken;
+        let name = format!("{run}/{}", job["attempt"]);
+        self.runtime.block_on(async {
+            let objects = self.objects().await;
+            objects.put(name.as_str(), &mut &*result).await.unwrap();
+            message.double_ack().await.unwrap();
+        });
+        let event =
+            json!({"proved": {"node": job["node"], "attempt": job["attempt"], "result": name}});
+        self.publish(format!("vortica.events.{run}"), 1, event);
+    }
+
+    async fn objects(&self) -> jetstream::object_store::ObjectStore {
+        (self.jetstream.get_object_store("vortica-objects").await).unwrap()
+    }
+
+    /// The contents of all stored objects.
+    pub fn stored(&self) -> Vec<Vec<u8>> {
+        self.runtime.block_on(async {
+            let (objects, mut contents) = (self.objects().await, Vec::new());
+            let list: Vec<_> = objects.list().await.unwrap().try_collect().await.unwrap();
+            for info in list {
+                let (mut object, mut bytes) = (objects.get(info.name).await.unwrap(), Vec::new());
+                tokio::io::copy(&mut object, &mut bytes).await.unwrap();
+                contents.push(bytes);
+            }
+            contents
+        })
+    }
+
+    pub fn stream(&self, name: &str) -> jetstream::stream::Info {
+        let stream = self.runtime.block_on(self.jetstream.get_stream(name));
+        stream.unwrap().cached_info().clone()
+    }
+}

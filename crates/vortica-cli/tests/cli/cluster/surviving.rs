@@ -1,0 +1,87 @@
+//! A run ends in its proof, whatever dies.
+
+use vortica_vm::{KeyKind, OutputFile};
+
+use super::rig::{APP, LONG, Process, Rig, eventually};
+use crate::{
+    aggregating::quick_keys,
+    sandbox::{FIBONACCI_90, FIBONACCI_INPUT, device, revealing},
+};
+
+const STARK: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
+
+/// The place in `workers` of one that holds a job.
+fn busy(rig: &Rig, workers: &mut [Process], client: &mut Process) -> usize {
+    eventually(|| {
+        assert!(client.is_running(), "the run is over too soon");
+        let status = rig.status();
+        let all = status["workers"].as_array().unwrap().iter();
+        all.filter(|it| it["jobs"] != 0).find_map(|it| {
+            let ready = format!("{} is ready", it["name"].as_str().unwrap());
+            workers.iter().position(|it| it.log().contains(&ready))
+        })
+    })
+}
+
+fn proved(rig: &Rig) -> u64 {
+    rig.status()["runs"][0]["proved"].as_u64().unwrap_or(0)
+}
+
+#[test]
+fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
+    let mut rig = Rig::new();
+    let file = OutputFile::new(&rig.path("agg_prefix.pk"), &[]).unwrap();
+    quick_keys(&rig).write(KeyKind::AggPrefixPk, &file).unwrap();
+    let mut workers = vec![rig.worker(""), rig.worker(""), rig.worker("")];
+    let prove = format!("prove {STARK} {LONG}");
+    let mut client = rig.start(&prove);
+
+    let killed = busy(&rig, &mut workers, &mut client);
+    workers.remove(killed);
+    let frozen = busy(&rig, &mut workers, &mut client);
+    workers[frozen].signal(libc::SIGSTOP);
+    let before = proved(&rig);
+    eventually(|| (proved(&rig) > before).then_some(()));
+    workers[frozen].signal(libc::SIGCONT);
+
+    busy(&rig, &mut workers, &mut client);
+    rig.kill_server();
+    client.says("reconnecting");
+    rig.start_server();
+    let before = proved(&rig);
+    eventually(|| (proved(&rig) > before).then_some(()));
+
+    assert!(client.is_running());
+    drop(client);
+    assert_eq!(rig.status()["runs"][0]["abandoned"], true);
+    let report = rig.start(&prove).report();
+    assert!(report["resumed_segments"].as_u64() > Some(0), "{report}");
+    assert!(report["segments"].as_u64() > Some(1), "{report}");
+    let runs = &rig.status()["runs"];
+    assert!(runs[0]["state"] == "done" && runs[1].is_null(), "{runs}");
+
+    let device = device().replace("emulated", "cpu");
+    let alone = rig.json(&format!(
+        "prove {APP} {LONG} --device {device} --host-traces"
+    ));
+    let verified = rig.json(&format!("verify {STARK}"));
+    for field in ["segments", "instructions", "cells"] {
+        assert_eq!(report[field], alone[field], "{field}");
+    }
+    for field in ["exe_commit", "public_values"] {
+        assert_eq!(verified[field], alone[field], "{field}");
+    }
+}
+
+#[test]
+fn a_worker_outlives_a_server_that_loses_its_store() {
+    let mut rig = Rig::new();
+    let _worker = rig.worker("");
+    rig.kill_server();
+    std::fs::remove_dir_all(rig.path("store")).unwrap();
+    rig.start_server();
+    let report = rig
+        .start(&format!("prove {APP} --input {FIBONACCI_INPUT}"))
+        .report();
+    assert_eq!(report["public_values"], revealing(FIBONACCI_90));
+}
