@@ -115,6 +115,8 @@ pub struct Record {
     pub client: String,
     /// Seconds since 1970.
     pub opened: u64,
+    /// Its events come after this one of their stream.
+    pub journal: u64,
     /// The names of two objects.
     pub order: String,
     pub program: String,

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
-use futures_util::future::try_join_all;
+use futures_util::future::join_all;
 use serde::Serialize;
-use tokio::time::{sleep, timeout};
+use tokio::time::sleep;
 
 use crate::{
     Presence, Result, RunState, Server,
@@ -15,7 +15,6 @@ use crate::{
 
 /// The time that workers get to answer.
 const ROLL_CALL: Duration = Duration::from_millis(400);
-const LIST_TIMEOUT: Duration = Duration::from_secs(4);
 /// How many runs are shown.
 const RECENT: usize = 50;
 
@@ -83,27 +82,18 @@ impl Status {
 }
 
 async fn runs(link: &Link) -> Result<Vec<RunStatus>> {
-    let keys = async { timeout(LIST_TIMEOUT, link.run_keys()).await? };
-    let mut keys = (keys.await).map_err(|error| failure("list the runs", error))?;
-    keys.reverse();
-    // A key that is written during the listing is listed again.
-    let mut seen = std::collections::HashSet::new();
-    let recent = keys.iter().filter(|key| seen.insert(*key)).take(RECENT);
-    let runs = try_join_all(recent.map(|key| run(link, key))).await?;
-    Ok(runs.into_iter().flatten().collect())
-}
-
-async fn run(link: &Link, key: &str) -> Result<Option<RunStatus>> {
-    let Some(record) = link.slot(key).await?.record else {
-        return Ok(None);
-    };
-    Ok(Some(RunStatus {
-        id: record.id.to_string(),
-        abandoned: record.state == RunState::Open && !roster::attends(link, &record.client).await,
-        program: record.label,
-        state: record.state,
-        segments: record.segments,
-        proofs: record.proofs,
-        proved: record.proved,
-    }))
+    let records = (link.recent_runs().await).map_err(|error| failure("list the runs", error))?;
+    let runs = records.into_iter().take(RECENT).map(|record| async move {
+        RunStatus {
+            id: record.id.to_string(),
+            abandoned: record.state == RunState::Open
+                && !roster::attends(link, &record.client).await,
+            program: record.label,
+            state: record.state,
+            segments: record.segments,
+            proofs: record.proofs,
+            proved: record.proved,
+        }
+    });
+    Ok(join_all(runs).await)
 }

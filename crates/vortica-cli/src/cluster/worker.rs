@@ -29,14 +29,15 @@ pub fn run(args: &WorkerArgs, chips: Chips) -> Result<()> {
             // The client has shown what the guest prints.
             console::mute_guest();
             let metrics = args.metrics;
-            return Err(Worker {
+            let worker = Worker {
                 server,
                 open,
                 keys,
                 metrics,
-            }
-            .run()
-            .into());
+            };
+            console::say("error", worker.run());
+            // SAFETY: it takes no pointers. It skips CUDA's exit handlers, which wait for the card.
+            unsafe { libc::_exit(1) }
         }
     };
     // What would fail every worker is said once, and not for ever.

@@ -84,6 +84,7 @@ impl<'a> Slots<'a> {
             label: label.to_owned(),
             client: self.client.clone(),
             opened: now().as_secs(),
+            journal: link.last_event().await?,
             order,
             program,
             segments: tree.count(0..1),

@@ -86,7 +86,7 @@ impl<'a> Follower<'a> {
     }
 
     pub async fn follow(mut self, progress: &mut dyn FnMut(Progress)) -> Result<Harvest> {
-        let mut reader = Reader::new(self.link, &self.claim.record.id).await?;
+        let mut reader = Reader::new(self.link, &self.claim.record).await?;
         self.catch_up(&mut reader).await?;
         let (mut saved, mut heard) = (Instant::now(), Instant::now());
         let mut turn = Instant::now() - WARN_AFTER;

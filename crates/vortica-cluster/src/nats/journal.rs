@@ -15,7 +15,7 @@ use tokio::time::timeout;
 use super::{Attempt, LIFETIME, Link, failure, persist};
 use crate::{
     Result,
-    messages::{self, Event, Received, RunId},
+    messages::{self, Event, Received, Record, RunId},
 };
 
 /// How often a reader looks anyway, since a nudge can be lost.
@@ -41,6 +41,14 @@ fn nudges(run: &RunId) -> String {
 }
 
 impl Link {
+    /// The number of the latest event of any run. To search from the first would take ever longer.
+    pub async fn last_event(&self) -> Result<u64> {
+        persist("record the run", || async {
+            Ok(self.events.get_info().await?.state.last_sequence)
+        })
+        .await
+    }
+
     /// Returns once the server has stored `event`, perhaps twice.
     pub async fn report(&self, run: &RunId, event: &Event) -> Result<()> {
         persist("report on a job", || async {
@@ -61,12 +69,13 @@ pub(crate) struct Reader<'a> {
 }
 
 impl<'a> Reader<'a> {
-    pub async fn new(link: &'a Link, run: &RunId) -> Result<Self> {
+    pub async fn new(link: &'a Link, record: &Record) -> Result<Self> {
+        let run = &record.id;
         let nudges = link.client.subscribe(nudges(run)).await;
         Ok(Self {
             link,
             subject: events(run),
-            next: 1,
+            next: record.journal + 1,
             nudges: nudges.map_err(|error| failure("follow the run", error.into()))?,
         })
     }

@@ -3,9 +3,8 @@
 use async_nats::jetstream::{
     self,
     kv::{Store, UpdateErrorKind},
-    stream,
+    stream::{self, DirectGetErrorKind},
 };
-use futures_util::TryStreamExt;
 
 use super::{Attempt, LIFETIME, Link, persist};
 use crate::{
@@ -14,6 +13,8 @@ use crate::{
 };
 
 const BUCKET: &str = "vortica-runs";
+/// A client writes once a second.
+const RECENT_WRITES: u64 = 2000;
 
 /// The library's own call to create a bucket fails on a 2.9 server, so this makes the bucket's stream.
 pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<Store> {
@@ -46,7 +47,7 @@ impl Link {
         .await?;
         Ok(Slot {
             revision: entry.as_ref().map_or(0, |entry| entry.revision),
-            record: entry.and_then(|entry| messages::decode(&entry.value)?.body.ok()),
+            record: entry.and_then(|entry| read(&entry.value)),
         })
     }
 
@@ -83,8 +84,27 @@ impl Link {
         }
     }
 
-    /// From the one written longest ago.
-    pub async fn run_keys(&self) -> Attempt<Vec<String>> {
-        Ok(self.records.keys().await?.try_collect().await?)
+    /// The records that were written lately, the latest first. The library's listing can wait for ever
+    /// for a record that has been replaced meanwhile.
+    pub async fn recent_runs(&self) -> Attempt<Vec<Record>> {
+        let (stream, all) = (&self.records.stream, format!("$KV.{BUCKET}.>"));
+        let last = stream.get_info().await?.state.last_sequence;
+        let (mut next, mut records) =
+            (last.saturating_sub(RECENT_WRITES) + 1, Vec::<Record>::new());
+        loop {
+            let message = match stream.direct_get_next_for_subject(&all, Some(next)).await {
+                Err(error) if error.kind() == DirectGetErrorKind::NotFound => return Ok(records),
+                found => found?,
+            };
+            next = message.sequence + 1;
+            if let Some(record) = read(&message.payload) {
+                records.retain(|older| older.id != record.id);
+                records.insert(0, record);
+            }
+        }
     }
+}
+
+fn read(value: &[u8]) -> Option<Record> {
+    messages::decode(value)?.body.ok()
 }

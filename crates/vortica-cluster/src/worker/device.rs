@@ -1,7 +1,9 @@
 //! The one device of a worker.
 
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
 use vortica_vm::{
-    Config, DeviceUsed, Error, Keys, Prover,
+    Config, DeviceUsed, Error, Keys, Prover, panic_message,
     split::{Crew, Shift},
 };
 
@@ -31,7 +33,9 @@ impl Device {
 
     /// After some faults a CUDA context fails every call, until its process ends.
     pub fn test(&self) -> Result<(), Error> {
-        self.prover(Keys::new(Config::default()))?.self_test()
+        let test = || self.prover(Keys::new(Config::default()))?.self_test();
+        catch_unwind(AssertUnwindSafe(test))
+            .unwrap_or_else(|panic| Err(Error::Proving(panic_message(&*panic).into())))
     }
 
     /// `auto` must not move to the CPU when the card fails.

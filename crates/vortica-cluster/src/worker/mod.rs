@@ -34,10 +34,15 @@ pub struct Worker {
 }
 
 impl Worker {
-    /// Works until it cannot. It outlasts the server, once it has reached it.
+    /// Works until it cannot. It outlasts the server, once it has reached it. The device is freed only
+    /// by the end of the process.
     pub fn run(self) -> Error {
         match self.start() {
-            Ok((reactor, desk)) => reactor.run(work(desk)),
+            Ok((reactor, desk)) => {
+                // Freeing memory would wait for a card that hangs.
+                std::mem::forget(desk.clone());
+                reactor.run(work(desk))
+            }
             Err(error) => error,
         }
     }

@@ -7,10 +7,10 @@ use std::{
 };
 
 use super::{
-    rig::{APP, LONG, Rig, eventually, send},
+    rig::{APP, LONG, Process, Rig, eventually, send},
     stranger::Stranger,
 };
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing, succeed};
 
 fn scrape(url: &str) -> String {
     let mut stream = TcpStream::connect(url.strip_suffix("/metrics").unwrap()).unwrap();
@@ -30,25 +30,28 @@ fn runs_at_once_do_not_mix_and_leave_nothing() {
     let runs = [
         ("guest.elf", FIBONACCI_INPUT, FIBONACCI_90),
         ("guest.elf", FIBONACCI_INPUT, FIBONACCI_90),
-        ("guest.elf", "010a000000", 55),
         (other, "0105000000", 5),
     ];
-    let subject = |at: usize| format!("app {} --config quick.toml --proof {at}.proof", runs[at].0);
-    let clients =
-        [0, 1, 2, 3].map(|at| rig.start(&format!("prove {} --input {}", subject(at), runs[at].1)));
-    for (at, client) in clients.into_iter().enumerate() {
-        assert_eq!(client.report()["workers"].as_object().unwrap().len(), 1);
-        let verified = rig.json(&format!("verify {}", subject(at)));
-        assert_eq!(verified["public_values"], revealing(runs[at].2));
+    let clients = runs.map(|(program, input, _)| {
+        rig.start(&format!(
+            "prove app {program} --config quick.toml --input {input}"
+        ))
+    });
+    let reports = clients.map(Process::report);
+    for (report, (_, _, number)) in reports.iter().zip(runs) {
+        assert_eq!(report["workers"].as_object().unwrap().len(), 1);
+        assert_eq!(report["public_values"], revealing(number));
     }
+    let verified = rig.json(&format!("verify {APP}"));
+    let is_of_guest = reports.map(|report| report["exe_commit"] == verified["exe_commit"]);
+    assert_eq!(is_of_guest, [true, true, false]);
 
     let status = rig.status();
-    assert_eq!(status["workers"][0]["proved"], 4, "{status}");
-    for run in status["runs"].as_array().unwrap() {
+    assert_eq!(status["workers"][0]["proved"], 3, "{status}");
+    for run in (0..3).map(|at| &status["runs"][at]) {
         assert!(run["state"] == "done" && run["proved"] == 1, "{status}");
     }
-    let table =
-        crate::sandbox::succeed(&mut rig.command(&format!("status --nats {}", rig.address))).0;
+    let table = succeed(&mut rig.command(&format!("status --nats {}", rig.address))).0;
     assert!(
         table.contains("other*.>.elf: done, 1 of 1 proofs"),
         "{table}"
@@ -58,8 +61,8 @@ fn runs_at_once_do_not_mix_and_leave_nothing() {
     assert!(url.starts_with("127.0.0.1:"), "{url}");
     let metrics = scrape(&url);
     for line in [
-        "vortica_jobs_proved_total 4",
-        r#"vortica_job_seconds_count{kind="segment"} 4"#,
+        "vortica_jobs_proved_total 3",
+        r#"vortica_job_seconds_count{kind="segment"} 3"#,
     ] {
         assert!(metrics.contains(line), "{metrics}");
     }

@@ -65,6 +65,14 @@ impl Stranger {
         self.runtime.block_on(stored).unwrap();
     }
 
+    pub fn segments_consumer(&self) -> jetstream::consumer::Info {
+        let consumer = self
+            .jetstream
+            .get_consumer_from_stream("segments", "VORTICA_JOBS");
+        let consumer: PullConsumer = self.runtime.block_on(consumer).unwrap();
+        consumer.cached_info().clone()
+    }
+
     /// A worker must have made the consumer.
     pub fn take_segment(&self) -> Taken {
         let pull = || async {

@@ -2,13 +2,15 @@
 
 use vortica_vm::{KeyKind, OutputFile};
 
-use super::rig::{APP, LONG, Process, Rig, eventually};
-use crate::{
-    aggregating::quick_keys,
-    sandbox::{FIBONACCI_90, FIBONACCI_INPUT, device, revealing},
+use super::{
+    rig::{APP, LONG, Process, Rig, eventually},
+    stranger::Stranger,
 };
+use crate::{aggregating::quick_keys, sandbox::device};
 
 const STARK: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
+/// 1,000 steps.
+const LONGER: &str = "--input 01e8030000 --segment-max-memory 434MiB";
 
 /// The place in `workers` of one that holds a job.
 fn busy(rig: &Rig, workers: &mut [Process], client: &mut Process) -> usize {
@@ -33,7 +35,7 @@ fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
     let file = OutputFile::new(&rig.path("agg_prefix.pk"), &[]).unwrap();
     quick_keys(&rig).write(KeyKind::AggPrefixPk, &file).unwrap();
     let mut workers = vec![rig.worker(""), rig.worker(""), rig.worker("")];
-    let prove = format!("prove {STARK} {LONG}");
+    let prove = format!("prove {STARK} {LONGER}");
     let mut client = rig.start(&prove);
 
     let killed = busy(&rig, &mut workers, &mut client);
@@ -56,13 +58,13 @@ fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
     assert_eq!(rig.status()["runs"][0]["abandoned"], true);
     let report = rig.start(&prove).report();
     assert!(report["resumed_segments"].as_u64() > Some(0), "{report}");
-    assert!(report["segments"].as_u64() > Some(1), "{report}");
+    assert!(report["segments"].as_u64() > Some(2), "{report}");
     let runs = &rig.status()["runs"];
     assert!(runs[0]["state"] == "done" && runs[1].is_null(), "{runs}");
 
     let device = device().replace("emulated", "cpu");
     let alone = rig.json(&format!(
-        "prove {APP} {LONG} --device {device} --host-traces"
+        "prove {APP} {LONGER} --device {device} --host-traces"
     ));
     let verified = rig.json(&format!("verify {STARK}"));
     for field in ["segments", "instructions", "cells"] {
@@ -74,14 +76,22 @@ fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
 }
 
 #[test]
-fn a_worker_outlives_a_server_that_loses_its_store() {
+fn a_worker_outlives_the_servers_store_and_rewinds_for_a_job_that_comes_again() {
     let mut rig = Rig::new();
-    let _worker = rig.worker("");
+    let mut worker = rig.worker("");
     rig.kill_server();
     std::fs::remove_dir_all(rig.path("store")).unwrap();
     rig.start_server();
-    let report = rig
-        .start(&format!("prove {APP} --input {FIBONACCI_INPUT}"))
-        .report();
-    assert_eq!(report["public_values"], revealing(FIBONACCI_90));
+    let stranger = Stranger::join(&rig);
+    eventually(|| (stranger.stream("VORTICA_JOBS").state.consumer_count == 2).then_some(()));
+
+    // The stranger takes the first segment and is never heard of again.
+    worker.signal(libc::SIGSTOP);
+    let _heartbeat = stranger.announce(1);
+    eventually(|| (stranger.segments_consumer().num_waiting == 0).then_some(()));
+    let client = rig.start(&format!("prove {APP} {LONG}"));
+    assert_eq!(stranger.take_segment().job["node"]["index"], 0);
+    worker.signal(libc::SIGCONT);
+    assert!(worker.says("proved segment ").starts_with("1 "));
+    assert_eq!(client.report()["segments"], 2);
 }
