@@ -12,7 +12,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, device};
+use crate::sandbox::Sandbox;
 
 pub const APP: &str = "app guest.elf --config quick.toml";
 /// 600 steps, in more than one segment.
@@ -175,12 +175,10 @@ impl Rig {
         Process::start(self, &mut self.online(arguments))
     }
 
-    /// A worker that is ready. The cluster does not depend on the device, so the CPU prover, which is
-    /// quicker, stands in for the emulated one. Several share a card.
+    /// A worker that is ready. It proves on the CPU, unless `arguments` say otherwise: that is quicker
+    /// than the emulated device, and unlike a card it leaves the time to interfere.
     pub fn worker(&self, arguments: &str) -> Process {
-        let device = device().replace("emulated", "cpu");
-        let share = "--threads 1,1,1 --max-device-memory 8GiB";
-        let mut worker = self.start(&format!("worker --device {device} {share} {arguments}"));
+        let mut worker = self.start(&format!("worker --device cpu {arguments}"));
         worker.says("is ready on");
         worker
     }

@@ -10,7 +10,7 @@ use super::{
     rig::{APP, LONG, Process, Rig, eventually, send},
     stranger::Stranger,
 };
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing, succeed};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, device, revealing, succeed};
 
 fn scrape(url: &str) -> String {
     let mut stream = TcpStream::connect(url.strip_suffix("/metrics").unwrap()).unwrap();
@@ -23,7 +23,8 @@ fn scrape(url: &str) -> String {
 #[test]
 fn runs_at_once_do_not_mix_and_leave_nothing() {
     let rig = Rig::new();
-    let mut worker = rig.worker("--metrics 0");
+    let device = device().replace("emulated", "cpu");
+    let mut worker = rig.worker(&format!("--metrics 0 --device {device}"));
     // The guest's first instruction sets the stack pointer. This sets it a page lower: lui sp, 0x1ff
     let other = "other*.>.elf";
     rig.patch_guest(other, &[0x001f_f137]);

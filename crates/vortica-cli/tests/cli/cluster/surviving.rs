@@ -6,7 +6,7 @@ use super::{
     rig::{APP, LONG, Process, Rig, eventually},
     stranger::Stranger,
 };
-use crate::{aggregating::quick_keys, sandbox::device};
+use crate::aggregating::quick_keys;
 
 const STARK: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
 /// 1,000 steps.
@@ -62,10 +62,7 @@ fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
     let runs = &rig.status()["runs"];
     assert!(runs[0]["state"] == "done" && runs[1].is_null(), "{runs}");
 
-    let device = device().replace("emulated", "cpu");
-    let alone = rig.json(&format!(
-        "prove {APP} {LONGER} --device {device} --host-traces"
-    ));
+    let alone = rig.json(&format!("prove {APP} {LONGER} --device cpu"));
     let verified = rig.json(&format!("verify {STARK}"));
     for field in ["segments", "instructions", "cells"] {
         assert_eq!(report[field], alone[field], "{field}");
