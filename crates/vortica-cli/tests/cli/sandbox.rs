@@ -47,7 +47,8 @@ impl Sandbox {
             fs::read(source.join(format!("{guest}.elf"))).unwrap(),
         );
         sandbox.write("openvm.toml", &config);
-        sandbox.write("quick.toml", config + include_str!("quick_params.toml"));
+        let quick = config + include_str!("quick_params.toml") + include_str!("quick_memory.toml");
+        sandbox.write("quick.toml", quick);
         sandbox
     }
 
