@@ -108,8 +108,10 @@ impl<T: Traces> Loaded<T> {
 /// A run that is cut into segments.
 pub(super) struct Planned<T: Traces> {
     config: SdkVmConfig,
-    pub machine: Machine<T>,
+    machine: Machine<T>,
     pub plan: Plan,
+    /// OpenVM's estimate of the most memory that a segment's proof takes.
+    pub largest: u64,
     work: Option<WorkDir>,
     /// What the cutting took.
     pub time: Duration,
@@ -146,7 +148,9 @@ where
         let plan = work.as_mut().map_or_else(make, |work| work.plan(make))?;
         let time = start.elapsed();
         progress(Progress::Loading);
+        let sizes = plan.segments.iter().map(|it| machine.proof_bytes(it));
         Ok(Planned {
+            largest: sizes.max().unwrap_or_default(),
             config,
             machine,
             plan,
@@ -191,6 +195,7 @@ where
             config,
             machine,
             plan,
+            largest,
             work,
             time,
         } = self.plan(keys, &job, progress)?;
@@ -199,8 +204,6 @@ where
         let given: Vec<_> = (0..segments.len()).filter_map(stored).collect();
         let resumed_segments = given.len();
 
-        let largest = segments.iter().map(|s| machine.proof_bytes(s)).max();
-        let largest = largest.unwrap_or_default();
         let threads =
             (job.threads).unwrap_or_else(|| self.room.threads(largest, job.arity.is_some()));
         let threads = threads.for_run(segments.len() - resumed_segments);
@@ -216,11 +219,7 @@ where
         info_span!("load_key")
             .in_scope(|| traces.expect_heights(machine.engine(), key, &heights))?;
         drop(machine);
-        traces.expect_need(
-            self.room
-                .need(threads, largest)
-                .min(self.room.card.unwrap_or(0)),
-        );
+        traces.expect_need(self.room.expected(threads, largest));
 
         let (tree, pk) = (Tree::new(segments.len(), job.arity), keys.app()?);
         let run = Run {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use openvm_circuit::arch::{ContinuationVmProof, execution_mode::Segment};
 use openvm_stark_backend::{
+    StarkEngine,
+    keygen::types::MultiStarkVerifyingKey,
     proof::Proof,
     prover::{MatrixDimensions, ProverBackend, ProvingContext},
 };
@@ -12,7 +14,8 @@ use serde::{Deserialize, Serialize};
 
 use super::{Proved, RunStats, machine::PublicValues};
 use crate::{
-    AppProof, Baseline, Error, ExeCommit, F, Keys, SC, StarkProof,
+    AppProof, Baseline, Error, ExeCommit, F, Keys, SC, StarkProof, StockEngine,
+    error::caught,
     verifier::{app_statement, stark_statement},
 };
 
@@ -76,6 +79,13 @@ impl<P> Part<P> {
             cells: self.cells,
             public_values: self.public_values,
         })
+    }
+}
+
+impl Part {
+    pub fn verify(&self, vk: &MultiStarkVerifyingKey<SC>) -> Result<(), Error> {
+        caught(|| StockEngine::new(vk.inner.params.clone()).verify(vk, &self.proof))
+            .map_err(Error::InvalidProofMade)
     }
 }
 

@@ -5,7 +5,6 @@ use std::sync::Arc;
 use openvm_circuit::arch::{PreflightExecutor, execution_mode::Segment};
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{
-    StarkEngine,
     keygen::types::MultiStarkVerifyingKey,
     prover::{CommittedTraceData, ProvingContext},
 };
@@ -20,7 +19,7 @@ use super::{
     tree::{FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF, Node, Tree},
     work::WorkDir,
 };
-use crate::{Error, F, Input, Program, SC, StockEngine, error::caught};
+use crate::{Error, F, Input, Program, SC};
 
 pub(super) struct Run<'a, T: Traces> {
     pub traces: &'a T,
@@ -165,8 +164,7 @@ where
             return Ok(());
         };
         let _span = info_span!("store_segment").entered();
-        caught(|| StockEngine::new(vk.inner.params.clone()).verify(vk, &part.proof))
-            .map_err(Error::InvalidProofMade)?;
+        part.verify(vk)?;
         work.store_segment(node.index, part)
     }
 

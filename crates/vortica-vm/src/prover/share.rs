@@ -51,6 +51,11 @@ impl Room {
             .unwrap_or(Threads::new(executors, 1, 1))
     }
 
+    /// As much of the [need](Self::need) as the card has.
+    pub fn expected(&self, threads: Threads, proof: u64) -> u64 {
+        self.need(threads, proof).min(self.card.unwrap_or(0))
+    }
+
     /// The card's memory that `threads` hold at most, if a proof takes `proof` bytes.
     pub fn need(&self, threads: Threads, proof: u64) -> u64 {
         // Traces are at most a third of OpenVM's estimate, and records no more than traces.

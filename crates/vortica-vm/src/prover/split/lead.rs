@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use once_cell::sync::OnceCell;
-use openvm_stark_backend::{StarkEngine, keygen::types::MultiStarkVerifyingKey};
+use openvm_stark_backend::keygen::types::MultiStarkVerifyingKey;
 use openvm_verify_stark_host::pvs::VkCommit;
 
 use super::{
@@ -12,8 +12,7 @@ use super::{
 };
 use crate::{
     AppProof, Arity, Baseline, Error, ExeCommit, F, Input, Program, Progress, Proved, Prover, SC,
-    StarkProof, StockEngine,
-    error::caught,
+    StarkProof,
     keys::kept,
     prover::parts::{Outcome, Part},
 };
@@ -101,9 +100,7 @@ impl Lead {
     #[tracing::instrument(name = "verify_part", skip_all)]
     pub fn check(&self, node: Node, result: &[u8]) -> Result<Checked, Error> {
         let part: Part = decode("the result", result)?;
-        let vk = &self.vks[node.level.min(self.vks.len() - 1)];
-        caught(|| StockEngine::new(vk.inner.params.clone()).verify(vk, &part.proof))
-            .map_err(Error::InvalidProofMade)?;
+        part.verify(&self.vks[node.level.min(self.vks.len() - 1)])?;
         Ok(Checked(part))
     }
 

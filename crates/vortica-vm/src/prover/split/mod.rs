@@ -69,9 +69,8 @@ where
 
     fn cut(&self, keys: &Keys, job: Job, progress: &mut dyn FnMut(Progress)) -> Result<Cut, Error> {
         let run = self.plan(keys, &job, progress)?;
-        let sizes = (run.plan.segments.iter()).map(|segment| run.machine.proof_bytes(segment));
         Ok(Cut {
-            largest: sizes.max().unwrap_or_default(),
+            largest: run.largest,
             plan: run.plan,
             time: run.time,
         })

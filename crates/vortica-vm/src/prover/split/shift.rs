@@ -38,8 +38,7 @@ impl Shift {
 
     /// The card's memory that the threads hold at most.
     pub(super) fn need(&self) -> u64 {
-        let need = self.room.need(self.threads, self.capacity());
-        need.min(self.room.card.unwrap_or(0))
+        self.room.expected(self.threads, self.capacity())
     }
 }
 
