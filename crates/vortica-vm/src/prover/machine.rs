@@ -15,7 +15,11 @@ use openvm_circuit::{
     },
     system::{
         SystemRecords,
-        memory::{CHUNK, merkle::public_values::UserPublicValuesProof, online::GuestMemory},
+        memory::{
+            CHUNK,
+            merkle::public_values::UserPublicValuesProof,
+            online::{GuestMemory, LinearMemory},
+        },
     },
 };
 use openvm_sdk_config::SdkVmConfig;
@@ -57,6 +61,7 @@ impl<'a> Guest<'a> {
         attempt(EXECUTE, || {
             let interpreter = executors.instance(&program.exe)?;
             let state = interpreter.create_initial_vm_state(input.items().to_vec());
+            ask_for_huge_pages(&state.memory);
             Ok::<_, StaticProgramError>(Self {
                 interpreter,
                 state: Some(state),
@@ -87,6 +92,15 @@ impl<'a> Guest<'a> {
 
     fn take_state(&mut self) -> VmState<F> {
         (self.state.take()).expect("a guest is not used after it has failed or ended")
+    }
+}
+
+/// The chips read all of `memory`, and in pages of 4 KiB its faults would take longer than the copy.
+fn ask_for_huge_pages(memory: &GuestMemory) {
+    for space in memory.memory.get_memory() {
+        let bytes = space.as_slice();
+        // SAFETY: this advice changes no contents. A kernel that declines it is only slower.
+        unsafe { libc::madvise(bytes.as_ptr() as _, bytes.len(), libc::MADV_HUGEPAGE) };
     }
 }
 
