@@ -6,8 +6,8 @@ bench=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
 # shellcheck source=bench/guests.sh
 source "$bench/guests.sh"
 WHOLE_SET=(revm_transfer fibonacci keccak256_iter)
-# The u64 40,000,000: ten times the usual run of fibonacci.
-LONG_INPUT=0x01005a620200000000
+# The u64 42,000,000: ten times the segments of the usual run of fibonacci.
+LONG_INPUT=0x0180de800200000000
 
 if (($# < 2)); then
     cat >&2 <<USAGE
