@@ -6,6 +6,9 @@ use crate::{Grid, Info, Result, Source};
 
 /// The alignment of every allocation, in bytes.
 pub(crate) const ALIGNMENT: usize = 256;
+/// A block's shared memory on the least of the supported cards. No device gives more, so a kernel that
+/// passes its tests on one runs on all.
+pub(crate) const SHARED_BYTES: usize = 64 << 10;
 
 /// The points at which the emulator's fault injector can strike.
 #[derive(Clone, Copy)]

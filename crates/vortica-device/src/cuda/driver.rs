@@ -8,7 +8,7 @@ use std::{
 
 use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
-use crate::{Error, Info, Result, Version};
+use crate::{Error, Info, Result, Version, backend::SHARED_BYTES};
 
 /// The oldest driver that has every function called here; `cudarc` panics on a missing one.
 const OLDEST: Version = Version {
@@ -111,7 +111,8 @@ impl Driver {
             multiprocessors: attribute(Attribute::CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT)?,
             shared_bytes: attribute(
                 Attribute::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN,
-            )?,
+            )?
+            .min(SHARED_BYTES as u32),
             total_bytes: total_bytes as u64,
             capability: (
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,

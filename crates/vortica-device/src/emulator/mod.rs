@@ -16,13 +16,13 @@ pub(crate) use compiler::HostCompiler;
 
 use crate::{
     Error, Grid, Info, Result,
-    backend::{ALIGNMENT, Attempt, Backend, Compiler, Function, HostMemory, Image, Queue},
+    backend::{
+        ALIGNMENT, Attempt, Backend, Compiler, Function, HostMemory, Image, Queue, SHARED_BYTES,
+    },
 };
 
 /// As a word it is no canonical 31-bit field element, and as an address it faults.
 const POISON: u8 = 0xa5;
-/// The least that any supported card has.
-const SHARED_BYTES: usize = 64 << 10;
 
 pub(crate) struct Emulator {
     info: Info,
