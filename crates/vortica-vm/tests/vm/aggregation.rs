@@ -103,6 +103,24 @@ fn the_sdk_verifies_our_proof_and_baseline_from_their_files() {
 }
 
 #[test]
+fn we_verify_a_proof_that_the_sdk_has_written() {
+    let (keys, run, folder) = (Keys::new(config()), &PROVED.0, TempDir::new().unwrap());
+    let path = folder.path().join("run.stark.proof");
+    let proof = VersionedVmStarkProof::new(run.proof.0.clone()).unwrap();
+    write_to_file_json(&path, proof).unwrap();
+
+    let (_kept, resaved) = file("windows", from_windows(&fs::read_to_string(&path).unwrap()));
+    for path in [path, resaved] {
+        let proof = StarkProof::read(&path).unwrap();
+        assert_eq!(
+            verify_stark(&keys, &BASELINE, &proof).unwrap(),
+            run.statement
+        );
+    }
+}
+
+#[test]
+#[ignore = "ten minutes in CI, which does not optimise openvm-sdk"]
 fn we_verify_the_sdks_proof_over_our_segments() {
     let (keys, app) = (Keys::new(config()), &*APP);
     let folder = TempDir::new().unwrap();
@@ -113,17 +131,10 @@ fn we_verify_the_sdks_proof_over_our_segments() {
         .prove_vm(read_object_from_file(path).unwrap())
         .unwrap();
     let proof = SDK.aggregation.wrap_proof(proof, &mut layer).unwrap();
-    let path = folder.path().join("run.stark.proof");
-    write_to_file_json(&path, VersionedVmStarkProof::new(proof).unwrap()).unwrap();
-
-    let (_kept, resaved) = file("windows", from_windows(&fs::read_to_string(&path).unwrap()));
-    for path in [path, resaved] {
-        let proof = StarkProof::read(&path).unwrap();
-        assert_eq!(
-            verify_stark(&keys, &BASELINE, &proof).unwrap(),
-            app.statement
-        );
-    }
+    assert_eq!(
+        verify_stark(&keys, &BASELINE, &StarkProof(proof)).unwrap(),
+        app.statement
+    );
 }
 
 #[test]
