@@ -97,30 +97,35 @@ pub fn main(chips: Chips) -> ExitCode {
     }
 }
 
-fn run(cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
-    let of_run = |run: &RunArgs| Some((run.device.device.clone(), run.host_traces));
-    let traces = match &cli.command {
-        // A client only executes, on the CPU.
-        Command::Prove(prove) if prove.common().nats.is_some() => Some((DeviceRequest::Cpu, true)),
-        Command::Prove(prove) => of_run(&prove.common().run),
-        Command::Check(check) => of_run(&check.run),
-        Command::Worker(worker) => match &worker.device {
-            Devices::One(device) => Some((device.clone(), worker.host_traces)),
-            _ => Some((DeviceRequest::Cpu, true)),
-        },
-        _ => None,
-    };
-    match (traces, chips) {
-        (Some((device, false)), Chips::Host(_)) => handover::try_gpu_chips(&device)?,
-        (Some((_, true)), Chips::Gpu(_)) => {
-            return Err(
-                "vortica-gpu has no CPU chips and one card; run vortica for \
-                        --host-traces, prove --nats or several devices"
-                    .into(),
-            );
-        }
-        _ => {}
+/// Hands over to `vortica-gpu` where that is of use, and refuses in it what only `vortica` can do.
+fn choose_executable(command: &Command, chips: Chips) -> Result<()> {
+    fn for_gpu_chips(run: &RunArgs) -> Option<&DeviceRequest> {
+        (!run.host_traces).then_some(&run.device.device)
     }
+    let device = match command {
+        // A client only executes, on the CPU.
+        Command::Prove(prove) if prove.common().nats.is_some() => None,
+        Command::Prove(prove) => for_gpu_chips(&prove.common().run),
+        Command::Check(check) => for_gpu_chips(&check.run),
+        Command::Worker(worker) => match &worker.device {
+            Devices::One(device) if !worker.host_traces => Some(device),
+            _ => None,
+        },
+        _ => return Ok(()),
+    };
+    match (device, chips) {
+        (Some(device), Chips::Host(_)) => handover::try_gpu_chips(device),
+        (None, Chips::Gpu(_)) => Err(
+            "vortica-gpu has no CPU chips and one card; run vortica for \
+             --host-traces, prove --nats or several devices"
+                .into(),
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn run(cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
+    choose_executable(&cli.command, chips)?;
     let console = Console::new(cli.json)?;
     match cli.command {
         Command::Prove(args) => console.show(&prove::run(&args, chips, clock)?),
