@@ -43,6 +43,9 @@ pub struct Args {
     /// Time only Vortica's first proof, from loading the key with an empty kernel cache.
     #[arg(long, conflicts_with_all = ["runs", "segments", "trace"])]
     pub cold: bool,
+    /// Change one cell of the first segment, and time its diagnosis in place of any proof.
+    #[arg(long, conflicts_with_all = ["runs", "segments", "trace", "cold", "json"])]
+    pub wrong_cell: bool,
     /// Write a Perfetto timeline of one more proof of each segment, and print kernel totals.
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,

@@ -6,6 +6,7 @@ mod measure;
 mod ours;
 mod run;
 mod stages;
+mod wrong_cell;
 
 use std::{
     io::{self, Write},
@@ -22,6 +23,9 @@ fn main() -> Result<()> {
     let args = Args::parse();
     if let Some(status) = environment::run_again_if_needed(&args)? {
         process::exit(status.code().unwrap_or(1));
+    }
+    if args.wrong_cell {
+        return Ok(write!(io::stdout(), "{}", wrong_cell::diagnose(&args)?)?);
     }
     stages::install()?;
 

@@ -9,7 +9,7 @@ use openvm_stark_backend::{
     },
 };
 use vortica::{
-    BabyBearPoseidon2Engine as Engine, DeviceChoice, GeneratedKernels, Matrix, Options,
+    BabyBearPoseidon2Engine as Engine, DeviceChoice, Diagnosis, GeneratedKernels, Matrix, Options,
     device::{Buffer, Device, Timeline},
 };
 
@@ -81,6 +81,11 @@ impl Ours {
 impl Loaded<'_> {
     pub fn prove(&self) -> Result<Proof> {
         self.prove_on(&self.ours.engine)
+    }
+
+    pub fn diagnose(&self) -> Result<Diagnosis> {
+        let Ours { engine, key, .. } = self.ours;
+        Ok(engine.device().diagnose(key, &self.context)?)
     }
 
     /// Proves once more, recording into `timeline`.

@@ -33,7 +33,7 @@ pub struct Bench<'a> {
     segments: Vec<report::Segment>,
 }
 
-fn load(args: &Args) -> Result<Incumbent> {
+pub fn load(args: &Args) -> Result<Incumbent> {
     let log_stacked_height = args.log_stacked_height.map(usize::from);
     let Some(path) = &args.program else {
         let params = app_params(log_stacked_height.unwrap_or(SYNTHETIC_LOG_HEIGHT));
