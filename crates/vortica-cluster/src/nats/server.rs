@@ -6,13 +6,16 @@ use std::{
     time::Duration,
 };
 
-use async_nats::{ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
 use percent_encoding::percent_decode_str;
+use tokio::time::{sleep, timeout};
 
 use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RECONNECT_DELAY: Duration = Duration::from_millis(250);
+/// Further tries of the first connection, since the server may be starting.
+const FIRST_RETRIES: u32 = 8;
 /// How soon a connection that has silently died is noticed: after three of these.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -55,7 +58,7 @@ impl Server {
                     tracing::warn!("the connection to the NATS server is lost; reconnecting");
                 }
             });
-        let error = match tokio::time::timeout(CONNECT_TIMEOUT, options.connect(addresses)).await {
+        let error = match timeout(CONNECT_TIMEOUT, reach(options, &addresses)).await {
             Ok(Ok(client)) => return Ok((client, server)),
             Ok(Err(error)) => error,
             Err(_) => ConnectErrorKind::TimedOut.into(),
@@ -138,6 +141,20 @@ impl Server {
         }
         Ok(options)
     }
+}
+
+/// The library's own retries would hide why the first connection fails.
+async fn reach(
+    options: ConnectOptions,
+    addresses: &[ServerAddr],
+) -> Result<async_nats::Client, ConnectError> {
+    for _ in 0..FIRST_RETRIES {
+        match options.clone().connect(addresses).await {
+            Err(error) if error.kind() == ConnectErrorKind::Io => sleep(RECONNECT_DELAY).await,
+            outcome => return outcome,
+        }
+    }
+    options.connect(addresses).await
 }
 
 /// A file's text, without the byte order mark that Windows editors add.

@@ -2,7 +2,7 @@
 
 use std::net::TcpListener;
 
-use super::rig::{APP, Process, Rig};
+use super::rig::{APP, Process, Rig, eventually};
 use crate::sandbox::Sandbox;
 
 fn commands() -> [String; 4] {
@@ -30,6 +30,24 @@ fn a_server_that_is_of_no_use_is_an_error() {
     let silent = TcpListener::bind("127.0.0.1:0").unwrap();
     let status = format!("status --nats {}", silent.local_addr().unwrap());
     rig.assert_refused(&status, "cannot reach the NATS server");
+}
+
+#[test]
+fn a_server_that_is_not_up_yet_is_tried_again() {
+    let (sandbox, door) = (
+        Sandbox::with("fibonacci"),
+        TcpListener::bind("127.0.0.1:0").unwrap(),
+    );
+    door.set_nonblocking(true).unwrap();
+    let status = format!("status --nats {}", door.local_addr().unwrap());
+    let mut status = Process::start(&sandbox, &mut sandbox.command(&status));
+    let mut knocks = 0;
+    eventually(|| {
+        knocks += usize::from(door.accept().is_ok());
+        (!status.is_running()).then_some(())
+    });
+    status.fails("cannot reach the NATS server");
+    assert!(knocks > 1, "{knocks}");
 }
 
 #[test]
