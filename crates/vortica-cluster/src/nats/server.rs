@@ -157,10 +157,14 @@ async fn reach(
     options.connect(addresses).await
 }
 
-/// A file's text, without the byte order mark that Windows editors add.
+/// A file's text, without a byte order mark, or the spaces that a copy from a terminal leaves.
 fn read(path: &Path) -> Result<String> {
     let text = fs::read_to_string(path).map_err(|cause| bad_file(path, cause))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    let lines: Vec<_> = (text.trim_start_matches('\u{feff}').lines().map(str::trim)).collect();
+    if lines.iter().all(|line| line.is_empty()) {
+        return Err(bad_file(path, io::Error::other("it is empty")));
+    }
+    Ok(lines.join("\n") + "\n")
 }
 
 fn bad_file(path: &Path, cause: io::Error) -> Error {

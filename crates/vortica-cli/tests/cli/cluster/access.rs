@@ -137,6 +137,19 @@ fn tls_and_nkeys_come_from_files() {
     status("own", "other", "own").fails("no TLS connection");
     status("own", "own", "other").fails("refuses these credentials");
     status("missing", "own", "own").fails("cannot use missing.pem");
+    rig.write("empty.nk", "\n");
+    status("own", "own", "empty").fails("cannot use empty.nk: it is empty");
     rig.start("status --nats-creds own.nk")
         .fails("cannot use own.nk");
+}
+
+#[test]
+fn a_creds_file_may_be_pasted_from_a_terminal() {
+    let rig = Rig::new();
+    let seed = nkeys::KeyPair::new_user().seed().unwrap();
+    let blocks = [("NATS USER JWT", "a.b.c"), ("USER NKEY SEED", &seed)].map(|(name, text)| {
+        format!("-----BEGIN {name}-----  \r\n{text}  \r\n------END {name}------  \r\n")
+    });
+    rig.write("pasted.creds", blocks.concat());
+    assert!(rig.start("status --nats-creds pasted.creds").report()["workers"].is_array());
 }
