@@ -15,7 +15,7 @@
 //! | [`Device::alloc`] | its last view is dropped | the drop waits for the whole device |
 //! | [`Stream::arena`] | the stream, the arena and all its buffers are dropped | buffers may be dropped at once, if the work is on that stream; another stream must finish first |
 //! | [`Stream::table`], [`Stream::scratch`] | the stream is dropped | the stream's drop waits |
-//! | [`Stream::mail`] | it is received, or the next mail is made | the stream's drop waits |
+//! | [`Stream::readback`] | it is received, or the next readback is made | the stream's drop waits |
 //! | [`Buffer::borrowed`] | its owner frees it | the owner must wait |
 //!
 //! Dropping the last [`Module`] or [`Kernel`] of a source also waits for the whole device. A
@@ -64,9 +64,9 @@ mod emulator;
 mod error;
 mod heap;
 mod layout;
-mod mail;
 mod nvrtc;
 mod probe;
+mod readback;
 mod stream;
 mod timeline;
 
@@ -84,9 +84,11 @@ pub use heap::{Memory, Pool};
 #[doc(hidden)]
 pub use layout::{CppField, cpp_struct};
 pub use layout::{CppType, SharedStruct};
-pub use mail::Mail;
 pub use nvrtc::compile_for_architecture;
 pub use probe::{NvrtcInfo, Report, Version, probe};
+#[allow(deprecated)]
+pub use readback::Mail;
+pub use readback::Readback;
 pub use stream::{Grid, Stream};
 pub use timeline::Timeline;
 

@@ -65,7 +65,7 @@ KERNEL(integers, Params, 256, 1) {
     out[1] = make_uint4(__ffs(x), __popc(x), min(x, 1u << 30), max(i32(x), -5));
 }
 
-// Mails `count` values.
+// Sends `count` values to the host.
 KERNEL(send, Params, 256, 1) {
     for (u32 index = threadIdx.x; index < p.count; index += blockDim.x) {
         p.out[index] = p.values[index];

@@ -1,4 +1,4 @@
-//! The dialect, launches, mail and timelines behave alike on every device.
+//! The dialect, launches, readback and timelines behave alike on every device.
 
 mod common;
 
@@ -268,16 +268,16 @@ fn shared_structs_nest_and_point_to_arrays() {
 }
 
 #[test]
-fn mail_of_any_size_arrives() {
+fn a_readback_of_any_size_arrives() {
     let stream = device().stream().unwrap();
     for len in [4, 0, 1000, 1 << 20, 3].into_iter().chain(1..200) {
         let input = &scrambled(2 * len)[len..];
-        let (values, mail) = (
+        let (values, readback) = (
             stream.table(input).unwrap().ptr(),
-            stream.mail::<u32>(len).unwrap(),
+            stream.readback::<u32>(len).unwrap(),
         );
-        assert_eq!(mail.data.address() % 16, 0);
-        let (out, flag, token, count) = (mail.data, mail.flag, mail.token, len as u32);
+        assert_eq!(readback.data.address() % 16, 0);
+        let (out, flag, token, count) = (readback.data, readback.flag, readback.token, len as u32);
         let params = Params {
             values,
             out,
@@ -287,20 +287,20 @@ fn mail_of_any_size_arrives() {
             ..Params::default()
         };
         launch(&stream, "send", grid(1, 256, 0), params).unwrap();
-        assert!(stream.receive(mail).unwrap() == input, "{len} words");
+        assert!(stream.receive(readback).unwrap() == input, "{len} words");
     }
 }
 
 #[test]
-fn mail_that_is_never_sent_or_was_replaced_is_an_error() {
+fn a_readback_that_is_never_sent_or_was_replaced_is_an_error() {
     let stream = device().stream().unwrap();
-    let [replaced, unsent] = [(); 2].map(|()| stream.mail::<u32>(1).unwrap());
+    let [replaced, unsent] = [(); 2].map(|()| stream.readback::<u32>(1).unwrap());
     assert!(
         stream
             .receive(replaced)
             .unwrap_err()
             .to_string()
-            .contains("latest mail")
+            .contains("latest readback")
     );
     assert!(
         stream

@@ -13,6 +13,7 @@ mod field;
 mod hash;
 mod ntt;
 mod poly;
+mod stack;
 mod transcript;
 
 // Before the first launch.
@@ -32,6 +33,7 @@ mod reduction;
 mod whir;
 
 // What runs it.
+mod backend;
 mod diagnose;
 mod engine;
 mod error;
@@ -40,9 +42,10 @@ mod options;
 mod program;
 mod runtime;
 
+pub use backend::Backend;
 pub use commit::Commitment;
 pub use diagnose::{BrokenConstraint, Diagnosis, Occurrence, Place, UnbalancedMessage};
-pub use engine::{BabyBearBn254Poseidon2Engine, BabyBearPoseidon2Engine, Backend, Engine, Prover};
+pub use engine::{BabyBearBn254Poseidon2Engine, BabyBearPoseidon2Engine, Engine, Prover};
 pub use error::Error;
 use error::Result;
 pub use hash::{Bn254Poseidon2, Hash, Poseidon2};

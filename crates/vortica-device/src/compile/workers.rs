@@ -1,6 +1,6 @@
 //! The threads that compile. They start on demand and end when their queues are empty.
 //!
-//! There are two crews, each of at most one thread a core, because a thread that has lowered its
+//! There are two pools, each of at most one thread a core, because a thread that has lowered its
 //! priority cannot raise it again.
 
 use std::{collections::VecDeque, num::NonZero, sync::LazyLock, thread};
@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 /// NVRTC recurses over expressions on the calling thread.
 const STACK_BYTES: usize = 64 << 20;
 
-type Job = Box<dyn FnOnce() + Send>;
+type CompileTask = Box<dyn FnOnce() + Send>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Class {
@@ -21,35 +21,35 @@ pub(super) enum Class {
 }
 
 #[derive(Default)]
-struct Crew {
-    urgent: VecDeque<Job>,
-    ordinary: VecDeque<Job>,
+struct CompilerPool {
+    urgent: VecDeque<CompileTask>,
+    ordinary: VecDeque<CompileTask>,
     threads: usize,
 }
 
-static FOREGROUND: LazyLock<Mutex<Crew>> = LazyLock::new(Mutex::default);
-static BACKGROUND: LazyLock<Mutex<Crew>> = LazyLock::new(Mutex::default);
+static FOREGROUND: LazyLock<Mutex<CompilerPool>> = LazyLock::new(Mutex::default);
+static BACKGROUND: LazyLock<Mutex<CompilerPool>> = LazyLock::new(Mutex::default);
 static CORES: LazyLock<usize> =
     LazyLock::new(|| thread::available_parallelism().map_or(1, NonZero::get));
 
-pub(super) fn submit(class: Class, job: impl FnOnce() + Send + 'static) {
+pub(super) fn submit(class: Class, task: impl FnOnce() + Send + 'static) {
     let shared = if class == Class::Background {
         &*BACKGROUND
     } else {
         &*FOREGROUND
     };
     {
-        let crew = &mut *shared.lock();
+        let pool = &mut *shared.lock();
         let queue = if class == Class::Needed {
-            &mut crew.urgent
+            &mut pool.urgent
         } else {
-            &mut crew.ordinary
+            &mut pool.ordinary
         };
-        queue.push_back(Box::new(job));
-        if crew.threads == *CORES {
+        queue.push_back(Box::new(task));
+        if pool.threads == *CORES {
             return;
         }
-        crew.threads += 1;
+        pool.threads += 1;
     }
     let builder = thread::Builder::new()
         .name("vortica-compile".into())
@@ -65,19 +65,19 @@ pub(super) fn submit(class: Class, job: impl FnOnce() + Send + 'static) {
     }
 }
 
-fn work(shared: &Mutex<Crew>) {
+fn work(shared: &Mutex<CompilerPool>) {
     loop {
-        let mut crew = shared.lock();
-        let Some(job) = crew
+        let mut pool = shared.lock();
+        let Some(task) = pool
             .urgent
             .pop_front()
-            .or_else(|| crew.ordinary.pop_front())
+            .or_else(|| pool.ordinary.pop_front())
         else {
-            crew.threads -= 1;
+            pool.threads -= 1;
             return;
         };
-        drop(crew);
-        job();
+        drop(pool);
+        task();
     }
 }
 

@@ -31,13 +31,13 @@ thread_local! {
 
 #[repr(C)]
 pub(super) struct Entry {
-    run: unsafe extern "C" fn(*const Job) -> u32,
+    run: unsafe extern "C" fn(*const BlockRange) -> u32,
     params_bytes: u32,
     pub(super) max_threads: u32,
 }
 
 #[repr(C)]
-struct Job {
+struct BlockRange {
     params: *const u8,
     stacks: *const usize,
     shared: *mut u8,
@@ -120,7 +120,7 @@ impl Launch<'_> {
         Workspace::with(threads as usize, shared_bytes, |stacks, shared| {
             let start = Instant::now();
             for batch in batches {
-                let job = Job {
+                let range = BlockRange {
                     params: self.params.as_ptr(),
                     stacks: stacks.as_ptr(),
                     shared,
@@ -132,7 +132,7 @@ impl Launch<'_> {
                     reversed: self.reversed.into(),
                 };
                 // SAFETY: the workspace fits the grid, and the caller of `run` vouches for the rest.
-                check(unsafe { (self.entry.run)(&job) })?;
+                check(unsafe { (self.entry.run)(&range) })?;
             }
             Ok(start.elapsed())
         })

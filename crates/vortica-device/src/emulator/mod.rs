@@ -107,7 +107,7 @@ impl Backend for Emulator {
 
     fn map_host(&self, bytes: usize) -> Result<Box<dyn HostMemory>> {
         let words = bytemuck::allocation::try_zeroed_slice_box(bytes.div_ceil(size_of::<u128>()))
-            .map_err(|()| Error::host("allocate mail", "out of host memory"))?;
+            .map_err(|()| Error::host("allocate a readback", "out of host memory"))?;
         Ok(Box::new(Mapped(NonNull::from(Box::leak(words)))))
     }
 

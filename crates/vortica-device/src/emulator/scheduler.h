@@ -14,7 +14,7 @@ constexpr u32 POISON = 0xa5a5a5a5;
 // These three mirror the definitions in `launch.rs`.
 enum Status : u32 { DONE, DEADLOCK, MISALIGNED, TRAPPED };
 
-struct Job {
+struct BlockRange {
     const void* params;
     char* const* stacks; // The top of one stack for each thread.
     void* shared;
@@ -27,7 +27,7 @@ struct Job {
 };
 
 struct Entry {
-    Status (*run)(const Job*);
+    Status (*run)(const BlockRange*);
     u32 params_bytes;
     u32 max_threads;
 };
@@ -57,7 +57,7 @@ struct Warp {
 };
 
 struct Scheduler {
-    Job job;
+    BlockRange range;
     void (*entry)();
     void* host;
     Status status;
@@ -77,13 +77,13 @@ struct Scheduler {
     u32 spare_count;
     u32 stacks_used;
 
-    Status run(const Job& work, void (*fiber_entry)()) {
-        job = work;
+    Status run(const BlockRange& work, void (*fiber_entry)()) {
+        range = work;
         entry = fiber_entry;
-        step = job.reversed ? ~0u : 1u;
-        last_thread = job.reversed ? 0 : job.threads - 1;
+        step = range.reversed ? ~0u : 1u;
+        last_thread = range.reversed ? 0 : range.threads - 1;
         spare_count = stacks_used = 0;
-        registers = {{0}, {job.first_block}, {job.threads}, {job.blocks}, this};
+        registers = {{0}, {range.first_block}, {range.threads}, {range.blocks}, this};
         begin_block();
         vortica_switch(&host, start_fiber());
         return status;
@@ -132,12 +132,12 @@ private:
 
     void begin_block() {
         interleaved = false;
-        registers.thread.x = job.threads - 1 - last_thread;
-        __builtin_memset(job.shared, POISON & 0xff, job.shared_bytes);
+        registers.thread.x = range.threads - 1 - last_thread;
+        __builtin_memset(range.shared, POISON & 0xff, range.shared_bytes);
     }
 
     void* start_fiber() {
-        stack = spare_count ? spare_stacks[--spare_count] : job.stacks[stacks_used++];
+        stack = spare_count ? spare_stacks[--spare_count] : range.stacks[stacks_used++];
         return new_fiber(stack, entry);
     }
 
@@ -149,10 +149,10 @@ private:
         }
         interleaved = true;
         live = waiting = ready_warps = 0;
-        for (u32 index = 0; index * WARP < job.threads; index++) {
+        for (u32 index = 0; index * WARP < range.threads; index++) {
             warps[index].live = warps[index].ready = warps[index].waiting = warps[index].row = 0;
         }
-        for (u32 thread = registers.thread.x; thread < job.threads; thread += step) {
+        for (u32 thread = registers.thread.x; thread < range.threads; thread += step) {
             Warp& warp = warps[thread / WARP];
             warp.live |= 1u << thread % WARP;
             if (live++) {
@@ -168,7 +168,7 @@ private:
             return;
         }
         waiting = 0;
-        for (u32 index = 0; index * WARP < job.threads; index++) {
+        for (u32 index = 0; index * WARP < range.threads; index++) {
             warps[index].ready = warps[index].live;
             ready_warps |= u32(warps[index].live != 0) << index;
         }
@@ -185,7 +185,7 @@ private:
     }
 
     u32 first_of(u32 set) const {
-        return job.reversed ? 31 - __builtin_clz(set) : __builtin_ctz(set);
+        return range.reversed ? 31 - __builtin_clz(set) : __builtin_ctz(set);
     }
 
     // Makes the next ready thread the current one.
@@ -210,7 +210,7 @@ private:
 
     __attribute__((noinline)) void retire() {
         if (!interleaved || --live == 0) {
-            if (++registers.block.x == job.end_block) {
+            if (++registers.block.x == range.end_block) {
                 stop(DONE);
             }
             return begin_block();
@@ -229,7 +229,7 @@ private:
 template <class Params, void (*body)(const Params&)>
 void run_threads() {
     Scheduler& scheduler = *registers.scheduler;
-    const Params& params = *static_cast<const Params*>(scheduler.job.params);
+    const Params& params = *static_cast<const Params*>(scheduler.range.params);
     for (;;) {
         body(params);
         scheduler.finish_thread();
@@ -237,9 +237,9 @@ void run_threads() {
 }
 
 template <class Params, void (*body)(const Params&)>
-Status run_blocks(const Job* job) {
+Status run_blocks(const BlockRange* range) {
     Scheduler scheduler;
-    return scheduler.run(*job, run_threads<Params, body>);
+    return scheduler.run(*range, run_threads<Params, body>);
 }
 
 } // namespace emulator

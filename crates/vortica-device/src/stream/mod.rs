@@ -14,7 +14,7 @@ use pool::Lane;
 pub(crate) use pool::Lanes;
 
 use crate::{
-    Arena, Buffer, Device, Error, Kernel, Mail, Result, Timeline,
+    Arena, Buffer, Device, Error, Kernel, Readback, Result, Timeline,
     arena::padded,
     backend::Attempt,
     heap::Allocation,
@@ -170,17 +170,23 @@ impl Stream {
         launched.map_err(|error| kernel.blame(error))
     }
 
-    /// Room for a kernel to send `len` elements to the host. It replaces any earlier mail.
-    pub fn mail<T: Pod>(&self, len: usize) -> Result<Mail<T>> {
+    /// Room for a kernel to send `len` elements to the host. It replaces any earlier readback.
+    pub fn readback<T: Pod>(&self, len: usize) -> Result<Readback<T>> {
         let lane = &mut *self.lane();
-        lane.mailbox
-            .post(self.device.backend(), &mut *lane.queue, len)
+        lane.readback_buffer
+            .reserve(self.device.backend(), &mut *lane.queue, len)
     }
 
-    /// Waits until a kernel has sent the mail, which is sooner than the stream can report it.
-    pub fn receive<T: Pod>(&self, mail: Mail<T>) -> Result<Vec<T>> {
+    /// The former name of [`readback`](Self::readback).
+    #[deprecated(note = "renamed to `readback`")]
+    pub fn mail<T: Pod>(&self, len: usize) -> Result<Readback<T>> {
+        self.readback(len)
+    }
+
+    /// Waits until a kernel has sent the readback, which is sooner than the stream can report it.
+    pub fn receive<T: Pod>(&self, readback: Readback<T>) -> Result<Vec<T>> {
         let lane = &mut *self.lane();
-        lane.mailbox.collect(&mut *lane.queue, mail)
+        lane.readback_buffer.collect(&mut *lane.queue, readback)
     }
 
     /// Waits for the work queued so far.

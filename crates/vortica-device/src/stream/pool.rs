@@ -10,7 +10,7 @@ use parking_lot::Mutex;
 use crate::{
     Buffer, Device, Result,
     backend::{Backend, Queue},
-    mail::Mailbox,
+    readback::ReadbackBuffer,
 };
 
 /// Each idle lane holds a ring of pinned memory; more lanes save allocations under more threads.
@@ -25,7 +25,7 @@ pub(crate) struct Lane {
     pub(crate) id: usize,
     pub(crate) queue: Box<dyn Queue>,
     pub(crate) tables: Tables,
-    pub(crate) mailbox: Mailbox,
+    pub(crate) readback_buffer: ReadbackBuffer,
 }
 
 #[derive(Default)]
@@ -41,7 +41,7 @@ impl Lanes {
             queue: backend.queue()?,
             id: NEXT_ID.fetch_add(1, Ordering::Relaxed),
             tables: Tables::default(),
-            mailbox: Mailbox::default(),
+            readback_buffer: ReadbackBuffer::default(),
         })
     }
 

@@ -1,6 +1,7 @@
 //! Checks a proof's inputs before the first launch. What passes is a [`Statement`].
 
 mod params;
+mod tables;
 
 use std::{cmp::Reverse, iter::zip};
 
@@ -14,12 +15,14 @@ use openvm_stark_backend::{
 };
 use p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
 pub(crate) use params::check_params;
+pub(crate) use tables::TraceTables;
 
 use crate::{
     Backend, Error, Hash, Matrix, Result,
-    commit::{Committed, Dimensions, stacked_width},
+    commit::Committed,
     field::{F, log2},
     key::AirKey,
+    stack::{Dimensions, stacked_width},
 };
 
 /// One trace, known to fit its AIR.

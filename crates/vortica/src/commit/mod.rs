@@ -1,11 +1,9 @@
 //! The stacked commitment: a Merkle tree over the Reed-Solomon codewords of the stacked columns.
 
 mod open;
-mod stack;
 
 pub(crate) use open::{Openings, UNIT as OPEN_UNIT};
 use openvm_stark_backend::{SystemParams, prover::MatrixDimensions};
-pub(crate) use stack::{Dimensions, STACK_SOURCE, Segment, StackView, stacked_width};
 use vortica_device::{Arena, Buffer};
 
 use crate::{
@@ -13,6 +11,7 @@ use crate::{
     hash::{Digest, Tree},
     ntt::{Columns, Encoded},
     runtime::Session,
+    stack::StackView,
 };
 
 /// What the prover keeps of a commitment in order to open it.

@@ -2,42 +2,39 @@
 
 mod prover;
 mod stages;
+#[cfg(test)]
+mod tests;
 mod transport;
-
-use std::marker::PhantomData;
 
 use openvm_stark_backend::{
     AirRef, StarkEngine, SystemParams,
     memory_metering::ProvingMemoryConfig,
     proof::Proof,
     prover::{
-        Coordinator, DeviceDataTransporter, DeviceMultiStarkProvingKey, Prover as _, ProverBackend,
-        ProvingContext,
+        Coordinator, DeviceDataTransporter, DeviceMultiStarkProvingKey, Prover as _, ProvingContext,
     },
 };
 pub use prover::Prover;
 
 use crate::{
-    Bn254Poseidon2, Commitment, DeviceChoice, Error, Hash, Matrix, Options, Poseidon2, PreparedAir,
-    check::check_params,
-    field::{EF, F},
-    hash::Digest,
+    Backend, Bn254Poseidon2, DeviceChoice, Error, Hash, Options, Poseidon2, check::check_params,
+    runtime::Unit,
 };
 
-/// The types that live on the device.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Backend<H>(PhantomData<H>);
-
-impl<H: Hash> ProverBackend for Backend<H> {
-    const CHALLENGE_EXT_DEGREE: u8 = 4;
-
-    type Val = F;
-    type Challenge = EF;
-    type Commitment = Digest<H>;
-    type Matrix = Matrix;
-    type OtherAirData = PreparedAir;
-    type PcsData = Commitment<H>;
-}
+/// The units that every proof needs, whatever its hash and its AIRs, the slowest to compile first.
+const COMMON_UNITS: [&Unit; 11] = [
+    &crate::gkr::UNITS[0],
+    &crate::gkr::UNITS[1],
+    &crate::program::INTERPRETER,
+    &crate::zerocheck::UNIT,
+    &crate::ntt::UNIT,
+    &crate::poly::UNIT,
+    &crate::whir::UNIT,
+    &crate::reduction::UNIT,
+    &crate::commit::OPEN_UNIT,
+    &crate::matrix::UNIT,
+    &crate::runtime::SESSION_UNIT,
+];
 
 /// The engine for OpenVM's app and aggregation proofs.
 pub type BabyBearPoseidon2Engine = Engine<Poseidon2>;

@@ -10,13 +10,14 @@ use openvm_stark_backend::{
 use parking_lot::Mutex;
 use vortica_device::{Arena, Device};
 
+use super::COMMON_UNITS;
 use crate::{
     Backend, Diagnosis, Error, Hash, Matrix, Options, Result,
     check::{self, Statement},
     diagnose::{self, Subject},
     field::F,
     plan,
-    runtime::{COMMON_UNITS, Runtime, Session},
+    runtime::{Runtime, Session},
 };
 
 /// The stream and the memory of one planned proof.

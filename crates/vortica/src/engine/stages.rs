@@ -16,11 +16,12 @@ use super::prover::Workspace;
 use crate::{
     Backend, Commitment, Error, Hash, Matrix, Prover, Result,
     check::{Statement, check_params, height_problem},
-    commit::{self, Dimensions, StackView, stacked_width},
+    commit,
     field::EF,
     gkr,
     hash::Digest,
     plan, reduction,
+    stack::{Dimensions, StackView, stacked_width},
     transcript::Channel,
     whir, zerocheck,
 };

@@ -95,7 +95,7 @@ INLINE void two_rounds(const GkrRounds& p) {
         __syncwarp();
     }
     tally_block(p.sums, sums);
-    deliver_when_last(p.sums, 9, p.mail, p.post);
+    deliver_when_last(p.sums, 9, p.readback, p.completion);
 }
 
 KERNEL(gkr_rounds, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, false, Numerator>(p); }
@@ -114,8 +114,8 @@ KERNEL(gkr_export, GkrExport, 256, 1) {
         else
             node = p.binds ? node_of<Stored<Numerator>, true>(p.from, p.binding, index)
                            : node_of<Stored<Numerator>, false>(p.from, p.binding, index);
-        p.mail[2 * index] = node.p;
-        p.mail[2 * index + 1] = node.q;
+        p.readback[2 * index] = node.p;
+        p.readback[2 * index + 1] = node.q;
     }
-    post(p.post);
+    completion(p.completion);
 }

@@ -11,9 +11,9 @@ use super::{
 };
 use crate::{
     Options, Result,
-    check::Statement,
+    check::{Statement, TraceTables},
     field::{EF, Ext},
-    program::{Batch, Input, Output, Task, TraceTables},
+    program::{Batch, Input, Output, Task},
     runtime::Session,
 };
 

@@ -9,7 +9,7 @@ use crate::{
     Result,
     field::{EF, Ext, ExtArg, Fp},
     poly::SplitTable,
-    runtime::{File, Post, Session, Sums, Tallies, Unit, WARP, definitions, kernel_file},
+    runtime::{Completion, File, Session, Sums, Tallies, Unit, WARP, definitions, kernel_file},
 };
 
 const FILES: &[File] = &[kernel_file!("gkr/level.cuh"), kernel_file!("gkr/gkr.cu")];
@@ -61,8 +61,8 @@ shared_struct! {
         pub low: Ptr<Ext>,
         pub high: Ptr<Ext>,
         pub sums: Sums,
-        pub mail: Ptr<Ext>,
-        pub post: Post,
+        pub readback: Ptr<Ext>,
+        pub completion: Completion,
         pub first_group: u32,
         pub end_group: u32,
         pub binding: [ExtArg; 4],
@@ -73,8 +73,8 @@ shared_struct! {
 
     struct GkrExport {
         pub from: Level,
-        pub mail: Ptr<Ext>,
-        pub post: Post,
+        pub readback: Ptr<Ext>,
+        pub completion: Completion,
         pub count: u64,
         pub binding: [ExtArg; 4],
         pub paired: u32,
@@ -152,7 +152,7 @@ impl Nodes {
     ) -> Result<Vec<EF>> {
         let groups = self.runs(reading.nodes_per_group());
         let bound = pass.bound.as_ref().filter(|_| reading.binding.is_some());
-        let params = |mail, post| GkrRounds {
+        let params = |readback, completion| GkrRounds {
             from: self.view(),
             bound_p: bound.map_or(Ptr::null(), |nodes| nodes.p.ptr().cast()),
             bound_q: bound.map_or(Ptr::null(), |nodes| {
@@ -161,8 +161,8 @@ impl Nodes {
             low: pass.weights.low,
             high: pass.weights.high,
             sums: pass.tallies.at(0, 9),
-            mail,
-            post,
+            readback,
+            completion,
             first_group: groups.start as u32,
             end_group: groups.end as u32,
             binding: reading.binding_weights(),
@@ -182,10 +182,10 @@ impl Nodes {
             threads: THREADS as u32,
             shared_bytes: THREADS / WARP * 2 * WARP * (GROUP + 1) * size_of::<Ext>(),
         };
-        session.receive(9, |mail, post| {
+        session.receive(9, |readback, completion| {
             // SAFETY: reads are checked against the level's bounds; `bound` holds every group; and
             // the groups, times the stride, stay within the variables of the weights.
-            unsafe { session.launch(self.unit(), kernel, grid, &params(mail, post)) }
+            unsafe { session.launch(self.unit(), kernel, grid, &params(readback, completion)) }
         })
     }
 
@@ -196,17 +196,17 @@ impl Nodes {
         reading: Reading,
         count: usize,
     ) -> Result<Vec<Fraction>> {
-        let values = session.receive(2 * count, |mail, post| {
+        let values = session.receive(2 * count, |readback, completion| {
             let params = GkrExport {
                 from: self.view(),
-                mail,
-                post,
+                readback,
+                completion,
                 count: count as u64,
                 binding: reading.binding_weights(),
                 paired: reading.paired.into(),
                 binds: reading.binding.is_some().into(),
             };
-            // SAFETY: reads are checked against the level's bounds, and the mail holds two values
+            // SAFETY: reads are checked against the level's bounds, and the readback holds two values
             // for each child.
             unsafe { session.launch(self.unit(), "gkr_export", session.threads(count), &params) }
         })?;

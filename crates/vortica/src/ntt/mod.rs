@@ -6,9 +6,9 @@ use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
 
 use crate::{
     Result,
-    commit::{STACK_SOURCE, Segment, StackView},
     field::{F, Fp, reverse_bits},
     runtime::{File, Session, Unit, definitions, kernel_file},
+    stack::{STACK_SOURCE, Segment, StackView},
 };
 
 pub(crate) const CODEWORD_SOURCE: File = kernel_file!("ntt/codeword.cuh");

@@ -5,9 +5,9 @@ use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
 
 use crate::{
     Result,
-    commit::{STACK_SOURCE, Segment, StackView},
     field::{EF, Ext, ExtArg, log2},
     runtime::{Session, Sums, Tallies, Unit, WARP, definitions, kernel_file, strips},
+    stack::{STACK_SOURCE, Segment, StackView},
 };
 
 pub(crate) static UNIT: Unit = Unit {

@@ -23,14 +23,14 @@ pub(crate) static INTERPRETER: Unit = Unit {
 };
 
 pub(super) fn definitions() -> String {
-    definitions!(TraceView, Item, Job, Run)
+    definitions!(TraceView, Item, ProgramTask, Run)
 }
 
 /// More of the interpreter's warps than a card runs at once.
 const RESIDENT_WARPS: usize = 4096;
 
 shared_struct! {
-    struct Job {
+    struct ProgramTask {
         pub first: u64,
         pub trace: TraceView,
         pub code: Ptr<u32>,
@@ -56,7 +56,7 @@ shared_struct! {
     }
 
     struct Run {
-        pub jobs: Ptr<Job>,
+        pub jobs: Ptr<ProgramTask>,
         pub powers: Ptr<Ext>,
         pub table: Ptr<Ext>,
         pub spills: Ptr<Ext>,
@@ -119,10 +119,10 @@ impl Task<'_> {
         kept: usize,
         (log_lanes, planes): (usize, usize),
         first: usize,
-    ) -> (Job, usize) {
+    ) -> (ProgramTask, usize) {
         let item_count = items.len() / planes;
         let log_steps = session.log_steps(self.log_points, kept, item_count, log_lanes);
-        let mut job = Job {
+        let mut job = ProgramTask {
             first: first as u64,
             trace: self.trace,
             code: self.program.code.ptr().cast::<u32>(),
@@ -197,7 +197,7 @@ impl Launch {
         tasks: &[&Task],
         spills: &Spills,
         mut run: Run,
-        jobs: &mut Vec<Job>,
+        jobs: &mut Vec<ProgramTask>,
     ) -> Result<Self> {
         let mode = tasks[0].program.listing.mode;
         let work: usize = tasks

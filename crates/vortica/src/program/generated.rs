@@ -25,7 +25,7 @@ static FRAME: Unit = Unit {
 };
 
 /// A module, and the items whose chunks it holds.
-pub(super) struct Part {
+pub(super) struct ModuleItems {
     pub module: Module,
     pub items: Buffer<Item>,
 }
@@ -65,7 +65,7 @@ impl Program {
         &self,
         session: &Session,
         log_points: usize,
-    ) -> Result<Option<&[Part]>> {
+    ) -> Result<Option<&[ModuleItems]>> {
         if !self.request(session, log_points) {
             return Ok(None);
         }
@@ -74,17 +74,17 @@ impl Program {
             parts.iter().try_for_each(|part| part.module.wait())?;
         }
         // The interpreter gives the same sums, so a failed compile in the background costs only time.
-        let usable = |part: &Part| part.module.is_ready() && part.module.wait().is_ok();
+        let usable = |part: &ModuleItems| part.module.is_ready() && part.module.wait().is_ok();
         Ok(parts.iter().all(usable).then_some(parts))
     }
 
-    fn parts(&self, session: &Session) -> Result<&[Part]> {
+    fn parts(&self, session: &Session) -> Result<&[ModuleItems]> {
         let start = || {
             let priority = match session.options.generated_kernels {
                 GeneratedKernels::Blocking => Priority::Needed,
                 _ => Priority::Background,
             };
-            let part = |(source, items): (Source, Range<usize>)| Part {
+            let part = |(source, items): (Source, Range<usize>)| ModuleItems {
                 module: session.runtime.device.compile(source, priority),
                 items: self.items.slice(items),
             };
@@ -157,7 +157,7 @@ impl Listing {
         let (name, sums) = (self.mode.generated_kernel(), self.mode != Mode::Fractions);
         format!(
             "{functions}
-INLINE Ext run_chunk(u32 chunk, const Job *job, const Ext *weights, u32 plane, u32 point) {{
+INLINE Ext run_chunk(u32 chunk, const ProgramTask *job, const Ext *weights, u32 plane, u32 point) {{
 switch (chunk) {{
 {cases}
 }}

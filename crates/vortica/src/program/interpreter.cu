@@ -19,8 +19,8 @@ INLINE Ext add_or_subtract(Ext a, Ext b, bool subtract) {
 }
 
 template <class Source, bool SUMS, int N>
-INLINE void interpret(const Run& p, const Job& job, const Item& item, Machine<Source> (&m)[N],
-                      Ext (&results)[N]) {
+INLINE void interpret(const Run& p, const ProgramTask& job, const Item& item,
+                      Machine<Source> (&m)[N], Ext (&results)[N]) {
     typedef Lanes<typename Source::Value, N> Slot;
     const u32 warp = threadIdx.x / WARP;
     Slot* registers = shared_memory<Slot>() + warp * p.registers * WARP + lane();
@@ -87,7 +87,7 @@ INLINE void interpret(const Run& p, const Job& job, const Item& item, Machine<So
 template <class Source, int LANES, int PLANES = 1, bool SUMS = true>
 INLINE void run_tasks(const Run& p) {
     constexpr int N = LANES * PLANES;
-    auto evaluate = [&](const Job& job, const Item& item, const Ext* weights,
+    auto evaluate = [&](const ProgramTask& job, const Item& item, const Ext* weights,
                         const u32(&points)[LANES], Ext(&results)[N]) {
         auto machine = [&](u32 i) {
             return Machine<Source>(job, weights, PLANES > 1 ? i : item.plane, points[i / PLANES]);

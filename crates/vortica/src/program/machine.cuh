@@ -5,7 +5,7 @@
 struct Rows : Row {
     typedef Fp Value;
 
-    INLINE Rows(const Job& job, u32, u32 point) : Row(job.trace, point) {}
+    INLINE Rows(const ProgramTask& job, u32, u32 point) : Row(job.trace, point) {}
 };
 
 // A source that stores selectors and rotations as columns like any other.
@@ -13,7 +13,7 @@ template <class Columns>
 struct Dense : Columns {
     typedef typename Columns::Value Value;
 
-    INLINE Dense(const Job& job, u32 plane, u32 point) : Columns(job, plane, point) {}
+    INLINE Dense(const ProgramTask& job, u32 plane, u32 point) : Columns(job, plane, point) {}
     INLINE Value cell(u32 v, u32) const { return this->variable(v); }
     INLINE Value next_cell(u32 v, u32) const { return this->variable(v); }
     INLINE Value selector(u32 v, u32) const { return this->variable(v); }
@@ -24,7 +24,7 @@ struct CosetColumns {
     typedef Fp Value;
     const Fp* first;
 
-    INLINE CosetColumns(const Job& job, u32 plane, u32 point)
+    INLINE CosetColumns(const ProgramTask& job, u32 plane, u32 point)
         : first(job.data + (plane - 1) * job.stride + coset_offset(job.trace, 0, point)) {}
     INLINE Fp variable(u32 v) const { return read(first + ((u64)v << LOG_COSET_TILE)); }
 };
@@ -36,7 +36,7 @@ struct NearColumns {
     const Ext *twice, *less;
     u32 height;
 
-    INLINE NearColumns(const Job& job, u32 plane, u32 point) : height((u32)job.stride) {
+    INLINE NearColumns(const ProgramTask& job, u32 plane, u32 point) : height((u32)job.stride) {
         const Ext *even = (const Ext*)job.data + 2 * point, *odd = even + (height > 1);
         twice = plane == 2 ? even : odd;
         less = plane == 1 ? even : odd;
@@ -54,7 +54,7 @@ struct FarColumns {
     u32 height;
     Fp x, complement;
 
-    INLINE FarColumns(const Job& job, u32 plane, u32 point)
+    INLINE FarColumns(const ProgramTask& job, u32 plane, u32 point)
         : even((const Ext*)job.data + 2 * point), odd(even + (job.stride > 1)),
           height((u32)job.stride), x{(u32)((u64)(plane + 1) * FP_ONE % P)},
           complement(Fp{FP_ONE} - x) {}
@@ -73,13 +73,13 @@ INLINE void assign(Ext& to, Fp value) { to = lift(value); }
 template <class Source>
 struct Machine : Source {
     typedef typename Source::Value Value;
-    const Job& job;
+    const ProgramTask& job;
     const Ext* weights;
     u32 point;
     Dot<Value> sum;
     Ext total = {};
 
-    INLINE Machine(const Job& job, const Ext* weights, u32 plane, u32 point)
+    INLINE Machine(const ProgramTask& job, const Ext* weights, u32 plane, u32 point)
         : Source(job, plane, point), job(job), weights(weights), point(point) {}
 
     INLINE Value constant(u32 word) const {
@@ -120,7 +120,7 @@ struct Machine : Source {
 //   sums[item.slot][z] += Σ_x table[x] · result(x, z),   z being the low `kept` bits of a point.
 template <int LANES, int PLANES, bool SUMS, class Evaluate>
 INLINE void run_task(const Run& p, u64 task, Evaluate evaluate) {
-    const Job job = *find_job(p.jobs, p.job_count, task);
+    const ProgramTask job = *find_job(p.jobs, p.job_count, task);
     // The warps of a block run the same code, and neighbouring blocks read the same points.
     const u32 log_strips = max(job.log_points, LOG_WARP) - LOG_WARP - job.log_steps;
     const u32 log_group = min(log_strips, 2u), index = (u32)(task - job.first);

@@ -10,7 +10,7 @@ mod trace;
 use std::sync::OnceLock;
 
 pub(crate) use batch::{Batch, INTERPRETER, Input, Output, Spills, Task};
-pub(crate) use trace::{ROWS_SOURCE, TraceTables, TraceView};
+pub(crate) use trace::{ROWS_SOURCE, TraceView};
 use vortica_compiler::{Bytecode, Chunk, Instruction, Variables};
 use vortica_device::{Buffer, shared_struct};
 
@@ -146,5 +146,5 @@ pub(crate) struct Program {
     items: Buffer<Item>,
     /// Base-field operations for each point.
     work: usize,
-    generated: OnceLock<Result<Vec<generated::Part>>>,
+    generated: OnceLock<Result<Vec<generated::ModuleItems>>>,
 }

@@ -1,13 +1,10 @@
 //! Where the kernels find the columns and public values of each trace.
 
-use openvm_stark_backend::prover::MatrixDimensions;
 use vortica_device::{Ptr, shared_struct};
 
 use crate::{
-    Result,
-    check::Statement,
-    field::{Fp, as_words},
-    runtime::{File, Session, kernel_file},
+    field::Fp,
+    runtime::{File, kernel_file},
 };
 
 pub(crate) const ROWS_SOURCE: File = kernel_file!("program/rows.cuh");
@@ -21,44 +18,5 @@ shared_struct! {
         pub first_selector: u32,
         pub log_height: u32,
         pub unused: u32,
-    }
-}
-
-/// The view of each trace of a statement, valid for as long as the session.
-pub(crate) struct TraceTables(Vec<TraceView>);
-
-impl TraceTables {
-    pub(crate) fn new(session: &Session, statement: &Statement) -> Result<Self> {
-        let (mut columns, mut publics, mut starts) = (Vec::new(), Vec::new(), Vec::new());
-        for trace in &statement.traces {
-            starts.push((columns.len(), publics.len()));
-            for part in &trace.parts {
-                let cells = part.cells()?.ptr();
-                columns.extend((0..part.width()).map(|column| cells.add(column * part.height())));
-            }
-            publics.extend_from_slice(as_words(trace.public_values));
-        }
-        let columns = session.stream.table(&columns)?.ptr();
-        let publics = session.stream.table(&publics)?.ptr();
-        let views = statement
-            .traces
-            .iter()
-            .zip(starts)
-            .map(|(trace, (column, public))| {
-                let variables = trace.key.air.variables();
-                TraceView {
-                    columns: columns.add(column),
-                    publics: publics.add(public),
-                    width: variables.columns as u32,
-                    first_selector: variables.first_selector() as u32,
-                    log_height: trace.log_height as u32,
-                    unused: 0,
-                }
-            });
-        Ok(Self(views.collect()))
-    }
-
-    pub(crate) fn view(&self, trace: usize) -> TraceView {
-        self.0[trace]
     }
 }

@@ -4,9 +4,9 @@ use vortica_device::{Buffer, Ptr, shared_struct};
 
 use crate::{
     Result,
-    commit::{STACK_SOURCE, Segment, StackView},
     field::{EF, Ext, ExtArg},
     runtime::{Session, Sums, Unit, definitions, kernel_file, strips},
+    stack::{STACK_SOURCE, Segment, StackView},
 };
 
 pub(crate) static UNIT: Unit = Unit {

@@ -3,7 +3,7 @@
 use openvm_stark_backend::SystemParams;
 
 use super::launch::Span;
-use crate::commit::Dimensions;
+use crate::stack::Dimensions;
 
 /// Neighbouring columns of one matrix. They share their kernels, so they are combined by λ first.
 pub(super) struct Group {

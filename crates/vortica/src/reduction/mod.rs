@@ -28,10 +28,10 @@ use vortica_device::{Arena, Buffer};
 use crate::{
     Hash, Options, Result,
     check::Statement,
-    commit::StackView,
     field::{EF, Ext, log2},
     poly::{self, Combination, Pair, Ratios, bind, cross_sums, lagrange_basis, monomials},
     runtime::{Session, Tallies},
+    stack::StackView,
     transcript::Channel,
 };
 

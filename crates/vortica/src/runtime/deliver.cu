@@ -1,4 +1,5 @@
-// mail[i] = the sum of tally i over its copies, mod p. The tallies become zero for the next round.
+// readback[i] = the sum of tally i over its copies, mod p. The tallies become zero for the next
+// round.
 
 KERNEL(deliver, Deliver, 256, 1) {
     if (thread_index() < 4 * p.count) {
@@ -9,7 +10,7 @@ KERNEL(deliver, Deliver, 256, 1) {
             sum += word[copy * stride];
         for (u32 copy = 0; copy < p.sums.copies; copy++)
             word[copy * stride] = 0;
-        ((Fp*)p.mail)[thread_index()] = {(u32)(sum % P)};
+        ((Fp*)p.readback)[thread_index()] = {(u32)(sum % P)};
     }
-    post(p.post);
+    completion(p.completion);
 }

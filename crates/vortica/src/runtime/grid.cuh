@@ -11,8 +11,8 @@ INLINE u32 low_bits(u32 value, u32 bits) { return value & ((1u << bits) - 1); }
 INLINE u32 reverse_bits(u32 value, u32 bits) { return bits ? __brev(value) >> (32 - bits) : 0; }
 
 // The last of `count` jobs whose `first` is at most `index`.
-template <class Job>
-INLINE const Job* find_job(const Job* jobs, u32 count, u64 index) {
+template <class ProgramTask>
+INLINE const ProgramTask* find_job(const ProgramTask* jobs, u32 count, u64 index) {
     while (count > 1) {
         const u32 half = count / 2;
         if (jobs[half].first <= index)
@@ -96,8 +96,8 @@ INLINE void tally_block(const Sums& sums, const Ext (&values)[N]) {
     }
 }
 
-// Tells the host that its mail is complete, once every thread of the launch has called this.
-INLINE void post(const Post& to) {
+// Tells the host that its readback is complete, once every thread of the launch has called this.
+INLINE void completion(const Completion& to) {
     __threadfence_system();
     __syncthreads();
     if (threadIdx.x != 0)
@@ -112,7 +112,7 @@ INLINE void post(const Post& to) {
 }
 
 // Does what `deliver` does for a few tallies with one copy, in whichever block calls this last.
-INLINE void deliver_when_last(const Sums& sums, u32 count, Ext* mail, const Post& to) {
+INLINE void deliver_when_last(const Sums& sums, u32 count, Ext* readback, const Completion& to) {
     __threadfence();
     __syncthreads();
     if (threadIdx.x >= WARP)
@@ -121,7 +121,7 @@ INLINE void deliver_when_last(const Sums& sums, u32 count, Ext* mail, const Post
         return;
     __threadfence();
     for (u32 word = lane(); word < 4 * count; word += WARP)
-        ((Fp*)mail)[word] = {(u32)(atomicExch((u64*)sums.first + word, (u64)0) % P)};
+        ((Fp*)readback)[word] = {(u32)(atomicExch((u64*)sums.first + word, (u64)0) % P)};
     __threadfence_system();
     __syncwarp();
     if (lane() == 0) {

@@ -1,32 +1,17 @@
 //! What the stages share on one device: compiled kernels, and the stream of a proof.
 
 mod session;
-#[cfg(test)]
-mod tests;
 mod unit;
 
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-pub(crate) use session::{BLOCK_WARPS, Post, Session, Sums, Tallies, WARP, strips};
+pub(crate) use session::{
+    BLOCK_WARPS, Completion, Session, Sums, Tallies, UNIT as SESSION_UNIT, WARP, strips,
+};
 pub(crate) use unit::{File, Unit, definitions, kernel_file};
 use vortica_device::{Buffer, Device, Module, Priority, Target};
 
 use crate::{Result, field::Fp};
-
-/// The units that every proof needs, whatever its hash and its AIRs, the slowest to compile first.
-pub(crate) const COMMON_UNITS: [&Unit; 11] = [
-    &crate::gkr::UNITS[0],
-    &crate::gkr::UNITS[1],
-    &crate::program::INTERPRETER,
-    &crate::zerocheck::UNIT,
-    &crate::ntt::UNIT,
-    &crate::poly::UNIT,
-    &crate::whir::UNIT,
-    &crate::reduction::UNIT,
-    &crate::commit::OPEN_UNIT,
-    &crate::matrix::UNIT,
-    &session::UNIT,
-];
 
 /// The process-wide state of one device.
 pub(crate) struct Runtime {

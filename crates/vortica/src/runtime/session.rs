@@ -21,7 +21,7 @@ const MAX_COPIES: usize = 16;
 /// Tallies are copied until there are this many.
 const COPIED_TALLIES: usize = 1 << 19;
 
-pub(super) static UNIT: Unit = Unit {
+pub(crate) static UNIT: Unit = Unit {
     name: "deliver",
     definitions: || definitions!(Deliver),
     files: &[kernel_file!("runtime/deliver.cu")],
@@ -40,8 +40,8 @@ shared_struct! {
         pub copies: u32,
     }
 
-    /// Where a launch announces that its mail is complete.
-    pub(crate) struct Post {
+    /// Where a launch announces that its readback is complete.
+    pub(crate) struct Completion {
         pub arrivals: Ptr<u32>,
         pub flag: Ptr<u32>,
         pub token: u64,
@@ -49,9 +49,9 @@ shared_struct! {
 
     struct Deliver {
         pub sums: Sums,
-        pub mail: Ptr<Ext>,
+        pub readback: Ptr<Ext>,
         pub count: u64,
-        pub post: Post,
+        pub completion: Completion,
     }
 }
 
@@ -61,7 +61,7 @@ pub(crate) struct Session {
     pub runtime: &'static Runtime,
     pub params: SystemParams,
     pub options: Options,
-    /// How many blocks of a launch have written their mail. Zero between launches.
+    /// How many blocks of a launch have written their readback. Zero between launches.
     arrivals: Buffer<u32>,
 }
 
@@ -151,16 +151,16 @@ impl Session {
     pub(crate) fn receive(
         &self,
         count: usize,
-        send: impl FnOnce(Ptr<Ext>, Post) -> Result<()>,
+        send: impl FnOnce(Ptr<Ext>, Completion) -> Result<()>,
     ) -> Result<Vec<EF>> {
-        let mail = self.stream.mail::<Ext>(count)?;
-        let post = Post {
+        let readback = self.stream.readback::<Ext>(count)?;
+        let completion = Completion {
             arrivals: self.arrivals.ptr(),
-            flag: mail.flag,
-            token: mail.token.into(),
+            flag: readback.flag,
+            token: readback.token.into(),
         };
-        send(mail.data, post)?;
-        Ok(convert(&self.stream.receive(mail)?))
+        send(readback.data, completion)?;
+        Ok(convert(&self.stream.receive(readback)?))
     }
 
     /// How many points a lane takes, as a logarithm, when `copies` sums each run over
@@ -223,14 +223,14 @@ impl Tallies {
 
     /// Waits for the first `count` sums, and zeroes them.
     pub(crate) fn collect(&self, session: &Session, count: usize) -> Result<Vec<EF>> {
-        session.receive(count, |mail, post| {
+        session.receive(count, |readback, completion| {
             let params = Deliver {
                 sums: self.at(0, count),
-                mail,
+                readback,
                 count: count as u64,
-                post,
+                completion,
             };
-            // SAFETY: the tallies and the mail both hold `count` elements.
+            // SAFETY: the tallies and the readback both hold `count` elements.
             unsafe { session.launch(&UNIT, "deliver", session.threads(4 * count.max(1)), &params) }
         })
     }

@@ -4,7 +4,7 @@ use std::{borrow::Cow, path::PathBuf};
 
 use vortica_device::Source;
 
-use super::session::{Post, Sums, Tally};
+use super::session::{Completion, Sums, Tally};
 use crate::{Error, Result, field};
 
 /// Names a copy of this crate's `src` folder to take kernel files from, so that variants can be
@@ -48,7 +48,7 @@ pub(crate) struct Unit {
 impl Unit {
     pub(crate) fn source(&self) -> Result<Source> {
         let mut text = field::SOURCE.load()?;
-        text += &definitions!(Tally, Sums, Post);
+        text += &definitions!(Tally, Sums, Completion);
         text += &kernel_file!("runtime/grid.cuh").load()?;
         text += &(self.definitions)();
         for file in self.files {

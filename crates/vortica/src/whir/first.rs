@@ -11,9 +11,9 @@ use p3_field::PrimeCharacteristicRing;
 use super::{Buffers, Whir, buffers::low_variables, fold_weights};
 use crate::{
     Hash, Result,
-    commit::StackView,
     field::EF,
     poly::{self, Combination, Ratios, cross_sums, dot, interpolate, monomials},
+    stack::StackView,
 };
 
 impl<H: Hash> Whir<'_, '_, H> {

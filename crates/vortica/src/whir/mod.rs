@@ -18,10 +18,11 @@ use vortica_device::Stream;
 
 use crate::{
     Hash, Result,
-    commit::{Committed, Openings, StackView},
+    commit::{Committed, Openings},
     field::{EF, F, Fp, convert},
     ntt::Columns,
     poly::{Pair, dot_product, monomials},
+    stack::StackView,
     transcript::Channel,
 };
 

@@ -24,10 +24,10 @@ use weights::Weights;
 
 use crate::{
     Hash, Options, Result,
-    check::{Statement, Trace},
+    check::{Statement, Trace, TraceTables},
     field::{EF, Ext, Fp},
     gkr::Challenges,
-    program::{Spills, TraceTables},
+    program::Spills,
     runtime::{Session, Tallies},
     transcript::Channel,
 };

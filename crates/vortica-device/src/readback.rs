@@ -15,7 +15,7 @@ use crate::{
 
 /// The flag comes first, on a cache line of its own.
 const DATA_OFFSET: usize = ALIGNMENT;
-const FIRST_MAILBOX_BYTES: usize = 1 << 20;
+const FIRST_BUFFER_BYTES: usize = 1 << 20;
 /// A query costs about a microsecond, during which the flag is not watched.
 const SPINS_PER_QUERY: u64 = 1 << 12;
 /// About a millisecond, after which a waiting thread offers its core to others.
@@ -25,8 +25,8 @@ const SPINS_BEFORE_YIELDING: u64 = 1 << 15;
 ///
 /// The kernel writes `data`, calls `__threadfence_system()`, and then writes `token` to `*flag`.
 #[derive(Debug)]
-#[must_use = "mail is read by `Stream::receive`"]
-pub struct Mail<T> {
+#[must_use = "a readback is read by `Stream::receive`"]
+pub struct Readback<T> {
     /// Where the elements go, aligned to 16 bytes.
     pub data: Ptr<T>,
     /// Where the token goes.
@@ -36,28 +36,32 @@ pub struct Mail<T> {
     len: usize,
 }
 
+/// The former name of [`Readback`].
+#[deprecated(note = "renamed to `Readback`")]
+pub type Mail<T> = Readback<T>;
+
 #[derive(Default)]
-pub(crate) struct Mailbox {
+pub(crate) struct ReadbackBuffer {
     memory: Option<Box<dyn HostMemory>>,
     capacity: usize,
     token: u32,
 }
 
-impl Mailbox {
-    pub(crate) fn post<T: Pod>(
+impl ReadbackBuffer {
+    pub(crate) fn reserve<T: Pod>(
         &mut self,
         backend: &dyn Backend,
         queue: &mut dyn Queue,
         len: usize,
-    ) -> Result<Mail<T>> {
+    ) -> Result<Readback<T>> {
         let bytes = len.saturating_mul(size_of::<T>());
         let needed = bytes.saturating_add(DATA_OFFSET);
         let memory = match &mut self.memory {
             Some(memory) if needed <= self.capacity => memory,
             slot => {
-                // A kernel may still be writing mail that nobody received.
+                // A kernel may still be writing a readback that nobody received.
                 queue.synchronize()?;
-                let capacity = needed.max(2 * self.capacity).max(FIRST_MAILBOX_BYTES);
+                let capacity = needed.max(2 * self.capacity).max(FIRST_BUFFER_BYTES);
                 let memory = slot.insert(backend.map_host(capacity)?);
                 self.capacity = capacity;
                 memory
@@ -67,9 +71,9 @@ impl Mailbox {
         self.token = self.token.checked_add(1).unwrap_or(1);
         let flag = Ptr::<u8>::new(memory.device_address());
         let data = flag.add(DATA_OFFSET);
-        // SAFETY: the range is within the mailbox, and earlier mail is void.
+        // SAFETY: the range is within the buffer, and any earlier readback is void.
         unsafe { backend.poison(data.address(), bytes) };
-        Ok(Mail {
+        Ok(Readback {
             data: data.cast(),
             flag: flag.cast(),
             token: self.token,
@@ -77,22 +81,26 @@ impl Mailbox {
         })
     }
 
-    pub(crate) fn collect<T: Pod>(&self, queue: &mut dyn Queue, mail: Mail<T>) -> Result<Vec<T>> {
-        let bytes = mail.len * size_of::<T>();
+    pub(crate) fn collect<T: Pod>(
+        &self,
+        queue: &mut dyn Queue,
+        readback: Readback<T>,
+    ) -> Result<Vec<T>> {
+        let bytes = readback.len * size_of::<T>();
         let memory = self.memory.as_ref().filter(|memory| {
-            (mail.flag.address(), mail.token) == (memory.device_address(), self.token)
+            (readback.flag.address(), readback.token) == (memory.device_address(), self.token)
                 && DATA_OFFSET + bytes <= self.capacity
         });
         let Some(memory) = memory else {
             return Err(Error::Misuse(
-                "only a stream's latest mail can be received".into(),
+                "only a stream's latest readback can be received".into(),
             ));
         };
-        // SAFETY: the mailbox starts with an aligned word, which the host reads only atomically.
+        // SAFETY: the buffer starts with an aligned word, which the host reads only atomically.
         let flag = unsafe { AtomicU32::from_ptr(memory.host().cast().as_ptr()) };
-        wait(queue, || flag.load(Ordering::Acquire) == mail.token)?;
-        let mut values = vec![T::zeroed(); mail.len];
-        // SAFETY: the range is within the mailbox, and the flag says that the kernel is done with it.
+        wait(queue, || flag.load(Ordering::Acquire) == readback.token)?;
+        let mut values = vec![T::zeroed(); readback.len];
+        // SAFETY: the range is within the buffer, and the flag says that the kernel is done with it.
         unsafe {
             let data = memory.host().add(DATA_OFFSET).as_ptr();
             data.copy_to_nonoverlapping(values.as_mut_ptr().cast(), bytes);
@@ -108,7 +116,7 @@ fn wait(queue: &mut dyn Queue, arrived: impl Fn() -> bool) -> Result<()> {
         // The second look matters: the kernel may have finished since the first.
         if spins.is_multiple_of(SPINS_PER_QUERY) && queue.is_idle()? && !arrived() {
             return Err(Error::Misuse(
-                "the stream finished without sending its mail".into(),
+                "the stream finished without sending its readback".into(),
             ));
         }
         if spins < SPINS_BEFORE_YIELDING {

@@ -9,7 +9,7 @@ use crate::{
     runtime::{File, Session, kernel_file},
 };
 
-pub(crate) const STACK_SOURCE: File = kernel_file!("commit/stack.cuh");
+pub(crate) const STACK_SOURCE: File = kernel_file!("stack/stack.cuh");
 
 shared_struct! {
     /// The cells of the stack from index `first` to the next segment's.

@@ -1,0 +1,45 @@
+//! The tables by which kernels find the traces of a statement.
+
+use openvm_stark_backend::prover::MatrixDimensions;
+
+use super::Statement;
+use crate::{Result, field::as_words, program::TraceView, runtime::Session};
+
+/// The view of each trace of a statement, valid for as long as the session.
+pub(crate) struct TraceTables(Vec<TraceView>);
+
+impl TraceTables {
+    pub(crate) fn new(session: &Session, statement: &Statement) -> Result<Self> {
+        let (mut columns, mut publics, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        for trace in &statement.traces {
+            starts.push((columns.len(), publics.len()));
+            for part in &trace.parts {
+                let cells = part.cells()?.ptr();
+                columns.extend((0..part.width()).map(|column| cells.add(column * part.height())));
+            }
+            publics.extend_from_slice(as_words(trace.public_values));
+        }
+        let columns = session.stream.table(&columns)?.ptr();
+        let publics = session.stream.table(&publics)?.ptr();
+        let views = statement
+            .traces
+            .iter()
+            .zip(starts)
+            .map(|(trace, (column, public))| {
+                let variables = trace.key.air.variables();
+                TraceView {
+                    columns: columns.add(column),
+                    publics: publics.add(public),
+                    width: variables.columns as u32,
+                    first_selector: variables.first_selector() as u32,
+                    log_height: trace.log_height as u32,
+                    unused: 0,
+                }
+            });
+        Ok(Self(views.collect()))
+    }
+
+    pub(crate) fn view(&self, trace: usize) -> TraceView {
+        self.0[trace]
+    }
+}
