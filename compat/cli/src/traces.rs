@@ -69,7 +69,7 @@ impl Traces for GpuTraces {
     type Builder = SdkVmGpuBuilder;
     type Leaf = VerifierSubCircuit<{ Arity::MAX.leaf() }>;
     type Internal = VerifierSubCircuit<{ Arity::MAX.internal() }>;
-    type Glue = InnerTraceGenImpl;
+    type NodeTraceGen = InnerTraceGenImpl;
 
     fn device(&self) -> &DeviceUsed {
         &self.used

@@ -1,15 +1,16 @@
 //! The command line.
 
-use std::{
-    ffi::OsString,
-    path::{Path, PathBuf},
-};
+use std::path::{Path, PathBuf};
 
 use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
-use vortica_vm::{Arity, DeviceRequest, Threads};
+use vortica_vm::{Arity, DeviceRequest};
 
-use crate::cluster::args::{HEADING, LoginArgs, ServerArgs, WorkerArgs};
+use crate::{
+    cluster::args::{HEADING, LoginArgs, ServerArgs, WorkerArgs},
+    devices::{ChildArgs, Devices, PoolArgs},
+    input::InputArgs,
+};
 
 const KEY_FILES: &str = "OpenVM's files, none of which is needed";
 
@@ -44,6 +45,9 @@ pub enum Command {
     Status(ServerArgs),
     /// Show the cards, driver and NVRTC found, and how to get what is missing
     Doctor,
+    /// Prove on one device for a command that has several, and has started this
+    #[command(hide = true)]
+    Child(ChildArgs),
 }
 
 #[derive(Subcommand)]
@@ -154,23 +158,21 @@ pub struct DeviceArg {
 /// How to run a program and make its traces.
 #[derive(Args)]
 pub struct RunArgs {
-    /// Hex (01 then bytes, or 02 then little-endian field elements), or a JSON file with an "input"
-    /// array of those; may be repeated
-    #[arg(long, value_name = "HEX|FILE")]
-    pub input: Vec<OsString>,
     #[command(flatten)]
-    pub device: DeviceArg,
+    pub input: InputArgs,
+    /// auto, cuda, cuda:N, cpu or emulated; or all, or a list such as cuda:0,cuda:2, for one child
+    /// process each
+    #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = Devices::parse)]
+    pub device: Devices,
     /// Cut segments that take at most this much memory to prove, such as 3GiB [default: 15GiB, or
     /// less on a smaller card]
     #[arg(long, value_name = "SIZE")]
     pub segment_max_memory: Option<ByteSize>,
-    /// Use at most this much of the card's memory, by smaller segments and by recomputing [default:
-    /// all that is free]
-    #[arg(long, value_name = "SIZE")]
-    pub max_device_memory: Option<ByteSize>,
-    /// Make the traces on the CPU, even where vortica-gpu is installed
-    #[arg(long)]
-    pub host_traces: bool,
+    /// Fail if the guest has not ended after this many instructions [default: no limit]
+    #[arg(long, value_name = "N")]
+    pub max_instructions: Option<u64>,
+    #[command(flatten)]
+    pub pool: PoolArgs,
 }
 
 #[derive(Args)]
@@ -190,10 +192,6 @@ pub struct ProveArgs {
     /// Store each segment's proof here, so that the same command goes on after it was cut short
     #[arg(long, value_name = "FOLDER")]
     pub work_dir: Option<PathBuf>,
-    /// Threads that execute, threads that make traces, and how many of those may prove at once, such
-    /// as 6,4,2 [default: what the cores and the card's free memory allow]
-    #[arg(long, value_name = "E,T,P")]
-    pub threads: Option<Threads>,
     /// Write a timeline of stages and kernels, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,

@@ -8,8 +8,9 @@ use crate::{
     Chips, Result,
     args::CheckArgs,
     console::Bar,
+    place::Place,
     report::{ConfigReport, DeviceReport, Report, Table},
-    settings::Job,
+    settings::RunFiles,
     stages::{StageClock, StageTimes},
 };
 
@@ -25,15 +26,15 @@ pub struct Checked {
 
 pub fn run(args: &CheckArgs, chips: Chips, clock: &StageClock) -> Result<Checked> {
     let start = Instant::now();
-    let job = Job::read(&args.program, &args.run, None)?;
-    let device = args.run.device.device.clone().without_fallback();
-    let prover = chips.open(job.settings.into_keys()?, device, job.options)?;
+    let files = RunFiles::read(&args.program, &args.run, None)?;
+    let loaded = (files.settings.into_keys()?, args.run.pool.options());
+    let (prover, place) = Place::open(loaded, (&args.run, chips), None, true)?;
     let bar = Bar::new("segments");
     let progress = &mut |progress| bar.follow(progress, prover.device());
     Ok(Checked {
-        segments: prover.check(&job.program, &job.input, progress)?,
+        segments: prover.check(&files.program, &files.input, progress)?,
         config: ConfigReport::new(prover.keys().config()),
-        device: DeviceReport::new(prover.device()),
+        device: place.devices(&prover).expect("it has no cluster"),
         seconds: clock.read(start.elapsed()),
     })
 }

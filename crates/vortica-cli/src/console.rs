@@ -5,7 +5,7 @@ use std::{
     fmt::Display,
     fs::File,
     io::{self, Write},
-    os::fd::{AsFd, AsRawFd},
+    os::fd::AsFd,
     time::Duration,
 };
 
@@ -62,16 +62,6 @@ impl Console {
     }
 }
 
-/// Drops all that the guest prints from now on: it has been heard once, and every thread would repeat
-/// it. If that fails, it only does.
-pub fn mute_guest() {
-    let _ = io::stdout().flush();
-    if let Ok(null) = File::options().write(true).open("/dev/null") {
-        // SAFETY: dup2 takes no pointers, and leaves standard output open.
-        unsafe { libc::dup2(null.as_raw_fd(), libc::STDOUT_FILENO) };
-    }
-}
-
 /// Writes one line to standard error. If that fails there is nowhere left to say so.
 pub fn say(kind: &str, message: impl Display) {
     let _ = writeln!(io::stderr(), "{kind}: {message}");
@@ -81,7 +71,9 @@ pub fn say(kind: &str, message: impl Display) {
 pub struct Bar {
     bar: ProgressBar,
     counting: ProgressStyle,
-    has_loaded: Cell<bool>,
+    /// For a total that may still grow.
+    open_ended: ProgressStyle,
+    is_executing: Cell<bool>,
 }
 
 impl Bar {
@@ -98,9 +90,12 @@ impl Bar {
         }
         let counting =
             format!("{{spinner}} {{msg}} [{{bar:30}}] {{pos}}/{{len}} {units}, {{elapsed}}");
+        let open_ended =
+            format!("{{spinner}} {{msg}}: {{pos}} {units} of {{len}} or more, {{elapsed}}");
         Self {
             bar,
-            has_loaded: Cell::new(false),
+            is_executing: Cell::new(false),
+            open_ended: style(&open_ended),
             counting: style(&counting).progress_chars("=> "),
         }
     }
@@ -111,24 +106,27 @@ impl Bar {
 
     pub fn count(&self, done: usize, total: usize) {
         self.bar.set_length(total as u64);
-        self.bar.set_style(self.counting.clone());
+        self.bar.set_style(match self.is_executing.get() {
+            true => self.open_ended.clone(),
+            false => self.counting.clone(),
+        });
         self.bar.set_position(done as u64);
     }
 
     /// Shows the step that a prover on `device` has reached.
     pub fn follow(&self, progress: Progress, device: &DeviceUsed) {
         match progress {
-            Progress::Executing => self.doing("executing"),
+            Progress::Executing => {
+                self.is_executing.set(true);
+                self.doing("executing");
+            }
+            Progress::Executed => self.is_executing.set(false),
             Progress::Loading => {
-                // Not said earlier, so that a guest that fails gets one message.
-                if let Some(reason) = &device.fallback_reason
-                    && !self.has_loaded.get()
-                {
+                // Not said earlier, so that a guest that fails at once gets one message.
+                if let Some(reason) = &device.fallback_reason {
                     let note = format!("proving on the CPU, as no GPU is usable: {reason}");
                     self.bar.suspend(|| say("note", note));
                 }
-                self.has_loaded.set(true);
-                mute_guest();
                 self.doing("loading");
             }
             Progress::Proving { done, total } => {

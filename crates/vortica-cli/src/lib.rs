@@ -6,9 +6,12 @@ mod args;
 mod check;
 mod cluster;
 mod console;
+mod devices;
 mod doctor;
 mod handover;
+mod input;
 mod keygen;
+mod place;
 mod prepare;
 mod prove;
 mod report;
@@ -19,6 +22,7 @@ mod verify;
 use std::{
     env,
     error::Error,
+    fmt::Display,
     io::{self, IsTerminal},
     panic,
     process::ExitCode,
@@ -30,9 +34,9 @@ use vortica::Options;
 use vortica_vm::{DeviceRequest, Keys, Prover};
 
 use crate::{
-    args::{Cli, Command, RunArgs, Verify},
-    cluster::args::Devices,
+    args::{Cli, Command, Prove, ProveArgs, ProveStarkArgs, Verify},
     console::Console,
+    devices::Devices,
     stages::StageClock,
 };
 
@@ -50,17 +54,10 @@ pub enum Chips {
 
 impl Chips {
     fn open(self, keys: Keys, device: DeviceRequest, options: Options) -> Result<Prover> {
-        Ok(self.opener(device, options)?(keys)?)
-    }
-
-    fn opener(self, device: DeviceRequest, options: Options) -> Result<vortica_cluster::Open> {
         Ok(match self {
-            Self::Host(open) => Box::new(move |keys| open(keys, device.clone(), options.clone())),
-            Self::Gpu(open) => {
-                let card = handover::own_card(&device)?;
-                Box::new(move |keys| open(keys, card, options.clone()))
-            }
-        })
+            Self::Host(open) => open(keys, device, options),
+            Self::Gpu(open) => open(keys, handover::own_card(&device)?, options),
+        }?)
     }
 }
 
@@ -97,22 +94,45 @@ pub fn main(chips: Chips) -> ExitCode {
     }
 }
 
+/// Ends a worker's process without CUDA's exit handlers, which would wait for a card that hangs.
+fn exit_at_once(error: Option<impl Display>) -> ! {
+    let status = error.map(|error| console::say("error", error)).is_some();
+    // SAFETY: it takes no pointers.
+    unsafe { libc::_exit(status.into()) }
+}
+
+/// `--device all` on a machine of one card needs no child process.
+fn use_only_card(command: &mut Command) -> Result<()> {
+    let devices =
+        match command {
+            Command::Prove(
+                Prove::App(args) | Prove::Stark(ProveStarkArgs { common: args, .. }),
+            ) if args.nats.is_none() => &mut args.run.device,
+            Command::Check(args) => &mut args.run.device,
+            _ => return Ok(()),
+        };
+    if matches!(devices, Devices::All)
+        && let [card] = &devices.names()?[..]
+    {
+        *devices = Devices::parse(card)?;
+    }
+    Ok(())
+}
+
 /// Hands over to `vortica-gpu` where that is of use, and refuses in it what only `vortica` can do.
 fn choose_executable(command: &Command, chips: Chips) -> Result<()> {
-    fn for_gpu_chips(run: &RunArgs) -> Option<&DeviceRequest> {
-        (!run.host_traces).then_some(&run.device.device)
-    }
-    let device = match command {
+    let (device, pool) = match command {
         // A client only executes, on the CPU.
-        Command::Prove(prove) if prove.common().nats.is_some() => None,
-        Command::Prove(prove) => for_gpu_chips(&prove.common().run),
-        Command::Check(check) => for_gpu_chips(&check.run),
-        Command::Worker(worker) => match &worker.device {
-            Devices::One(device) if !worker.host_traces => Some(device),
-            _ => None,
-        },
+        Command::Prove(prove) => {
+            let ProveArgs { run, nats, .. } = prove.common();
+            (run.device.one().filter(|_| nats.is_none()), &run.pool)
+        }
+        Command::Check(check) => (check.run.device.one(), &check.run.pool),
+        Command::Worker(worker) => (worker.device.one(), &worker.pool),
+        Command::Child(child) => (Some(&child.device), &child.pool),
         _ => return Ok(()),
     };
+    let device = device.filter(|_| !pool.host_traces);
     match (device, chips) {
         (Some(device), Chips::Host(_)) => handover::try_gpu_chips(device),
         (None, Chips::Gpu(_)) => Err(
@@ -124,7 +144,8 @@ fn choose_executable(command: &Command, chips: Chips) -> Result<()> {
     }
 }
 
-fn run(cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
+fn run(mut cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
+    use_only_card(&mut cli.command)?;
     choose_executable(&cli.command, chips)?;
     let console = Console::new(cli.json)?;
     match cli.command {
@@ -136,6 +157,7 @@ fn run(cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
         Command::Prepare(args) => console.show(&prepare::run(args, chips)?),
         Command::Worker(args) => cluster::worker::run(&args, chips),
         Command::Status(args) => console.show(&cluster::status::run(&args)?),
+        Command::Child(args) => devices::run_child(&args, chips),
         Command::Doctor => console.show(&doctor::run()),
     }
 }

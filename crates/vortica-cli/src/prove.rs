@@ -1,8 +1,8 @@
 //! `vortica prove`.
 
 use std::{
-    collections::BTreeMap,
     path::{Path, PathBuf},
+    sync::Arc,
     time::Instant,
 };
 
@@ -11,17 +11,15 @@ use indicatif::HumanCount;
 use serde::Serialize;
 use vortica::device::Timeline;
 use vortica_cluster::Client;
-use vortica_vm::{
-    Arity, DeviceRequest, OutputFile, RunStats, Statement,
-    split::{Finished, Lead},
-};
+use vortica_vm::{Arity, OutputFile};
 
 use crate::{
     Chips, Result,
     args::{Prove, ProveStarkArgs},
     console::Bar,
-    report::{ConfigReport, DeviceReport, Report, StatementReport, Table, path_text},
-    settings::Job,
+    place::{Place, PlaceReport},
+    report::{ConfigReport, Report, StatementReport, Table, path_text},
+    settings::RunFiles,
     stages::{StageClock, StageTimes},
 };
 
@@ -35,31 +33,17 @@ pub struct Proved {
     #[serde(flatten)]
     config: ConfigReport,
     #[serde(flatten)]
-    place: Place,
+    place: PlaceReport,
     instructions: u64,
     segments: usize,
     resumed_segments: usize,
     segment_max_memory: u64,
     cells: u64,
     run_seconds: f64,
+    first_proof_seconds: Option<f64>,
+    longest_seek_seconds: f64,
     peak_host_memory: u64,
     seconds: StageTimes,
-}
-
-/// Who proved.
-#[derive(Serialize)]
-#[serde(untagged)]
-enum Place {
-    Here {
-        #[serde(flatten)]
-        device: DeviceReport,
-        traces: &'static str,
-        threads: Option<String>,
-    },
-    Cluster {
-        /// The number of proofs from each.
-        workers: BTreeMap<String, usize>,
-    },
 }
 
 pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> {
@@ -70,12 +54,11 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
     };
     let arity = stark.map(arity).transpose()?;
     let (subject, key_files) = (&args.subject, stark.map(|stark| &stark.keys));
-    let Job {
+    let RunFiles {
         settings,
         program,
         input,
-        mut options,
-    } = Job::read(&subject.program, &args.run, key_files)?;
+    } = RunFiles::read(&subject.program, &args.run, key_files)?;
 
     let mut in_use = settings.paths.clone();
     let mut claim = |path: &Path| {
@@ -88,70 +71,41 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
     let baseline_file = baseline_path.as_deref().map(&mut claim).transpose()?;
     let trace_file = args.trace.as_deref().map(&mut claim).transpose()?;
     let timeline = trace_file.is_some().then(Timeline::new);
+    let mut options = args.run.pool.options();
     options.timeline = timeline.clone();
 
-    let write = |finished: &Finished| -> Result<(Statement, RunStats)> {
-        match finished {
-            Finished::App(run) => {
-                run.proof.write(&proof_file)?;
-                Ok((run.statement.clone(), run.stats))
-            }
-            Finished::Stark(run, baseline) => {
-                run.proof.write(&proof_file)?;
-                baseline_file
-                    .iter()
-                    .try_for_each(|file| baseline.write(file))?;
-                Ok((run.statement.clone(), run.stats))
-            }
-        }
-    };
-
     // Before the keys, which can take longer to make than a user should wait to hear of a wrong URL.
-    let server = args.nats.as_ref().map(|urls| args.login.server(urls));
-    let client = server.as_ref().map(Client::connect).transpose()?;
-    let device = match client {
-        Some(_) => DeviceRequest::Cpu,
-        None => args.run.device.device.clone(),
-    };
-    let mut prover = chips.open(settings.into_keys()?, device, options)?;
-    let (config, device) = (
-        ConfigReport::new(prover.keys().config()),
-        prover.device().clone(),
-    );
+    let label = subject.program.path().file_name().unwrap_or_default();
+    let connect =
+        |urls: &String| Client::connect(&args.login.server(urls), &label.to_string_lossy());
+    let cluster = args.nats.as_ref().map(connect).transpose()?.map(Arc::new);
+    let keys = settings.into_keys()?;
+    let (mut prover, place) = Place::open((keys, options), (&args.run, chips), cluster, false)?;
+    if let Some(folder) = &args.work_dir {
+        prover.set_work_dir(folder.clone());
+    }
+
     let bar = Bar::new("proofs");
-    let progress = &mut |progress| bar.follow(progress, &device);
-    let ((statement, stats), place) = if let Some(client) = client {
-        let label = subject.program.path().file_name().unwrap_or_default();
-        let lead = Lead::new(prover, program, input, arity)?;
-        let delivery = client.prove(lead, &label.to_string_lossy(), progress)?;
-        let (run, workers) = (write(&delivery.finished)?, delivery.workers.clone());
-        delivery.close();
-        (run, Place::Cluster { workers })
-    } else {
-        if let Some(threads) = args.threads {
-            prover.set_threads(threads);
+    let progress = &mut |progress| bar.follow(progress, prover.device());
+    let (statement, stats, workers) = match arity.zip(baseline_file) {
+        None => {
+            let run = prover.prove_app(&program, &input, progress)?;
+            run.proof.write(&proof_file)?;
+            (run.statement, run.stats, run.workers)
         }
-        if let Some(folder) = &args.work_dir {
-            prover.set_work_dir(folder.clone());
+        Some((arity, baseline_file)) => {
+            let (run, baseline) = prover.prove_stark(&program, &input, arity, progress)?;
+            run.proof.write(&proof_file)?;
+            baseline.write(&baseline_file)?;
+            (run.statement, run.stats, run.workers)
         }
-        let run = write(&match arity {
-            None => Finished::App(prover.prove_app(&program, &input, progress)?),
-            Some(arity) => {
-                let (run, baseline) = prover.prove_stark(&program, &input, arity, progress)?;
-                Finished::Stark(run, baseline)
-            }
-        })?;
-        let place = Place::Here {
-            device: DeviceReport::new(&device),
-            traces: if prover.traces_on_card() {
-                "gpu"
-            } else {
-                "host"
-            },
-            threads: run.1.threads.map(|threads| threads.to_string()),
-        };
-        (run, place)
     };
+    if let Place::Cluster(client) = &place {
+        client.close();
+    }
+    if !matches!(place, Place::Here) {
+        clock.add_steps(stats.steps);
+    }
     if let Some((file, timeline)) = trace_file.zip(timeline) {
         file.write(|out| timeline.write_json(out))?;
     }
@@ -159,14 +113,16 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
         proof: path_text(&proof_path),
         baseline: baseline_path.as_deref().map(path_text),
         statement: StatementReport::new(&statement),
-        config,
-        place,
+        config: ConfigReport::new(prover.keys().config()),
+        place: place.report(&prover, stats.threads, workers),
         instructions: stats.instructions,
         segments: stats.segments,
         resumed_segments: stats.resumed_segments,
         segment_max_memory: stats.segment_max_memory,
         cells: stats.cells,
         run_seconds: stats.time.as_secs_f64(),
+        first_proof_seconds: stats.first_proof.map(|it| it.as_secs_f64()),
+        longest_seek_seconds: stats.steps.longest_seek.as_secs_f64(),
         peak_host_memory: peak_host_memory(),
         seconds: clock.read(start.elapsed()),
     })
@@ -197,30 +153,6 @@ fn baseline_beside(proof: &Path) -> PathBuf {
     path.with_added_extension("baseline.json")
 }
 
-impl Place {
-    fn add_to(&self, table: &mut Table) {
-        match self {
-            Self::Here {
-                device,
-                traces,
-                threads,
-            } => {
-                device.add_to(table);
-                table.row("traces", traces);
-                table.row("threads", threads.as_deref().unwrap_or_default());
-            }
-            Self::Cluster { workers } => {
-                for (name, proofs) in workers {
-                    table.row(
-                        "worker",
-                        format_args!("{}: {proofs} of the proofs", name.escape_debug()),
-                    );
-                }
-            }
-        }
-    }
-}
-
 impl Report for Proved {
     fn table(&self) -> Table {
         let mut table = Table::default();
@@ -242,6 +174,9 @@ impl Report for Proved {
         }
         table.row("cells", HumanCount(self.cells));
         table.row("run", format_args!("{:.3} s", self.run_seconds));
+        if let Some(seconds) = self.first_proof_seconds {
+            table.row("  to first proof", format_args!("{seconds:.3} s"));
+        }
         table.row("host memory", ByteSize::b(self.peak_host_memory));
         table.gap();
         self.seconds.add_to(&mut table);

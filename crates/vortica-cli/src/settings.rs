@@ -2,7 +2,6 @@
 
 use std::path::{Path, PathBuf};
 
-use vortica::Options;
 use vortica_vm::{Config, Error, Input, KeyFile, KeyKind, Keys, Program};
 
 use crate::args::{AggregationKeyArgs, ConfigArgs, ProgramArgs, RunArgs};
@@ -67,15 +66,14 @@ impl Settings {
     }
 }
 
-/// All that a run of a program takes.
-pub struct Job {
+/// The files of a run, read.
+pub struct RunFiles {
     pub settings: Settings,
     pub program: Program,
     pub input: Input,
-    pub options: Options,
 }
 
-impl Job {
+impl RunFiles {
     pub fn read(
         program: &ProgramArgs,
         run: &RunArgs,
@@ -85,17 +83,11 @@ impl Job {
         if let Some(size) = run.segment_max_memory {
             settings.config.set_segment_max_memory(size.as_u64());
         }
-        let program = Program::read(program.path(), &settings.config)?;
-        let mut input = Input::default();
-        (run.input.iter()).try_for_each(|argument| input.push(argument))?;
-        settings.paths.extend(run.input.iter().map(PathBuf::from));
-        let mut options = Options::default();
-        options.max_device_memory = run.max_device_memory.map(|size| size.as_u64());
+        settings.paths.extend(run.input.paths());
         Ok(Self {
+            program: Program::read(program.path(), &settings.config)?,
+            input: run.input.read()?,
             settings,
-            program,
-            input,
-            options,
         })
     }
 }

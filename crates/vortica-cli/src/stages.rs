@@ -11,6 +11,8 @@ use serde::{Serialize, Serializer};
 use tracing::{Subscriber, span};
 use tracing_subscriber::{Layer, filter::filter_fn, layer::Context, registry::LookupSpan};
 
+use vortica_vm::StepTimes;
+
 use crate::report::Table;
 
 struct Stage {
@@ -96,6 +98,21 @@ impl StageClock {
                     .iter()
                     .any(|stage| stage.spans.contains(&span.name()))
         }))
+    }
+
+    /// Adds the time of workers in other processes, whose spans this one does not see.
+    pub fn add_steps(&self, steps: StepTimes) {
+        let mut spent = self.0.lock();
+        for (span, time) in [
+            ("seek_segment", steps.seek),
+            ("segment_records", steps.records),
+            ("segment_memory", steps.memory),
+            ("segment_traces", steps.traces),
+            ("aggregation_traces", steps.aggregation_traces),
+            ("stark_prove_excluding_trace", steps.prove),
+        ] {
+            *spent.entry(span).or_default() += time;
+        }
     }
 
     /// The stages that have run, and the `total` time around them.

@@ -32,14 +32,10 @@ pub enum Error {
     NoWorker,
     #[error("no worker takes this run: {0}")]
     Declined(String),
-    #[error("{0}")]
-    JobFailed(String),
     #[error("the run was cancelled")]
     Cancelled,
     #[error("another client has taken the run over, or the server has lost it; run this again")]
     RunLost,
-    #[error("the device no longer works, so this worker must be restarted: {0}")]
-    Poisoned(vortica_vm::Error),
     #[error("{0} has not ended in half an hour, so this worker must be restarted")]
     Stuck(String),
     #[error("cannot serve metrics at {address}: {cause}; give --metrics another port")]
@@ -47,5 +43,15 @@ pub enum Error {
     #[error("cannot start a thread or a signal handler: {0}")]
     System(io::Error),
     #[error(transparent)]
-    Vm(#[from] vortica_vm::Error),
+    Runtime(#[from] vortica_runtime::Error),
+}
+
+/// The transport has already waited for the server, so the runtime need not try again.
+impl From<Error> for vortica_runtime::Error {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Runtime(own) => own,
+            other => Self::Fatal(other.into()),
+        }
+    }
 }

@@ -5,10 +5,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use vortica_vm::split::Node;
+use vortica_runtime::{Failure, Node, Segment, StepTimes};
 
-/// Changes with any message, and with the format of orders and results.
-pub const VERSION: u32 = 1;
+/// Changes with any message, and with the format of objects.
+pub const VERSION: u32 = 2;
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<B> {
@@ -117,40 +117,38 @@ pub struct Record {
     pub opened: u64,
     /// Its events come after this one of their stream.
     pub journal: u64,
-    /// The names of two objects.
-    pub order: String,
-    pub program: String,
+    /// The names of its objects start with this.
+    pub folder: RunId,
+    /// Its counts so far.
     pub segments: usize,
     pub proofs: usize,
     pub proved: usize,
 }
 
-/// One proof to make. Its subject names the run.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Job {
-    pub node: Node,
-    /// How often it has failed.
-    pub attempt: u32,
-    /// The objects with the results of its children.
-    pub children: Vec<String>,
-}
-
-/// What a worker reports to a run's journal.
+/// An entry of a run's journal. The client writes the cuts, and workers the rest.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
+    Cut {
+        index: usize,
+        segment: Segment,
+    },
     Started {
         node: Node,
     },
+    /// It has begun its first proof of the run.
+    Proving,
     Proved {
         node: Node,
         attempt: u32,
         result: String,
+        #[serde(default)]
+        times: StepTimes,
     },
     Failed {
         node: Node,
         attempt: u32,
-        cause: String,
+        failure: Failure,
     },
     /// It leaves all of the run's jobs to others.
     Declined {
@@ -167,6 +165,8 @@ pub struct Presence {
     pub device_name: String,
     /// The limit on a segment that suits it, in bytes.
     pub segment_max_memory: u64,
+    /// The segments that it works on at once.
+    pub slots: usize,
     /// Jobs that it holds.
     pub jobs: u64,
     /// Jobs that it has proved.
@@ -180,10 +180,10 @@ mod tests {
     #[test]
     fn another_version_is_told_from_noise() {
         let other = br#"{"version": 7, "sender": "w", "body": ["anything"], "more": 1}"#;
-        let received = decode::<Job>(other).unwrap();
-        assert_eq!((received.sender.as_str(), received.body), ("w", Err(7)));
-        for noise in ["", "{}", r#"{"version": 1, "sender": "w", "body": 3}"#] {
-            assert!(decode::<Job>(noise.as_bytes()).is_none(), "{noise}");
+        let received = decode::<Presence>(other).unwrap();
+        assert_eq!((&*received.sender, received.body.err()), ("w", Some(7)));
+        for noise in ["", "{}", r#"{"version": 2, "sender": "w", "body": 3}"#] {
+            assert!(decode::<Presence>(noise.as_bytes()).is_none(), "{noise}");
         }
     }
 

@@ -1,7 +1,6 @@
 //! What can go wrong between a user's files and a verified proof.
 
 use std::{
-    any::Any,
     fmt::Display,
     io,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -9,6 +8,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
+use vortica_runtime::panic_message;
 
 use crate::ExeCommit;
 
@@ -123,6 +123,14 @@ pub enum Error {
     /// The guest ended with an exit code other than zero.
     #[error("the guest exited with code {0}, so there is nothing to prove")]
     GuestExited(u32),
+    /// The guest has not ended within the instructions that it was allowed.
+    #[error(
+        "the guest has not ended after {limit} instructions; raise --max-instructions if it should run longer"
+    )]
+    TooManyInstructions {
+        /// The instructions that it was allowed.
+        limit: u64,
+    },
     /// The guest read past the end of its input.
     #[error("the guest reads more than --input gives it (at pc {pc:#x})")]
     InputExhausted {
@@ -146,6 +154,9 @@ pub enum Error {
     /// Vortica's prover failed.
     #[error("proving failed: {0}")]
     Proving(Box<dyn std::error::Error + Send + Sync>),
+    /// A worker in another process has failed, or the way to it has.
+    #[error("{0}")]
+    Run(Box<dyn std::error::Error + Send + Sync>),
     /// OpenVM's chips made traces that no proof exists for.
     #[error(
         "segment {segment} cannot be proved, since the program does what OpenVM's constraints forbid, \
@@ -221,14 +232,38 @@ impl From<vortica::Error> for Error {
     }
 }
 
-/// The text of a caught panic, on one line.
-pub fn panic_message(payload: &(dyn Any + Send)) -> String {
-    let owned = payload.downcast_ref::<String>().map(String::as_str);
-    one_line(
-        owned
-            .or(payload.downcast_ref::<&str>().copied())
-            .unwrap_or("a panic"),
-    )
+/// What the runtime should do about a job that has failed so.
+impl From<Error> for vortica_runtime::Error {
+    fn from(error: Error) -> Self {
+        use Error::{BadMessage, InvalidProofMade, OpenVm, Proving, Run, Unfit};
+        match error {
+            Run(cause) => (cause.downcast()).map_or_else(Self::Transient, |own| *own),
+            Proving(_) | InvalidProofMade(_) | OpenVm { .. } | BadMessage { .. } => {
+                Self::Transient(error.into())
+            }
+            Unfit(_) => Self::Unfit(error.into()),
+            _ => Self::Fatal(error.into()),
+        }
+    }
+}
+
+/// An error of this crate that has not left the process comes back as itself.
+impl From<vortica_runtime::Error> for Error {
+    fn from(error: vortica_runtime::Error) -> Self {
+        use vortica_runtime::Error::{DeviceLost, Exhausted, Fatal, Transient, Unfit};
+        match error {
+            Transient(cause)
+            | Fatal(cause)
+            | Unfit(cause)
+            | DeviceLost(cause)
+            | Exhausted {
+                worker: None,
+                cause,
+                ..
+            } if cause.is::<Self>() => *cause.downcast().expect("that is its type"),
+            other => Self::Run(other.into()),
+        }
+    }
 }
 
 pub(crate) fn one_line(text: &str) -> String {

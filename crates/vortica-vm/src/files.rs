@@ -27,32 +27,40 @@ pub(crate) const DRAFT_PREFIX: &str = ".vortica";
 
 /// The contents of a file that should not be empty, nor longer than `limit`. It may be a pipe.
 pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let bytes = Some(read_or_empty(path, limit)?).filter(|bytes| !bytes.is_empty());
+    bytes.ok_or_else(|| bad_file(path, "the file is empty"))
+}
+
+/// The same for a file that may be empty.
+pub(crate) fn read_or_empty(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
+    let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
+    match file.metadata() {
+        Ok(metadata) if metadata.len() > limit => Err(too_large(path, limit)),
+        _ => read_from(file, path, limit),
+    }
+}
+
+/// The same for an open file, which errors call `path`.
+pub(crate) fn read_from(file: impl Read, path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
-    let mut length = || {
-        let file = File::open(path)?;
-        match file.metadata()?.len() {
-            length if length > limit => Ok(length),
-            _ => file
-                .take(limit + 1)
-                .read_to_end(&mut bytes)
-                .map(|read| read as u64),
-        }
-    };
-    match length() {
-        Err(cause) => Err(Error::Read {
-            path: path.to_owned(),
-            cause,
-        }),
-        Ok(0) => Err(bad_file(path, "the file is empty")),
-        Ok(length) if length > limit => {
-            let limit = ByteSize::b(limit);
-            Err(bad_file(
-                path,
-                format!("larger than {limit}, the limit for such a file"),
-            ))
-        }
+    match file.take(limit + 1).read_to_end(&mut bytes) {
+        Err(cause) => Err(unreadable(path, cause)),
+        Ok(length) if length as u64 > limit => Err(too_large(path, limit)),
         Ok(_) => Ok(bytes),
     }
+}
+
+fn unreadable(path: &Path, cause: io::Error) -> Error {
+    let path = path.to_owned();
+    Error::Read { path, cause }
+}
+
+fn too_large(path: &Path, limit: u64) -> Error {
+    let limit = ByteSize::b(limit);
+    bad_file(
+        path,
+        format!("larger than {limit}, the limit for such a file"),
+    )
 }
 
 /// The same as text, without the byte order mark that Windows editors add.

@@ -1,19 +1,21 @@
 //! The guest's input, in the forms that `cargo openvm` takes.
 
-use std::{ffi::OsStr, path::Path};
+use std::{ffi::OsStr, io, iter::once, path::Path, sync::Arc};
 
 use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use serde::Deserialize;
+use vortica_runtime::{Cause, Payload};
 
 use crate::{
     Error, F,
-    files::{GIB, bad_file, read_text},
+    files::{GIB, bad_file, read_from, read_or_empty, read_text},
+    wire,
 };
 
 /// The items that the guest reads, one after the other.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Input {
-    items: Vec<Vec<F>>,
+    items: Arc<Vec<Vec<F>>>,
 }
 
 #[derive(Deserialize)]
@@ -30,30 +32,54 @@ impl Input {
     pub fn push(&mut self, argument: &OsStr) -> Result<(), Error> {
         let text = argument.to_string_lossy();
         match parse_item(&text) {
-            Ok(item) => self.items.push(item),
+            Ok(item) => Arc::make_mut(&mut self.items).push(item),
             Err(_) if Path::new(argument).exists() || text.contains(['/', '.']) => {
-                self.items.extend(read_items(Path::new(argument))?);
+                Arc::make_mut(&mut self.items).extend(read_items(Path::new(argument))?);
             }
             Err(problem) => return Err(Error::BadInput(problem)),
         }
         Ok(())
     }
 
-    pub(crate) fn to_words(&self) -> Vec<Vec<u32>> {
-        let words = |item: &Vec<F>| item.iter().map(F::as_canonical_u32).collect();
-        self.items.iter().map(words).collect()
+    /// Appends `bytes` as one item.
+    pub fn push_bytes(&mut self, bytes: &[u8]) {
+        Arc::make_mut(&mut self.items).push(elements(bytes));
     }
 
-    pub(crate) fn from_words(items: &[Vec<u32>]) -> Self {
-        let item = |words: &Vec<u32>| words.iter().copied().map(F::from_u32).collect();
-        Self {
-            items: items.iter().map(item).collect(),
-        }
+    /// Appends the bytes of a file as one item, as `--input-file` does. `-` is standard input.
+    pub fn push_file(&mut self, path: &Path) -> Result<(), Error> {
+        let bytes = match path == Path::new("-") {
+            true => read_from(io::stdin(), Path::new("standard input"), GIB)?,
+            false => read_or_empty(path, GIB)?,
+        };
+        self.push_bytes(&bytes);
+        Ok(())
     }
 
     /// The items, with each byte as one field element.
     pub fn items(&self) -> &[Vec<F>] {
         &self.items
+    }
+}
+
+/// A frame for each item, in the form that `--input` spells in hex.
+impl Payload for Input {
+    fn encode(&self, out: &mut Vec<u8>) -> Result<(), Cause> {
+        for item in self.items() {
+            let words = || item.iter().map(F::as_canonical_u32);
+            let bytes: Vec<u8> = match words().all(|word| word <= u8::MAX.into()) {
+                true => once(1).chain(words().map(|word| word as u8)).collect(),
+                false => once(2).chain(words().flat_map(u32::to_le_bytes)).collect(),
+            };
+            wire::push_frame(out, &bytes);
+        }
+        Ok(())
+    }
+
+    fn decode(bytes: &[u8]) -> Result<Self, Cause> {
+        let items = wire::frames(bytes)?.into_iter().map(decode_item);
+        let items = Arc::new(items.collect::<Result<_, _>>()?);
+        Ok(Self { items })
     }
 }
 
@@ -81,8 +107,16 @@ fn parse_item(text: &str) -> Result<Vec<F>, String> {
         return Err(format!("has {other:?}, which is not a hex digit"));
     }
     let bytes = hex::decode(digits).map_err(|_| "has an odd number of hex digits")?;
+    decode_item(&bytes)
+}
+
+fn elements(bytes: &[u8]) -> Vec<F> {
+    bytes.iter().copied().map(F::from_u8).collect()
+}
+
+fn decode_item(bytes: &[u8]) -> Result<Vec<F>, String> {
     match bytes.split_first() {
-        Some((1, bytes)) => Ok(bytes.iter().copied().map(F::from_u8).collect()),
+        Some((1, bytes)) => Ok(elements(bytes)),
         Some((2, bytes)) => match bytes.as_chunks() {
             (words, []) => words
                 .iter()

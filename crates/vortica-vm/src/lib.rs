@@ -12,29 +12,30 @@ mod config;
 mod device;
 mod error;
 mod files;
-#[cfg(feature = "host-traces")]
-mod host;
 mod input;
 mod keys;
+mod openvm;
 mod program;
 mod proof;
 mod prover;
 mod verifier;
+mod wire;
 
 pub use config::Config;
 pub use device::{DeviceRequest, DeviceUsed};
-pub use error::{Error, panic_message};
+pub use error::Error;
 pub use files::OutputFile;
-#[cfg(feature = "host-traces")]
-pub use host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostTraceError};
 pub use input::Input;
 pub use keys::{Baseline, KeyFile, KeyKind, Keys};
+#[cfg(feature = "host-traces")]
+pub use openvm::host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostTraceError};
+#[doc(hidden)]
+pub use openvm::traces;
 pub use program::{ExeCommit, Program};
 pub use proof::{AppProof, StarkProof};
-pub use prover::{Arity, Progress, Proved, Prover, RunStats, Threads};
-#[doc(hidden)]
-pub use prover::{split, traces};
+pub use prover::{Progress, Proved, Prover, RunStats};
 pub use verifier::{Statement, verify_app, verify_stark};
+pub use vortica_runtime::{Arity, StepTimes, Threads, panic_message};
 
 use openvm_stark_sdk::config::baby_bear_poseidon2::{
     BabyBearPoseidon2Config as SC, BabyBearPoseidon2CpuEngine, Digest, EF, F,

@@ -1,9 +1,10 @@
 //! A guest program, and the commitment that names it.
 
-use std::{fmt, path::Path};
+use std::{fmt, path::Path, sync::Arc};
 
 use bytesize::ByteSize;
 use elf::{ElfBytes, abi::PT_LOAD, endian::LittleEndian};
+use once_cell::sync::OnceCell;
 use openvm_circuit::{
     arch::instructions::{
         LocalOpcode, SystemOpcode, exe::VmExe, instruction::Instruction, program::DEFAULT_PC_STEP,
@@ -24,6 +25,7 @@ use crate::{
     Config, Digest, Error, F, OutputFile, StockEngine,
     error::{attempt, caught, guard},
     files::{GIB, MIB, bad_file, read},
+    wire::{self, Hash},
 };
 
 /// OpenVM keeps a map entry for each byte that an ELF loads, zeros included.
@@ -43,14 +45,15 @@ impl fmt::Display for ExeCommit {
 /// A program in OpenVM's instructions.
 #[derive(Clone, Debug)]
 pub struct Program {
-    pub(crate) exe: VmExe<F>,
+    pub(crate) exe: Arc<VmExe<F>>,
+    hash: OnceCell<Hash>,
 }
 
 impl Program {
     /// Reads a `.vmexe`, or a RISC-V ELF and transpiles it for `config`. The contents tell which.
     pub fn read(path: &Path, config: &Config) -> Result<Self, Error> {
         let bytes = read(path, GIB)?;
-        let exe = if bytes.starts_with(b"\x7fELF") {
+        let exe: VmExe<F> = if bytes.starts_with(b"\x7fELF") {
             check_image(path, &bytes)?;
             let elf = caught(|| Elf::decode(&bytes, MEM_SIZE as u32)).map_err(|cause| {
                 bad_file(
@@ -71,12 +74,23 @@ impl Program {
         {
             return Err(bad_file(path, "the program has no instructions"));
         }
-        Ok(Self { exe })
+        Ok(Self::new(Arc::new(exe)))
+    }
+
+    pub(crate) fn new(exe: Arc<VmExe<F>>) -> Self {
+        let hash = OnceCell::new();
+        Self { exe, hash }
+    }
+
+    /// Names the program, with its initial memory, in caches.
+    pub(crate) fn hash(&self) -> Result<Hash, Error> {
+        let hash = || Ok(wire::hash(&wire::encode(&*self.exe)?));
+        self.hash.get_or_try_init(hash).copied()
     }
 
     /// Writes a `.vmexe`, as `openvm-sdk` reads them.
     pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
-        file.write_object(&self.exe)
+        file.write_object(&*self.exe)
     }
 
     /// Computes the program's commitment, on the CPU.

@@ -3,15 +3,17 @@
 use std::{
     env,
     net::{Ipv4Addr, SocketAddr},
+    num::NonZeroUsize,
     path::PathBuf,
 };
 
-use bytesize::ByteSize;
 use clap::Args;
 use vortica_cluster::Server;
-use vortica_vm::{DeviceRequest, Threads};
 
-use crate::args::{AggregationKeyArgs, ConfigArgs};
+use crate::{
+    args::{AggregationKeyArgs, ConfigArgs},
+    devices::{Devices, PoolArgs},
+};
 
 pub const HEADING: &str = "NATS (secrets: NATS_USER and NATS_PASSWORD, or NATS_TOKEN)";
 
@@ -70,18 +72,13 @@ impl ServerArgs {
 #[command(args_override_self = true)]
 pub struct WorkerArgs {
     /// auto, cuda, cuda:N, cpu or emulated; or all, or a list such as cuda:0,cuda:2, for one worker each
-    #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = devices)]
+    #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = Devices::parse)]
     pub device: Devices,
-    /// Use at most this much of the card's memory [default: all that is free]
-    #[arg(long, value_name = "SIZE")]
-    pub max_device_memory: Option<ByteSize>,
-    /// Threads that execute, threads that make traces, and how many of those may prove at once, such
-    /// as 6,4,2 [default: what the cores and the card's free memory allow]
-    #[arg(long, value_name = "E,T,P")]
-    pub threads: Option<Threads>,
-    /// Make the traces on the CPU, even where vortica-gpu is installed
-    #[arg(long)]
-    pub host_traces: bool,
+    /// How many workers share the machine's cores. A supervisor sets it
+    #[arg(long, hide = true, default_value = "1")]
+    pub devices: NonZeroUsize,
+    #[command(flatten)]
+    pub pool: PoolArgs,
     /// Serve Prometheus metrics; each further worker takes the next port [default: 127.0.0.1:9464]
     #[arg(long, value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "9464", value_parser = address)]
     pub metrics: Option<SocketAddr>,
@@ -118,30 +115,6 @@ impl WorkerArgs {
             app_pk: self.app_pk.clone(),
             app_vk: None,
         })
-    }
-}
-
-#[derive(Clone)]
-pub enum Devices {
-    One(DeviceRequest),
-    /// Their names.
-    List(Vec<String>),
-    All,
-}
-
-fn devices(text: &str) -> Result<Devices, &'static str> {
-    let problem = "expected auto, cuda, cuda:N, cpu, emulated, a list of those, or all";
-    let names: Vec<_> = text.split(',').map(str::trim).collect();
-    let parse = |name: &str| name.parse::<DeviceRequest>().map_err(|_| problem);
-    match names[..] {
-        [name] if name.eq_ignore_ascii_case("all") => Ok(Devices::All),
-        [name] => parse(name).map(Devices::One),
-        _ if names.contains(&"") => Err(problem),
-        _ => (names
-            .iter()
-            .map(|&name| parse(name).map(|_| name.to_owned())))
-        .collect::<Result<_, _>>()
-        .map(Devices::List),
     }
 }
 

@@ -43,9 +43,11 @@ fn a_sound_run_passes() {
 #[test]
 fn check_and_a_failed_proof_name_the_air_the_row_and_the_cells() {
     let sandbox = sandbox();
-    for command in ["check", "prove app"] {
+    // The last has the diagnosis made in a child process.
+    let second = format!(",{}", device());
+    for (command, more) in [("check", ""), ("prove app", ""), ("check", &*second)] {
         let output = sandbox
-            .command(&format!("{command} {}", arguments("guest.vmexe")))
+            .command(&format!("{command} {}{more}", arguments("guest.vmexe")))
             .output()
             .unwrap();
         let stderr = String::from_utf8(output.stderr).unwrap();

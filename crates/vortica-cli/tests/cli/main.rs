@@ -13,4 +13,5 @@ mod proving;
 mod refusals;
 mod resuming;
 mod sandbox;
+mod streaming;
 mod verifying;

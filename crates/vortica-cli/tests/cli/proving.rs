@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use sha3::{Digest, Keccak256};
 
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, revealing};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, fibonacci, revealing};
 
 #[test]
 fn fibonacci_is_proved_on_the_device_and_verified() {
@@ -71,7 +71,6 @@ fn keccak_reveals_the_digest_of_a_message_of_several_blocks() {
 fn a_memory_limit_cuts_a_run_into_segments() {
     let sandbox = Sandbox::with("fibonacci");
     let n = 600_u32;
-    let (expected, _) = (0..n).fold((0_u64, 1_u64), |(a, b), _| (b, a.wrapping_add(b)));
     let proved = sandbox.json(&format!(
         "prove app guest.elf --config quick.toml --input 01{} --segment-max-memory 434MiB \
          --threads 3,2,1 --device {}",
@@ -81,5 +80,5 @@ fn a_memory_limit_cuts_a_run_into_segments() {
     assert!(proved["segments"].as_u64().unwrap() > 1, "{proved}");
     let verified = sandbox.json("verify app guest.elf --config quick.toml");
     assert_eq!(verified["segments"], proved["segments"]);
-    assert_eq!(verified["public_values"], revealing(expected));
+    assert_eq!(verified["public_values"], revealing(fibonacci(n)));
 }

@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::Value;
 
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, binary, revealing};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, binary, fibonacci, revealing};
 
 /// Storing does not depend on the device, and the CPU prover is the quickest here.
 const PROVE: &str = "prove app guest.elf --config quick.toml --device cpu --work-dir work";
@@ -44,7 +44,7 @@ fn a_run_that_was_killed_proves_only_what_is_missing_or_damaged() {
     };
     child.kill().unwrap();
     child.wait().unwrap();
-    let stored = (0..).take_while(|index| folder.join(format!("segment-{index}")).exists());
+    let stored = (0..9).filter(|index| folder.join(format!("segment-{index}")).exists());
     let stored = stored.count() as u64;
     fs::write(folder.join(".vorticaXXXXXX"), "half a file").unwrap();
 
@@ -58,10 +58,10 @@ fn a_run_that_was_killed_proves_only_what_is_missing_or_damaged() {
         assert_eq!(finished[field], resumed[field]);
     }
 
-    // A plan is made again, and a whole file under another segment's name is not taken for that one.
-    let mut plan = fs::read(folder.join("plan")).unwrap();
-    *plan.last_mut().unwrap() ^= 1;
-    fs::write(folder.join("plan"), plan).unwrap();
+    // A cut is made again, and a whole file under another segment's name is not taken for that one.
+    let mut cut = fs::read(folder.join("cut-1")).unwrap();
+    *cut.last_mut().unwrap() ^= 1;
+    fs::write(folder.join("cut-1"), cut).unwrap();
     fs::copy(folder.join("segment-1"), folder.join("segment-0")).unwrap();
     assert_eq!(counts(&sandbox.json(&arguments)), (segments - 1, segments));
     let verified = sandbox.json("verify app guest.elf --config quick.toml");
@@ -94,7 +94,7 @@ fn the_work_of_another_input_program_or_key_is_not_used() {
 fn a_disk_that_takes_no_more_is_an_error_and_the_run_goes_on_later() {
     let sandbox = Sandbox::with("fibonacci");
     let arguments = format!("{PROVE} --input {FIBONACCI_INPUT}");
-    // Files of a few kilobytes at most: the plan fits, and a segment's proof does not.
+    // Files of a few kilobytes at most: a cut fits, and a segment's proof does not.
     sandbox.write(
         "full.sh",
         "trap '' XFSZ; ulimit -f 8; exec \"$BINARY\" \"$@\"",
@@ -114,11 +114,38 @@ fn a_disk_that_takes_no_more_is_an_error_and_the_run_goes_on_later() {
         .map(|it| it.unwrap().file_name())
         .collect();
     names.sort();
-    assert_eq!(names, ["lock", "plan"]);
+    assert_eq!(names, ["cut-0", "lock"]);
 
     let lock = File::open(folder.join("lock")).unwrap();
     lock.lock().unwrap();
     sandbox.assert_refused(&arguments, "another process is proving this run");
     lock.unlock().unwrap();
     assert_eq!(counts(&sandbox.json(&arguments)), (0, 1));
+}
+
+/// Its files are as commit 0b0bb79 wrote them for `PROVE` and `LONG`, less the proof of segment 1.
+#[test]
+fn a_work_folder_of_version_1_resumes_under_its_own_plan() {
+    let (sandbox, arguments) = (Sandbox::with("fibonacci"), format!("{PROVE} {LONG}"));
+    let folder = "work/run-aaca10658bd5803d694621e0";
+    fs::create_dir_all(sandbox.path(folder)).unwrap();
+    sandbox.write(
+        &format!("{folder}/plan"),
+        include_bytes!("work_folder_1/plan"),
+    );
+    sandbox.write(
+        &format!("{folder}/segment-0"),
+        include_bytes!("work_folder_1/segment-0"),
+    );
+
+    let resumed = sandbox.json(&arguments);
+    assert_eq!(counts(&resumed), (1, 2));
+    assert_eq!(resumed["public_values"], revealing(fibonacci(600)));
+    assert!(
+        sandbox
+            .read(&format!("{folder}/segment-1"))
+            .starts_with(b"vortica work 1")
+    );
+    assert!(!sandbox.path(&format!("{folder}/cut-0")).exists());
+    assert_eq!(counts(&sandbox.json(&arguments)), (2, 2));
 }

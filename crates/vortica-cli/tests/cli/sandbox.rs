@@ -32,6 +32,13 @@ pub fn revealing(number: u64) -> String {
     format!("0x{:0<64}", hex::encode(number.to_le_bytes()))
 }
 
+/// The `n`-th Fibonacci number, modulo 2^64.
+pub fn fibonacci(n: u32) -> u64 {
+    (0..n)
+        .fold((0_u64, 1_u64), |(a, b), _| (b, a.wrapping_add(b)))
+        .0
+}
+
 pub struct Sandbox(TempDir);
 
 impl Sandbox {

@@ -2,9 +2,12 @@
 //!
 //! Runs of one command share a fingerprint and differ in their slot, so two at once do not mix.
 
-use std::time::{Duration, SystemTime};
+use std::{
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
 
-use vortica_vm::split::{Lead, Order};
+use vortica_runtime::Counts;
 
 use crate::{
     Error, Result, RunState,
@@ -16,13 +19,11 @@ use crate::{
 pub struct Claim {
     pub record: Record,
     revision: u64,
-    /// The objects to discard with the run.
-    pub objects: Vec<String>,
 }
 
 /// The keys for one command.
-pub struct Slots<'a> {
-    link: &'a Link,
+pub struct Slots {
+    link: Arc<Link>,
     fingerprint: String,
     client: String,
 }
@@ -31,11 +32,11 @@ fn now() -> Duration {
     SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
 }
 
-impl<'a> Slots<'a> {
-    pub async fn new(link: &'a Link, lead: &Lead) -> Result<Self> {
+impl Slots {
+    pub async fn new(link: &Arc<Link>, fingerprint: [u8; 32]) -> Result<Self> {
         Ok(Self {
-            link,
-            fingerprint: hex::encode(&lead.fingerprint()?[..12]),
+            link: link.clone(),
+            fingerprint: hex::encode(&fingerprint[..12]),
             client: roster::attend(link).await?,
         })
     }
@@ -45,7 +46,7 @@ impl<'a> Slots<'a> {
     }
 
     /// Takes over an open run whose client does not answer, unless its objects may soon expire.
-    pub async fn pick_up(&self) -> Result<Option<(Claim, Order)>> {
+    pub async fn pick_up(&self) -> Result<Option<Claim>> {
         for key in self.keys() {
             let slot = self.link.slot(&key).await?;
             if slot.revision == 0 {
@@ -55,40 +56,35 @@ impl<'a> Slots<'a> {
                 continue;
             };
             let age = now().saturating_sub(Duration::from_secs(record.opened));
-            if age > LIFETIME / 2 || roster::attends(self.link, &record.client).await {
+            if age > LIFETIME / 2 || roster::attends(&self.link, &record.client).await {
                 continue;
             }
-            let order = self.link.fetch(&record.order).await?;
-            let Some(order) = order.and_then(|bytes| Order::decode(&bytes).ok()) else {
-                continue;
-            };
             record.client = self.client.clone();
             if let Some(revision) = self.link.write(&record, slot.revision).await? {
-                return Ok(Some((Claim::new(record, revision), order)));
+                return Ok(Some(Claim { record, revision }));
             }
         }
         Ok(None)
     }
 
+    /// A folder for the objects of a new run.
+    pub fn new_folder(&self) -> RunId {
+        RunId::new(&self.fingerprint)
+    }
+
     /// Stores a new run in the first slot without an open one.
-    pub async fn open(&self, lead: &Lead, order: &Order, label: &str) -> Result<Claim> {
-        let (link, encoded, tree) = (self.link, order.encode()?, order.tree());
-        let folder = RunId::new(&self.fingerprint);
-        let (order, program) = tokio::try_join!(
-            link.store(&folder, &encoded),
-            link.store(&folder, lead.program())
-        )?;
+    pub async fn open(&self, folder: &RunId, label: &str) -> Result<Claim> {
+        let link = &self.link;
         let mut record = Record {
-            id: folder,
+            id: folder.clone(),
             state: RunState::Open,
             label: label.to_owned(),
             client: self.client.clone(),
             opened: now().as_secs(),
             journal: link.last_event().await?,
-            order,
-            program,
-            segments: tree.count(0..1),
-            proofs: tree.size(),
+            folder: folder.clone(),
+            segments: 0,
+            proofs: 0,
             proved: 0,
         };
         for key in self.keys() {
@@ -99,7 +95,7 @@ impl<'a> Slots<'a> {
                 .is_none_or(|other| other.state != RunState::Open)
                 && let Some(revision) = link.write(&record, slot.revision).await?
             {
-                return Ok(Claim::new(record, revision));
+                return Ok(Claim { record, revision });
             }
         }
         unreachable!("the slots have no end")
@@ -107,26 +103,15 @@ impl<'a> Slots<'a> {
 }
 
 impl Claim {
-    fn new(record: Record, revision: u64) -> Self {
-        Self {
-            objects: vec![record.order.clone(), record.program.clone()],
-            record,
-            revision,
-        }
-    }
-
-    /// Stores the record as it now is.
-    pub async fn save(&mut self, link: &Link) -> Result<()> {
-        let revision = link.write(&self.record, self.revision).await?;
+    /// Stores the record, with these `counts`.
+    pub async fn save(&mut self, link: &Link, counts: Counts) -> Result<()> {
+        let record = &mut self.record;
+        // A client that has picked the run up counts again from the start.
+        record.segments = record.segments.max(counts.segments);
+        record.proofs = record.proofs.max(counts.proofs);
+        record.proved = record.proved.max(counts.proved);
+        let revision = link.write(record, self.revision).await?;
         self.revision = revision.ok_or(Error::RunLost)?;
         Ok(())
-    }
-
-    /// Ends the run. Workers drop its jobs as they come to them.
-    pub async fn close(&mut self, link: &Link, state: RunState) {
-        self.record.state = state;
-        if self.save(link).await.is_ok() {
-            link.discard(&self.objects).await;
-        }
     }
 }

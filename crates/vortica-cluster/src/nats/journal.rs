@@ -1,6 +1,6 @@
-//! What workers have reported of each run, in order. A client that picks a run up reads it again.
+//! The cuts of each run and what workers have reported of it, in order. A client that picks a run up reads it again.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_nats::{
     Subscriber,
@@ -51,7 +51,7 @@ impl Link {
 
     /// Returns once the server has stored `event`, perhaps twice.
     pub async fn report(&self, run: &RunId, event: &Event) -> Result<()> {
-        persist("report on a job", || async {
+        persist("write to the run's journal", || async {
             let message = self.message(event).into();
             self.jetstream.publish(events(run), message).await?.await?;
             Ok(self.client.publish(nudges(run), "".into()).await?)
@@ -61,19 +61,19 @@ impl Link {
 }
 
 /// Its place is a number of its own, so nothing on the server has to outlive a restart but the stream.
-pub(crate) struct Reader<'a> {
-    link: &'a Link,
+pub(crate) struct Reader {
+    link: Arc<Link>,
     subject: String,
     next: u64,
     nudges: Subscriber,
 }
 
-impl<'a> Reader<'a> {
-    pub async fn new(link: &'a Link, record: &Record) -> Result<Self> {
+impl Reader {
+    pub async fn new(link: &Arc<Link>, record: &Record) -> Result<Self> {
         let run = &record.id;
         let nudges = link.client.subscribe(nudges(run)).await;
         Ok(Self {
-            link,
+            link: link.clone(),
             subject: events(run),
             next: record.journal + 1,
             nudges: nudges.map_err(|error| failure("follow the run", error.into()))?,

@@ -141,8 +141,11 @@ impl Reactor {
     }
 
     pub fn run<T>(&self, future: impl Future<Output = T>) -> T {
-        let runtime = self.0.as_ref().expect("only dropping takes it");
-        runtime.block_on(future)
+        self.runtime().block_on(future)
+    }
+
+    pub fn runtime(&self) -> &Runtime {
+        self.0.as_ref().expect("only dropping takes it")
     }
 }
 

@@ -1,5 +1,4 @@
-//! Programs, orders and results. Each object is written once, under a name of its own, so a late worker
-//! replaces nothing.
+//! The objects of runs: programs, inputs, checkpoints and proofs. Each run has a folder of its own.
 
 use std::time::Duration;
 
@@ -9,12 +8,10 @@ use async_nats::jetstream::{
 };
 use futures_util::{StreamExt, stream};
 use tokio::{io::AsyncReadExt, time::timeout};
+use vortica_runtime::Object;
 
 use super::{Attempt, LIFETIME, Link, persist};
-use crate::{
-    Result,
-    messages::{RunId, nonce},
-};
+use crate::{Result, messages::RunId};
 
 const BUCKET: &str = "vortica-objects";
 /// The library waits for ever for a chunk that a restarted server no longer sends.
@@ -32,19 +29,23 @@ pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<ObjectStor
     Ok(jetstream.create_object_store(config).await?)
 }
 
+fn path(folder: &RunId, name: &str) -> String {
+    format!("{folder}/{name}")
+}
+
 impl Link {
-    /// Returns the object's name.
-    pub async fn store(&self, run: &RunId, bytes: &[u8]) -> Result<String> {
+    pub async fn store(&self, folder: &RunId, name: &str, bytes: &[u8]) -> Result<()> {
+        let name = path(folder, name);
         persist("store an object", || async {
-            let name = format!("{run}/{}", nonce());
             self.objects.put(name.as_str(), &mut &*bytes).await?;
-            Ok(name)
+            Ok(())
         })
         .await
     }
 
     /// `None` if there is no such object, or it fails its checksum.
-    pub async fn fetch(&self, name: &str) -> Result<Option<Vec<u8>>> {
+    pub async fn fetch(&self, folder: &RunId, name: &str) -> Result<Option<Object>> {
+        let name = &path(folder, name);
         persist("fetch an object", || async {
             let mut object = match self.objects.get(name).await {
                 Err(error)
@@ -61,7 +62,7 @@ impl Link {
             loop {
                 bytes.reserve(1 << 20);
                 match timeout(CHUNK_TIMEOUT, object.read_buf(&mut bytes)).await? {
-                    Ok(0) => return Ok(Some(bytes)),
+                    Ok(0) => return Ok(Some(Object::from_bytes(bytes))),
                     Ok(_) => {}
                     Err(error) if error.kind() == std::io::ErrorKind::InvalidData => {
                         return Ok(None);
@@ -74,8 +75,10 @@ impl Link {
     }
 
     /// What this misses expires.
-    pub async fn discard(&self, names: impl IntoIterator<Item = &String>) {
-        let delete = |name| async move { drop(self.objects.delete(name).await) };
+    pub async fn discard(&self, folder: &RunId, names: Vec<String>) {
+        let delete = |name: String| async move {
+            let _ = self.objects.delete(path(folder, &name)).await;
+        };
         stream::iter(names).for_each_concurrent(16, delete).await;
     }
 }

@@ -14,11 +14,12 @@ use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},
 };
+use vortica_runtime::Job;
 
 use super::{Attempt, LIFETIME, Link, persist};
 use crate::{
     Result,
-    messages::{self, Job, Received, RunId},
+    messages::{self, Received, RunId},
 };
 
 /// The silence after which a job goes to another worker.

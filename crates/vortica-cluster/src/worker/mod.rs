@@ -1,9 +1,8 @@
-//! The process that proves jobs on one device.
+//! The process that feeds one pool with the server's jobs.
 
-mod desk;
-mod device;
-mod meter;
-mod shelf;
+mod jobs;
+mod metrics;
+mod run_cache;
 
 use std::{net::SocketAddr, num::NonZeroUsize, sync::Arc};
 
@@ -11,75 +10,61 @@ use tokio::{
     sync::{Semaphore, mpsc},
     time::sleep,
 };
-use vortica_vm::Keys;
+use vortica_runtime::{DeviceInfo, WorkerPool};
 
-pub use self::device::Open;
-use self::{desk::Desk, device::Device, meter::Meter, shelf::Shelf};
+use self::{jobs::JobsInFlight, metrics::Metrics, run_cache::RunCache};
 use crate::{
     Error, Presence, Result, Server,
     nats::{Lane, Lease, Link, RETRY_DELAY, Reactor},
     roster,
 };
 
-/// How to work.
+/// A worker's connection to its server.
 pub struct Worker {
-    /// Where the jobs are.
-    pub server: Server,
-    /// The device.
-    pub open: Open,
-    /// Keys to load at once, and to decline all others. Without them it makes those of any run.
-    pub keys: Option<Keys>,
-    /// Where to serve Prometheus metrics.
-    pub metrics: Option<SocketAddr>,
+    link: Link,
+    metrics: Metrics,
+    reactor: Reactor,
 }
 
 impl Worker {
-    /// Works until it cannot. It outlasts the server, once it has reached it. The device is freed only
-    /// by the end of the process.
-    pub fn run(self) -> Error {
-        match self.start() {
-            Ok((reactor, desk)) => {
-                // Freeing memory would wait for a card that hangs.
-                std::mem::forget(desk.clone());
-                reactor.run(work(desk))
-            }
-            Err(error) => error,
-        }
+    /// Reaches `server`, and serves Prometheus metrics at `metrics_address`.
+    pub fn connect(server: &Server, metrics_address: Option<SocketAddr>) -> Result<Self> {
+        let (reactor, metrics) = (Reactor::new()?, Metrics::new());
+        let link = reactor.run(Link::open(server))?;
+        metrics_address.map(|it| metrics.serve(it)).transpose()?;
+        Ok(Self {
+            link,
+            metrics,
+            reactor,
+        })
     }
 
-    fn start(self) -> Result<(Reactor, Arc<Desk>)> {
-        let reactor = Reactor::new()?;
-        let link = reactor.run(Link::open(&self.server))?;
-        let meter = Meter::new();
-        self.metrics
-            .map(|address| meter.serve(address))
-            .transpose()?;
-        let device = Arc::new(Device::open(self.open)?);
-        let used = &device.used;
-        if let Some(reason) = &used.fallback_reason {
-            tracing::warn!("proving on the CPU, as no GPU is usable: {reason}");
-        }
-        let shelf = Shelf::new(device.clone(), self.keys)?;
-        let (name, threads) = (&link.name, device.shift.threads());
-        tracing::info!(
-            "{name} is ready on {} ({}), with threads {threads}",
-            used.id,
-            used.name
-        );
-        Ok((reactor, Arc::new(Desk::new(link, device, meter, shelf))))
+    /// Has `pool` do jobs until it cannot. It outlasts the server. The device is freed only by the end of
+    /// the process.
+    pub fn run(self, pool: WorkerPool) -> Error {
+        let (device, pool) = (pool.info().clone(), Arc::new(pool));
+        // Dropping the pool would wait for a card that hangs.
+        std::mem::forget(pool.clone());
+        let DeviceInfo {
+            id, name, threads, ..
+        } = &device;
+        let worker = &self.link.name;
+        tracing::info!("{worker} is ready on {id} ({name}), with threads {threads}");
+        let jobs = JobsInFlight::new(self.link, self.metrics, RunCache::new(pool));
+        self.reactor.run(work(Arc::new(jobs), device))
     }
 }
 
-async fn work(desk: Arc<Desk>) -> Error {
-    let (device, meter) = (&desk.device, &desk.meter);
+async fn work(jobs: Arc<JobsInFlight>, device: DeviceInfo) -> Error {
     let presence = || Presence {
-        device: device.used.id.clone(),
-        device_name: device.used.name.clone(),
-        segment_max_memory: device.shift.capacity(),
-        jobs: meter.held.get().unsigned_abs(),
-        proved: meter.proved.get(),
+        device: device.id.clone(),
+        device_name: device.name.clone(),
+        segment_max_memory: device.segment_bytes,
+        slots: device.threads.segments(),
+        jobs: jobs.metrics.held.get().unsigned_abs(),
+        proved: jobs.metrics.proved.get(),
     };
-    let (threads, (alarm, mut alarms)) = (device.shift.threads(), mpsc::unbounded_channel());
+    let (threads, (alarm, mut alarms)) = (device.threads, mpsc::unbounded_channel());
     let failures = async {
         loop {
             match alarms.recv().await.expect("this function holds a sender") {
@@ -90,25 +75,26 @@ async fn work(desk: Arc<Desk>) -> Error {
     };
     tokio::select! {
         error = failures => error,
-        Err(error) = roster::announce(&desk.link, presence) => error,
-        error = serve(&desk, Lane::Segments, threads.executors, &alarm) => error,
-        error = serve(&desk, Lane::Nodes, threads.provers, &alarm) => error,
+        Err(error) = roster::announce(&jobs.link, presence) => error,
+        never = jobs.runs.sweep(&jobs.link) => match never {},
+        error = serve(&jobs, Lane::Segments, threads.executors, &alarm) => error,
+        error = serve(&jobs, Lane::Nodes, threads.provers, &alarm) => error,
     }
 }
 
 /// Takes jobs while fewer than `ahead` wait for their traces. It asks for one at a time, so that the
 /// server deals them round the workers.
 async fn serve(
-    desk: &Arc<Desk>,
+    jobs: &Arc<JobsInFlight>,
     lane: Lane,
     ahead: NonZeroUsize,
     alarm: &mpsc::UnboundedSender<Error>,
 ) -> Error {
     let room = Arc::new(Semaphore::new(ahead.get()));
     loop {
-        let Ok(consumer) = desk.link.consumer(lane).await else {
+        let Ok(consumer) = jobs.link.consumer(lane).await else {
             sleep(RETRY_DELAY).await;
-            let _ = desk.link.set_up_again().await;
+            let _ = jobs.link.set_up_again().await;
             continue;
         };
         loop {
@@ -125,12 +111,12 @@ async fn serve(
                     break sleep(RETRY_DELAY).await;
                 }
             };
-            match desk.accept(lease, place).await {
+            match jobs.accept(lease, place).await {
                 Ok(None) => {}
                 Ok(Some(underway)) => {
-                    let (desk, alarm) = (desk.clone(), alarm.clone());
+                    let (jobs, alarm) = (jobs.clone(), alarm.clone());
                     tokio::spawn(async move {
-                        if let Err(error) = desk.finish(underway).await {
+                        if let Err(error) = jobs.finish(underway).await {
                             let _ = alarm.send(error);
                         }
                     });

@@ -1,99 +1,43 @@
 //! From a program and its input to a verified proof.
 
-mod aggregation;
-mod driver;
-mod machine;
-mod parts;
-mod pipeline;
+mod finish;
+mod pools;
 mod run;
-mod share;
-pub mod split;
-mod steps;
-mod threads;
-pub mod traces;
-mod tree;
-mod work;
+mod stats;
+mod work_dir;
 
-use std::{path::PathBuf, time::Duration};
+use std::{num::NonZeroUsize, path::PathBuf, sync::Arc, thread};
 
-use openvm_circuit::arch::PreflightExecutor;
-pub use threads::Threads;
-pub use tree::Arity;
+use openvm_circuit::arch::{PreflightExecutor, VmState};
+use parking_lot::Mutex;
+use vortica_runtime::{MemoryBudget, WorkerPool, Workers};
 
-use self::{
-    driver::{Driver, Job, Loaded},
-    parts::Outcome,
-    traces::{AnyExecutor, Arena, Traces},
-};
+use self::run::Run;
+pub use self::stats::{Progress, Proved, RunStats};
 use crate::{
-    AppProof, Baseline, DeviceUsed, Error, F, Input, Keys, Program, StarkProof, Statement,
+    AppProof, Arity, Baseline, DeviceUsed, Error, F, Input, Keys, Program, StarkProof, Threads,
+    openvm::{
+        backend::{Backend, memory_needs},
+        device::LoadedKeys,
+        spec::Goal,
+        traces::{AnyExecutor, Arena, Traces},
+    },
 };
 
-/// The step that a [`Prover`] is about to take.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Progress {
-    /// Executing the guest, to find its segments. It runs again later, on several threads.
-    Executing,
-    /// Putting the program and the aggregation keys on the device.
-    Loading,
-    /// Proving segments, and aggregating them.
-    Proving {
-        /// Proofs made so far.
-        done: usize,
-        /// Proofs in the run.
-        total: usize,
-    },
-    /// Verifying the proof.
-    Verifying,
-    /// Looking for a broken constraint or an unbalanced bus.
-    Checking {
-        /// Segments without one so far.
-        done: usize,
-        /// Segments in the run.
-        total: usize,
-    },
-}
-
-/// The size of a run, and how it went.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub struct RunStats {
-    /// Instructions executed.
-    pub instructions: u64,
-    /// Segments that they were cut into.
-    pub segments: usize,
-    /// Those whose proofs an earlier attempt had left.
-    pub resumed_segments: usize,
-    /// Cells of the segments' main traces, padding included.
-    pub cells: u64,
-    /// The limit that the segments were cut to, in bytes.
-    pub segment_max_memory: u64,
-    /// The threads that worked, if they were this process's.
-    pub threads: Option<Threads>,
-    /// From the input to the finished proof, less the loading of keys and program.
-    pub time: Duration,
-}
-
-/// A proof that has been verified.
-#[non_exhaustive]
-pub struct Proved<P> {
-    /// The proof.
-    pub proof: P,
-    /// What it shows.
-    pub statement: Statement,
-    /// The run behind it.
-    pub stats: RunStats,
-}
-
-/// Proves any number of programs for one config, on one device.
+/// Proves any number of programs for one config, on one device. Its threads, keys and the commitments to
+/// its latest programs stay loaded between runs.
 pub struct Prover {
-    keys: Keys,
+    keys: Arc<Keys>,
     device: DeviceUsed,
-    traces_on_card: bool,
+    backend: Box<dyn Backend>,
+    /// It is fixed at the start, since later the card's free memory says nothing.
+    budget: MemoryBudget,
     threads: Option<Threads>,
     work_dir: Option<PathBuf>,
-    driver: Box<dyn Driver>,
+    max_instructions: Option<u64>,
+    /// Those that prove in place of `pool`.
+    workers: Option<Arc<dyn Workers>>,
+    pool: Mutex<Option<Arc<WorkerPool>>>,
 }
 
 impl Prover {
@@ -105,7 +49,8 @@ impl Prover {
         device: crate::DeviceRequest,
         options: vortica::Options,
     ) -> Result<Self, Error> {
-        let traces = crate::host::HostTraces::open(keys.config().params(), device, options)?;
+        let params = keys.config().params();
+        let traces = crate::openvm::host::HostTraces::open(params, device, options)?;
         Self::with_traces(keys, traces)
     }
 
@@ -115,13 +60,21 @@ impl Prover {
     where
         AnyExecutor: PreflightExecutor<F, Arena<T>>,
     {
+        let keys = Arc::new(keys);
         Ok(Self {
-            keys,
             device: traces.device().clone(),
-            traces_on_card: T::ON_CARD,
+            budget: MemoryBudget {
+                card: traces.free_bytes()?,
+                cores: thread::available_parallelism().map_or(1, NonZeroUsize::get),
+                needs: memory_needs(T::ON_CARD),
+            },
+            backend: Box::new(Arc::new(LoadedKeys::new(Arc::new(traces), keys.clone()))),
+            keys,
             threads: None,
             work_dir: None,
-            driver: Box::new(Loaded::new(traces)?),
+            max_instructions: None,
+            workers: None,
+            pool: Mutex::new(None),
         })
     }
 
@@ -137,7 +90,7 @@ impl Prover {
 
     /// Whether the card makes the traces too.
     pub fn traces_on_card(&self) -> bool {
-        self.traces_on_card
+        self.budget.needs.tracer.is_some()
     }
 
     /// Overrides the threads, which otherwise follow the cores and the card's free memory.
@@ -145,10 +98,22 @@ impl Prover {
         self.threads = Some(threads);
     }
 
-    /// Stores each run's plan and verified segments under `folder`, and proves only the segments that
+    /// Stores each run's cuts and verified segments under `folder`, and proves only the segments that
     /// are not there yet.
     pub fn set_work_dir(&mut self, folder: PathBuf) {
         self.work_dir = Some(folder);
+    }
+
+    /// Ends a run with [`Error::TooManyInstructions`] once the guest goes beyond `limit`.
+    pub fn set_max_instructions(&mut self, limit: u64) {
+        self.max_instructions = Some(limit);
+    }
+
+    /// Has other processes prove. This one then only executes and verifies, so the CPU will do as its
+    /// device. It changes as the runtime does.
+    #[doc(hidden)]
+    pub fn set_workers(&mut self, workers: Arc<dyn Workers>) {
+        self.workers = Some(workers);
     }
 
     /// Compiles every kernel for app proofs into the cache on disk, and those for `aggregation`.
@@ -158,19 +123,19 @@ impl Prover {
         aggregation: bool,
         progress: &mut dyn FnMut(usize, usize),
     ) -> Result<(), Error> {
-        (self.driver).compile_kernels(&self.keys, aggregation, progress)
+        self.backend.compile_kernels(aggregation, progress)
     }
 
-    /// Executes `program` and, if it exits with code 0, proves each segment of the run.
+    /// Executes `program`, and proves each segment of the run as it is cut. It fails unless the program
+    /// exits with code 0.
     pub fn prove_app(
         &self,
         program: &Program,
         input: &Input,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Proved<AppProof>, Error> {
-        self.prove(self.job(program, input, None), progress, |run| {
-            run.into_app(&self.keys)
-        })
+        let run = Run::new(self, program, input, Goal::App, None);
+        run.coordinate(progress, |finished| finished.into_app())
     }
 
     /// The same, with the segments aggregated into one proof. It comes with the baseline that
@@ -182,9 +147,8 @@ impl Prover {
         arity: Arity,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(Proved<StarkProof>, Baseline), Error> {
-        self.prove(self.job(program, input, Some(arity)), progress, |run| {
-            run.into_stark(&self.keys, self.driver.vk_commits(&self.keys)?)
-        })
+        let run = Run::new(self, program, input, Goal::Stark, Some(arity));
+        run.coordinate(progress, |finished| finished.into_stark())
     }
 
     /// Executes `program`, and tests every constraint and bus of each segment on the device. Returns
@@ -195,37 +159,19 @@ impl Prover {
         input: &Input,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<usize, Error> {
-        (self.driver).check(&self.keys, self.job(program, input, None), progress)
+        let run = Run::new(self, program, input, Goal::Check, None);
+        run.coordinate(progress, |finished| Ok(finished.outcome.segments))
     }
 
-    /// Runs `job`, and has `verify` make its result. If that is invalid, the witness may say why.
-    fn prove<P>(
+    /// For tests against OpenVM's plain execution. Cuts the run, after `lengths` instructions at first,
+    /// and shows `visit` the start of each segment as a worker in another process would restore it.
+    #[doc(hidden)]
+    pub fn visit_start_states(
         &self,
-        job: Job,
-        progress: &mut dyn FnMut(Progress),
-        verify: impl FnOnce(Outcome) -> Result<P, Error>,
-    ) -> Result<P, Error> {
-        let outcome = self.driver.run(&self.keys, job, progress).and_then(|run| {
-            progress(Progress::Verifying);
-            verify(run)
-        });
-        if let Err(Error::InvalidProofMade(_)) = outcome
-            && let Err(fault @ Error::InvalidWitness { .. }) =
-                self.driver.check(&self.keys, job, progress)
-        {
-            return Err(fault);
-        }
-        outcome
-    }
-
-    fn job<'a>(&'a self, program: &'a Program, input: &'a Input, arity: Option<Arity>) -> Job<'a> {
-        Job {
-            program,
-            input,
-            arity,
-            segment_max_memory: self.keys.config().segment_max_memory(),
-            threads: self.threads,
-            work_dir: self.work_dir.as_deref(),
-        }
+        (program, input): (&Program, &Input),
+        lengths: &[u64],
+        visit: &mut dyn FnMut(&openvm_circuit::arch::execution_mode::Segment, &VmState<F>),
+    ) -> Result<(), Error> {
+        Run::new(self, program, input, Goal::App, None).visit_start_states(lengths, visit)
     }
 }

@@ -1,203 +1,264 @@
-//! The pipeline's steps for one run of an OpenVM program.
+//! One run of an OpenVM program, as the runtime's coordinator sees it.
 
-use std::sync::Arc;
-
-use openvm_circuit::arch::{PreflightExecutor, execution_mode::Segment};
-use openvm_sdk_config::SdkVmConfig;
-use openvm_stark_backend::{
-    keygen::types::MultiStarkVerifyingKey,
-    prover::{CommittedTraceData, ProvingContext},
+use std::{
+    cell::RefCell,
+    sync::{Arc, atomic::AtomicBool},
 };
-use tracing::{Span, info_span};
+
+use once_cell::sync::OnceCell;
+use openvm_circuit::arch::{VmState, execution_mode::Segment as VmSegment};
+use openvm_stark_backend::keygen::types::MultiStarkVerifyingKey;
+use vortica_runtime::{
+    self as runtime, Checkpoint as _, Coordinator, InProcess, Node, Object, RunObjects, Segment,
+    Store, Transport,
+};
 
 use super::{
-    aggregation::Aggregation,
-    machine::{Executors, Guest, Machine, Recorder, Records},
-    parts::Part,
-    steps::Steps,
-    traces::{AnyExecutor, Arena, Key, Traces},
-    tree::{FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF, Node, Tree},
-    work::WorkDir,
+    Progress, Prover,
+    finish::{Commitments, Finished},
+    work_dir::WorkDir,
 };
-use crate::{Error, F, Input, Program, SC};
+use crate::{
+    Arity, Error, F, Input, Program, SC,
+    openvm::{
+        checkpoint::Checkpoint,
+        executor::{Executor, Limits},
+        guest::Guest,
+        meter::Meter,
+        proofs::NodeProof,
+        spec::{Code, Goal, KeySpec, RunSpec, SegmentSpec},
+    },
+    wire,
+};
 
-pub(super) struct Run<'a, T: Traces> {
-    pub traces: &'a T,
-    pub config: &'a SdkVmConfig,
-    pub executors: &'a Executors,
-    pub key: &'a Key<T>,
-    pub aggregation: Option<&'a Aggregation<T>>,
-    pub program: &'a Program,
-    pub code: CommittedTraceData<T::Backend>,
-    pub input: &'a Input,
-    pub segments: &'a [Segment],
-    pub tree: &'a Tree,
-    /// Where segments' proofs are stored, and the key that they must first verify under.
-    pub work: Option<(&'a WorkDir, MultiStarkVerifyingKey<SC>)>,
+pub(super) struct Run<'a> {
+    prover: &'a Prover,
+    program: &'a Program,
+    input: &'a Input,
+    goal: Goal,
+    arity: Option<Arity>,
+    /// By level. The last serves all levels above too.
+    verifying_keys: OnceCell<Vec<MultiStarkVerifyingKey<SC>>>,
 }
 
-pub(super) struct Executor<'a, T: Traces> {
-    machine: Machine<T>,
-    recorder: Recorder,
-    guest: Guest<'a>,
-}
-
-pub(super) struct Tracer<'a, T: Traces> {
-    machine: Machine<T>,
-    guest: Guest<'a>,
-    /// For leaves and for internal nodes, if the run aggregates.
-    engines: Vec<T::Engine>,
-}
-
-impl<T: Traces> Tracer<'_, T> {
-    fn aggregation_engine(&self, node: Node) -> &T::Engine {
-        &self.engines[usize::from(node.level > LEAF)]
-    }
-}
-
-impl<'a, T: Traces> Run<'a, T>
-where
-    AnyExecutor: PreflightExecutor<F, Arena<T>>,
-{
-    fn machine(&self) -> Result<Machine<T>, Error> {
-        Machine::new(self.traces.engine(&self.key.params)?, self.config, self.key)
-    }
-
-    fn guest(&self) -> Result<Guest<'a>, Error> {
-        Guest::new(self.executors, self.program, self.input)
-    }
-
-    fn aggregation(&self) -> &Aggregation<T> {
-        (self.aggregation).expect("only the tree of an aggregated proof has nodes over segments")
-    }
-}
-
-impl<'a, T: Traces> Steps for Run<'a, T>
-where
-    AnyExecutor: PreflightExecutor<F, Arena<T>>,
-{
-    type Executor = Executor<'a, T>;
-    type Tracer = Tracer<'a, T>;
-    type Records = Records<T>;
-    type Traces = Part<ProvingContext<T::Backend>>;
-    type Proof = Part;
-    type Error = Error;
-
-    fn executor(&self) -> Result<Self::Executor, Error> {
-        let machine = self.machine()?;
-        Ok(Executor {
-            recorder: machine.recorder(self.program)?,
-            machine,
-            guest: self.guest()?,
-        })
-    }
-
-    fn seek(&self, executor: &mut Self::Executor, segment: usize) -> Result<(), Error> {
-        executor.guest.seek(&self.segments[segment]).map(drop)
-    }
-
-    fn execute(&self, executor: &mut Self::Executor, segment: usize) -> Result<Records<T>, Error> {
-        let _span = segment_span(segment).entered();
-        executor.machine.execute(
-            &mut executor.recorder,
-            &mut executor.guest,
-            &self.segments[segment],
-            segment + 1 == self.segments.len(),
-        )
-    }
-
-    fn tracer(&self) -> Result<Self::Tracer, Error> {
-        let mut machine = self.machine()?;
-        machine.load_program(self.code.clone());
-        let engines = (self.aggregation.iter())
-            .flat_map(|aggregation| [LEAF, INTERNAL_FOR_LEAF].map(|level| aggregation.key(level)))
-            .map(|key| self.traces.engine(&key.params));
-        Ok(Tracer {
-            machine,
-            guest: self.guest()?,
-            engines: engines.collect::<Result<_, _>>()?,
-        })
-    }
-
-    fn load(&self, tracer: &mut Self::Tracer, segment: usize) -> Result<(), Error> {
-        let memory = tracer.guest.seek(&self.segments[segment])?;
-        tracer.machine.load_memory(memory)
-    }
-
-    fn trace_segment(
-        &self,
-        tracer: &mut Self::Tracer,
-        records: Records<T>,
-    ) -> Result<Self::Traces, Error> {
-        tracer.machine.trace(records).map(Part::segment)
-    }
-
-    fn trace_node(
-        &self,
-        tracer: &Self::Tracer,
-        node: Node,
-        children: &[Arc<Part>],
-    ) -> Result<Self::Traces, Error> {
-        Part::over(children.iter().map(Arc::as_ref), |proofs| {
-            (self.aggregation()).trace(tracer.aggregation_engine(node), node.level, proofs)
-        })
-    }
-
-    fn prove(
-        &self,
-        tracer: &Self::Tracer,
-        node: Node,
-        traces: Self::Traces,
-    ) -> Result<Part, Error> {
-        let (engine, key) = match node.level {
-            0 => (tracer.machine.engine(), self.key),
-            level => (
-                tracer.aggregation_engine(node),
-                self.aggregation().key(level),
-            ),
-        };
-        traces.prove(|traces| self.traces.prove(engine, key, traces))
-    }
-
-    fn keep(&self, node: Node, part: &Part) -> Result<(), Error> {
-        let (0, Some((work, vk))) = (node.level, &self.work) else {
-            return Ok(());
-        };
-        let _span = info_span!("store_segment").entered();
-        part.verify(vk)?;
-        work.store_segment(node.index, part)
-    }
-
-    fn retries(&self, node: Node, error: &Error) -> bool {
-        use Error::{InvalidProofMade, OpenVm, Proving};
-        let may_pass = matches!(error, Proving(_) | InvalidProofMade(_) | OpenVm { .. });
-        if may_pass {
-            tracing::warn!("{node} is tried once more, since {error}");
+impl<'a> Run<'a> {
+    pub fn new(
+        prover: &'a Prover,
+        program: &'a Program,
+        input: &'a Input,
+        goal: Goal,
+        arity: Option<Arity>,
+    ) -> Self {
+        Self {
+            prover,
+            program,
+            input,
+            goal,
+            arity,
+            verifying_keys: OnceCell::new(),
         }
-        may_pass
     }
 
-    /// OpenVM's spans: its dashboards label `total_proof` by the two around it.
-    fn span(&self, Node { level, index }: Node) -> Span {
-        let layer = |group: &str| info_span!("agg_layer", group);
-        let internal = |layer: Span| {
-            let idx = self.tree.count(INTERNAL_FOR_LEAF..level) + index;
-            layer.in_scope(|| info_span!("single_internal_agg", idx))
+    /// Does the run on the prover's workers or on its own pool, and has `finish` make the result.
+    pub fn coordinate<R>(
+        &self,
+        progress: &mut dyn FnMut(Progress),
+        finish: impl FnOnce(Finished) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let (prover, goal) = (self.prover, self.goal);
+        let here = InProcess::new(|first| Ok(prover.pool_for(&SegmentSpec::decode(first)?, goal)?));
+        let elsewhere = match &prover.workers {
+            Some(workers) => Some(workers.transport(self.fingerprint()?)?),
+            None => None,
         };
-        let node = match level {
-            0 => segment_span(index),
-            LEAF => layer("leaf").in_scope(|| info_span!("single_leaf_agg", idx = index)),
-            INTERNAL_FOR_LEAF => internal(layer("internal_for_leaf")),
-            _ => internal(layer(&format!(
-                "internal_recursive.{}",
-                level - FIRST_RECURSIVE
-            ))),
+        let transport: &dyn Transport = elsewhere.as_deref().unwrap_or(&here);
+        let folder = prover.work_dir.as_ref().filter(|_| goal != Goal::Check);
+        let open = |root| WorkDir::open(root, &prover.keys, self.program, self.input);
+        let folder = folder.map(|root| open(root)).transpose()?;
+        let coordinator = Coordinator {
+            guest: self,
+            transport,
+            store: (folder.as_ref().map(|it| it as &dyn Store)).or(transport.store()),
+            arity: self.arity,
         };
-        node.in_scope(|| info_span!("total_proof"))
+
+        let (commitments, progress) = (
+            Commitments::new(prover, self.program),
+            RefCell::new(progress),
+        );
+        let tell = |step| progress.borrow_mut()(step);
+        let mut executed = false;
+        let mut follow = |step| match step {
+            runtime::Progress::Executing => tell(Progress::Executing),
+            runtime::Progress::Loading => tell(Progress::Loading),
+            runtime::Progress::Proving(counts) => {
+                if counts.segments == 1 && counts.proved == 0 {
+                    commitments.begin(goal);
+                }
+                if counts.complete && !std::mem::replace(&mut executed, true) {
+                    tell(Progress::Executed);
+                }
+                let (done, total) = (counts.proved, counts.proofs);
+                tell(match goal {
+                    Goal::Check => Progress::Checking { done, total },
+                    Goal::App | Goal::Stark => Progress::Proving { done, total },
+                });
+            }
+        };
+        Ok(coordinator.run(&mut follow, |outcome| {
+            if goal != Goal::Check {
+                tell(Progress::Verifying);
+            }
+            Ok(finish(Finished {
+                commitments: &commitments,
+                threads: here.pool().map(|pool| pool.info().threads),
+                outcome,
+            })?)
+        })?)
+    }
+
+    /// A hash of all that the user has decided, by which the same command finds its run again.
+    fn fingerprint(&self) -> Result<wire::Hash, Error> {
+        let keys = &self.prover.keys;
+        let input = wire::hash(Object::new(self.input.clone()).bytes()?);
+        let decided = (
+            KeySpec::new(keys, self.goal)?,
+            self.program.hash()?,
+            input,
+            self.arity.map(|arity| (arity.leaf(), arity.internal())),
+            keys.config().segment_max_memory(),
+        );
+        Ok(wire::hash(&wire::encode(&decided)?))
+    }
+
+    /// Does all that must come before the execution, and is not part of it.
+    fn prepare(&self, stored: Vec<SegmentSpec>) -> Result<LazyExecutor<'_>, Error> {
+        let prover = self.prover;
+        let chosen =
+            (stored.last().map(|it| it.max_memory)).or(prover.keys.config().segment_max_memory());
+        let segment_max_memory = match (chosen, &prover.workers) {
+            (Some(bytes), _) => bytes,
+            (None, Some(workers)) => workers.segment_bytes()?,
+            (None, None) => prover.budget.segment_bytes(),
+        };
+        let meter = (prover.backend).meter(self.program, segment_max_memory, !stored.is_empty())?;
+        let limits = Limits {
+            segment_max_memory,
+            max_instructions: prover.max_instructions,
+        };
+        Ok(LazyExecutor {
+            run: self,
+            parts: Some((meter, stored, limits)),
+            executor: None,
+        })
+    }
+
+    fn verifying_keys(&self) -> Result<&Vec<MultiStarkVerifyingKey<SC>>, Error> {
+        self.verifying_keys.get_or_try_init(|| {
+            let levels = self.prover.keys.by_level(self.goal == Goal::Stark)?;
+            Ok(levels.iter().map(|pk| pk.get_vk()).collect())
+        })
+    }
+
+    /// See [`Prover::visit_start_states`].
+    pub fn visit_start_states(
+        &self,
+        lengths: &[u64],
+        visit: &mut dyn FnMut(&VmSegment, &VmState<F>),
+    ) -> Result<(), Error> {
+        let max_memory = self.prover.keys.config().segment_max_memory();
+        let stored = lengths.iter().scan(0, |start, &length| {
+            Some(SegmentSpec {
+                segment: VmSegment::new(
+                    std::mem::replace(start, *start + length),
+                    length,
+                    Vec::new(),
+                ),
+                last: false,
+                max_memory: max_memory.unwrap_or(u64::MAX),
+            })
+        });
+        let (mut executor, mut state) = (
+            self.prepare(stored.collect())?,
+            Arc::<Checkpoint>::default(),
+        );
+        let mut guest = Guest::new(&self.prover.keys.config().system().memory_config);
+        loop {
+            let (segment, changes) =
+                runtime::Executor::next(&mut executor, &AtomicBool::new(false))?;
+            let sent = Object::from_bytes(Object::new(changes).bytes()?.to_vec());
+            state = Arc::new(state.then(&*sent.value("the checkpoint")?));
+            guest.restore(&state)?;
+            let start = guest.lend(self.input)?;
+            visit(&SegmentSpec::decode(&segment)?.segment, &start);
+            guest.take_back(start.memory, std::iter::empty());
+            if segment.last {
+                return Ok(());
+            }
+        }
     }
 }
 
-fn segment_span(segment: usize) -> Span {
-    let app = info_span!("app_prove", group = "app_proof");
-    app.in_scope(|| info_span!("prove_segment", segment))
+/// Decodes the program and builds the guest with its first segment, so that those count as execution.
+struct LazyExecutor<'a> {
+    run: &'a Run<'a>,
+    parts: Option<(Meter, Vec<SegmentSpec>, Limits)>,
+    executor: Option<Executor>,
+}
+
+impl runtime::Executor for LazyExecutor<'_> {
+    type Checkpoint = Checkpoint;
+
+    fn next(&mut self, stop: &AtomicBool) -> runtime::Result<(Segment, Checkpoint)> {
+        if let Some((meter, stored, limits)) = self.parts.take() {
+            let guest = (
+                self.run.prover.keys.config(),
+                self.run.program,
+                self.run.input,
+            );
+            self.executor = Some(Executor::new(guest, meter, stored, limits)?);
+        }
+        let executor = self.executor.as_mut().expect("a failure ends the run");
+        let (spec, changes) = executor.next(stop)?;
+        Ok((spec.encode()?, changes))
+    }
+}
+
+impl runtime::Guest for Run<'_> {
+    type Checkpoint = Checkpoint;
+
+    fn executor(
+        &self,
+        stored: Vec<Segment>,
+    ) -> runtime::Result<impl runtime::Executor<Checkpoint = Checkpoint>> {
+        let stored = stored.iter().map(SegmentSpec::decode);
+        Ok(self.prepare(stored.collect::<Result<_, _>>()?)?)
+    }
+
+    fn input(&self) -> Object {
+        Object::new(self.input.clone())
+    }
+
+    fn objects(&self, first: &Segment) -> runtime::Result<RunObjects> {
+        self.verifying_keys()?;
+        let spec = RunSpec {
+            goal: self.goal,
+            keys: KeySpec::new(&self.prover.keys, self.goal)?,
+            program: self.program.hash()?,
+            first: SegmentSpec::decode(first)?,
+        };
+        Ok(RunObjects {
+            spec: Object::new(spec),
+            program: Object::new(Code(self.program.exe.clone())),
+        })
+    }
+
+    fn verify(&self, node: Node, proof: &Object) -> runtime::Result<()> {
+        if self.goal == Goal::Check {
+            return Ok(());
+        }
+        let keys = self.verifying_keys()?;
+        let key = &keys[node.level.min(keys.len() - 1)];
+        Ok(proof.value::<NodeProof>("the result")?.verify(key)?)
+    }
 }

@@ -1,6 +1,7 @@
 //! The library's tests, in one binary because each links all of OpenVM.
 
 mod aggregation;
+mod checkpoints;
 mod config;
 mod damage;
 mod engine;

@@ -10,11 +10,12 @@ use std::{
 
 use serde_json::json;
 use vortica_cluster::{Error, Server, Worker};
-use vortica_vm::{DeviceRequest, Keys, Prover};
+use vortica_runtime::{self as runtime, DeviceInfo, Threads, WorkerPool};
 
 use super::{
+    faulty::LoadsNothing,
     rig::{APP, Rig, eventually},
-    stranger::Stranger,
+    stranger::{Stranger, VERSION},
 };
 use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing};
 
@@ -25,29 +26,19 @@ fn prove() -> String {
 #[test]
 fn three_failures_end_the_run_and_a_dead_device_ends_only_its_worker() {
     let (rig, dead) = (Rig::new(), Arc::new(AtomicBool::new(false)));
-    let is_dead = dead.clone();
-    // The worker tests its device under the default config, and the runs have another.
-    let open = move |keys: Keys| {
-        let fault = |cause: &str| Err(vortica_vm::Error::Proving(cause.into()));
-        match (
-            is_dead.load(Ordering::SeqCst),
-            keys.config().has_standard_params(),
-        ) {
-            (true, _) => fault("an illegal address"),
-            (false, false) => fault("these keys do not fit"),
-            (false, true) => Prover::new(keys, DeviceRequest::Cpu, Default::default()),
-        }
+    let info = DeviceInfo {
+        id: "cpu".into(),
+        name: "none".into(),
+        traces_on_card: false,
+        segment_bytes: 1 << 30,
+        threads: Threads::new(1, 1, 1),
     };
-    let worker = Worker {
-        server: Server {
-            urls: rig.address.clone(),
-            ..Server::default()
-        },
-        open: Box::new(open),
-        keys: None,
-        metrics: None,
+    let pool = WorkerPool::start(LoadsNothing(dead.clone()), info).unwrap();
+    let server = Server {
+        urls: rig.address.clone(),
+        ..Server::default()
     };
-    let worker = thread::spawn(|| worker.run());
+    let worker = thread::spawn(move || Worker::connect(&server, None).unwrap().run(pool));
     eventually(|| rig.status()["workers"].get(0).map(drop));
     let log = rig.start(&prove()).fails("segment 0 has failed 3 times");
     assert_eq!(log.matches("these keys do not fit").count(), 3, "{log}");
@@ -56,10 +47,14 @@ fn three_failures_end_the_run_and_a_dead_device_ends_only_its_worker() {
     dead.store(true, Ordering::SeqCst);
     let client = rig.start(&prove());
     eventually(|| worker.is_finished().then_some(()));
-    assert!(matches!(worker.join().unwrap(), Error::Poisoned(_)));
+    let error = worker.join().unwrap();
+    assert!(matches!(
+        error,
+        Error::Runtime(runtime::Error::DeviceLost(_))
+    ));
     let stranger = Stranger::join(&rig);
     // The job comes again as its first attempt. Nothing renews it here, so it comes once more.
-    let _heartbeat = stranger.announce(1);
+    let _heartbeat = stranger.announce(VERSION);
     assert_eq!(stranger.take_segment().job["attempt"], 0);
     let _healthy = rig.worker("");
     assert_eq!(client.report()["public_values"], revealing(FIBONACCI_90));
@@ -71,24 +66,23 @@ fn a_result_is_verified_before_it_is_used() {
     let (stranger, worker) = (Stranger::join(&rig), rig.worker(""));
     // A client that cannot write its proof leaves its run on the server, with a valid result.
     worker.signal(libc::SIGSTOP);
-    let _heartbeat = stranger.announce(1);
+    let _heartbeat = stranger.announce(VERSION);
     let client = rig.start(&format!(
         "prove {APP} --input 0105000000 --proof gone/proof"
     ));
-    let before = eventually(|| Some(stranger.stored()).filter(|it| it.len() == 2));
+    eventually(|| stranger.stored("/program").pop());
     std::fs::remove_dir(rig.path("gone")).unwrap();
     rig.write("gone", "not a folder");
     worker.signal(libc::SIGCONT);
     client.fails("cannot write");
     drop(worker);
-    let mut stored = stranger.stored();
-    stored.retain(|object| !before.contains(object));
+    let stored = stranger.stored("/proof-");
     let mut altered = stored[0].clone();
     let middle = altered.len() / 2;
     altered[middle] ^= 1;
 
     let client = rig.start(&prove());
-    for result in [&altered[..], &altered[..middle], b"vortica split 9"] {
+    for result in [&altered[..], &altered[..middle], b"vortica object 9"] {
         stranger.deliver(stranger.take_segment(), result);
     }
     let log = client.fails("segment 0 has failed 3 times, last on stranger");
@@ -126,19 +120,23 @@ fn a_worker_with_other_keys_declines() {
 fn processes_of_other_versions_decline_each_other() {
     let rig = Rig::new();
     let stranger = Stranger::join(&rig);
-    let _heartbeat = stranger.announce(2);
+    let _heartbeat = stranger.announce(1);
     rig.start(&prove())
-        .fails("stranger: it speaks version 2 of the messages, not 1");
-    assert_eq!(rig.status()["workers"][0]["message_version"], 2);
+        .fails("stranger: it speaks version 1 of the messages, not 2");
+    assert_eq!(rig.status()["workers"][0]["message_version"], 1);
 
     let mut worker = rig.worker("");
     stranger.publish(
         "vortica.jobs.segments.ab-0-cd.0-0-0".into(),
-        2,
-        json!("new"),
+        1,
+        json!("old"),
     );
-    stranger.publish("vortica.jobs.segments.noise".into(), 1, json!("old"));
-    assert!(worker.says("declines run ab-0-cd").contains("version 2"));
+    stranger.publish(
+        "vortica.jobs.segments.noise".into(),
+        VERSION,
+        json!("noise"),
+    );
+    assert!(worker.says("declines run ab-0-cd").contains("version 1"));
     worker.says("is not a job");
     // The first waits for a worker that can read it.
     eventually(|| (stranger.stream("VORTICA_JOBS").state.messages == 1).then_some(()));

@@ -2,7 +2,8 @@
 
 mod access;
 mod failing;
-mod rig;
+mod faulty;
+pub mod rig;
 mod running;
 mod stranger;
 mod surviving;

@@ -71,6 +71,18 @@ impl Process {
         send(self.child.id(), signal);
     }
 
+    /// The processes that any of its threads has started.
+    pub fn children(&self) -> Vec<u32> {
+        let processes = fs::read_dir("/proc").unwrap().flatten();
+        let parent = format!("\nPPid:\t{}\n", self.child.id());
+        let children = processes.filter(|it| {
+            fs::read_to_string(it.path().join("status")).is_ok_and(|it| it.contains(&parent))
+        });
+        children
+            .filter_map(|it| it.file_name().to_str()?.parse().ok())
+            .collect()
+    }
+
     pub fn is_running(&mut self) -> bool {
         self.child.try_wait().unwrap().is_none()
     }

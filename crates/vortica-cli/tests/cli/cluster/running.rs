@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     rig::{APP, LONG, Process, Rig, eventually, send},
-    stranger::Stranger,
+    stranger::{Stranger, VERSION},
 };
 use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, device, revealing, succeed};
 
@@ -72,7 +72,7 @@ fn runs_at_once_do_not_mix_and_leave_nothing() {
         .fails("cannot serve metrics");
 
     let stranger = Stranger::join(&rig);
-    assert_eq!(stranger.stored().len(), 0);
+    assert_eq!(stranger.stored("").len(), 0);
     for name in [
         "VORTICA_JOBS",
         "VORTICA_EVENTS",
@@ -90,15 +90,15 @@ fn runs_at_once_do_not_mix_and_leave_nothing() {
 fn ctrl_c_cancels_a_run_and_its_jobs_are_dropped() {
     let rig = Rig::new();
     let stranger = Stranger::join(&rig);
-    let heartbeat = stranger.announce(1);
+    let heartbeat = stranger.announce(VERSION);
     let queued = || stranger.stream("VORTICA_JOBS").state.messages;
     let client = rig.start(&format!("prove {APP} {LONG}"));
     eventually(|| (queued() > 1).then_some(()));
-    assert_eq!(stranger.stored().len(), 2);
+    assert_eq!(stranger.stored("/program").len(), 1);
     client.signal(libc::SIGINT);
     client.fails("the run was cancelled");
     heartbeat.abort();
-    assert!(stranger.stored().is_empty() && !rig.path("guest.app.proof").exists());
+    assert!(stranger.stored("").is_empty() && !rig.path("guest.app.proof").exists());
 
     let _worker = rig.worker("");
     eventually(|| (queued() == 0).then_some(()));

@@ -12,6 +12,9 @@ use tokio::{runtime::Runtime, task::JoinHandle};
 
 use super::rig::{Rig, eventually};
 
+/// That of the messages.
+pub const VERSION: u32 = 2;
+
 pub struct Stranger {
     client: Client,
     jetstream: jetstream::Context,
@@ -44,8 +47,14 @@ impl Stranger {
 
     /// Passes for a worker until the handle is aborted.
     pub fn announce(&self, version: u32) -> JoinHandle<()> {
+        self.announce_slots(version, 2)
+    }
+
+    /// The same for one that works on so many segments at once.
+    pub fn announce_slots(&self, version: u32, slots: usize) -> JoinHandle<()> {
         let body = json!({
-            "device": "cpu", "device_name": "none", "segment_max_memory": 1u64 << 30, "jobs": 0, "proved": 0
+            "device": "cpu", "device_name": "none", "segment_max_memory": 1u64 << 30, "slots": slots, "jobs": 0,
+            "proved": 0
         });
         let (client, heartbeat) = (self.client.clone(), envelope(version, body));
         self.runtime.spawn(async move {
@@ -94,27 +103,37 @@ impl Stranger {
     /// Claims that `result` is the job's.
     pub fn deliver(&self, taken: Taken, result: &[u8]) {
         let Taken { run, job, message } = taken;
-        let name = format!("{run}/{}", job["attempt"]);
+        let name = format!("stranger-{}", job["attempt"]);
+        let path = format!("{}/{name}", self.record(&run)["folder"].as_str().unwrap());
         self.runtime.block_on(async {
             let objects = self.objects().await;
-            objects.put(name.as_str(), &mut &*result).await.unwrap();
+            objects.put(path.as_str(), &mut &*result).await.unwrap();
             message.double_ack().await.unwrap();
         });
         let event =
             json!({"proved": {"node": job["node"], "attempt": job["attempt"], "result": name}});
-        self.publish(format!("vortica.events.{run}"), 1, event);
+        self.publish(format!("vortica.events.{run}"), VERSION, event);
+    }
+
+    fn record(&self, run: &str) -> Value {
+        let key = run.rsplit_once('-').unwrap().0;
+        let entry = self.runtime.block_on(async {
+            let records = self.jetstream.get_key_value("vortica-runs").await.unwrap();
+            records.get(key).await.unwrap().unwrap()
+        });
+        serde_json::from_slice::<Value>(&entry).unwrap()["body"].take()
     }
 
     async fn objects(&self) -> jetstream::object_store::ObjectStore {
         (self.jetstream.get_object_store("vortica-objects").await).unwrap()
     }
 
-    /// The contents of all stored objects.
-    pub fn stored(&self) -> Vec<Vec<u8>> {
+    /// The contents of the stored objects whose names hold `word`.
+    pub fn stored(&self, word: &str) -> Vec<Vec<u8>> {
         self.runtime.block_on(async {
             let (objects, mut contents) = (self.objects().await, Vec::new());
             let list: Vec<_> = objects.list().await.unwrap().try_collect().await.unwrap();
-            for info in list {
+            for info in list.into_iter().filter(|info| info.name.contains(word)) {
                 let (mut object, mut bytes) = (objects.get(info.name).await.unwrap(), Vec::new());
                 tokio::io::copy(&mut object, &mut bytes).await.unwrap();
                 contents.push(bytes);

@@ -4,9 +4,12 @@ use vortica_vm::{KeyKind, OutputFile};
 
 use super::{
     rig::{APP, LONG, Process, Rig, eventually},
-    stranger::Stranger,
+    stranger::{Stranger, VERSION},
 };
-use crate::aggregating::quick_keys;
+use crate::{
+    aggregating::quick_keys,
+    sandbox::{fibonacci, revealing},
+};
 
 const STARK: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
 /// 1,000 steps.
@@ -73,7 +76,7 @@ fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
 }
 
 #[test]
-fn a_worker_outlives_the_servers_store_and_rewinds_for_a_job_that_comes_again() {
+fn a_worker_outlives_the_servers_store_and_goes_back_for_a_job_that_comes_again() {
     let mut rig = Rig::new();
     let mut worker = rig.worker("");
     rig.kill_server();
@@ -84,11 +87,35 @@ fn a_worker_outlives_the_servers_store_and_rewinds_for_a_job_that_comes_again() 
 
     // The stranger takes the first segment and is never heard of again.
     worker.signal(libc::SIGSTOP);
-    let _heartbeat = stranger.announce(1);
+    let _heartbeat = stranger.announce(VERSION);
     eventually(|| (stranger.segments_consumer().num_waiting == 0).then_some(()));
     let client = rig.start(&format!("prove {APP} {LONG}"));
     assert_eq!(stranger.take_segment().job["node"]["index"], 0);
     worker.signal(libc::SIGCONT);
     assert!(worker.says("proved segment ").starts_with("1 "));
     assert_eq!(client.report()["segments"], 2);
+}
+
+#[test]
+fn a_client_that_is_killed_while_it_is_still_cutting_is_followed_by_one_that_repeats_its_cuts() {
+    let rig = Rig::new();
+    let stranger = Stranger::join(&rig);
+    // A worker of one slot that takes no job, so that the client is held back after two segments.
+    let heartbeat = stranger.announce_slots(VERSION, 1);
+    let prove = format!("prove {APP} {LONGER}");
+    let client = rig.start(&prove);
+    eventually(|| (rig.status()["runs"][0]["segments"] == 2).then_some(()));
+    drop(client);
+    heartbeat.abort();
+
+    // The worker does the two jobs with no client there, from the checkpoints on the server.
+    let mut worker = rig.worker("");
+    worker.says("proved segment 1 ");
+    let queued = || stranger.stream("VORTICA_JOBS").state.messages;
+    eventually(|| (queued() == 0).then_some(()));
+    let report = rig.start(&prove).report();
+    assert_eq!(report["resumed_segments"], 2, "{report}");
+    assert!(report["segments"].as_u64() > Some(2), "{report}");
+    assert_eq!(report["public_values"], revealing(fibonacci(1000)));
+    assert_eq!(stranger.stored("").len(), 0);
 }

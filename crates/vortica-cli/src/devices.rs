@@ -1,0 +1,138 @@
+//! `--device` where it may name several, and the child process that proves on one of those.
+
+use std::{
+    env, io,
+    num::NonZeroUsize,
+    os::{fd::AsFd, unix::net::UnixStream},
+    process::Command,
+};
+
+use bytesize::ByteSize;
+use clap::Args;
+use vortica::Options;
+use vortica_runtime::{ChildProcesses, WorkerPool, serve_parent};
+use vortica_vm::{Config, DeviceRequest, Keys, Threads};
+
+use crate::{Chips, Result};
+
+#[derive(Clone)]
+pub enum Devices {
+    One(DeviceRequest),
+    /// Their names.
+    List(Vec<String>),
+    All,
+}
+
+impl Devices {
+    pub fn parse(text: &str) -> std::result::Result<Self, &'static str> {
+        let problem = "expected auto, cuda, cuda:N, cpu or emulated, a list of those, or all";
+        let names: Vec<_> = text.split(',').map(str::trim).collect();
+        let parse = |name: &str| name.parse::<DeviceRequest>().map_err(|_| problem);
+        match names[..] {
+            [name] if name.eq_ignore_ascii_case("all") => Ok(Self::All),
+            [name] => parse(name).map(Self::One),
+            _ if names.contains(&"") => Err(problem),
+            _ => (names
+                .iter()
+                .map(|&name| parse(name).map(|_| name.to_owned())))
+            .collect::<std::result::Result<_, _>>()
+            .map(Self::List),
+        }
+    }
+
+    pub fn one(&self) -> Option<&DeviceRequest> {
+        match self {
+            Self::One(device) => Some(device),
+            Self::List(_) | Self::All => None,
+        }
+    }
+
+    /// The names of a list, or else those of all cards.
+    pub fn names(&self) -> Result<Vec<String>> {
+        if let Self::List(names) = self {
+            return Ok(names.clone());
+        }
+        let found = vortica::device::probe();
+        let unusable = |cause| format!("--device all finds no usable card: {cause}");
+        let cards = found.cards.map_err(unusable)?;
+        found.nvrtc.map_err(unusable)?;
+        Ok((0..cards.len()).map(|it| format!("cuda:{it}")).collect())
+    }
+}
+
+/// How each device works.
+#[derive(Args)]
+pub struct PoolArgs {
+    /// Use at most this much of the card's memory, by smaller segments and by recomputing [default:
+    /// all that is free]
+    #[arg(long, value_name = "SIZE")]
+    pub max_device_memory: Option<ByteSize>,
+    /// Threads that execute, threads that make traces, and how many of those may prove at once, such
+    /// as 6,4,2 [default: what the cores and the card's free memory allow]
+    #[arg(long, value_name = "E,T,P")]
+    pub threads: Option<Threads>,
+    /// Make the traces on the CPU, even where vortica-gpu is installed
+    #[arg(long)]
+    pub host_traces: bool,
+}
+
+impl PoolArgs {
+    pub fn options(&self) -> Options {
+        let mut options = Options::default();
+        options.max_device_memory = self.max_device_memory.map(|size| size.as_u64());
+        options
+    }
+
+    /// A pool for the runs of other processes, under `keys` or else under any. So many `devices` share the
+    /// machine's cores.
+    pub fn start(
+        &self,
+        chips: Chips,
+        (device, devices): (&DeviceRequest, NonZeroUsize),
+        keys: Option<Keys>,
+    ) -> Result<WorkerPool> {
+        let only = keys.is_some();
+        let keys = keys.unwrap_or_else(|| Keys::new(Config::default()));
+        let mut prover = chips.open(keys, device.clone(), self.options())?;
+        if let Some(reason) = &prover.device().fallback_reason {
+            tracing::warn!("proving on the CPU, as no GPU is usable: {reason}");
+        }
+        self.threads.inspect(|&threads| prover.set_threads(threads));
+        Ok(prover.into_pool(only, devices)?)
+    }
+
+    /// Starts this executable again for each of `devices`, with these arguments.
+    pub fn start_children(&self, devices: &[String]) -> Result<ChildProcesses> {
+        let command = |device: &String| {
+            let mut command = Command::new(env::current_exe()?);
+            let count = format!("--devices={}", devices.len());
+            command.args(["child", "--device", device, &count]);
+            let memory = self.max_device_memory.map(|size| size.as_u64());
+            command.args(memory.map(|bytes| format!("--max-device-memory={bytes}")));
+            command.args(self.threads.map(|threads| format!("--threads={threads}")));
+            command.args(self.host_traces.then_some("--host-traces"));
+            Ok::<_, io::Error>(command)
+        };
+        let commands = devices.iter().map(command).collect::<io::Result<_>>()?;
+        Ok(ChildProcesses::start(commands)?)
+    }
+}
+
+#[derive(Args)]
+pub struct ChildArgs {
+    #[arg(long)]
+    pub device: DeviceRequest,
+    /// How many children share the machine
+    #[arg(long)]
+    devices: NonZeroUsize,
+    #[command(flatten)]
+    pub pool: PoolArgs,
+}
+
+/// Does the jobs of the parent process, whose socket is standard input.
+pub fn run_child(args: &ChildArgs, chips: Chips) -> Result<()> {
+    let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
+    let pool = args.pool.start(chips, (&args.device, args.devices), None);
+    let pool = pool.map_err(|error| vortica_runtime::Error::Fatal(error.to_string().into()));
+    crate::exit_at_once(serve_parent(socket, pool.as_ref()).err())
+}

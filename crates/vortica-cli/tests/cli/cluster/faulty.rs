@@ -1,0 +1,96 @@
+//! A machine for a worker that fails.
+
+use std::{
+    convert::Infallible,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+};
+
+use vortica_runtime::{
+    Cause, Checkpoint, Error, Machine, Node, Object, Objects, Payload, Result, Role, Segment,
+};
+
+/// It fails to load any run. Once its flag is set, its device fails its test too.
+pub struct LoadsNothing(pub Arc<AtomicBool>);
+
+#[derive(Clone)]
+pub enum NoCheckpoint {}
+
+impl Payload for NoCheckpoint {
+    fn encode(&self, _: &mut Vec<u8>) -> Result<(), Cause> {
+        match *self {}
+    }
+
+    fn decode(_: &[u8]) -> Result<Self, Cause> {
+        Err("there are no checkpoints".into())
+    }
+}
+
+impl Checkpoint for NoCheckpoint {
+    fn then(&self, _: &Self) -> Self {
+        match *self {}
+    }
+
+    fn bytes(&self) -> u64 {
+        match *self {}
+    }
+}
+
+type Never = Infallible;
+
+impl Machine for LoadsNothing {
+    type Run = Never;
+    type Checkpoint = NoCheckpoint;
+    type Context = Never;
+    type Records = Never;
+    type Traces = Never;
+
+    fn load(&self, _: &dyn Objects) -> Result<Never> {
+        Err(Error::Transient("these keys do not fit".into()))
+    }
+
+    fn self_test(&self) -> Result<()> {
+        match self.0.load(Ordering::SeqCst) {
+            true => Err(Error::Transient("an illegal address".into())),
+            false => Ok(()),
+        }
+    }
+
+    fn span(&self, _: Node, _: Role) -> tracing::Span {
+        tracing::Span::none()
+    }
+
+    fn context(&self, run: &Never, _: Role, _: Option<Never>) -> Result<Never> {
+        match *run {}
+    }
+
+    fn restore(&self, context: &mut Never, _: &Arc<NoCheckpoint>) -> Result<()> {
+        match *context {}
+    }
+
+    fn record(&self, run: &Never, _: &mut Never, _: &Segment) -> Result<Never> {
+        match *run {}
+    }
+
+    fn load_memory(&self, context: &mut Never) -> Result<()> {
+        match *context {}
+    }
+
+    fn trace_segment(&self, context: &mut Never, _: Never) -> Result<Never> {
+        match *context {}
+    }
+
+    fn trace_node(&self, run: &Never, _: &mut Never, _: Node, _: &[Object]) -> Result<Never> {
+        match *run {}
+    }
+
+    fn diagnose(&self, run: &Never, _: &Never, _: Node, _: &Never) -> Result<()> {
+        match *run {}
+    }
+
+    fn prove(&self, run: &Never, _: &mut Never, _: Node, _: Never) -> Result<Object> {
+        match *run {}
+    }
+}

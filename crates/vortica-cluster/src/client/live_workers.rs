@@ -1,0 +1,94 @@
+//! Whether any worker will do this run's jobs.
+
+use std::{
+    collections::BTreeMap,
+    time::{Duration, Instant},
+};
+
+use tokio::time::sleep;
+
+use crate::{
+    Error, Presence, Result,
+    messages::other_version,
+    nats::{PATIENCE, WARN_AFTER},
+    roster::Roster,
+};
+
+/// How long a new run waits for a worker, which may be starting.
+const FIRST_WAIT: Duration = Duration::from_secs(6);
+/// The time that the other workers get, once one has answered.
+const STRAGGLERS: Duration = Duration::from_millis(20);
+
+pub struct LiveWorkers {
+    roster: Roster,
+    /// By worker.
+    declined: BTreeMap<String, String>,
+    last_seen: Instant,
+    warned: bool,
+}
+
+impl LiveWorkers {
+    /// Waits for a worker of our version.
+    pub async fn gather(roster: Roster) -> Result<Self> {
+        let workers = Self {
+            roster,
+            declined: BTreeMap::new(),
+            last_seen: Instant::now(),
+            warned: false,
+        };
+        loop {
+            let found = workers.fit();
+            sleep(STRAGGLERS).await;
+            if found.is_ok() || workers.last_seen.elapsed() > FIRST_WAIT {
+                return found.map(|_| workers);
+            }
+        }
+    }
+
+    pub fn declined(&mut self, worker: String, reason: String) {
+        self.declined.insert(worker, reason);
+    }
+
+    /// The workers that take part, or why none does.
+    pub fn fit(&self) -> Result<Vec<Presence>> {
+        let (mut fit, mut reasons) = (Vec::new(), Vec::new());
+        for (name, member) in self.roster.present() {
+            match (member, self.declined.get(&name)) {
+                (Err(version), _) => reasons.push(format!("{name}: {}", other_version(version))),
+                (_, Some(reason)) => reasons.push(format!("{name}: {reason}")),
+                (Ok(presence), None) => fit.push(presence),
+            }
+        }
+        (!fit.is_empty())
+            .then_some(fit)
+            .ok_or_else(|| match &reasons[..] {
+                [] => Error::NoWorker,
+                [reason] => Error::Declined(reason.clone()),
+                [reason, rest @ ..] => {
+                    Error::Declined(format!("{reason} (and {} more)", rest.len()))
+                }
+            })
+    }
+
+    /// Fails once the run has been without a worker for too long. After a run has `started`, one that
+    /// could do it is likely to come back.
+    pub fn check(&mut self, started: bool) -> Result<()> {
+        let Err(error) = self.fit() else {
+            (self.last_seen, self.warned) = (Instant::now(), false);
+            return Ok(());
+        };
+        let alone = self.last_seen.elapsed();
+        if alone > if started { PATIENCE } else { WARN_AFTER } {
+            return Err(error);
+        }
+        if alone > WARN_AFTER && !std::mem::replace(&mut self.warned, true) {
+            tracing::warn!("waiting for a minute, since {error}");
+        }
+        Ok(())
+    }
+
+    /// Starts the wait anew, after a time in which no worker could have been heard.
+    pub fn excuse(&mut self) {
+        self.last_seen = Instant::now();
+    }
+}

@@ -1,0 +1,273 @@
+//! One run on the server: its objects, its jobs, and what an earlier client has left of it.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use parking_lot::Mutex;
+use tokio::{
+    signal::unix::{SignalKind, signal},
+    sync::watch,
+    task::AbortHandle,
+    time::timeout,
+};
+use vortica_runtime::{
+    self as runtime, Counts, Job, Node, Object, Objects, Report, Reports, Segment, Store, Transport,
+};
+
+use super::{
+    Client,
+    claim::{Claim, Slots},
+    follow::Follower,
+};
+use crate::{
+    Error, Result, RunState,
+    messages::{Event, RunId},
+    nats::{Link, Reader},
+};
+
+/// Tidying up is not worth a longer wait: what is left expires.
+const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the transport and the task that follows the journal share.
+pub struct ClusterRun {
+    pub link: Arc<Link>,
+    folder: RunId,
+    /// `None` until a new run is opened.
+    pub claim: tokio::sync::Mutex<Option<Claim>>,
+    pub counts: Mutex<Counts>,
+    /// The objects to discard with the run.
+    pub objects: Mutex<BTreeSet<String>>,
+}
+
+impl ClusterRun {
+    /// Ends the run, unless another client has taken it over. Workers drop its jobs.
+    pub async fn close(&self, state: RunState) {
+        let close = async {
+            let counts = *self.counts.lock();
+            if let Some(claim) = &mut *self.claim.lock().await {
+                claim.record.state = state;
+                claim.save(&self.link, counts).await?;
+            }
+            let names = std::mem::take(&mut *self.objects.lock());
+            (self.link.discard(&self.folder, Vec::from_iter(names))).await;
+            Ok::<_, Error>(())
+        };
+        let _ = timeout(CLOSE_TIMEOUT, close).await;
+    }
+}
+
+/// The journal as it was when the run was picked up.
+#[derive(Default)]
+struct History {
+    segments: Vec<Segment>,
+    /// The latest result of each node.
+    results: BTreeMap<Node, String>,
+    had_started: bool,
+}
+
+pub struct NatsTransport<'a> {
+    client: &'a Client,
+    slots: Slots,
+    run: Arc<ClusterRun>,
+    history: History,
+    /// That of a run that was picked up, which has read the history.
+    reader: Mutex<Option<Reader>>,
+    /// The name of an open run, and the task that follows it.
+    opened: Mutex<Option<(RunId, AbortHandle)>>,
+    /// Set when the user cancels the run, so that no thread goes on waiting for the server.
+    cancelled: watch::Sender<bool>,
+}
+
+impl<'a> NatsTransport<'a> {
+    /// Picks up the run of this `fingerprint`, if its client has gone.
+    pub async fn new(client: &'a Client, fingerprint: [u8; 32]) -> Result<Self> {
+        let slots = Slots::new(&client.link, fingerprint).await?;
+        let claim = slots.pick_up().await?;
+        let (mut history, mut objects, mut reader) = (History::default(), BTreeSet::new(), None);
+        if let Some(claim) = &claim {
+            let reader = reader.insert(Reader::new(&client.link, &claim.record).await?);
+            for event in reader.read().await?.into_iter().flat_map(|it| it.body) {
+                match event {
+                    Event::Cut { index, segment } if index == history.segments.len() => {
+                        history.segments.push(segment);
+                    }
+                    Event::Proved { node, result, .. } => {
+                        objects.insert(result.clone());
+                        history.results.insert(node, result);
+                    }
+                    Event::Started { .. } => history.had_started = true,
+                    _ => {}
+                }
+            }
+        }
+        let folder = claim.as_ref().map(|claim| claim.record.folder.clone());
+        Ok(Self {
+            run: Arc::new(ClusterRun {
+                link: client.link.clone(),
+                folder: folder.unwrap_or_else(|| slots.new_folder()),
+                claim: claim.into(),
+                counts: Mutex::default(),
+                objects: objects.into(),
+            }),
+            client,
+            slots,
+            history,
+            reader: reader.into(),
+            opened: Mutex::new(None),
+            cancelled: watch::Sender::new(false),
+        })
+    }
+
+    /// Waits for `request`, unless the run is cancelled first.
+    fn wait<T>(&self, request: impl Future<Output = Result<T>>) -> runtime::Result<T> {
+        let mut cancelled = self.cancelled.subscribe();
+        Ok(self.client.reactor.run(async {
+            tokio::select! {
+                result = request => result,
+                _ = cancelled.wait_for(|&it| it) => Err(Error::Cancelled),
+            }
+        })?)
+    }
+
+    fn id(&self) -> RunId {
+        let opened = self.opened.lock();
+        opened
+            .as_ref()
+            .expect("cuts and jobs follow `open`")
+            .0
+            .clone()
+    }
+
+    async fn open_and_follow(&self, reports: Reports) -> Result<()> {
+        let mut interrupts = signal(SignalKind::interrupt()).map_err(Error::System)?;
+        let mut claim = self.run.claim.lock().await;
+        let record = match &mut *claim {
+            Some(claim) => &claim.record,
+            none => {
+                let new = self.slots.open(&self.run.folder, &self.client.label);
+                &none.insert(new.await?).record
+            }
+        };
+        let reader = self.reader.lock().take();
+        let follower = Follower {
+            reader: match reader {
+                Some(reader) => reader,
+                None => Reader::new(&self.run.link, record).await?,
+            },
+            run: self.run.clone(),
+            workers: self.client.workers.clone(),
+            reports: reports.clone(),
+            started: self.history.had_started,
+        };
+        let cancelled = self.cancelled.clone();
+        let task = tokio::spawn(async move {
+            let error = tokio::select! {
+                Err(error) = follower.follow() => error,
+                _ = interrupts.recv() => {
+                    cancelled.send_replace(true);
+                    Error::Cancelled
+                }
+            };
+            let _ = reports.send(Report::Ended(error.into()));
+        });
+        *self.opened.lock() = Some((record.id.clone(), task.abort_handle()));
+        Ok(())
+    }
+}
+
+impl Objects for NatsTransport<'_> {
+    fn get(&self, name: &str) -> runtime::Result<Option<Object>> {
+        self.wait(self.run.link.fetch(&self.run.folder, name))
+    }
+}
+
+impl Transport for NatsTransport<'_> {
+    fn put(&self, name: &str, object: Object) -> runtime::Result<()> {
+        self.run.objects.lock().insert(name.to_owned());
+        self.wait(self.run.link.store(&self.run.folder, name, object.bytes()?))
+    }
+
+    /// It does not wait, and the name stays on the run's list until the object has gone.
+    fn remove(&self, name: &str) {
+        let (run, name) = (self.run.clone(), name.to_owned());
+        self.client.reactor.runtime().spawn(async move {
+            run.link.discard(&run.folder, vec![name.clone()]).await;
+            run.objects.lock().remove(&name);
+        });
+    }
+
+    /// A client that picks the run up verifies the tree from its segments.
+    fn release(&self, _: &str) {}
+
+    fn open(&self, _: &Segment, reports: Reports) -> runtime::Result<()> {
+        self.wait(self.open_and_follow(reports))
+    }
+
+    fn submit(&self, job: &Job) -> runtime::Result<()> {
+        self.wait(self.run.link.queue(&self.id(), job))
+    }
+
+    fn slots(&self) -> usize {
+        let fit = self.client.workers.lock().fit().unwrap_or_default();
+        fit.iter().fold(0, |sum, it| it.slots.saturating_add(sum))
+    }
+
+    fn is_trusted(&self) -> bool {
+        false
+    }
+
+    fn show(&self, counts: Counts) {
+        *self.run.counts.lock() = counts;
+    }
+
+    fn store(&self) -> Option<&dyn Store> {
+        Some(self)
+    }
+
+    fn close(&self, failure: Option<&runtime::Error>) {
+        self.opened.lock().take().inspect(|(_, task)| task.abort());
+        let Some(failure) = failure else {
+            return self.client.proved.lock().push(self.run.clone());
+        };
+        let own = match failure {
+            runtime::Error::Fatal(cause) => cause.downcast_ref(),
+            _ => None,
+        };
+        let has_results = self.run.counts.lock().proved + self.history.results.len() > 0;
+        let state = match own {
+            // The same command goes on from here, once server and workers are back.
+            Some(Error::Server { .. } | Error::NoWorker | Error::RunLost) => return,
+            Some(Error::Declined(_)) if has_results => return,
+            Some(Error::Cancelled) => RunState::Cancelled,
+            _ => RunState::Failed,
+        };
+        self.client.reactor.run(self.run.close(state));
+    }
+}
+
+impl Store for NatsTransport<'_> {
+    fn segments(&self) -> Vec<Segment> {
+        self.history.segments.clone()
+    }
+
+    fn keep_segment(&self, index: usize, segment: &Segment) -> runtime::Result<()> {
+        let segment = segment.clone();
+        self.wait((self.run.link).report(&self.id(), &Event::Cut { index, segment }))
+    }
+
+    fn may_have(&self, node: Node) -> bool {
+        self.history.results.contains_key(&node)
+    }
+
+    fn proof(&self, node: Node) -> runtime::Result<Option<Object>> {
+        (self.history.results.get(&node)).map_or(Ok(None), |name| self.get(name))
+    }
+
+    /// Its worker has stored it, and named it in the journal.
+    fn keep_proof(&self, _: Node, _: &Object) -> runtime::Result<()> {
+        Ok(())
+    }
+}

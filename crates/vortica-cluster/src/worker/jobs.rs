@@ -1,0 +1,201 @@
+//! A job's way through a worker, from its delivery to the report.
+
+use std::{
+    collections::HashSet,
+    num::NonZeroUsize,
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use lru::LruCache;
+use parking_lot::Mutex;
+use tokio::{
+    sync::{OwnedSemaphorePermit, mpsc},
+    time::timeout,
+};
+use vortica_runtime::{self as runtime, Job, Object, StepTimes, Update};
+
+use super::{metrics::Metrics, run_cache::RunCache};
+use crate::{
+    Error, Result,
+    messages::{Event, Record, RunId, nonce, other_version},
+    nats::{Lease, Link, blocking},
+};
+
+/// A kernel that never ends would hold its job for ever.
+const DEADLINE: Duration = Duration::from_secs(30 * 60);
+const DECLINED_RUNS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
+
+pub struct JobsInFlight {
+    pub link: Arc<Link>,
+    pub metrics: Metrics,
+    pub runs: RunCache,
+    /// The subjects of the jobs in hand.
+    held: Mutex<HashSet<String>>,
+    declined: Mutex<LruCache<RunId, ()>>,
+}
+
+/// A job that the pool is working on.
+pub struct Underway {
+    lease: Lease,
+    run: Record,
+    job: Job,
+    taken: Instant,
+    updates: mpsc::UnboundedReceiver<Update>,
+}
+
+/// What becomes of a job's message.
+enum End {
+    /// It has been reported on, or its run is over.
+    Settled,
+    /// It goes to another worker, for this reason.
+    Declined(String),
+}
+
+impl JobsInFlight {
+    pub fn new(link: Link, metrics: Metrics, runs: RunCache) -> Self {
+        Self {
+            link: Arc::new(link),
+            metrics,
+            runs,
+            held: Mutex::default(),
+            declined: Mutex::new(LruCache::new(DECLINED_RUNS)),
+        }
+    }
+
+    /// Hands the job to the pool, unless it is not for this worker. `room` is given back once the job's
+    /// traces are made.
+    pub async fn accept(
+        &self,
+        lease: Lease,
+        room: OwnedSemaphorePermit,
+    ) -> Result<Option<Underway>> {
+        let taken = Instant::now();
+        let Some((id, received)) = lease.job() else {
+            tracing::warn!("dropping {:?}, which is not a job", lease.subject());
+            lease.settle().await;
+            return Ok(None);
+        };
+        // After a stall or the server's restart. The first lease still counts.
+        if self.held.lock().contains(lease.subject()) {
+            return Ok(None);
+        }
+        let job = match received.body {
+            Ok(job) => job,
+            Err(version) => {
+                let reason = format!("as for its client, {}", other_version(version));
+                return self.decline(lease, &id, reason).await.map(|()| None);
+            }
+        };
+        let Some(run) = self.link.open_run(&id).await? else {
+            lease.settle().await;
+            return Ok(None);
+        };
+        if self.declined.lock().contains(&id) {
+            lease.decline().await;
+            return Ok(None);
+        }
+        let ((tell, updates), mut room) = (mpsc::unbounded_channel(), Some(room));
+        let loaded = timeout(DEADLINE, self.runs.get(&self.link, &run)).await;
+        match loaded.map_err(|_| Error::Stuck(format!("loading run {id}")))? {
+            Ok(loaded) => {
+                (self.link.report(&id, &Event::Started { node: job.node })).await?;
+                let observe = move |update| match update {
+                    Update::Traced => drop(room.take()),
+                    other => drop(tell.send(other)),
+                };
+                loaded.submit(job.clone(), Box::new(observe));
+            }
+            Err(error) => drop(tell.send(Update::Failed(error))),
+        }
+        self.held.lock().insert(lease.subject().to_owned());
+        self.metrics.held.inc();
+        Ok(Some(Underway {
+            lease,
+            run,
+            job,
+            taken,
+            updates,
+        }))
+    }
+
+    /// Says why only once for each run.
+    async fn decline(&self, lease: Lease, run: &RunId, reason: String) -> Result<()> {
+        lease.decline().await;
+        if !self.declined.lock().contains(run) {
+            tracing::warn!("this worker declines run {run}: {reason}");
+            self.link.report(run, &Event::Declined { reason }).await?;
+            self.declined.lock().put(run.clone(), ());
+            self.metrics.declined.inc();
+        }
+        Ok(())
+    }
+
+    /// Waits for the job's outcome, and reports it. If that fails, the job is delivered again.
+    pub async fn finish(&self, mut underway: Underway) -> Result<()> {
+        let end = self.follow(&mut underway).await;
+        let Underway { lease, run, .. } = underway;
+        self.held.lock().remove(lease.subject());
+        self.metrics.held.dec();
+        match end? {
+            End::Settled => lease.settle().await,
+            End::Declined(reason) => self.decline(lease, &run.id, reason).await?,
+        }
+        Ok(())
+    }
+
+    async fn follow(&self, underway: &mut Underway) -> Result<End> {
+        let (id, Job { node, attempt, .. }) = (underway.run.id.clone(), underway.job.clone());
+        loop {
+            let update = timeout(DEADLINE, underway.updates.recv()).await;
+            match update.map_err(|_| Error::Stuck(format!("{node} of run {id}")))? {
+                None => return Ok(End::Settled),
+                Some(Update::Traced) => {}
+                Some(Update::FirstProof) => self.link.report(&id, &Event::Proving).await?,
+                Some(Update::Proved(proof, times)) => self.deliver(underway, proof, times).await?,
+                Some(Update::Failed(runtime::Error::Unfit(reason))) => {
+                    return Ok(End::Declined(reason.to_string()));
+                }
+                Some(Update::Failed(error)) => {
+                    tracing::warn!("{node} of run {id} has failed: {error}");
+                    self.metrics.failed.inc();
+                    // A broken device is not the job's fault, so it costs the job no attempt.
+                    if matches!(error, runtime::Error::DeviceLost(_)) {
+                        return Err(error.into());
+                    }
+                    let failed = Event::Failed {
+                        node,
+                        attempt,
+                        failure: (&error).into(),
+                    };
+                    self.link.report(&id, &failed).await?;
+                }
+            }
+        }
+    }
+
+    /// Each result has a name of its own, so a late worker replaces nothing.
+    async fn deliver(&self, underway: &Underway, proof: Object, times: StepTimes) -> Result<()> {
+        let (Record { id, folder, .. }, Job { node, attempt, .. }) = (&underway.run, &underway.job);
+        let to_encode = proof.clone();
+        let encode = blocking(move || drop(to_encode.bytes()));
+        if tokio::join!(self.link.open_run(id), encode).0?.is_none() {
+            return Ok(());
+        }
+        let result = format!("proof-{}", nonce());
+        self.link.store(folder, &result, proof.bytes()?).await?;
+        let (time, seek) = (underway.taken.elapsed(), times.longest_seek);
+        match node.level {
+            0 => tracing::info!("proved {node} of run {id} in {time:.3?}, reached in {seek:.3?}"),
+            _ => tracing::info!("proved {node} of run {id} in {time:.3?}"),
+        }
+        self.metrics.proved(*node, time);
+        let proved = Event::Proved {
+            node: *node,
+            attempt: *attempt,
+            result,
+            times,
+        };
+        self.link.report(id, &proved).await
+    }
+}

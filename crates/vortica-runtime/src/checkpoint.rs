@@ -1,0 +1,170 @@
+//! How the guest's state at the start of each segment gets from the executor to a worker.
+//!
+//! Segment `i` comes with the object `changes-i`: what the guest has changed since the start of the
+//! segment before. Now and then there is also `snapshot-i`, which merges all changes so far. A worker
+//! applies the changes since a segment that it has had, or else those since the latest snapshot.
+
+use std::{
+    collections::{BTreeMap, VecDeque},
+    sync::Arc,
+    thread,
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Error, Object, Objects, Payload, Result};
+
+/// A snapshot is made once the changes since the last are this fraction of its size. So a new worker
+/// fetches at most 1.5 snapshots, and snapshots are at most twice the bytes of the changes.
+const SNAPSHOT_FRACTION: u64 = 2;
+/// It is also made after so many segments, which bounds the objects that a worker fetches at once.
+const SNAPSHOT_INTERVAL: usize = 32;
+/// The states that a worker keeps, since its threads come to their segments slightly out of order.
+const RECENT_STATES: usize = 4;
+
+/// The guest's state, or a change to it. A state is the change from nothing.
+pub trait Checkpoint: Payload + Clone {
+    /// The effect of `self` and then `later`. It should share their memory.
+    fn then(&self, later: &Self) -> Self;
+
+    /// About the size of its encoding.
+    fn bytes(&self) -> u64;
+}
+
+/// The stored checkpoints that lead to the start of a segment.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Chain {
+    /// The latest segment, up to this one, that has a snapshot.
+    snapshot: usize,
+    /// The changes of all segments after this one are stored.
+    changes_after: usize,
+}
+
+fn changes(segment: usize) -> String {
+    format!("changes-{segment}")
+}
+
+fn snapshot(segment: usize) -> String {
+    format!("snapshot-{segment}")
+}
+
+/// The coordinator's side: says which objects to store, and which are needed no more.
+pub(crate) struct CheckpointLog<C> {
+    state: Option<C>,
+    chain: Chain,
+    bytes_since_snapshot: u64,
+    /// Each segment whose objects may be needed, with its chain.
+    segments: VecDeque<(usize, Chain)>,
+    /// The chain of the first of those.
+    oldest: Chain,
+}
+
+impl<C: Checkpoint> CheckpointLog<C> {
+    pub fn new() -> Self {
+        Self {
+            state: None,
+            chain: Chain::default(),
+            bytes_since_snapshot: 0,
+            segments: VecDeque::new(),
+            oldest: Chain::default(),
+        }
+    }
+
+    /// Takes the changes of the next segment, and returns its chain and the new objects of that.
+    pub fn push(&mut self, index: usize, new: C) -> (Chain, Vec<(String, Object)>) {
+        let mut objects = Vec::new();
+        let state = match self.state.take() {
+            None => new,
+            Some(before) => {
+                self.bytes_since_snapshot += new.bytes();
+                let state = before.then(&new);
+                objects.push((changes(index), Object::new(new)));
+                state
+            }
+        };
+        if index == 0
+            || index - self.chain.snapshot >= SNAPSHOT_INTERVAL
+            || self.bytes_since_snapshot * SNAPSHOT_FRACTION > state.bytes()
+        {
+            objects.push((snapshot(index), Object::new(state.clone())));
+            self.bytes_since_snapshot = 0;
+            self.chain = Chain {
+                changes_after: self.chain.snapshot,
+                snapshot: index,
+            };
+        }
+        self.state = Some(state);
+        self.segments.push_back((index, self.chain));
+        (self.chain, objects)
+    }
+
+    /// The objects that no segment from `first` on needs. Each is named once.
+    pub fn obsolete(&mut self, first: usize) -> Vec<String> {
+        let mut names = Vec::new();
+        while let Some(&(index, chain)) = self.segments.front()
+            && index <= first
+        {
+            let old = std::mem::replace(&mut self.oldest, chain);
+            names.extend((old.changes_after + 1..=chain.changes_after).map(changes));
+            names.extend((old.snapshot != chain.snapshot).then(|| snapshot(old.snapshot)));
+            self.segments.pop_front();
+        }
+        names
+    }
+}
+
+/// A worker's side: the states at the start of the latest segments that it has had.
+pub(crate) struct RecentStates<C>(BTreeMap<usize, Arc<C>>);
+
+impl<C: Checkpoint> RecentStates<C> {
+    pub fn new() -> Self {
+        Self(BTreeMap::new())
+    }
+
+    /// The state at the start of segment `index`.
+    pub fn reach(&mut self, objects: &dyn Objects, index: usize, chain: Chain) -> Result<Arc<C>> {
+        let within = |from: usize, most| index.checked_sub(from).is_some_and(|it| it <= most);
+        if !within(chain.snapshot, SNAPSHOT_INTERVAL)
+            || !within(chain.changes_after, 2 * SNAPSHOT_INTERVAL)
+        {
+            return Err(Error::BadMessage {
+                what: "the job".into(),
+                cause: format!("{chain:?} does not lead to segment {index}").into(),
+            });
+        }
+        let parts = match self.0.range(chain.changes_after..=index).next_back() {
+            Some((&known, state)) => {
+                let later = fetch_all(objects, (known + 1..=index).map(changes))?;
+                [vec![state.clone()], later].concat()
+            }
+            None => {
+                let later = (chain.snapshot + 1..=index).map(changes);
+                fetch_all(objects, [snapshot(chain.snapshot)].into_iter().chain(later))?
+            }
+        };
+        // From the back, so that the large state is gone through once.
+        let merge = |later: Arc<C>, before: Arc<C>| Arc::new(before.then(&later));
+        let state = (parts.into_iter().rev().reduce(merge)).expect("both arms give a first part");
+        self.0.insert(index, state.clone());
+        if self.0.len() > RECENT_STATES {
+            self.0.pop_first();
+        }
+        Ok(state)
+    }
+}
+
+/// Fetches and decodes side by side.
+fn fetch_all<C: Payload>(
+    objects: &dyn Objects,
+    names: impl Iterator<Item = String>,
+) -> Result<Vec<Arc<C>>> {
+    thread::scope(|scope| {
+        let fetch = |name: String| {
+            thread::Builder::new().spawn_scoped(scope, move || objects.value::<C>(&name))
+        };
+        let fetches: Vec<_> = names.map(fetch).collect::<Result<_, _>>()?;
+        (fetches.into_iter().map(|it| it.join()))
+            .map(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            .collect()
+    })
+}

@@ -1,0 +1,95 @@
+//! The work that a pool orders.
+
+use std::sync::Arc;
+
+use tracing::Span;
+
+use crate::{Checkpoint, Node, Object, Objects, Result, Segment};
+
+/// The two kinds of thread in a pool.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Executes segments for their records.
+    Executor,
+    /// Makes traces, and proves them.
+    Tracer,
+}
+
+/// A virtual machine and its prover, on one device.
+pub trait Machine: Send + Sync + 'static {
+    /// The keys, the program and the input of a run.
+    type Run: Send + Sync;
+    /// The guest's state between two segments.
+    type Checkpoint: Checkpoint;
+    /// What a thread keeps from one job to the next. It is dropped after any failure.
+    type Context;
+    /// What executing a segment leaves for its traces.
+    type Records: Send;
+    /// The traces of one proof.
+    type Traces;
+
+    /// Loads a run from its [objects](crate::RunObjects).
+    fn load(&self, objects: &dyn Objects) -> Result<Self::Run>;
+
+    /// A context for `run`, from as much of the thread's `previous` one as still serves.
+    fn context(
+        &self,
+        run: &Self::Run,
+        role: Role,
+        previous: Option<Self::Context>,
+    ) -> Result<Self::Context>;
+
+    /// Puts the thread's guest into `state`.
+    fn restore(&self, context: &mut Self::Context, state: &Arc<Self::Checkpoint>) -> Result<()>;
+
+    /// Executes `segment`, at whose start the guest stands.
+    fn record(
+        &self,
+        run: &Self::Run,
+        context: &mut Self::Context,
+        segment: &Segment,
+    ) -> Result<Self::Records>;
+
+    /// Does all for the segment at whose start the guest stands that needs no records.
+    fn load_memory(&self, context: &mut Self::Context) -> Result<()>;
+
+    /// Makes the traces of that segment.
+    fn trace_segment(
+        &self,
+        context: &mut Self::Context,
+        records: Self::Records,
+    ) -> Result<Self::Traces>;
+
+    /// Makes the traces of `node`, which verifies the proofs of its `children`.
+    fn trace_node(
+        &self,
+        run: &Self::Run,
+        context: &mut Self::Context,
+        node: Node,
+        children: &[Object],
+    ) -> Result<Self::Traces>;
+
+    /// Fails if it finds why the traces of the segment `node` have no proof.
+    fn diagnose(
+        &self,
+        run: &Self::Run,
+        context: &Self::Context,
+        node: Node,
+        traces: &Self::Traces,
+    ) -> Result<()>;
+
+    /// Proves the traces of `node`.
+    fn prove(
+        &self,
+        run: &Self::Run,
+        context: &mut Self::Context,
+        node: Node,
+        traces: Self::Traces,
+    ) -> Result<Object>;
+
+    /// Fails unless the device still computes, and computes right.
+    fn self_test(&self) -> Result<()>;
+
+    /// The span around a thread's work on `node`.
+    fn span(&self, node: Node, role: Role) -> Span;
+}

@@ -1,0 +1,117 @@
+//! The threads of one device, which outlive runs.
+//!
+//! A segment goes to an executor and to a tracer at once, and the first hands its records to the second.
+//! Both take segments in the order given, so a tracer never waits for one that is not being executed. An
+//! executor goes on only when its records are spent, which bounds host memory. A tracer takes a node
+//! before a segment.
+
+mod machine;
+mod queues;
+mod steps;
+
+use std::{
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
+
+pub use machine::{Machine, Role};
+use serde::{Deserialize, Serialize};
+
+use self::queues::Queues;
+use crate::{Error, Job, Object, Objects, Result, StepTimes, Threads};
+
+/// A pool's device, as coordinators and operators see it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct DeviceInfo {
+    /// `cuda:N`, `emulated` or `cpu`.
+    pub id: String,
+    /// The model of the card.
+    pub name: String,
+    /// Whether the card makes the traces too.
+    pub traces_on_card: bool,
+    /// The limit on a segment's memory that suits the device, in bytes.
+    pub segment_bytes: u64,
+    /// The pool's threads.
+    pub threads: Threads,
+}
+
+/// A step in the life of a job.
+pub enum Update {
+    /// Its traces are made, so the pool has room for another.
+    Traced,
+    /// Its proof begins, as this pool's first of the run.
+    FirstProof,
+    /// It has ended with a proof.
+    Proved(Object, StepTimes),
+    /// It has ended without one.
+    Failed(Error),
+}
+
+/// Hears of a job, on the pool's threads. If the job is cancelled, it is dropped before the end.
+pub type Observer = Box<dyn FnMut(Update) + Send>;
+
+/// A run that a pool has loaded.
+pub trait OpenRun: Send + Sync {
+    /// Waits until every thread has built what it needs for this run, or a later run has been opened.
+    fn wait_until_ready(&self);
+
+    /// Queues `job`.
+    fn submit(&self, job: Job, observer: Observer);
+
+    /// Drops the run's jobs. Those under way stop after the step that they are in.
+    fn cancel(&self);
+}
+
+/// The queues, without the type of their machine.
+trait AnyQueues: Send + Sync {
+    fn open(self: Arc<Self>, objects: Arc<dyn Objects>) -> Result<Arc<dyn OpenRun>>;
+    fn close(&self);
+}
+
+/// Does the jobs of any number of runs on one device. Dropping it waits for the steps under way.
+pub struct WorkerPool {
+    queues: Arc<dyn AnyQueues>,
+    info: DeviceInfo,
+    handles: Vec<JoinHandle<()>>,
+}
+
+impl WorkerPool {
+    /// Starts the threads.
+    pub fn start<M: Machine>(machine: M, info: DeviceInfo) -> Result<Self> {
+        let threads = info.threads;
+        let queues = Arc::new(Queues::new(machine, threads));
+        let mut pool = Self {
+            queues: queues.clone(),
+            info,
+            handles: Vec::new(),
+        };
+        for (role, name, count) in [
+            (Role::Executor, "executor", threads.executors),
+            (Role::Tracer, "tracer", threads.tracers),
+        ] {
+            for number in 0..count.get() {
+                let (queues, builder) = (queues.clone(), thread::Builder::new());
+                let builder = builder.name(format!("{name} {number}"));
+                (pool.handles).push(builder.spawn(move || steps::work(&queues, role))?);
+            }
+        }
+        Ok(pool)
+    }
+
+    /// The device.
+    pub fn info(&self) -> &DeviceInfo {
+        &self.info
+    }
+
+    /// Loads a run, on the caller's thread.
+    pub fn open(&self, objects: Arc<dyn Objects>) -> Result<Arc<dyn OpenRun>> {
+        self.queues.clone().open(objects)
+    }
+}
+
+impl Drop for WorkerPool {
+    fn drop(&mut self) {
+        self.queues.close();
+        self.handles.drain(..).for_each(|it| drop(it.join()));
+    }
+}

@@ -1,0 +1,252 @@
+//! What the threads of a pool share: the jobs that wait, and the turns on the device.
+
+use std::{
+    collections::VecDeque,
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicBool, AtomicUsize, Ordering},
+    },
+};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::{Condvar, Mutex};
+
+use super::{AnyQueues, Machine, Observer, OpenRun, Role};
+use crate::{
+    Chain, Error, Inputs, Job, Node, Objects, Result, Segment, StepTimes, Threads,
+    checkpoint::RecentStates, error::caught,
+};
+
+/// A run, as the threads see it.
+pub(super) struct Run<M: Machine> {
+    pub loaded: M::Run,
+    pub objects: Arc<dyn Objects>,
+    pub states: Mutex<RecentStates<M::Checkpoint>>,
+    pub has_begun_proving: AtomicBool,
+    pub cancelled: AtomicBool,
+    /// No job of this run is begun while so many tracers are at work. A failure lowers it, in case the
+    /// card was full.
+    pub tracers: AtomicUsize,
+}
+
+/// A segment's records, on their way to its tracer. The executor waits until `spent` is dropped.
+pub(super) struct Recorded<M: Machine> {
+    pub records: Result<M::Records>,
+    pub times: StepTimes,
+    pub spent: Sender<()>,
+}
+
+/// An executor's part of a segment's job.
+pub(super) struct RecordTask<M: Machine> {
+    pub run: Arc<Run<M>>,
+    pub node: Node,
+    pub segment: Segment,
+    pub chain: Chain,
+    pub give: Sender<Recorded<M>>,
+}
+
+/// A tracer's part of any job.
+pub(super) struct ProveTask<M: Machine> {
+    pub run: Arc<Run<M>>,
+    pub job: Job,
+    pub records: Receiver<Recorded<M>>,
+    pub observer: Observer,
+}
+
+pub(super) enum Task<M: Machine> {
+    /// Build the context for a run that has just been opened, if it still exists.
+    Prepare(Weak<Run<M>>),
+    Record(RecordTask<M>),
+    Prove(ProveTask<M>),
+}
+
+struct State<M: Machine> {
+    to_record: VecDeque<RecordTask<M>>,
+    segments: VecDeque<ProveTask<M>>,
+    nodes: VecDeque<ProveTask<M>>,
+    tracing: usize,
+    proving: usize,
+    /// The number of runs opened, the latest of them, and the threads that are prepared for it.
+    opened: u64,
+    latest: Weak<Run<M>>,
+    prepared: usize,
+    closed: bool,
+}
+
+pub(super) struct Queues<M: Machine> {
+    pub machine: M,
+    threads: Threads,
+    state: Mutex<State<M>>,
+    changed: Condvar,
+}
+
+impl<M: Machine> Queues<M> {
+    pub fn new(machine: M, threads: Threads) -> Self {
+        Self {
+            machine,
+            threads,
+            state: Mutex::new(State {
+                to_record: VecDeque::new(),
+                segments: VecDeque::new(),
+                nodes: VecDeque::new(),
+                tracing: 0,
+                proving: 0,
+                opened: 0,
+                latest: Weak::new(),
+                prepared: 0,
+                closed: false,
+            }),
+            changed: Condvar::new(),
+        }
+    }
+
+    /// Waits until `attempt` succeeds. `None` if the pool is closed first.
+    fn when<T>(&self, mut attempt: impl FnMut(&mut State<M>) -> Option<T>) -> Option<T> {
+        let mut state = self.state.lock();
+        while !state.closed {
+            if let Some(value) = attempt(&mut state) {
+                return Some(value);
+            }
+            self.changed.wait(&mut state);
+        }
+        None
+    }
+
+    fn update<T>(&self, change: impl FnOnce(&mut State<M>) -> T) -> T {
+        let value = change(&mut self.state.lock());
+        self.changed.notify_all();
+        value
+    }
+
+    /// The next task for a thread that has prepared for the run numbered `seen`.
+    pub fn next(&self, role: Role, seen: &mut u64) -> Option<Task<M>> {
+        self.when(|state| {
+            if std::mem::replace(seen, state.opened) != state.opened {
+                return Some(Task::Prepare(state.latest.clone()));
+            }
+            if role == Role::Executor {
+                return state.to_record.pop_front().map(Task::Record);
+            }
+            let queue = match state.nodes.is_empty() {
+                true => &mut state.segments,
+                false => &mut state.nodes,
+            };
+            if state.tracing >= queue.front()?.run.tracers.load(Ordering::Relaxed) {
+                return None;
+            }
+            state.tracing += 1;
+            queue.pop_front().map(Task::Prove)
+        })
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.state.lock().closed
+    }
+
+    pub fn has_prepared(&self, seen: u64) {
+        self.update(|state| state.prepared += usize::from(state.opened == seen));
+    }
+
+    pub fn has_finished_proof_task(&self) {
+        self.update(|state| state.tracing -= 1);
+    }
+
+    /// Runs `prove` once fewer than the allowed number of proofs are under way.
+    pub fn in_turn<T>(&self, prove: impl FnOnce() -> Result<T>) -> Result<T> {
+        let turns = self.threads.provers.get();
+        (self.when(|state| (state.proving < turns).then(|| state.proving += 1)))
+            .ok_or_else(cancelled)?;
+        let result = caught(prove);
+        self.update(|state| state.proving -= 1);
+        result
+    }
+
+    /// Drops the tasks of the runs that `is_over`, which also frees the threads that wait for those.
+    fn drop_tasks(&self, is_over: impl Fn(&Run<M>) -> bool) {
+        self.update(|state| {
+            state.to_record.retain(|task| !is_over(&task.run));
+            state.segments.retain(|task| !is_over(&task.run));
+            state.nodes.retain(|task| !is_over(&task.run));
+        });
+    }
+}
+
+pub(super) fn cancelled() -> Error {
+    Error::Fatal("the run was cancelled".into())
+}
+
+impl<M: Machine> AnyQueues for Queues<M> {
+    fn open(self: Arc<Self>, objects: Arc<dyn Objects>) -> Result<Arc<dyn OpenRun>> {
+        let loaded = caught(|| self.machine.load(&*objects));
+        let run = Arc::new(Run {
+            loaded: loaded.map_err(|error| super::steps::blame(&self.machine, error))?,
+            objects,
+            states: Mutex::new(RecentStates::new()),
+            has_begun_proving: AtomicBool::new(false),
+            cancelled: AtomicBool::new(false),
+            tracers: AtomicUsize::new(self.threads.tracers.get()),
+        });
+        let number = self.update(|state| {
+            (state.latest, state.prepared) = (Arc::downgrade(&run), 0);
+            state.opened += 1;
+            state.opened
+        });
+        Ok(Arc::new(RunHandle {
+            queues: self,
+            run,
+            number,
+        }))
+    }
+
+    fn close(&self) {
+        self.update(|state| state.closed = true);
+        self.drop_tasks(|_| true);
+    }
+}
+
+struct RunHandle<M: Machine> {
+    queues: Arc<Queues<M>>,
+    run: Arc<Run<M>>,
+    number: u64,
+}
+
+impl<M: Machine> OpenRun for RunHandle<M> {
+    fn wait_until_ready(&self) {
+        let threads = self.queues.threads.segments();
+        let is_ready = |state: &State<M>| state.opened != self.number || state.prepared == threads;
+        self.queues.when(|state| is_ready(state).then_some(()));
+    }
+
+    fn submit(&self, job: Job, observer: Observer) {
+        let (run, (give, records)) = (self.run.clone(), bounded(1));
+        self.queues.update(|state| {
+            if state.closed {
+                return;
+            }
+            let queue = match &job.inputs {
+                Inputs::Children(_) => &mut state.nodes,
+                Inputs::Segment(segment, chain) => {
+                    state.to_record.push_back(RecordTask {
+                        run: run.clone(),
+                        node: job.node,
+                        segment: segment.clone(),
+                        chain: *chain,
+                        give,
+                    });
+                    &mut state.segments
+                }
+            };
+            queue.push_back(ProveTask {
+                run,
+                job,
+                records,
+                observer,
+            });
+        });
+    }
+
+    fn cancel(&self) {
+        self.run.cancelled.store(true, Ordering::Relaxed);
+        (self.queues).drop_tasks(|run| run.cancelled.load(Ordering::Relaxed));
+    }
+}

@@ -1,0 +1,56 @@
+//! How many steps of a run may be under way at once.
+
+use std::{fmt, num::NonZeroUsize, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+
+/// The threads of a run, spelled `EXECUTORS,TRACERS,PROVERS`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Threads {
+    /// Threads that execute segments. Each holds the records of one segment in host memory.
+    pub executors: NonZeroUsize,
+    /// Threads that make traces and prove them. Each holds the traces of one proof.
+    pub tracers: NonZeroUsize,
+    /// How many of the tracers may prove at once.
+    pub provers: NonZeroUsize,
+}
+
+impl Threads {
+    /// These counts, with one in place of zero.
+    pub fn new(executors: usize, tracers: usize, provers: usize) -> Self {
+        let count = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
+        Self {
+            executors: count(executors),
+            tracers: count(tracers),
+            provers: count(provers),
+        }
+    }
+
+    /// The segments that these threads work on at once.
+    #[doc(hidden)]
+    pub fn segments(self) -> usize {
+        self.executors.get() + self.tracers.get()
+    }
+}
+
+impl FromStr for Threads {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let counts: Result<Vec<_>, _> = text.split(',').map(|n| n.trim().parse()).collect();
+        match counts.as_deref() {
+            Ok(&[executors, tracers, provers]) => Ok(Self {
+                executors,
+                tracers,
+                provers,
+            }),
+            _ => Err("expected three numbers above zero, such as 6,4,2"),
+        }
+    }
+}
+
+impl fmt::Display for Threads {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{},{},{}", self.executors, self.tracers, self.provers)
+    }
+}

@@ -1,0 +1,117 @@
+//! The child's side: one pool, which does the jobs that arrive on the socket.
+
+use std::{
+    collections::HashMap,
+    os::unix::net::UnixStream,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+};
+
+use crossbeam_channel::{Sender, bounded, select_biased, unbounded};
+use parking_lot::Mutex;
+
+use super::frames::{self, Frame, ToChild, ToParent};
+use crate::{Error, Failure, Object, Objects, OpenRun, Result, Update, WorkerPool};
+
+struct Parent {
+    send: Sender<Frame<ToParent>>,
+    requests: AtomicU64,
+    /// Who waits for which request. `None` once the parent has gone.
+    waiting: Mutex<Option<HashMap<u64, Sender<Option<Object>>>>>,
+}
+
+impl Parent {
+    fn tell(&self, message: ToParent) {
+        let _ = self.send.send((message, None));
+    }
+}
+
+/// The objects of one run, which the parent holds.
+struct ParentObjects(Arc<Parent>, u64);
+
+impl Objects for ParentObjects {
+    fn get(&self, name: &str) -> Result<Option<Object>> {
+        let (&Self(ref parent, run), (give, answer)) = (self, bounded(1));
+        let (request, name) = (parent.requests.fetch_add(1, Ordering::Relaxed), name.into());
+        (parent.waiting.lock().as_mut()).map(|waiting| waiting.insert(request, give));
+        parent.tell(ToParent::Get { run, request, name });
+        (answer.recv()).map_err(|_| Error::Fatal("the parent process has ended".into()))
+    }
+}
+
+/// Does the jobs of the [`ChildProcesses`](super::ChildProcesses) at the other end of `socket`, or tells
+/// it why there is no pool. It returns when the parent has gone, and fails when the device has.
+pub fn serve_parent(socket: UnixStream, pool: Result<&WorkerPool, &Error>) -> Result<()> {
+    let hello = pool.map(|pool| pool.info().clone()).map_err(Failure::from);
+    frames::write(&socket, &(ToParent::Hello(hello), None))?;
+    let Ok(pool) = pool else { return Ok(()) };
+    let parent = Arc::new(Parent {
+        send: frames::writer(&socket)?,
+        requests: AtomicU64::new(0),
+        waiting: Mutex::new(Some(HashMap::new())),
+    });
+    let ((order, orders), (alarm, alarms)) = (unbounded(), unbounded());
+    let reader = parent.clone();
+    thread::Builder::new().spawn(move || {
+        while let Ok((message, object)) = frames::read(&socket) {
+            match message {
+                ToChild::Object { request } => {
+                    let waiter =
+                        (reader.waiting.lock().as_mut()).and_then(|it| it.remove(&request));
+                    let _ = waiter.map(|give| give.send(object));
+                }
+                other => drop(order.send(other)),
+            }
+        }
+        *reader.waiting.lock() = None;
+    })?;
+
+    let mut runs = HashMap::<u64, Arc<dyn OpenRun>>::new();
+    let open = |runs: &mut HashMap<_, Arc<dyn OpenRun>>, run| match runs.get(&run) {
+        Some(opened) => Ok(opened.clone()),
+        None => (pool.open(Arc::new(ParentObjects(parent.clone(), run))))
+            .inspect(|opened| drop(runs.insert(run, opened.clone()))),
+    };
+    loop {
+        let message = select_biased! {
+            recv(alarms) -> error => return Err(error.expect("this function holds a sender")),
+            recv(orders) -> message => message,
+        };
+        match message {
+            Ok(ToChild::Open { run }) => {
+                let ready = open(&mut runs, run).map(|opened| opened.wait_until_ready());
+                let failure = ready.as_ref().err().map(Failure::from);
+                parent.tell(ToParent::Opened { run, failure });
+            }
+            Ok(ToChild::Job { run, id, job }) => {
+                let observe = observer(parent.clone(), id, alarm.clone());
+                match open(&mut runs, run) {
+                    Ok(opened) => opened.submit(job, Box::new(observe)),
+                    Err(error) => observe(Update::Failed(error)),
+                }
+            }
+            Ok(ToChild::Close { run }) => drop(runs.remove(&run).inspect(|it| it.cancel())),
+            Ok(ToChild::Object { .. }) => {}
+            Err(_parent_has_gone) => return Ok(()),
+        }
+    }
+}
+
+fn observer(parent: Arc<Parent>, id: u64, alarm: Sender<Error>) -> impl Fn(Update) + Send {
+    move |update| match update {
+        Update::Traced => {}
+        Update::FirstProof => parent.tell(ToParent::FirstProof { id }),
+        Update::Proved(proof, times) => {
+            let _ = (parent.send).send((ToParent::Proved { id, times }, Some(proof)));
+        }
+        // The job loses no attempt: the parent delivers it again once this process has ended.
+        Update::Failed(error @ Error::DeviceLost(_)) => drop(alarm.send(error)),
+        Update::Failed(error) => {
+            let failure = Failure::from(&error);
+            parent.tell(ToParent::Failed { id, failure });
+        }
+    }
+}

@@ -1,0 +1,224 @@
+//! The order and the limits of a run's steps, in one process.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
+    },
+    thread,
+    time::Duration,
+};
+
+use vortica_runtime::{Arity, Coordinator, Error, InProcess, LEAF, Node, Progress};
+
+use crate::fake::{
+    FakeGuest, FakeMachine, Step, eventually, expected_shapes, fatal, segment, shapes, transient,
+};
+
+const STARK: Option<Arity> = Some(Arity::MAX);
+const FIRST_LEAF: Node = Node {
+    level: LEAF,
+    index: 0,
+};
+/// Each step that can fail, with a node that has it.
+const STEPS: [(Step, Node); 5] = [
+    (Step::Record, segment(3)),
+    (Step::Trace, segment(3)),
+    (Step::Prove, segment(3)),
+    (Step::Trace, FIRST_LEAF),
+    (Step::Prove, FIRST_LEAF),
+];
+
+#[test]
+fn the_tree_is_openvms() {
+    let top = |segments, arity| {
+        let outcome = FakeMachine::sound().run(&FakeGuest::of(segments), "2,2,1", arity);
+        shapes(&outcome.unwrap()).join(", ")
+    };
+    assert_eq!(top(3, None), "0, 1, 2");
+    assert_eq!(top(1, STARK), "((((0))))");
+    assert_eq!(top(5, STARK), "((((0 1 2 3) (4))))");
+    assert_eq!(
+        top(5, Arity::new(1, 2)),
+        "(((((0) (1)) ((2) (3))) (((4)))))"
+    );
+}
+
+#[test]
+fn proofs_and_leaves_start_while_the_guest_runs_and_the_executor_is_held_back() {
+    let (guest, executed_at_leaf) = (Arc::new(FakeGuest::of(100)), Arc::new(AtomicUsize::new(0)));
+    let (seen, noted) = (guest.clone(), executed_at_leaf.clone());
+    let machine = FakeMachine::new(move |log, step, node| {
+        if (step, node) == (Step::Prove, segment(0)) {
+            // Twice the segments that the threads hold. The other tracer proves all of those but this.
+            eventually(|| log.total(Step::Prove) >= 10 && seen.executed.load(SeqCst) >= 10);
+            thread::sleep(Duration::from_millis(50));
+            (seen.executed.load(SeqCst) == 10)
+                .then_some(())
+                .ok_or(fatal("it ran ahead"))?;
+        } else if (step, node) == (Step::Prove, FIRST_LEAF) {
+            noted.store(seen.executed.load(SeqCst), SeqCst);
+        }
+        Ok(())
+    });
+    machine.run(&guest, "3,2,2", STARK).unwrap();
+    assert!((10..100).contains(&executed_at_leaf.load(SeqCst)));
+}
+
+#[test]
+fn no_more_segments_have_records_than_there_are_executors() {
+    let machine = FakeMachine::new(|log, step, node| {
+        if (step, node) == (Step::Trace, segment(0)) {
+            eventually(|| log.records() >= 3);
+        }
+        Ok(())
+    });
+    machine.run(&FakeGuest::of(200), "3,1,1", STARK).unwrap();
+    assert_eq!(machine.log.most_records.load(SeqCst), 3);
+}
+
+#[test]
+fn as_many_proofs_run_at_once_as_there_are_provers() {
+    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let seen = most.clone();
+    let machine = FakeMachine::new(move |log, step, _| {
+        if step == Step::Prove {
+            seen.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+            eventually(|| log.total(Step::Trace) >= 4 && seen.load(SeqCst) >= 2);
+            now.fetch_sub(1, SeqCst);
+        }
+        Ok(())
+    });
+    machine.run(&FakeGuest::of(50), "4,4,2", STARK).unwrap();
+    assert_eq!(most.load(SeqCst), 2);
+}
+
+#[test]
+fn a_step_that_fails_or_panics_twice_is_tried_again_and_nothing_else_is() {
+    for (failing, panics) in STEPS.into_iter().flat_map(|it| [(it, false), (it, true)]) {
+        let machine = FakeMachine::new(move |log, step, node| {
+            if (step, node) != failing || log.count(step, node) > 2 {
+                return Ok(());
+            }
+            assert!(!panics, "a panic on purpose");
+            Err(transient("out of memory"))
+        });
+        let outcome = machine.run(&FakeGuest::of(9), "2,3,2", STARK).unwrap();
+        assert_eq!(shapes(&outcome), expected_shapes(9, STARK));
+        assert_eq!(machine.log.count(failing.0, failing.1), 3);
+        assert_eq!(machine.log.count(Step::Prove, segment(2)), 1);
+    }
+}
+
+#[test]
+fn a_job_gets_three_attempts_and_one_if_its_failure_is_certain() {
+    for (step, node) in STEPS {
+        let attempts = |error: fn(&str) -> Error| {
+            let machine = FakeMachine::new(move |_, at, of| match (at, of) == (step, node) {
+                true => Err(error("no")),
+                false => Ok(()),
+            });
+            let error = machine
+                .run(&FakeGuest::of(9), "2,2,1", STARK)
+                .err()
+                .unwrap();
+            (machine.log.count(step, node), error.to_string())
+        };
+        let exhausted = format!("{node} has failed 3 times, last: no");
+        assert_eq!(attempts(transient), (3, exhausted));
+        assert_eq!(attempts(fatal), (1, "no".into()));
+    }
+}
+
+#[test]
+fn a_broken_device_is_not_tried_again() {
+    let machine = FakeMachine::new(|log, _, _| {
+        log.is_broken.store(true, SeqCst);
+        Err(transient("an illegal address"))
+    });
+    let error = machine.run(&FakeGuest::of(1), "1,1,1", None).err().unwrap();
+    assert!(matches!(error, Error::DeviceLost(_)), "{error}");
+    assert_eq!(machine.log.total(Step::Record), 1);
+}
+
+#[test]
+fn the_first_segment_with_a_wrong_witness_is_diagnosed_though_a_later_one_fails_sooner() {
+    let mut machine = FakeMachine::new(|log, step, node| {
+        if (step, node) == (Step::Prove, segment(2)) {
+            eventually(|| log.count(Step::Diagnose, segment(4)) > 0);
+        }
+        Ok(())
+    });
+    machine.bad_witnesses = vec![2, 4];
+    let error = machine
+        .run(&FakeGuest::of(30), "3,3,3", STARK)
+        .err()
+        .unwrap();
+    assert_eq!(error.to_string(), "segment 2 has a wrong witness");
+}
+
+#[test]
+fn a_guest_that_fails_late_cancels_the_work_under_way() {
+    let guest = FakeGuest {
+        fails_in: Some(7),
+        ..FakeGuest::of(50)
+    };
+    let (over, begun) = (
+        Arc::new(AtomicBool::new(false)),
+        Arc::new(AtomicUsize::new(0)),
+    );
+    let (is_over, count) = (over.clone(), begun.clone());
+    let machine = FakeMachine::new(move |_, _, _| {
+        count.fetch_add(1, SeqCst);
+        eventually(|| is_over.load(SeqCst));
+        Ok(())
+    });
+    let transport = InProcess::new(|_| Ok(machine.pool("2,2,1")));
+    let error = guest.run(&transport, None, STARK).err().unwrap();
+    assert_eq!(error.to_string(), "the guest exited with code 1");
+    over.store(true, SeqCst);
+    drop(transport);
+    // No more than the step that each executor was in.
+    assert!(begun.load(SeqCst) <= 2, "{begun:?}");
+}
+
+#[test]
+fn one_pool_serves_runs_in_turn_and_at_once_with_the_same_threads() {
+    let machine = FakeMachine::sound();
+    let pool = machine.pool("2,2,1");
+    let run = |segments| {
+        let transport = InProcess::new(|_| Ok(pool.clone()));
+        let outcome = FakeGuest::of(segments).run(&transport, None, STARK);
+        assert_eq!(shapes(&outcome.unwrap()), expected_shapes(segments, STARK));
+    };
+    run(20);
+    thread::scope(|scope| [30, 1, 70].map(|it| scope.spawn(move || run(it))).len());
+    assert_eq!(machine.log.contexts.load(SeqCst), 4);
+}
+
+#[test]
+fn progress_rises_to_a_total_that_only_grows() {
+    let (machine, mut seen) = (FakeMachine::sound(), Vec::new());
+    let coordinator = Coordinator {
+        guest: &FakeGuest::of(40),
+        transport: &InProcess::new(|_| Ok(machine.pool("2,2,1"))),
+        store: None,
+        arity: STARK,
+    };
+    let outcome = coordinator.run(&mut |it| seen.push(it), Ok).unwrap();
+    assert!(outcome.first_proof.unwrap() <= outcome.time);
+    assert_eq!(seen[..2], [Progress::Executing, Progress::Loading]);
+    let counts = seen[2..].iter().map(|progress| match progress {
+        Progress::Proving(it) => (it.proved, it.proofs, it.complete),
+        other => panic!("{other:?}"),
+    });
+    let counts: Vec<_> = counts.collect();
+    assert!(counts.is_sorted_by(|a, b| a.0 <= b.0 && a.1 <= b.1));
+    assert!(
+        counts
+            .iter()
+            .any(|&(proved, _, whole)| proved > 0 && !whole)
+    );
+    // 40 segments, 10 leaves, and 4, 2, 1 and 1 over them.
+    assert_eq!(counts.last(), Some(&(58, 58, true)));
+}

@@ -1,0 +1,103 @@
+use vortica_runtime::{Arity, MemoryBudget, MemoryNeeds, Threads};
+
+const GIB: u64 = 1 << 30;
+/// Those of OpenVM with its GPU chips.
+const NEEDS: MemoryNeeds = MemoryNeeds {
+    segment: 15 * GIB,
+    reserve: 3 * GIB,
+    tracer: Some(9 * GIB / 2),
+};
+
+fn card(gib: u64) -> MemoryBudget {
+    MemoryBudget {
+        card: Some(gib * GIB),
+        cores: 16,
+        needs: NEEDS,
+    }
+}
+
+#[test]
+fn segments_are_openvms_unless_the_card_is_small() {
+    for (gib, expected) in [(78, 15), (18, 15), (15, 12), (8, 5), (4, 2)] {
+        assert_eq!(card(gib).segment_bytes(), expected * GIB, "{gib} GiB");
+    }
+    let cpu = MemoryBudget {
+        card: None,
+        ..card(0)
+    };
+    assert_eq!(cpu.segment_bytes(), 15 * GIB);
+}
+
+#[test]
+fn a_second_proof_runs_only_where_it_fits() {
+    for (gib, expected) in [
+        (78, "6,4,2"),
+        (50, "6,3,2"),
+        (39, "6,2,1"),
+        (23, "6,1,1"),
+        (4, "6,1,1"),
+    ] {
+        assert_eq!(
+            card(gib).threads(15 * GIB, false).to_string(),
+            expected,
+            "{gib} GiB"
+        );
+    }
+}
+
+#[test]
+fn small_segments_leave_room_for_aggregation() {
+    assert_eq!(card(23).threads(3 * GIB, false).to_string(), "6,3,2");
+    assert_eq!(card(23).threads(3 * GIB, true).to_string(), "6,1,1");
+}
+
+#[test]
+fn few_cores_and_cpu_chips_get_fewer_threads() {
+    let threads = |budget: MemoryBudget| budget.threads(15 * GIB, true).to_string();
+    assert_eq!(
+        threads(MemoryBudget {
+            cores: 4,
+            ..card(78)
+        }),
+        "2,3,2"
+    );
+    assert_eq!(
+        threads(MemoryBudget {
+            cores: 1,
+            ..card(78)
+        }),
+        "1,1,1"
+    );
+    assert_eq!(
+        threads(MemoryBudget {
+            needs: MemoryNeeds {
+                tracer: None,
+                ..NEEDS
+            },
+            ..card(78)
+        }),
+        "2,2,1"
+    );
+    assert_eq!(
+        threads(MemoryBudget {
+            card: None,
+            ..card(78)
+        }),
+        "1,1,1"
+    );
+}
+
+#[test]
+fn threads_are_three_numbers_above_zero() {
+    assert_eq!("6, 4, 2".parse(), Ok(Threads::new(6, 4, 2)));
+    for text in ["", "6", "6,4", "6,4,2,1", "6,0,2", "6,4,x", "-1,1,1"] {
+        assert!(text.parse::<Threads>().is_err(), "{text:?}");
+    }
+}
+
+#[test]
+fn a_tree_that_would_not_end_or_not_fit_is_refused() {
+    for (leaf, internal) in [(0, 3), (5, 3), (4, 1), (4, 4)] {
+        assert_eq!(Arity::new(leaf, internal), None);
+    }
+}

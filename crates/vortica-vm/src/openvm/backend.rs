@@ -1,0 +1,133 @@
+//! A device with one config's keys, behind a trait without type parameters. That way OpenVM's large
+//! generic machine is compiled once for each kind of traces.
+
+use std::sync::Arc;
+
+use openvm_circuit::arch::PreflightExecutor;
+use openvm_verify_stark_host::pvs::VkCommit;
+use vortica_runtime::{DeviceInfo, MemoryBudget, MemoryNeeds, Threads, WorkerPool};
+
+use super::{
+    device::{LoadedKeys, self_test},
+    meter::{Meter, SegmentSizer},
+    traces::{AnyExecutor, Arena, Traces},
+    worker::Worker,
+};
+use crate::{Digest, Error, F, Program};
+
+const GIB: u64 = 1 << 30;
+
+/// What OpenVM's machine takes on the card.
+pub(crate) fn memory_needs(traces_on_card: bool) -> MemoryNeeds {
+    MemoryNeeds {
+        // OpenVM's limit. It has no estimate for an aggregation proof, and sizes those for this.
+        segment: 15 * GIB,
+        reserve: 3 * GIB,
+        // Its GPU chips hold 512 MiB of guest memory, and the Merkle tree of that.
+        tracer: traces_on_card.then_some(9 * GIB / 2),
+    }
+}
+
+/// Whose runs a pool does.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Serves {
+    /// This process's.
+    OwnRuns,
+    /// Other processes' under these keys, as far as the card has room for their segments.
+    OwnKeys,
+    /// The same under any keys.
+    AnyKeys,
+}
+
+pub(crate) trait Backend: Send + Sync {
+    fn compile_kernels(
+        &self,
+        aggregation: bool,
+        progress: &mut dyn FnMut(usize, usize),
+    ) -> Result<(), Error>;
+
+    /// A meter for `program` that cuts segments of up to `max_memory` bytes, perhaps with a `spare` counter.
+    fn meter(&self, program: &Program, max_memory: u64, spare: bool) -> Result<Meter, Error>;
+
+    fn sizer(&self) -> Result<SegmentSizer, Error>;
+
+    /// Starts `threads`, for proofs that take up to `proof` bytes each.
+    fn start_pool(
+        &self,
+        budget: MemoryBudget,
+        threads: Threads,
+        proof: u64,
+        serves: Serves,
+    ) -> Result<WorkerPool, Error>;
+
+    /// The commitment to the program's instructions, made on the device.
+    fn code_commit(&self, program: &Program) -> Result<Digest, Error>;
+
+    /// The commitments to the verifying keys, as the aggregation circuits on the device have them.
+    fn vk_commits(&self) -> Result<[VkCommit<F>; 4], Error>;
+}
+
+impl<T: Traces> Backend for Arc<LoadedKeys<T>>
+where
+    AnyExecutor: PreflightExecutor<F, Arena<T>>,
+{
+    fn compile_kernels(
+        &self,
+        aggregation: bool,
+        progress: &mut dyn FnMut(usize, usize),
+    ) -> Result<(), Error> {
+        LoadedKeys::compile_kernels(self, aggregation, progress)
+    }
+
+    fn meter(&self, program: &Program, max_memory: u64, spare: bool) -> Result<Meter, Error> {
+        let machine = self.machine()?;
+        let counter = || machine.counter(&program.exe, max_memory);
+        Ok(Meter {
+            counter: counter()?,
+            spare: spare.then(counter).transpose()?,
+            airs: machine.airs(),
+            sizer: Backend::sizer(self)?,
+        })
+    }
+
+    fn sizer(&self) -> Result<SegmentSizer, Error> {
+        LoadedKeys::sizer(self)
+    }
+
+    fn start_pool(
+        &self,
+        budget: MemoryBudget,
+        threads: Threads,
+        proof: u64,
+        serves: Serves,
+    ) -> Result<WorkerPool, Error> {
+        if serves != Serves::OwnRuns {
+            self_test(&*self.traces)?;
+        }
+        if serves == Serves::OwnKeys {
+            self.app()?;
+        }
+        self.traces.expect_need(budget.expected(threads, proof));
+        let only = (serves != Serves::AnyKeys).then(|| self.clone());
+        let largest_segment = budget.card.filter(|_| serves != Serves::OwnRuns);
+        let worker = Worker::new(self.traces.clone(), only, largest_segment);
+        let used = self.traces.device();
+        let info = DeviceInfo {
+            id: used.id.clone(),
+            name: used.name.clone(),
+            traces_on_card: T::ON_CARD,
+            segment_bytes: budget.segment_bytes(),
+            threads,
+        };
+        Ok(WorkerPool::start(worker, info)?)
+    }
+
+    fn code_commit(&self, program: &Program) -> Result<Digest, Error> {
+        let loaded = self.program(program.hash()?, || Ok(program.clone()))?;
+        Ok(loaded.committed.commitment)
+    }
+
+    fn vk_commits(&self) -> Result<[VkCommit<F>; 4], Error> {
+        Ok(self.aggregation()?.commits())
+    }
+}

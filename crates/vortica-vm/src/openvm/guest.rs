@@ -1,0 +1,150 @@
+//! A thread's own copy of the guest, which it moves from one checkpoint to another.
+
+use std::{collections::VecDeque, iter::repeat, sync::Arc};
+
+use itertools::EitherOrBoth;
+use openvm_circuit::{
+    arch::{AddressSpaceHostLayout, MemoryConfig, Streams, VmState},
+    system::memory::{
+        AddressMap,
+        online::{GuestMemory, LinearMemory},
+    },
+};
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
+use rand::RngCore;
+
+use super::checkpoint::{Checkpoint, PAGE_BYTES, Page, PageId, Position, ZERO_PAGE};
+use crate::{Error, F, Input};
+
+/// OpenVM's seed for the guest's random numbers.
+const SEED: u64 = 0;
+/// The bytes of a word, to which an item is padded and which give its length.
+const WORD: usize = 4;
+
+/// Guest memory, and the checkpoint that it is known to hold. Moving it to another writes only the pages
+/// that differ, and never goes through the address space.
+pub(crate) struct Guest {
+    /// `None` while it is lent to the interpreter, and for good if that fails.
+    memory: Option<GuestMemory>,
+    holds: Arc<Checkpoint>,
+    /// Pages that have been executed on since.
+    touched: Vec<PageId>,
+}
+
+impl Guest {
+    /// All zeros.
+    pub fn new(config: &MemoryConfig) -> Self {
+        let memory = GuestMemory::new(AddressMap::from_mem_config(config));
+        ask_for_huge_pages(&memory);
+        Self {
+            memory: Some(memory),
+            holds: Arc::default(),
+            touched: Vec::new(),
+        }
+    }
+
+    pub fn restore(&mut self, state: &Arc<Checkpoint>) -> Result<(), Error> {
+        let memory = self.memory.as_mut().expect(LOST);
+        for pair in self.holds.pages_beside(state) {
+            match pair {
+                EitherOrBoth::Both((_, old), (_, new)) if Arc::ptr_eq(old, new) => {}
+                EitherOrBoth::Both(_, (id, new)) | EitherOrBoth::Right((id, new)) => {
+                    write(memory, *id, new)?;
+                }
+                EitherOrBoth::Left((id, _)) => write(memory, *id, ZERO_PAGE)?,
+            }
+        }
+        (self.touched.drain(..)).try_for_each(|id| write(memory, id, state.page(id)))?;
+        self.holds = state.clone();
+        Ok(())
+    }
+
+    pub fn memory(&self) -> &GuestMemory {
+        self.memory.as_ref().expect(LOST)
+    }
+
+    /// The restored state, to execute from.
+    pub fn lend(&mut self, input: &Input) -> Result<VmState<F>, Error> {
+        let position = &self.holds.position;
+        let streams = streams(input, position).ok_or_else(|| Error::BadMessage {
+            what: "the checkpoint",
+            cause: "it is past the end of the input".into(),
+        })?;
+        let memory = self.memory.take().expect(LOST);
+        let mut state = VmState::new_with_defaults(position.pc, memory, streams, SEED);
+        (0..position.random_words).for_each(|_| _ = state.rng.next_u32());
+        Ok(state)
+    }
+
+    /// Takes back the memory of [`lend`](Self::lend), with the address space and the cell of each access
+    /// since, in order.
+    pub fn take_back(&mut self, memory: GuestMemory, accesses: impl Iterator<Item = (u32, u32)>) {
+        for (space, cell) in accesses {
+            let id = PageId::of(space, cell as usize * cell_bytes(&memory, space));
+            if self.touched.last() != Some(&id) {
+                self.touched.push(id);
+            }
+        }
+        self.memory = Some(memory);
+    }
+}
+
+const LOST: &str = "a guest is not used after it has failed";
+
+pub(super) fn cell_bytes(memory: &GuestMemory, space: u32) -> usize {
+    memory.memory.config[space as usize].layout.size()
+}
+
+fn write(memory: &mut GuestMemory, id: PageId, page: &Page) -> Result<(), Error> {
+    let space = memory.memory.get_memory_mut().get_mut(id.space as usize);
+    let rest = space.and_then(|space| space.as_mut_slice().get_mut(id.first_byte()..));
+    let rest = rest.unwrap_or_default();
+    let (inside, beyond) = page.split_at(rest.len().min(PAGE_BYTES));
+    if beyond.iter().any(|&byte| byte != 0) {
+        return Err(Error::OpenVm {
+            action: "load the guest's memory",
+            cause: format!(
+                "the page at {:#x} of address space {} is outside the config's memory",
+                id.first_byte(),
+                id.space
+            ),
+        });
+    }
+    rest[..inside.len()].copy_from_slice(inside);
+    Ok(())
+}
+
+/// `None` if `position` does not fit the input.
+fn streams(input: &Input, position: &Position) -> Option<Streams<F>> {
+    let (read, unread) = input.items().split_at_checked(position.items_read)?;
+    let mut streams = Streams::new(unread.to_vec());
+    streams.hint_stream = match &position.hint {
+        _ if position.hint_left == 0 => VecDeque::new(),
+        Some(hint) => hint[hint.len().checked_sub(position.hint_left)?..]
+            .to_vec()
+            .into(),
+        // An item is hinted as its length, its elements, and zeros up to a whole word.
+        None => {
+            let item = read.last()?;
+            let whole = WORD + item.len().next_multiple_of(WORD);
+            let length = (item.len() as u32).to_le_bytes().map(F::from_u8);
+            let hint = length
+                .iter()
+                .chain(item)
+                .chain(repeat(&F::ZERO))
+                .take(whole);
+            let skipped = whole.checked_sub(position.hint_left)?;
+            hint.skip(skipped).copied().collect()
+        }
+    };
+    Some(streams)
+}
+
+/// The chips read all of `memory`, and in pages of 4 KiB its faults would take longer than the copy.
+fn ask_for_huge_pages(memory: &GuestMemory) {
+    for space in memory.memory.get_memory() {
+        let bytes = space.as_slice();
+        // SAFETY: this advice changes no contents. A kernel that declines it is only slower.
+        unsafe { libc::madvise(bytes.as_ptr() as _, bytes.len(), libc::MADV_HUGEPAGE) };
+    }
+}

@@ -1,0 +1,303 @@
+//! OpenVM's steps on one device, as the runtime's pool orders them.
+
+use std::{num::NonZeroUsize, sync::Arc};
+
+use bytesize::ByteSize;
+use lru::LruCache;
+use openvm_circuit::arch::PreflightExecutor;
+use openvm_stark_backend::prover::ProvingContext;
+use parking_lot::Mutex;
+use tracing::{Span, info_span};
+use vortica_runtime::{
+    self as runtime, FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF, Node, Object, Objects, Role,
+    RunObjects, Segment,
+};
+
+use super::{
+    checkpoint::Checkpoint,
+    device::{LoadedKeys, LoadedProgram, PROGRAMS, self_test},
+    guest::Guest,
+    machine::{Machine, Records},
+    meter::SegmentSizer,
+    proofs::{NodeProof, Sound},
+    recorder::Recorder,
+    spec::{Code, Goal, KeySpec, RunSpec, SegmentSpec},
+    traces::{AnyExecutor, Arena, Traces},
+};
+use crate::{
+    Error, F, Input, Keys, Program,
+    wire::{self, Hash},
+};
+
+/// Configs whose keys stay on a device that serves any.
+const CONFIGS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
+
+pub(crate) struct Worker<T: Traces> {
+    traces: Arc<T>,
+    keys: ServedKeys<T>,
+    /// A segment whose proof takes more bytes than this is left to other workers.
+    largest_segment: Option<u64>,
+}
+
+enum ServedKeys<T: Traces> {
+    Only(Arc<LoadedKeys<T>>),
+    /// By the hash of their config.
+    Recent(Mutex<LruCache<Hash, Arc<LoadedKeys<T>>>>),
+}
+
+pub(crate) struct LoadedRun<T: Traces> {
+    keys: Arc<LoadedKeys<T>>,
+    program: Arc<LoadedProgram<T>>,
+    input: Arc<Input>,
+    goal: Goal,
+    sizer: SegmentSizer,
+}
+
+/// What a thread keeps while its jobs are under one config's keys.
+pub(crate) struct ThreadContext<T: Traces> {
+    keys: Arc<LoadedKeys<T>>,
+    machine: Machine<T>,
+    guest: Guest,
+    /// An executor's, by program.
+    recorders: LruCache<Hash, Recorder>,
+    /// A tracer's, for leaves and for internal nodes.
+    aggregation_engines: Vec<T::Engine>,
+}
+
+impl<T: Traces> ThreadContext<T> {
+    fn aggregation_engine(&self, node: Node) -> Result<&T::Engine, Error> {
+        let engine = (self.aggregation_engines).get(usize::from(node.level > LEAF));
+        engine.ok_or_else(|| Error::BadMessage {
+            what: "the job",
+            cause: format!("the run has no {node}"),
+        })
+    }
+}
+
+impl<T: Traces> Worker<T> {
+    /// It serves the keys that are given, or without them those of any config.
+    pub fn new(
+        traces: Arc<T>,
+        only: Option<Arc<LoadedKeys<T>>>,
+        largest_segment: Option<u64>,
+    ) -> Self {
+        let recent = || ServedKeys::Recent(Mutex::new(LruCache::new(CONFIGS)));
+        Self {
+            traces,
+            keys: only.map_or_else(recent, ServedKeys::Only),
+            largest_segment,
+        }
+    }
+
+    fn keys_for(&self, spec: &KeySpec) -> Result<Arc<LoadedKeys<T>>, Error> {
+        let load = || {
+            let keys = Arc::new(Keys::new(spec.config()?));
+            Ok(Arc::new(LoadedKeys::new(self.traces.clone(), keys)))
+        };
+        match &self.keys {
+            ServedKeys::Only(keys) => Ok(keys.clone()),
+            ServedKeys::Recent(recent) => (recent
+                .lock()
+                .try_get_or_insert(wire::hash(&spec.config), load))
+            .cloned(),
+        }
+    }
+
+    /// Fails if the card is too small for a segment, and otherwise loads the kernels for its traces.
+    fn expect(
+        &self,
+        run: &LoadedRun<T>,
+        engine: &T::Engine,
+        spec: &SegmentSpec,
+    ) -> Result<(), Error> {
+        let needed = run.sizer.proof_bytes(&spec.segment);
+        if let Some(free) = self.largest_segment.filter(|&free| free < needed) {
+            let [needed, free] = [needed, free].map(ByteSize::b);
+            return Err(Error::Unfit(format!(
+                "a segment takes {needed}, and its card has {free}; lower --segment-max-memory"
+            )));
+        }
+        let heights = spec.segment.trace_heights.iter();
+        let heights: Vec<_> = heights.map(|&rows| rows as usize).collect();
+        (self.traces).expect_heights(engine, run.keys.app()?, &heights)
+    }
+}
+
+impl<T: Traces> runtime::Machine for Worker<T>
+where
+    AnyExecutor: PreflightExecutor<F, Arena<T>>,
+{
+    type Run = LoadedRun<T>;
+    type Checkpoint = Checkpoint;
+    type Context = ThreadContext<T>;
+    type Records = Records<T>;
+    type Traces = NodeProof<ProvingContext<T::Backend>>;
+
+    fn load(&self, objects: &dyn Objects) -> runtime::Result<Self::Run> {
+        let spec = objects.value::<RunSpec>(RunObjects::SPEC)?;
+        let keys = self.keys_for(&spec.keys)?;
+        spec.keys.check(&keys.keys, spec.goal)?;
+        let fetch = || {
+            Ok(Program::new(
+                objects.value::<Code>(RunObjects::PROGRAM)?.0.clone(),
+            ))
+        };
+        let run = LoadedRun {
+            program: keys.program(spec.program, fetch)?,
+            input: objects.value(RunObjects::INPUT)?,
+            goal: spec.goal,
+            sizer: keys.sizer()?,
+            keys,
+        };
+        if spec.goal == Goal::Stark {
+            run.keys.aggregation()?;
+        }
+        run.keys.app()?;
+        info_span!("load_key").in_scope(|| self.expect(&run, &run.keys.engine()?, &spec.first))?;
+        Ok(run)
+    }
+
+    fn context(
+        &self,
+        run: &Self::Run,
+        role: Role,
+        previous: Option<Self::Context>,
+    ) -> runtime::Result<Self::Context> {
+        let mut context = match previous.filter(|it| Arc::ptr_eq(&it.keys, &run.keys)) {
+            Some(context) => context,
+            None => ThreadContext {
+                keys: run.keys.clone(),
+                machine: run.keys.machine()?,
+                guest: Guest::new(&run.keys.keys.config().system().memory_config),
+                recorders: LruCache::new(PROGRAMS),
+                aggregation_engines: Vec::new(),
+            },
+        };
+        let LoadedProgram {
+            hash,
+            program,
+            committed,
+        } = &*run.program;
+        if role == Role::Executor {
+            let decode = || context.machine.recorder(&program.exe.program);
+            context.recorders.try_get_or_insert(*hash, decode)?;
+            return Ok(context);
+        }
+        context.machine.load_program(committed.clone());
+        if run.goal == Goal::Stark && context.aggregation_engines.is_empty() {
+            for level in [LEAF, INTERNAL_FOR_LEAF] {
+                let params = &run.keys.aggregation()?.key(level).params;
+                (context.aggregation_engines).push(self.traces.engine(params)?);
+            }
+        }
+        Ok(context)
+    }
+
+    fn restore(&self, context: &mut Self::Context, state: &Arc<Checkpoint>) -> runtime::Result<()> {
+        Ok(context.guest.restore(state)?)
+    }
+
+    fn record(
+        &self,
+        run: &Self::Run,
+        context: &mut Self::Context,
+        segment: &Segment,
+    ) -> runtime::Result<Self::Records> {
+        let spec = SegmentSpec::decode(segment)?;
+        self.expect(run, context.machine.engine(), &spec)?;
+        let recorder = context.recorders.get_mut(&run.program.hash);
+        let recorder = recorder.expect("an executor's context has the run's program");
+        let guest = (&mut context.guest, &*run.input);
+        Ok(context.machine.record(recorder, guest, &spec)?)
+    }
+
+    fn load_memory(&self, context: &mut Self::Context) -> runtime::Result<()> {
+        Ok(context.machine.load_memory(context.guest.memory())?)
+    }
+
+    fn trace_segment(
+        &self,
+        context: &mut Self::Context,
+        records: Self::Records,
+    ) -> runtime::Result<Self::Traces> {
+        Ok(NodeProof::segment(context.machine.trace(records)?))
+    }
+
+    fn trace_node(
+        &self,
+        run: &Self::Run,
+        context: &mut Self::Context,
+        node: Node,
+        children: &[Object],
+    ) -> runtime::Result<Self::Traces> {
+        let children = children.iter().map(|it| it.value("a child's result"));
+        let children: Vec<Arc<NodeProof>> = children.collect::<Result<_, _>>()?;
+        let (engine, circuits) = (context.aggregation_engine(node)?, run.keys.aggregation()?);
+        let trace = |proofs: &[_]| circuits.trace(engine, node.level, proofs);
+        Ok(NodeProof::over(children.iter().map(Arc::as_ref), trace)?)
+    }
+
+    /// A device that cannot diagnose has found nothing, unless diagnosing is the run's goal.
+    fn diagnose(
+        &self,
+        run: &Self::Run,
+        context: &Self::Context,
+        node: Node,
+        traces: &Self::Traces,
+    ) -> runtime::Result<()> {
+        let (engine, segment) = (context.machine.engine(), node.index);
+        match self.traces.diagnose(engine, run.keys.app()?, &traces.proof) {
+            Ok(diagnosis) if !diagnosis.is_clean() => {
+                Err(Error::InvalidWitness { segment, diagnosis }.into())
+            }
+            Err(error) if run.goal == Goal::Check => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    fn prove(
+        &self,
+        run: &Self::Run,
+        context: &mut Self::Context,
+        node: Node,
+        traces: Self::Traces,
+    ) -> runtime::Result<Object> {
+        if run.goal == Goal::Check {
+            self.diagnose(run, context, node, &traces)?;
+            return Ok(Object::new(Sound));
+        }
+        let (engine, key) = match node.level {
+            0 => (context.machine.engine(), run.keys.app()?),
+            level => (
+                context.aggregation_engine(node)?,
+                run.keys.aggregation()?.key(level),
+            ),
+        };
+        let proof = traces.prove(|traces| self.traces.prove(engine, key, traces))?;
+        Ok(Object::new(proof))
+    }
+
+    fn self_test(&self) -> runtime::Result<()> {
+        Ok(self_test(&*self.traces)?)
+    }
+
+    /// OpenVM's spans: its dashboards label `total_proof` by the two around it.
+    fn span(&self, Node { level, index }: Node, role: Role) -> Span {
+        let layer = |group: &str| info_span!("agg_layer", group);
+        let internal = |it: Span| it.in_scope(|| info_span!("single_internal_agg", idx = index));
+        let node = match level {
+            0 => info_span!("app_prove", group = "app_proof")
+                .in_scope(|| info_span!("prove_segment", segment = index)),
+            LEAF => layer("leaf").in_scope(|| info_span!("single_leaf_agg", idx = index)),
+            INTERNAL_FOR_LEAF => internal(layer("internal_for_leaf")),
+            _ => internal(layer(&format!(
+                "internal_recursive.{}",
+                level - FIRST_RECURSIVE
+            ))),
+        };
+        match role {
+            Role::Executor => node,
+            Role::Tracer => node.in_scope(|| info_span!("total_proof")),
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! From the proofs at the top of a run's tree to one that is verified to be of the program.
+
+use std::{sync::Arc, thread};
+
+use once_cell::sync::OnceCell;
+use openvm_circuit::arch::ContinuationVmProof;
+use openvm_stark_backend::proof::Proof;
+use openvm_verify_stark_host::{VmStarkProof, pvs::VkCommit};
+use vortica_runtime::Outcome;
+
+use super::{Proved, Prover, RunStats};
+use crate::{
+    AppProof, Baseline, Error, ExeCommit, F, Keys, Program, SC, StarkProof, Statement, Threads,
+    keys::kept,
+    openvm::{
+        proofs::{NodeProof, PublicValues},
+        spec::{Goal, SegmentSpec},
+    },
+    verifier::{app_statement, stark_statement},
+};
+
+/// What a run's proof must commit to.
+pub(super) struct Commitments<'a> {
+    prover: &'a Prover,
+    on_cpu: Arc<OnCpu>,
+}
+
+/// The commitments as a process without a card makes them. That takes seconds, so they are kept on disk.
+struct OnCpu {
+    keys: Arc<Keys>,
+    program: Program,
+    exe: OnceCell<ExeCommit>,
+    vks: OnceCell<[VkCommit<F>; 4]>,
+}
+
+impl OnCpu {
+    fn exe(&self) -> Result<ExeCommit, Error> {
+        let (program, config) = (&self.program, self.keys.config());
+        let commit = || {
+            let inputs = (
+                program.hash()?,
+                config.params(),
+                &config.system().memory_config,
+            );
+            kept("exe commitment", &inputs, || {
+                program.exe_commit(config).map(|it| it.0)
+            })
+        };
+        self.exe
+            .get_or_try_init(|| commit().map(ExeCommit))
+            .copied()
+    }
+
+    fn vks(&self) -> Result<[VkCommit<F>; 4], Error> {
+        self.vks.get_or_try_init(|| self.keys.vk_commits()).copied()
+    }
+}
+
+impl<'a> Commitments<'a> {
+    pub fn new(prover: &'a Prover, program: &Program) -> Self {
+        let on_cpu = Arc::new(OnCpu {
+            keys: prover.keys.clone(),
+            program: program.clone(),
+            exe: OnceCell::new(),
+            vks: OnceCell::new(),
+        });
+        Self { prover, on_cpu }
+    }
+
+    /// Starts on those that the CPU has to make. A failure comes again when they are asked for.
+    pub fn begin(&self, goal: Goal) {
+        if self.prover.workers.is_some() {
+            let on_cpu = self.on_cpu.clone();
+            let make = move || (on_cpu.exe(), (goal == Goal::Stark).then(|| on_cpu.vks()));
+            let _ = thread::Builder::new().spawn(make);
+        }
+    }
+
+    fn exe(&self) -> Result<ExeCommit, Error> {
+        if self.prover.workers.is_some() {
+            return self.on_cpu.exe();
+        }
+        let code = self.prover.backend.code_commit(&self.on_cpu.program)?;
+        let _span = tracing::info_span!("commit_program").entered();
+        (self.on_cpu.program).exe_commit_around(code, self.prover.keys.config())
+    }
+
+    fn vks(&self) -> Result<[VkCommit<F>; 4], Error> {
+        match self.prover.workers {
+            Some(_) => self.on_cpu.vks(),
+            None => self.prover.backend.vk_commits(),
+        }
+    }
+}
+
+/// A run whose jobs are all done.
+pub(super) struct Finished<'a> {
+    pub commitments: &'a Commitments<'a>,
+    pub threads: Option<Threads>,
+    pub outcome: Outcome,
+}
+
+impl Finished<'_> {
+    pub fn into_app(mut self) -> Result<Proved<AppProof>, Error> {
+        let (per_segment, user_public_values, stats) = self.take_top()?;
+        let proof = AppProof(ContinuationVmProof {
+            per_segment,
+            user_public_values,
+        });
+        let vk = self.commitments.prover.keys.app_vk()?;
+        let statement = app_statement(&vk, &proof).map_err(Error::InvalidProofMade)?;
+        if statement.exe_commit != self.commitments.exe()? {
+            return Err(Error::InvalidProofMade("it is of another program".into()));
+        }
+        Ok(self.proved(proof, statement, stats))
+    }
+
+    pub fn into_stark(mut self) -> Result<(Proved<StarkProof>, Baseline), Error> {
+        let (mut proofs, user_pvs_proof, stats) = self.take_top()?;
+        let proof = StarkProof(VmStarkProof {
+            inner: proofs.remove(0),
+            user_pvs_proof,
+            deferral_merkle_proofs: None,
+        });
+        let (expected, keys) = (self.commitments, &self.commitments.prover.keys);
+        let baseline = Baseline::from_commits(keys.config(), expected.exe()?, expected.vks()?);
+        let statement = stark_statement(keys.stark_vk(&baseline)?, &proof)
+            .map_err(|error| Error::InvalidProofMade(error.to_string()))?;
+        Ok((self.proved(proof, statement, stats), baseline))
+    }
+
+    fn take_top(&mut self) -> Result<(Vec<Proof<SC>>, PublicValues, RunStats), Error> {
+        let outcome = &mut self.outcome;
+        let top = outcome.top.drain(..).map(|it| it.value("the result"));
+        let top: Vec<Arc<NodeProof>> = top.collect::<Result<_, _>>()?;
+        let public_values = (top.last().and_then(|it| it.public_values.clone()))
+            .ok_or_else(|| Error::InvalidProofMade("it has no public values".into()))?;
+        let last = outcome.last_segment.as_ref().expect("a run has a segment");
+        let last = SegmentSpec::decode(last)?;
+        let stats = RunStats {
+            instructions: last.end(),
+            segments: outcome.segments,
+            resumed_segments: outcome.resumed_segments,
+            cells: top.iter().fold(0, |sum, it| it.cells.saturating_add(sum)),
+            segment_max_memory: last.max_memory,
+            threads: self.threads,
+            time: outcome.time,
+            first_proof: outcome.first_proof,
+            steps: outcome.steps,
+        };
+        let proofs = top.into_iter().map(|it| Arc::unwrap_or_clone(it).proof);
+        Ok((proofs.collect(), public_values, stats))
+    }
+
+    fn proved<P>(self, proof: P, statement: Statement, stats: RunStats) -> Proved<P> {
+        Proved {
+            proof,
+            statement,
+            stats,
+            workers: self.outcome.workers,
+        }
+    }
+}

@@ -1,0 +1,195 @@
+//! The cuts and the segment proofs of a run on disk, so that a run that is cut short can go on.
+//!
+//! Each run has a folder of its own, named by a hash of all that decides its proofs. A file is a magic
+//! string that ends in its version, a SHA-256, and its contents in bitcode. The hash covers the run, the
+//! file's name and the cuts that the file depends on. A file that fails it counts as missing.
+//!
+//! | Version | Cuts | `segment-N` depends on |
+//! |---|---|---|
+//! | 2 | `cut-N` for each segment, which depends on the cuts before it | The cuts up to its own |
+//! | 1 | `plan`, for the whole run. A folder that has one stays in this version | The whole plan |
+
+use std::{
+    fs::{self, File, TryLockError},
+    io,
+    path::{Path, PathBuf},
+};
+
+use openvm_circuit::arch::execution_mode::Segment as VmSegment;
+use parking_lot::Mutex;
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use vortica_runtime::{self as runtime, Node, Object, Segment, Store};
+
+use crate::{
+    Error, Input, Keys, OutputFile, Program,
+    files::{DRAFT_PREFIX, GIB, read},
+    openvm::{proofs::NodeProof, spec::SegmentSpec},
+    wire::{self, Hash},
+};
+
+const VERSION_1: &[u8] = b"vortica work 1";
+const VERSION_2: &[u8] = b"vortica work 2";
+/// What a file that depends on no cut has in place of their hash.
+const NO_CUTS: Hash = [0; 32];
+
+/// The file `plan` of version 1.
+#[derive(Deserialize)]
+struct Plan {
+    segment_max_memory: u64,
+    segments: Vec<VmSegment>,
+}
+
+pub(super) struct WorkDir {
+    folder: PathBuf,
+    run: Hash,
+    magic: &'static [u8],
+    /// Each segment so far, with the hash of the cuts that its proof depends on.
+    cuts: Mutex<Vec<(Segment, Hash)>>,
+    /// Locked, so that no second process works here.
+    _lock: File,
+}
+
+impl WorkDir {
+    /// Opens the folder of this run under `root`, and makes it if it is new.
+    pub fn open(root: &Path, keys: &Keys, program: &Program, input: &Input) -> Result<Self, Error> {
+        let limit = keys.config().segment_max_memory();
+        let identity = (keys.app()?.vk_pre_hash, &*program.exe, input.items(), limit);
+        let run = wire::hash(&wire::encode(&identity)?);
+        let folder = root.join(format!("run-{}", hex::encode(&run[..12])));
+        let take = || {
+            fs::create_dir_all(&folder)?;
+            let lock = File::create(folder.join("lock"))?;
+            lock.try_lock().map_err(|error| match error {
+                TryLockError::WouldBlock => io::Error::other("another process is proving this run"),
+                TryLockError::Error(cause) => cause,
+            })?;
+            // What a process that was killed had half written.
+            for entry in fs::read_dir(&folder)?.flatten() {
+                if entry
+                    .file_name()
+                    .to_string_lossy()
+                    .starts_with(DRAFT_PREFIX)
+                {
+                    fs::remove_file(entry.path())?;
+                }
+            }
+            Ok(lock)
+        };
+        let lock = take().map_err(|cause| Error::Write {
+            path: folder.clone(),
+            cause,
+        })?;
+        let mut this = Self {
+            folder,
+            run,
+            magic: VERSION_1,
+            cuts: Mutex::default(),
+            _lock: lock,
+        };
+        match this.load("plan", NO_CUTS) {
+            Some(plan) => this.adopt(plan)?,
+            None => {
+                this.magic = VERSION_2;
+                this.read_cuts()?;
+            }
+        }
+        Ok(this)
+    }
+
+    fn adopt(&mut self, plan: Plan) -> Result<(), Error> {
+        let (hash, count) = (
+            wire::hash(&wire::encode(&plan.segments)?),
+            plan.segments.len(),
+        );
+        for (segment, number) in plan.segments.into_iter().zip(1..) {
+            let spec = SegmentSpec {
+                segment,
+                last: number == count,
+                max_memory: plan.segment_max_memory,
+            };
+            self.cuts.get_mut().push((spec.encode()?, hash));
+        }
+        Ok(())
+    }
+
+    /// Stops at the first that is missing. Those after it are made again, and if they come out the same,
+    /// the proofs that depend on them still count.
+    fn read_cuts(&self) -> Result<(), Error> {
+        for index in 0.. {
+            let Some(spec) = self.load::<SegmentSpec>(&cut_name(index), self.cuts_before(index))
+            else {
+                break;
+            };
+            self.add_cut(index, spec.encode()?);
+        }
+        Ok(())
+    }
+
+    /// The hash of the first `count` cuts.
+    fn cuts_before(&self, count: usize) -> Hash {
+        (count.checked_sub(1)).map_or(NO_CUTS, |last| self.cuts.lock()[last].1)
+    }
+
+    fn add_cut(&self, index: usize, segment: Segment) {
+        let hash = wire::hash(&[&self.cuts_before(index), &segment.spec[..]].concat());
+        self.cuts.lock().push((segment, hash));
+    }
+
+    fn checksum(&self, name: &str, cuts: Hash, contents: &[u8]) -> Hash {
+        let parts = [&self.run, &cuts, name.as_bytes(), contents].map(wire::hash);
+        wire::hash(parts.as_flattened())
+    }
+
+    fn load<T: DeserializeOwned>(&self, name: &str, cuts: Hash) -> Option<T> {
+        let bytes = read(&self.folder.join(name), GIB).ok()?;
+        let (checksum, contents) = bytes.strip_prefix(self.magic)?.split_first_chunk()?;
+        (*checksum == self.checksum(name, cuts, contents))
+            .then(|| wire::decode("a file of the work folder", contents).ok())?
+    }
+
+    fn store(&self, name: &str, cuts: Hash, value: &impl Serialize) -> Result<(), Error> {
+        let contents = wire::encode(value)?;
+        let bytes = [self.magic, &self.checksum(name, cuts, &contents), &contents].concat();
+        OutputFile::new(&self.folder.join(name), &[])?.write(|out| out.write_all(&bytes))
+    }
+}
+
+/// It keeps only the proofs of segments, which app proofs and aggregated proofs share.
+impl Store for WorkDir {
+    fn segments(&self) -> Vec<Segment> {
+        (self.cuts.lock().iter().map(|(it, _)| it.clone())).collect()
+    }
+
+    fn keep_segment(&self, index: usize, segment: &Segment) -> runtime::Result<()> {
+        let spec = SegmentSpec::decode(segment)?;
+        self.store(&cut_name(index), self.cuts_before(index), &spec)?;
+        self.add_cut(index, segment.clone());
+        Ok(())
+    }
+
+    fn may_have(&self, node: Node) -> bool {
+        node.level == 0 && self.folder.join(proof_name(node)).exists()
+    }
+
+    fn proof(&self, node: Node) -> runtime::Result<Option<Object>> {
+        let proof = self.load::<NodeProof>(&proof_name(node), self.cuts_before(node.index + 1));
+        Ok(proof.map(Object::new))
+    }
+
+    fn keep_proof(&self, node: Node, proof: &Object) -> runtime::Result<()> {
+        if node.level == 0 {
+            let _span = tracing::info_span!("store_segment").entered();
+            let proof = proof.value::<NodeProof>("the result")?;
+            self.store(&proof_name(node), self.cuts_before(node.index + 1), &*proof)?;
+        }
+        Ok(())
+    }
+}
+
+fn cut_name(index: usize) -> String {
+    format!("cut-{index}")
+}
+
+fn proof_name(segment: Node) -> String {
+    format!("segment-{}", segment.index)
+}

@@ -1,0 +1,131 @@
+//! The state that a worker restores for a segment, against OpenVM's plain execution up to there.
+
+use openvm_circuit::{
+    arch::{VmExecutor, VmState, execution_mode::Segment, instructions::exe::VmExe},
+    system::memory::online::LinearMemory,
+};
+use openvm_rv32im_circuit::Rv32IConfig;
+use openvm_sdk::{F, config::AppConfig, fs::read_object_from_file};
+use openvm_sdk_config::SdkVmConfig;
+use rand::{Rng, RngCore, SeedableRng, rngs::StdRng};
+use tempfile::TempDir;
+use vortica_vm::{Input, Keys, Program, Prover};
+
+use crate::quick::{FIBONACCI, config_from, config_text, program, written};
+
+const MEMORY: &str = include_str!("../../../vortica-cli/tests/cli/quick_memory.toml");
+
+/// The Fibonacci guest with `code` in place of its first instructions.
+fn guest(code: &[u32]) -> Program {
+    let mut elf = FIBONACCI.to_vec();
+    let word = |at: usize| u32::from_le_bytes(elf[at..at + 4].try_into().unwrap()) as usize;
+    // The first program header, found through e_phoff, has the text's offset in the file.
+    let text = word(word(28) + 4);
+    let bytes = code.iter().flat_map(|word| word.to_le_bytes());
+    elf.splice(text..text + 4 * code.len(), bytes);
+    program(&elf)
+}
+
+/// For each item, it stores the words 388 bytes apart, reveals the last, and draws three random words, of
+/// which it reads two. It zeroes the word before each, and stops at an empty item.
+fn reader() -> Program {
+    guest(&[
+        0x0001_02b7, // lui x5, 0x10
+        0x0000_300b, // next item
+        0x0000_128b, // read a word to 0(x5): the length
+        0x0002_a303, // lw x6, 0(x5)
+        0x0203_0c63, // beqz x6, +56
+        0x0002_a023, // sw x0, 0(x5)
+        0x1842_8293, // addi x5, x5, 388
+        0x0000_128b, // read a word to 0(x5)
+        0x0002_a383, // lw x7, 0(x5)
+        0x0072_a223, // sw x7, 4(x5)
+        0xffc3_0313, // addi x6, x6, -4
+        0xfe60_44e3, // bgtz x6, -24
+        0x0003_a00b, // reveal x7
+        0x0030_0313, // li x6, 3
+        0x0020_330b, // hint x6 random words
+        0x0000_128b, // read a word to 0(x5)
+        0x0000_128b, // read a word to 0(x5)
+        0xfc1f_f06f, // j -64
+        0x0000_000b, // terminate
+    ])
+}
+
+fn input(lengths: &[usize]) -> Input {
+    let (mut input, mut rng) = (Input::default(), StdRng::seed_from_u64(1));
+    for &length in lengths.iter().chain(&[0]) {
+        input.push_bytes(&Vec::from_iter((0..length).map(|_| rng.random())));
+    }
+    input
+}
+
+/// Cuts after `lengths` and then by the meter, compares each start, and returns the segments with the
+/// length of the hint that is left at the start of each.
+fn compare(program: &Program, input: &Input, lengths: &[u64]) -> Vec<(Segment, usize)> {
+    let text = config_text() + MEMORY;
+    let mut config = config_from(&text);
+    config.set_segment_max_memory(500 << 20);
+    let prover = Prover::new(
+        Keys::new(config),
+        "cpu".parse().unwrap(),
+        Default::default(),
+    );
+
+    let folder = TempDir::new().unwrap();
+    let path = written(folder.path(), "guest.vmexe", |file| program.write(file));
+    let exe: VmExe<F> = read_object_from_file(path).unwrap();
+    let app: AppConfig<SdkVmConfig> = toml::from_str(&text).unwrap();
+    let plain = VmExecutor::new(Rv32IConfig {
+        system: app.app_vm_config.as_ref().clone(),
+        ..Default::default()
+    });
+    let plain = plain.unwrap();
+    let plain = plain.instance(&exe).unwrap();
+    let mut expected = Some(plain.create_initial_vm_state(input.items().to_vec()));
+
+    let (mut segments, mut position) = (Vec::new(), 0);
+    let mut visit = |segment: &Segment, restored: &VmState<F>| {
+        let (state, at) = (expected.take().unwrap(), segment.instret_start);
+        assert_eq!(at, position);
+        assert_eq!(restored.pc(), state.pc(), "at {at}");
+        let (ours, theirs) = (&restored.streams, &state.streams);
+        assert_eq!(ours.input_stream, theirs.input_stream, "at {at}");
+        assert_eq!(ours.hint_stream, theirs.hint_stream, "at {at}");
+        let next_random = |state: &VmState<F>| state.rng.clone().next_u64();
+        assert_eq!(next_random(restored), next_random(&state), "at {at}");
+        for (ours, theirs) in (restored.memory.memory.mem.iter()).zip(&state.memory.memory.mem) {
+            assert!(ours.as_slice() == theirs.as_slice(), "memory at {at}");
+        }
+        segments.push((segment.clone(), theirs.hint_stream.len()));
+        position += segment.num_insns;
+        expected = Some((plain.execute_from_state(state, Some(segment.num_insns))).unwrap());
+    };
+    (prover
+        .unwrap()
+        .visit_start_states((program, input), lengths, &mut visit))
+    .unwrap();
+    segments
+}
+
+#[test]
+fn a_cut_after_any_instruction_restores_also_inside_an_item_or_a_hint() {
+    let segments = compare(&reader(), &input(&[9, 1, 40, 4]), &[1; 150]);
+    // Inside the long item, and after one word of the three random ones.
+    for left in [36, 8] {
+        assert!(segments.iter().any(|it| it.1 == left), "{left}");
+    }
+}
+
+#[test]
+fn the_meters_cuts_restore_and_are_the_same_after_repeated_ones() {
+    let (program, input) = (reader(), input(&[9_000, 3, 20_001]));
+    let cuts = |lengths: &[u64]| {
+        let segments = compare(&program, &input, lengths).into_iter();
+        Vec::from_iter(segments.map(|(it, left)| (it.num_insns, it.trace_heights, left)))
+    };
+    let whole = cuts(&[]);
+    assert!(whole.len() > 3 && whole[1].2 > 0, "{whole:?}");
+    assert_eq!(cuts(&[whole[0].0, whole[1].0])[2..], whole[2..]);
+    cuts(&[1, 999, 1_001, 2_500]);
+}
