@@ -38,7 +38,8 @@ sdk_run() {
     shift
     VPMM_PAGE_SIZE=${VPMM_PAGE_SIZE:-4194304} VPMM_PAGES=${VPMM_PAGES:-10240} \
         "openvm-runs-$build" "$folder"/*.vmexe --app-pk "$folder/app.pk" "${GUEST_INPUT[@]}" \
-        --until root --runs "$runs" --proofs "$folder/$build" "$@" >"$folder/$build.json"
+        --until root --runs "$runs" --proofs "$folder/$build" "$@" |
+        tail -n 1 >"$folder/$build.json"
 }
 
 folders=()

@@ -13,7 +13,7 @@ pub struct Args {
     #[arg(required_unless_present = "synthetic")]
     pub program: Option<PathBuf>,
     /// Prove 600 seeded AIRs, with 2^4 to 2^12 rows each, in place of a guest.
-    #[arg(long, conflicts_with_all = ["program", "config", "input", "segment_max_memory"])]
+    #[arg(long, conflicts_with_all = ["program", "config", "input", "input_file", "segment_max_memory"])]
     pub synthetic: bool,
     /// The guest's openvm.toml [default: RV32IM].
     #[arg(long, value_name = "FILE")]
@@ -22,6 +22,9 @@ pub struct Args {
     /// array of those.
     #[arg(long)]
     pub input: Option<String>,
+    /// A file whose bytes are one item, after those of --input.
+    #[arg(long, value_name = "FILE")]
+    pub input_file: Option<PathBuf>,
     /// Use the stock app parameters for this height [default: the config's; 21 for --synthetic].
     #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(12..=24))]
     pub log_stacked_height: Option<u8>,

@@ -48,6 +48,7 @@ pub fn load(args: &Args) -> Result<Incumbent> {
         path: path.clone(),
         config: args.config.clone(),
         input: args.input.clone(),
+        input_file: args.input_file.clone(),
         log_stacked_height,
         segment_max_memory: args.segment_max_memory.map(|size| size.as_u64() as usize),
     };

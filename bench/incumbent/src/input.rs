@@ -13,8 +13,18 @@ struct InputFile {
     input: Vec<String>,
 }
 
+/// The items of `--input`, then the bytes of `--input-file` as one more.
+pub(crate) fn read(argument: Option<&str>, raw_file: Option<&Path>) -> Result<Vec<Vec<F>>> {
+    let mut items = argument.map_or(Ok(Vec::new()), read_argument)?;
+    if let Some(path) = raw_file {
+        let bytes = fs::read(path).wrap_err_with(|| format!("cannot read {}", path.display()))?;
+        items.push(bytes.into_iter().map(F::from_u8).collect());
+    }
+    Ok(items)
+}
+
 /// `argument` is the path of a JSON file with an `input` array of items, or else one item.
-pub(crate) fn read(argument: &str) -> Result<Vec<Vec<F>>> {
+fn read_argument(argument: &str) -> Result<Vec<Vec<F>>> {
     if !Path::new(argument).is_file() {
         let item = item(argument).wrap_err("--input is neither a file nor one item in hex")?;
         return Ok(vec![item]);

@@ -27,6 +27,8 @@ pub struct Program {
     pub config: Option<PathBuf>,
     /// One item in hex, or the path of a JSON file with an `input` array of them.
     pub input: Option<String>,
+    /// A file whose bytes are one more item.
+    pub input_file: Option<PathBuf>,
     /// Replaces the configuration's parameters with the stock ones for this height.
     pub log_stacked_height: Option<usize>,
     /// The device memory that a segment is cut to fit, in bytes.
@@ -79,8 +81,8 @@ impl Execution {
         } = program.app_config()?;
         let executable = (program.executable(&config).map(Arc::new))
             .wrap_err_with(|| format!("cannot load {}", program.path.display()))?;
-        let items = program.input.as_deref().map(input::read).transpose()?;
-        let input = Streams::new(items.unwrap_or_default());
+        let items = input::read(program.input.as_deref(), program.input_file.as_deref())?;
+        let input = Streams::new(items);
 
         let engine = engine(&system_params, keep_codeword);
         let key = VmCircuitConfig::<Config>::create_airs(&config)?.keygen(engine.config());

@@ -10,11 +10,11 @@ use std::{
     collections::BTreeMap,
     path::{Path, PathBuf},
     sync::Arc,
-    time::Instant,
+    time::{Instant, SystemTime},
 };
 
 use clap::{Parser, ValueEnum};
-use eyre::{Result, ensure};
+use eyre::{OptionExt, Result, ensure};
 use openvm_sdk::{
     CpuSdk, DefaultStarkEngine, F, Sdk, StdIn,
     config::AggregationSystemParams,
@@ -29,11 +29,12 @@ use openvm_sdk::{
     types::VersionedVmStarkProof,
 };
 use openvm_sdk_config::SdkVmGpuBuilder;
-use openvm_stark_backend::{StarkEngine, prover::DeviceDataTransporter};
+use openvm_stark_backend::{StarkEngine, p3_field::PrimeField32, prover::DeviceDataTransporter};
 use openvm_stark_sdk::config::{
     baby_bear_bn254_poseidon2::BabyBearBn254Poseidon2CpuEngine,
     baby_bear_poseidon2::BabyBearPoseidon2CpuEngine,
 };
+use serde_json::json;
 
 /// Times whole runs with keys loaded and the card warm, verifies every proof on the CPU, and prints
 /// the medians as JSON.
@@ -47,6 +48,18 @@ struct Args {
     /// One item in hex, or a JSON file with an "input" array of them
     #[arg(long)]
     input: Option<String>,
+    /// A file whose bytes are one item, after those of --input
+    #[arg(long)]
+    input_file: Option<PathBuf>,
+    /// The same, in place of both for the untimed run
+    #[arg(long)]
+    warm_up_file: Option<PathBuf>,
+    /// Make no untimed run
+    #[arg(long, conflicts_with = "warm_up_file")]
+    no_warm_up: bool,
+    /// Leave the SDK's prover as it is, where otherwise it is told to keep the codeword
+    #[arg(long)]
+    sdk_defaults: bool,
     /// The last proof to make
     #[arg(long, default_value = "stark")]
     until: Level,
@@ -80,21 +93,41 @@ const MOST_WRAPS: usize = 8;
 fn main() -> Result<()> {
     let args = Args::parse();
     spans::install()?;
-    let input = StdIn::from(args.input.as_deref().map_or(Ok(Vec::new()), input::read)?);
+    let input = input::read(args.input.as_deref(), args.input_file.as_deref())?;
+    let warm_up = match args.warm_up_file.as_deref() {
+        Some(path) => input::read(None, Some(path))?,
+        None => input.clone(),
+    };
     let sdk = Sdk::builder()
         .app_pk(read_object_from_file(&args.app_pk)?)
         .agg_params(AggregationSystemParams::default())
         .build()?;
-    let mut prover = tuned_prover(&sdk, Arc::new(read_object_from_file(&args.exe)?))?;
+    let exe = Arc::new(read_object_from_file(&args.exe)?);
+    let mut prover = stark_prover(&sdk, exe, !args.sdk_defaults)?;
     let root_prover = (args.until == Level::Root).then(|| sdk.root_prover());
 
     let mut samples = BTreeMap::<String, Vec<f64>>::new();
-    for run in 0..=args.runs {
+    let mut last_run = json!(null);
+    for run in usize::from(args.no_warm_up)..=args.runs {
+        let input = StdIn::from(if run == 0 { &warm_up } else { &input }.clone());
         spans::take();
         let mut seconds = BTreeMap::new();
-        let start = Instant::now();
-        let app = prover.app_prover.prove(input.clone())?;
+        let (start, started_at) = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed()?);
+        let app = prover.app_prover.prove(input)?;
         let app_time = start.elapsed();
+        let before_execution = spans::first_execution().map(|it| it - start);
+        let before_execution = before_execution.ok_or_eyre("the SDK has not executed the guest")?;
+        seconds.insert(
+            "before_execution".to_owned(),
+            before_execution.as_secs_f64(),
+        );
+        let revealed = app.user_public_values.public_values.iter();
+        let revealed: Vec<_> = revealed.map(|it| it.as_canonical_u32() as u8).collect();
+        last_run = json!({
+            "started_at": started_at.as_secs_f64(),
+            "segments": app.per_segment.len(),
+            "public_values": format!("0x{}", hex::encode(revealed)),
+        });
         seconds.insert("app_run".to_owned(), app_time.as_secs_f64());
         write_object_to_file(args.proofs.join(APP), &app)?;
 
@@ -134,18 +167,19 @@ fn main() -> Result<()> {
         values.sort_by(f64::total_cmp);
         (name, values[values.len() / 2])
     }));
-    println!(
-        "{:#}",
-        serde_json::json!({ "version": 1, "seconds": medians })
-    );
+    let result = json!({ "version": 1, "seconds": medians, "last_run": last_run });
+    // On a line of its own, since the guest prints to standard output too.
+    println!("\n{result}");
     Ok(())
 }
 
-/// The SDK's prover, but keeping the codeword of each segment, as operators do.
-fn tuned_prover(sdk: &Sdk, exe: Arc<VmExe<F>>) -> Result<Prover> {
+/// The SDK's prover. Operators whose cards have the room tell it to keep the codeword of each segment.
+fn stark_prover(sdk: &Sdk, exe: Arc<VmExe<F>>, keep_codeword: bool) -> Result<Prover> {
     let key = &sdk.app_pk().app_vm_pk;
     let mut engine = DefaultStarkEngine::new(key.get_params());
-    engine.device_mut().set_cache_rs_code_matrix(true);
+    if keep_codeword {
+        engine.device_mut().set_cache_rs_code_matrix(true);
+    }
     let device_key = engine.device().transport_pk_to_device(&key.vm_pk);
     let vm = VirtualMachine::new(
         engine,

@@ -18,14 +18,17 @@ use tracing_subscriber::{
 };
 
 const PROVE: &str = "stark_prove_excluding_trace";
+const EXECUTE: &str = "execute_metered";
 const GROUP: &str = "group";
 
 static SECONDS: Mutex<BTreeMap<String, f64>> = Mutex::new(BTreeMap::new());
+static FIRST_EXECUTION: Mutex<Option<Instant>> = Mutex::new(None);
 
 /// Starts to time proofs. Every other span and event stays disabled.
 pub fn install() -> Result<()> {
     let filter = filter_fn(|span| {
-        span.is_span() && (span.name() == PROVE || span.fields().field(GROUP).is_some())
+        span.is_span()
+            && ([PROVE, EXECUTE].contains(&span.name()) || span.fields().field(GROUP).is_some())
     });
     let subscriber = tracing_subscriber::registry().with(Timer).with(filter);
     Ok(tracing::subscriber::set_global_default(subscriber)?)
@@ -35,6 +38,14 @@ pub fn install() -> Result<()> {
 /// `root_prove`.
 pub fn take() -> BTreeMap<String, f64> {
     mem::take(&mut SECONDS.lock().unwrap_or_else(PoisonError::into_inner))
+}
+
+/// When the guest was first executed since the last call. With `aot`, its compilation comes before.
+pub fn first_execution() -> Option<Instant> {
+    (FIRST_EXECUTION
+        .lock()
+        .unwrap_or_else(PoisonError::into_inner))
+    .take()
 }
 
 struct Timer;
@@ -51,6 +62,12 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timer {
     ) {
         let Some(span) = context.span(id) else { return };
         span.extensions_mut().insert(Instant::now());
+        if span.name() == EXECUTE {
+            (FIRST_EXECUTION
+                .lock()
+                .unwrap_or_else(PoisonError::into_inner))
+            .get_or_insert_with(Instant::now);
+        }
         attributes.record(&mut |field: &Field, value: &dyn Debug| {
             if field.name() == GROUP {
                 let text = format!("{value:?}");
