@@ -26,7 +26,7 @@ using size_t = decltype(sizeof 0);
 
 template <class T>
 inline T* shared_memory() {
-    return static_cast<T*>(emulator::registers.scheduler->job.shared);
+    return static_cast<T*>(emulator::registers.scheduler->range.shared);
 }
 
 [[noreturn]] inline void __trap() { emulator::registers.scheduler->stop(emulator::TRAPPED); }

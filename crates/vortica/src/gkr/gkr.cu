@@ -117,5 +117,5 @@ KERNEL(gkr_export, GkrExport, 256, 1) {
         p.readback[2 * index] = node.p;
         p.readback[2 * index + 1] = node.q;
     }
-    completion(p.completion);
+    signal_completion(p.completion);
 }

@@ -12,5 +12,5 @@ KERNEL(deliver, Deliver, 256, 1) {
             word[copy * stride] = 0;
         ((Fp*)p.readback)[thread_index()] = {(u32)(sum % P)};
     }
-    completion(p.completion);
+    signal_completion(p.completion);
 }

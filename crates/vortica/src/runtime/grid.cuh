@@ -11,8 +11,8 @@ INLINE u32 low_bits(u32 value, u32 bits) { return value & ((1u << bits) - 1); }
 INLINE u32 reverse_bits(u32 value, u32 bits) { return bits ? __brev(value) >> (32 - bits) : 0; }
 
 // The last of `count` jobs whose `first` is at most `index`.
-template <class ProgramTask>
-INLINE const ProgramTask* find_job(const ProgramTask* jobs, u32 count, u64 index) {
+template <class Task>
+INLINE const Task* find_job(const Task* jobs, u32 count, u64 index) {
     while (count > 1) {
         const u32 half = count / 2;
         if (jobs[half].first <= index)
@@ -97,7 +97,7 @@ INLINE void tally_block(const Sums& sums, const Ext (&values)[N]) {
 }
 
 // Tells the host that its readback is complete, once every thread of the launch has called this.
-INLINE void completion(const Completion& to) {
+INLINE void signal_completion(const Completion& to) {
     __threadfence_system();
     __syncthreads();
     if (threadIdx.x != 0)
