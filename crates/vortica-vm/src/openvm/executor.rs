@@ -6,6 +6,7 @@
 
 use std::{
     collections::VecDeque,
+    io::{self, Write},
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -103,10 +104,13 @@ impl Executor {
 
     /// The next segment, and the change from the start of the one before to its own.
     pub fn next(&mut self, stop: &AtomicBool) -> Result<(SegmentSpec, Checkpoint), Error> {
-        let (spec, to_its_end) = guard(EXECUTE, || match self.stored.pop_front() {
+        let executed = guard(EXECUTE, || match self.stored.pop_front() {
             Some(spec) => self.repeat(spec, stop),
             None => self.cut(stop),
-        })??;
+        });
+        // A print without a newline would otherwise appear after the error that follows it.
+        let _ = io::stdout().flush();
+        let (spec, to_its_end) = executed??;
         self.start = Arc::new(self.start.then(&to_its_end));
         Ok((spec, std::mem::replace(&mut self.changes, to_its_end)))
     }
