@@ -132,9 +132,9 @@ impl<'a> Scheduler<'a> {
                 worker,
                 error,
             } => self.on_failure(node, attempt, worker, error)?,
-            Report::JobsLost => {
-                (self.ledger.jobs()).try_for_each(|it| self.transport.submit(it))?
-            }
+            Report::JobsLost => (self.ledger.jobs())
+                .filter(|job| !self.unsubmitted.contains(&job.node))
+                .try_for_each(|job| self.transport.submit(job))?,
             Report::Ended(error) => return Err(error),
         }
         Ok(())
