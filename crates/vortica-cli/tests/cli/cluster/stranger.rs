@@ -100,6 +100,15 @@ impl Stranger {
         }
     }
 
+    /// Keeps the job from other workers until the handle is aborted.
+    pub fn hold(&self, taken: Taken) -> JoinHandle<()> {
+        self.runtime.spawn(async move {
+            while (taken.message.ack_with(jetstream::AckKind::Progress).await).is_ok() {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        })
+    }
+
     /// Claims that `result` is the job's.
     pub fn deliver(&self, taken: Taken, result: &[u8]) {
         let Taken { run, job, message } = taken;

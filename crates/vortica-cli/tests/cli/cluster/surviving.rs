@@ -85,14 +85,17 @@ fn a_worker_outlives_the_servers_store_and_goes_back_for_a_job_that_comes_again(
     let stranger = Stranger::join(&rig);
     eventually(|| (stranger.stream("VORTICA_JOBS").state.consumer_count == 2).then_some(()));
 
-    // The stranger takes the first segment and is never heard of again.
+    // The stranger takes the first segment, and falls silent once the worker is past it.
     worker.signal(libc::SIGSTOP);
     let _heartbeat = stranger.announce(VERSION);
     eventually(|| (stranger.segments_consumer().num_waiting == 0).then_some(()));
     let client = rig.start(&format!("prove {APP} {LONG}"));
-    assert_eq!(stranger.take_segment().job["node"]["index"], 0);
+    let first = stranger.take_segment();
+    assert_eq!(first.job["node"]["index"], 0);
+    let holding = stranger.hold(first);
     worker.signal(libc::SIGCONT);
     assert!(worker.says("proved segment ").starts_with("1 "));
+    holding.abort();
     assert_eq!(client.report()["segments"], 2);
 }
 
