@@ -5,11 +5,14 @@
 //! applies the changes since a segment that it has had, or else those since the latest snapshot.
 
 use std::{
-    collections::{BTreeMap, VecDeque},
-    sync::Arc,
+    collections::{HashMap, VecDeque},
+    ops::RangeInclusive,
+    sync::{Arc, Weak},
     thread,
 };
 
+use once_cell::sync::OnceCell;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
 use crate::{Error, Object, Objects, Payload, Result};
@@ -18,9 +21,7 @@ use crate::{Error, Object, Objects, Payload, Result};
 /// fetches at most 1.5 snapshots, and snapshots are at most twice the bytes of the changes.
 const SNAPSHOT_FRACTION: u64 = 2;
 /// It is also made after so many segments, which bounds the objects that a worker fetches at once.
-const SNAPSHOT_INTERVAL: usize = 32;
-/// The states that a worker keeps, since its threads come to their segments slightly out of order.
-const RECENT_STATES: usize = 4;
+const SNAPSHOT_INTERVAL: usize = 16;
 
 /// The guest's state, or a change to it. A state is the change from nothing.
 pub trait Checkpoint: Payload + Clone {
@@ -113,16 +114,30 @@ impl<C: Checkpoint> CheckpointLog<C> {
     }
 }
 
+/// An object that several threads may want at once. One of them fetches it.
+type SharedFetch<C> = OnceCell<Arc<C>>;
+
 /// A worker's side: the states at the start of the latest segments that it has had.
-pub(crate) struct RecentStates<C>(BTreeMap<usize, Arc<C>>);
+pub(crate) struct RecentStates<C> {
+    /// By segment, in the order in which they were reached.
+    states: Mutex<VecDeque<(usize, Arc<C>)>>,
+    capacity: usize,
+    fetches: Mutex<HashMap<String, Weak<SharedFetch<C>>>>,
+}
 
 impl<C: Checkpoint> RecentStates<C> {
-    pub fn new() -> Self {
-        Self(BTreeMap::new())
+    /// For a worker that has so many `segments` in hand. A segment's tracer then finds the state that
+    /// its executor has reached.
+    pub fn new(segments: usize) -> Self {
+        Self {
+            states: Mutex::default(),
+            capacity: segments,
+            fetches: Mutex::default(),
+        }
     }
 
     /// The state at the start of segment `index`.
-    pub fn reach(&mut self, objects: &dyn Objects, index: usize, chain: Chain) -> Result<Arc<C>> {
+    pub fn reach(&self, objects: &dyn Objects, index: usize, chain: Chain) -> Result<Arc<C>> {
         let within = |from: usize, most| index.checked_sub(from).is_some_and(|it| it <= most);
         if !within(chain.snapshot, SNAPSHOT_INTERVAL)
             || !within(chain.changes_after, 2 * SNAPSHOT_INTERVAL)
@@ -132,39 +147,63 @@ impl<C: Checkpoint> RecentStates<C> {
                 cause: format!("{chain:?} does not lead to segment {index}").into(),
             });
         }
-        let parts = match self.0.range(chain.changes_after..=index).next_back() {
-            Some((&known, state)) => {
-                let later = fetch_all(objects, (known + 1..=index).map(changes))?;
-                [vec![state.clone()], later].concat()
-            }
-            None => {
-                let later = (chain.snapshot + 1..=index).map(changes);
-                fetch_all(objects, [snapshot(chain.snapshot)].into_iter().chain(later))?
-            }
+        let (from, known) = match self.latest(chain.changes_after..=index) {
+            Some((from, state)) if from == index => return Ok(state),
+            Some((from, state)) => (from, Some(state)),
+            None => (chain.snapshot, None),
         };
+        let base = known.is_none().then(|| snapshot(from));
+        let fetches = self.share(base.into_iter().chain((from + 1..=index).map(changes)));
+        let parts = known.into_iter().chain(fetch_all(objects, &fetches)?);
         // From the back, so that the large state is gone through once.
         let merge = |later: Arc<C>, before: Arc<C>| Arc::new(before.then(&later));
-        let state = (parts.into_iter().rev().reduce(merge)).expect("both arms give a first part");
-        self.0.insert(index, state.clone());
-        if self.0.len() > RECENT_STATES {
-            self.0.pop_first();
+        let state = (parts.rev().reduce(merge)).expect("a state or a snapshot comes first");
+
+        let mut states = self.states.lock();
+        states.retain(|(other, _)| *other != index);
+        states.push_back((index, state.clone()));
+        if states.len() > self.capacity {
+            states.pop_front();
         }
         Ok(state)
+    }
+
+    fn latest(&self, among: RangeInclusive<usize>) -> Option<(usize, Arc<C>)> {
+        let states = self.states.lock();
+        let usable = states.iter().filter(|(index, _)| among.contains(index));
+        usable.max_by_key(|(index, _)| *index).cloned()
+    }
+
+    /// The fetch of each object, which is another thread's if that one has not reached its segment yet.
+    fn share(&self, names: impl Iterator<Item = String>) -> Vec<(String, Arc<SharedFetch<C>>)> {
+        let mut fetches = self.fetches.lock();
+        fetches.retain(|_, fetch| fetch.strong_count() > 0);
+        let join = |name: String| {
+            let entry = fetches.entry(name.clone()).or_default();
+            let fetch = entry.upgrade().unwrap_or_default();
+            *entry = Arc::downgrade(&fetch);
+            (name, fetch)
+        };
+        names.map(join).collect()
     }
 }
 
 /// Fetches and decodes side by side.
 fn fetch_all<C: Payload>(
     objects: &dyn Objects,
-    names: impl Iterator<Item = String>,
+    fetches: &[(String, Arc<SharedFetch<C>>)],
 ) -> Result<Vec<Arc<C>>> {
+    let fetch = |(name, shared): &(String, Arc<SharedFetch<C>>)| {
+        shared.get_or_try_init(|| objects.value(name)).cloned()
+    };
+    let Some((first, rest)) = fetches.split_first() else {
+        return Ok(Vec::new());
+    };
     thread::scope(|scope| {
-        let fetch = |name: String| {
-            thread::Builder::new().spawn_scoped(scope, move || objects.value::<C>(&name))
-        };
-        let fetches: Vec<_> = names.map(fetch).collect::<Result<_, _>>()?;
-        (fetches.into_iter().map(|it| it.join()))
-            .map(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
-            .collect()
+        let spawn = |it| thread::Builder::new().spawn_scoped(scope, move || fetch(it));
+        let others: Vec<_> = rest.iter().map(spawn).collect::<Result<_, _>>()?;
+        let others = (others.into_iter().map(|it| it.join()))
+            .map(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+        [fetch(first)].into_iter().chain(others).collect()
     })
 }

@@ -21,7 +21,7 @@ use crate::{
 pub(super) struct Run<M: Machine> {
     pub loaded: M::Run,
     pub objects: Arc<dyn Objects>,
-    pub states: Mutex<RecentStates<M::Checkpoint>>,
+    pub states: RecentStates<M::Checkpoint>,
     pub has_begun_proving: AtomicBool,
     pub cancelled: AtomicBool,
     /// No job of this run is begun while so many tracers are at work. A failure lowers it, in case the
@@ -181,7 +181,7 @@ impl<M: Machine> AnyQueues for Queues<M> {
         let run = Arc::new(Run {
             loaded: loaded.map_err(|error| super::steps::blame(&self.machine, error))?,
             objects,
-            states: Mutex::new(RecentStates::new()),
+            states: RecentStates::new(self.threads.segments()),
             has_begun_proving: AtomicBool::new(false),
             cancelled: AtomicBool::new(false),
             tracers: AtomicUsize::new(self.threads.tracers.get()),

@@ -84,7 +84,7 @@ impl<M: Machine> Run<M> {
         times: &mut StepTimes,
     ) -> Result<()> {
         self.step(info_span!("seek_segment"), &mut times.seek, || {
-            let state = (self.states.lock()).reach(&*self.objects, node.index, chain)?;
+            let state = self.states.reach(&*self.objects, node.index, chain)?;
             machine.restore(context, &state)
         })?;
         times.longest_seek = times.seek;

@@ -253,7 +253,7 @@ fn any_order_of_arrival_and_failure_ends_in_openvms_tree() {
         // The executor's lead, two intervals between snapshots, and the snapshots in those.
         let (stored, bound) = (
             *network.bucket.most_checkpoints.lock(),
-            2 * network.slots() + 64 + 8,
+            2 * network.slots() + 32 + 8,
         );
         assert!(stored <= bound, "{stored} checkpoints of {segments}");
     }
