@@ -14,14 +14,14 @@ use vortica::{
 };
 use vortica_testkit::{AirSpec, Case, CaseSpec, Config, Shape, first_difference};
 
-struct Bench {
+struct Fixture {
     case: Case,
     expected: Proof<Config>,
     device: Device,
     _turn: MutexGuard<'static, ()>,
 }
 
-impl Bench {
+impl Fixture {
     /// One proof has been made, so twiddles and streams are in place.
     fn new(log_height: usize, options: Options) -> Self {
         static TURN: Mutex<()> = Mutex::new(());
@@ -33,14 +33,14 @@ impl Bench {
             Shape::production(log_height).params(),
             [air],
         ));
-        let bench = Self {
+        let fixture = Self {
             _turn: TURN.lock(),
             expected: case.reference_proof().unwrap(),
             device: Device::open(options.device.target()).unwrap(),
             case,
         };
-        bench.prove(options).unwrap();
-        bench
+        fixture.prove(options).unwrap();
+        fixture
     }
 
     /// A whole proof, from a new engine and key. If there is one, it must be the reference's.
@@ -82,12 +82,12 @@ fn within(bytes: u64) -> Options {
 
 #[test]
 fn a_tighter_budget_recomputes_more_until_the_proof_is_refused_with_its_figures() {
-    let bench = Bench::new(12, device::options());
-    let roomy = bench.peak(device::options()).unwrap();
+    let fixture = Fixture::new(12, device::options());
+    let roomy = fixture.peak(device::options()).unwrap();
     let mut peaks = vec![roomy];
     let refusal = loop {
         let budget = peaks[peaks.len() - 1] - 1;
-        match bench.peak(within(budget)) {
+        match fixture.peak(within(budget)) {
             Ok(peak) => {
                 assert!(peak <= budget, "{peak} of {budget}");
                 peaks.push(peak);
@@ -118,23 +118,23 @@ fn a_tighter_budget_recomputes_more_until_the_proof_is_refused_with_its_figures(
 #[test]
 fn proofs_that_share_a_budget_take_turns() {
     const THREADS: usize = 3;
-    let bench = Bench::new(12, device::options());
-    let Bench { case, expected, .. } = &bench;
+    let fixture = Fixture::new(12, device::options());
+    let Fixture { case, expected, .. } = &fixture;
     let engine = Engine::with_options(case.params().clone(), device::options()).unwrap();
     let key = engine.device().transport_pk_to_device(&case.pk);
     let traces = || engine.device().transport_proving_ctx_to_device(&case.ctx);
     let contexts: [_; THREADS] = std::array::from_fn(|_| traces());
 
     // Every thread's stream is in the cache before the budget is measured.
-    bench.device.trim();
-    let streams: [_; THREADS] = std::array::from_fn(|_| bench.device.stream().unwrap());
+    fixture.device.trim();
+    let streams: [_; THREADS] = std::array::from_fn(|_| fixture.device.stream().unwrap());
     streams
         .iter()
         .for_each(|stream| drop(stream.table(&[0_u32]).unwrap()));
     drop(streams);
-    bench.device.reset_peak();
+    fixture.device.reset_peak();
     engine.prove(&key, traces()).unwrap();
-    let budget = bench.device.memory().peak;
+    let budget = fixture.device.memory().peak;
 
     let engine = Engine::with_options(case.params().clone(), within(budget)).unwrap();
     thread::scope(|scope| {
@@ -145,22 +145,22 @@ fn proofs_that_share_a_budget_take_turns() {
             });
         }
     });
-    assert_eq!(bench.device.memory().peak, budget);
+    assert_eq!(fixture.device.memory().peak, budget);
 }
 
 #[test]
 fn dropping_key_and_engine_frees_all_that_they_held() {
-    let bench = Bench::new(8, device::options());
-    let before = bench.held();
-    let engine = Engine::with_options(bench.case.params().clone(), device::options()).unwrap();
-    let key = engine.device().transport_pk_to_device(&bench.case.pk);
+    let fixture = Fixture::new(8, device::options());
+    let before = fixture.held();
+    let engine = Engine::with_options(fixture.case.params().clone(), device::options()).unwrap();
+    let key = engine.device().transport_pk_to_device(&fixture.case.pk);
     let traces = engine
         .device()
-        .transport_proving_ctx_to_device(&bench.case.ctx);
+        .transport_proving_ctx_to_device(&fixture.case.ctx);
     engine.prove(&key, traces).unwrap();
-    assert!(bench.held() > before);
+    assert!(fixture.held() > before);
     drop((key, engine));
-    assert_eq!(bench.held(), before);
+    assert_eq!(fixture.held(), before);
 }
 
 /// From the key's transport to the last opening. The lean plan has no other to fall back on.
@@ -171,15 +171,15 @@ fn a_failure_at_any_point_is_an_error_that_leaks_and_spoils_nothing() {
         options.device = DeviceChoice::Emulated;
         options
     };
-    let bench = Bench::new(6, options());
-    let before = bench.held();
+    let fixture = Fixture::new(6, options());
+    let before = fixture.held();
     let points = (0..).take_while(|&point| {
         faults::fail_after(point);
-        let outcome = bench.prove(options());
+        let outcome = fixture.prove(options());
         let survived = faults::disarm();
         assert_eq!(outcome.is_ok(), survived, "at point {point}: {outcome:?}");
-        assert_eq!(bench.held(), before, "at point {point}");
-        bench.prove(options()).unwrap();
+        assert_eq!(fixture.held(), before, "at point {point}");
+        fixture.prove(options()).unwrap();
         !survived
     });
     assert!(points.count() > 100);
@@ -187,9 +187,9 @@ fn a_failure_at_any_point_is_an_error_that_leaks_and_spoils_nothing() {
 
 #[test]
 fn a_thread_that_panics_with_work_queued_leaves_its_memory_to_the_next_proof() {
-    let bench = Bench::new(8, device::options());
-    let (before, budget) = (bench.held(), bench.peak(device::options()).unwrap());
-    let device = bench.device.clone();
+    let fixture = Fixture::new(8, device::options());
+    let (before, budget) = (fixture.held(), fixture.peak(device::options()).unwrap());
+    let device = fixture.device.clone();
     let thread: thread::JoinHandle<()> = thread::spawn(move || {
         let stream = device.stream().unwrap();
         let bytes = stream
@@ -201,8 +201,8 @@ fn a_thread_that_panics_with_work_queued_leaves_its_memory_to_the_next_proof() {
         std::panic::resume_unwind(Box::new(()))
     });
     thread.join().unwrap_err();
-    bench.prove(within(budget)).unwrap();
-    assert_eq!(bench.held(), before);
+    fixture.prove(within(budget)).unwrap();
+    assert_eq!(fixture.held(), before);
 }
 
 /// Four threads go round the same cases, with a new engine and key for each proof.
@@ -211,7 +211,7 @@ fn a_thread_that_panics_with_work_queued_leaves_its_memory_to_the_next_proof() {
 fn a_long_life_with_changing_keys_repeats_itself_and_keeps_nothing() {
     const THREADS: usize = 4;
     let proofs: usize = env::var("VORTICA_TEST_PROOFS").map_or(48, |text| text.parse().unwrap());
-    let bench = Bench::new(8, device::options());
+    let fixture = Fixture::new(8, device::options());
     let options = || {
         let mut options = device::options();
         options.generated_kernels = GeneratedKernels::Background;
@@ -234,7 +234,7 @@ fn a_long_life_with_changing_keys_repeats_itself_and_keeps_nothing() {
         (case, proof)
     };
     let cases: Vec<_> = (0..(proofs / 8).clamp(1, 27)).map(first).collect();
-    let before = bench.held();
+    let before = fixture.held();
     thread::scope(|scope| {
         for thread in 0..THREADS {
             let turns = cases
@@ -248,5 +248,5 @@ fn a_long_life_with_changing_keys_repeats_itself_and_keeps_nothing() {
             });
         }
     });
-    assert_eq!(bench.held(), before);
+    assert_eq!(fixture.held(), before);
 }
