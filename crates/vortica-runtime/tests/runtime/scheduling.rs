@@ -9,7 +9,7 @@ use std::{
     time::Duration,
 };
 
-use vortica_runtime::{Arity, Coordinator, Error, InProcess, LEAF, Node, Progress};
+use vortica_runtime::{Arity, Coordinator, Error, InProcess, LEAF, Node, Progress, Tree};
 
 use crate::fake::{
     FakeGuest, FakeMachine, Step, eventually, expected_shapes, fatal, segment, shapes, transient,
@@ -42,6 +42,33 @@ fn the_tree_is_openvms() {
         top(5, Arity::new(1, 2)),
         "(((((0) (1)) ((2) (3))) (((4)))))"
     );
+}
+
+#[test]
+fn a_tree_of_any_length_and_arity_grows_into_openvms_and_changes_no_node() {
+    fn shape(tree: &Tree, node: Node) -> String {
+        let children = Vec::from_iter(tree.children(node).map(|it| shape(tree, it)));
+        match node.level {
+            0 => node.index.to_string(),
+            _ => format!("({})", children.join(" ")),
+        }
+    }
+    let highest_over_first = |tree: &Tree| {
+        let ancestors = std::iter::successors(Some(segment(0)), |&it| tree.parent(it));
+        shape(tree, ancestors.last().unwrap())
+    };
+    for arity in (1..=4).flat_map(|leaf| [2, 3].map(|internal| Arity::new(leaf, internal))) {
+        let (mut growing, mut so_far) = (Tree::new(arity), String::new());
+        for segments in 1..=200 {
+            let mut whole = growing.clone();
+            whole.push(true);
+            let top = highest_over_first(&whole);
+            assert!(top.contains(&so_far), "{so_far} is not in {top}");
+            assert_eq!([top], *expected_shapes(segments, arity));
+            growing.push(false);
+            so_far = highest_over_first(&growing);
+        }
+    }
 }
 
 #[test]

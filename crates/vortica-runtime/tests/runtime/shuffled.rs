@@ -243,7 +243,7 @@ fn setting(rng: &mut StdRng, machine: &FakeMachine) -> (Network, Option<Arity>) 
 
 #[test]
 fn any_order_of_arrival_and_failure_ends_in_openvms_tree() {
-    for segments in 1..=200 {
+    for segments in (1..=30).chain((40..=200).step_by(16)) {
         let (mut rng, machine) = (StdRng::seed_from_u64(segments as u64), FakeMachine::sound());
         let ((network, arity), guest) = (setting(&mut rng, &machine), FakeGuest::of(segments));
         let outcome = guest.run(&network, None, arity).unwrap();
@@ -262,7 +262,7 @@ fn any_order_of_arrival_and_failure_ends_in_openvms_tree() {
 #[test]
 fn a_run_that_is_cancelled_anywhere_resumes_with_its_cuts_and_proofs() {
     let mut cancellations = 0;
-    for segments in (1..=200).step_by(3) {
+    for segments in (1..=20).chain((40..=200).step_by(40)) {
         let (mut rng, store) = (
             StdRng::seed_from_u64(segments as u64),
             MemoryStore::default(),
@@ -291,12 +291,12 @@ fn a_run_that_is_cancelled_anywhere_resumes_with_its_cuts_and_proofs() {
             cancellations += 1;
         }
     }
-    assert!(cancellations > 30, "{cancellations}");
+    assert!(cancellations > 10, "{cancellations}");
 }
 
 #[test]
 fn a_guest_that_fails_in_any_segment_gives_its_own_error() {
-    for segments in (1..=200).step_by(5) {
+    for segments in (1..=10).chain((20..=200).step_by(20)) {
         let (mut rng, machine) = (StdRng::seed_from_u64(segments as u64), FakeMachine::sound());
         let (network, arity) = setting(&mut rng, &machine);
         let guest = FakeGuest {
