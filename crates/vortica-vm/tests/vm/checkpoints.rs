@@ -65,7 +65,7 @@ fn input(lengths: &[usize]) -> Input {
 fn compare(program: &Program, input: &Input, lengths: &[u64]) -> Vec<(Segment, usize)> {
     let text = config_text() + MEMORY;
     let mut config = config_from(&text);
-    config.set_segment_max_memory(600 << 20);
+    config.set_segment_max_memory(1200 << 20);
     let prover = Prover::new(
         Keys::new(config),
         "cpu".parse().unwrap(),
