@@ -14,6 +14,8 @@ const STARTS: u32 = 12;
 struct Due {
     job: Job,
     starts: u32,
+    /// Earlier attempts had other inputs.
+    first_attempt: u32,
 }
 
 pub(super) struct Ledger {
@@ -46,8 +48,38 @@ impl Ledger {
             attempt: 0,
             inputs,
         };
-        self.due.insert(node, Due { job, starts: 0 });
+        let due = Due {
+            job,
+            starts: 0,
+            first_attempt: 0,
+        };
+        self.due.insert(node, due);
         node
+    }
+
+    /// The job that the parent of `node` will have if the `unverified` results hold.
+    pub fn parent_job(&self, node: Node, unverified: &BTreeMap<Node, String>) -> Option<Job> {
+        let parent = self.tree.parent(node)?;
+        let names = self.tree.children(parent).map(|child| {
+            let verified = self.frontier.get(&child).map(|(name, _)| name);
+            verified.or(unverified.get(&child)).cloned()
+        });
+        Some(Job {
+            node: parent,
+            attempt: 0,
+            inputs: Inputs::Children(names.collect::<Option<_>>()?),
+        })
+    }
+
+    /// Passes over the first attempt at `node`, which was made on a result that did not hold.
+    pub fn void_first_attempt(&mut self, node: Node) {
+        if let Some(due) = self.due.get_mut(&node) {
+            (due.job.attempt, due.first_attempt) = (1, 1);
+        }
+    }
+
+    pub fn is_void(&self, node: Node, attempt: u32) -> bool {
+        (self.due.get(&node)).is_some_and(|due| attempt < due.first_attempt)
     }
 
     /// The next attempt at `node`, if it is due.
@@ -108,13 +140,8 @@ impl Ledger {
         let children = self.tree.children(node);
         let spent = children.filter_map(|child| Some(self.frontier.remove(&child)?.0));
         let spent = spent.collect();
-        let parent = self.tree.parent(node).and_then(|parent| {
-            let children = self.tree.children(parent);
-            let names = children.map(|child| Some(self.frontier.get(&child)?.0.clone()));
-            let names = names.collect::<Option<_>>()?;
-            Some(self.make_due(parent, Inputs::Children(names)))
-        });
-        (spent, parent)
+        let parent = self.parent_job(node, &BTreeMap::new());
+        (spent, parent.map(|job| self.make_due(job.node, job.inputs)))
     }
 
     /// Returns whether `node` has a new attempt. Each attempt counts once, however many workers it went to.
@@ -125,7 +152,10 @@ impl Ledger {
         worker: Option<String>,
         error: Error,
     ) -> Result<bool> {
-        let Some(Due { job, .. }) = self.due.get_mut(&node) else {
+        let Some(Due {
+            job, first_attempt, ..
+        }) = self.due.get_mut(&node)
+        else {
             return Ok(false);
         };
         if matches!(
@@ -138,7 +168,7 @@ impl Ledger {
             return Ok(false);
         }
         job.attempt = attempt.saturating_add(1);
-        if job.attempt >= ATTEMPTS {
+        if job.attempt >= *first_attempt + ATTEMPTS {
             return Err(Error::Exhausted {
                 node,
                 attempts: ATTEMPTS,

@@ -7,6 +7,7 @@
 mod cutting;
 mod ledger;
 mod scheduling;
+mod speculation;
 mod verifying;
 
 use std::{

@@ -7,7 +7,8 @@ use crossbeam_channel::{Receiver, Sender, select_biased};
 use super::{
     Event, Outcome, Progress, Store,
     ledger::Ledger,
-    verifying::{Candidate, Origin, Verdict},
+    speculation::{Speculation, SpeculativeJob},
+    verifying::{Candidate, Origin, Verdict, is_verified},
 };
 use crate::{Arity, Error, Node, Report, Result, Transport};
 
@@ -18,6 +19,7 @@ pub(super) struct Scheduler<'a> {
     /// Tells the executor the first segment without a proof.
     advance: Sender<usize>,
     ledger: Ledger,
+    speculation: Speculation,
     /// Proofs of nodes that are not due. Workers may still be doing the jobs of an earlier coordinator.
     early: BTreeMap<Node, Candidate>,
     /// Nodes that are due and have no job yet, since a proof that was already there is being verified.
@@ -42,6 +44,7 @@ impl<'a> Scheduler<'a> {
             verify,
             advance,
             ledger: Ledger::new(arity),
+            speculation: Speculation::default(),
             early: BTreeMap::new(),
             unsubmitted: Vec::new(),
             fault: None,
@@ -99,6 +102,16 @@ impl<'a> Scheduler<'a> {
     }
 
     fn on_report(&mut self, report: Report) -> Result<()> {
+        if let Report::Proved { node, attempt, .. } | Report::Failed { node, attempt, .. } = report
+        {
+            if let Some(held) = self.speculation.held_reports(node) {
+                held.push(report);
+                return Ok(());
+            }
+            if self.ledger.is_void(node, attempt) {
+                return Ok(());
+            }
+        }
         match report {
             Report::Started(node) => self.ledger.started(node)?,
             Report::Proving => {
@@ -122,7 +135,7 @@ impl<'a> Scheduler<'a> {
                     }),
                 };
                 match self.ledger.job(node) {
-                    Some(_) => drop(self.verify.send(candidate)),
+                    Some(_) => self.on_result(candidate)?,
                     None => drop(self.early.insert(node, candidate)),
                 }
             }
@@ -134,14 +147,39 @@ impl<'a> Scheduler<'a> {
             } => self.on_failure(node, attempt, worker, error)?,
             Report::JobsLost => (self.ledger.jobs())
                 .filter(|job| !self.unsubmitted.contains(&job.node))
+                .chain(self.speculation.jobs())
                 .try_for_each(|job| self.transport.submit(job))?,
             Report::Ended(error) => return Err(error),
         }
         Ok(())
     }
 
+    /// Has the result of a due node verified. Once the guest has exited, the card may have nothing to do
+    /// meanwhile, so the parent starts at once.
+    fn on_result(&mut self, candidate: Candidate) -> Result<()> {
+        let (node, result) = (candidate.node, candidate.result.clone());
+        let _ = self.verify.send(candidate);
+        let has_proof =
+            |node| self.early.contains_key(&node) || self.store.is_some_and(|it| it.may_have(node));
+        if let Some(job) = self.speculation.verifying(&self.ledger, node, &result)
+            && self.ledger.counts().complete
+            && is_verified(node, self.transport)
+            && !has_proof(job.node)
+        {
+            self.transport.submit(&job)?;
+            self.speculation.submitted(job);
+        }
+        Ok(())
+    }
+
     /// Looks for a proof of `node`, which has just become due, before it asks the workers for one.
     fn begin(&mut self, node: Node) -> Result<()> {
+        if let Some(SpeculativeJob { job, reports }) = self.speculation.take(node) {
+            if self.ledger.job(node) == Some(&job) {
+                return reports.into_iter().try_for_each(|it| self.on_report(it));
+            }
+            self.ledger.void_first_attempt(node);
+        }
         let stored = || {
             self.store?.may_have(node).then(|| Candidate {
                 node,
@@ -167,6 +205,7 @@ impl<'a> Scheduler<'a> {
 
     fn on_verdict(&mut self, candidate: Candidate, verdict: Verdict) -> Result<()> {
         let node = candidate.node;
+        self.speculation.verified(node);
         let had_no_job = self.unsubmitted.extract_if(.., |it| *it == node).count() > 0;
         if self.ledger.job(node).is_none() {
             return Ok(());

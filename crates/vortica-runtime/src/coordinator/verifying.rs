@@ -8,7 +8,7 @@ use std::{
 use crossbeam_channel::{Receiver, Sender};
 
 use super::{Coordinator, Event, Guest};
-use crate::{Error, Node, Object, Result, StepTimes, error::caught};
+use crate::{Error, Node, Object, Result, StepTimes, Transport, error::caught};
 
 /// A proof that may settle a node.
 pub(super) struct Candidate {
@@ -29,6 +29,12 @@ pub(super) struct Origin {
 
 /// The proof, or why it is of no use.
 pub(super) type Verdict = Result<Object>;
+
+/// A segment is always verified, since its witness can be diagnosed only while its checkpoint is kept. The
+/// nodes of trusted workers are left to the verification of the final proof.
+pub(super) fn is_verified(node: Node, transport: &dyn Transport) -> bool {
+    node.level == 0 || !transport.is_trusted()
+}
 
 impl<G: Guest> Coordinator<'_, G> {
     pub(super) fn verify_all(
@@ -60,9 +66,7 @@ impl<G: Guest> Coordinator<'_, G> {
             let cause = "its result is missing from the store, or damaged";
             return Ok(Err(Error::Transient(cause.into())));
         };
-        // A segment is always verified, since its witness can be diagnosed only while its checkpoint is
-        // kept. Verifying the nodes of trusted workers would only lengthen the serial end of the run.
-        if node.level == 0 || !self.transport.is_trusted() {
+        if is_verified(node, self.transport) {
             let _span = tracing::info_span!("verify_part").entered();
             if let Err(error) = caught(|| self.guest.verify(node, &proof)) {
                 return Ok(Err(Error::Transient(error.into_cause())));

@@ -110,7 +110,11 @@ pub struct FakeGuest {
     /// The segments that it has executed, and those among them that it has repeated.
     pub executed: AtomicUsize,
     pub repeated: AtomicUsize,
+    /// It runs before each verification, and may wait or fail.
+    pub on_verify: Option<Box<VerifyHook>>,
 }
+
+type VerifyHook = dyn Fn(Node) -> Result<()> + Send + Sync;
 
 impl FakeGuest {
     pub fn of(segments: usize) -> Self {
@@ -175,6 +179,7 @@ impl Guest for FakeGuest {
     }
 
     fn verify(&self, node: Node, proof: &Object) -> Result<()> {
+        (self.on_verify.iter()).try_for_each(|hook| hook(node))?;
         let proof = proof.value::<Proof>("the result")?;
         (proof.valid && proof.level == node.level)
             .then_some(())

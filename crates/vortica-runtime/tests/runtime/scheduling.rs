@@ -93,6 +93,32 @@ fn proofs_and_leaves_start_while_the_guest_runs_and_the_executor_is_held_back() 
 }
 
 #[test]
+fn the_last_leaf_starts_while_its_child_is_verified_and_counts_only_if_that_holds() {
+    // The child fails so many verifications, and the leaf so many proofs.
+    for (rejections, failures, leaves) in [(0, 0, 1), (0, 2, 3), (1, 0, 2), (1, 1, 2), (2, 3, 4)] {
+        let machine = FakeMachine::new(move |log, step, node| {
+            match (step, node) == (Step::Prove, FIRST_LEAF) && log.count(step, node) <= failures {
+                true => Err(transient("out of memory")),
+                false => Ok(()),
+            }
+        });
+        let log = machine.log.clone();
+        let on_verify = move |node| {
+            eventually(|| log.count(Step::Prove, FIRST_LEAF) > 0);
+            let holds = log.count(Step::Prove, node) > rejections;
+            holds.then_some(()).ok_or(transient("an invalid proof"))
+        };
+        let guest = FakeGuest {
+            on_verify: Some(Box::new(on_verify)),
+            ..FakeGuest::of(1)
+        };
+        let outcome = machine.run(&guest, "1,2,2", STARK).unwrap();
+        assert_eq!(shapes(&outcome), expected_shapes(1, STARK));
+        assert_eq!(machine.log.count(Step::Prove, FIRST_LEAF), leaves);
+    }
+}
+
+#[test]
 fn no_more_segments_have_records_than_there_are_executors() {
     let machine = FakeMachine::new(|log, step, node| {
         if (step, node) == (Step::Trace, segment(0)) {

@@ -97,8 +97,8 @@ impl Router {
     /// Only first attempts go wrong, and second ones seldom, so that no job uses up its three.
     fn deliver(&mut self, job: Job) {
         let place = self.rng.random_range(0..self.runs.len());
-        let fault = self.rng.random_range(0..[30, 60, 1][job.attempt as usize]);
-        let fault = if job.attempt == 2 { u32::MAX } else { fault };
+        let odds = [30, 60].get(job.attempt as usize);
+        let fault = odds.map_or(u32::MAX, |&odds| self.rng.random_range(0..odds));
         let result = format!("proof-{}", self.rng.random::<u64>());
         let (bucket, send) = (self.bucket.clone(), self.send.clone());
         let (node, attempt) = (job.node, job.attempt);
