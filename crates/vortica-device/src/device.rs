@@ -46,6 +46,8 @@ pub struct Info {
     pub total_bytes: u64,
     /// The compute capability, major and minor; zeros on the emulator.
     pub capability: (u32, u32),
+    /// What names the card in every process; zero on the emulator.
+    pub uuid: u128,
 }
 
 /// A handle to a device. All handles of one target share its memory, streams and modules.
@@ -135,6 +137,13 @@ impl Device {
         let bytes = len.saturating_mul(size_of::<T>());
         self.0.backend.attempt(Attempt::Allocation { bytes })?;
         Ok(Buffer::whole(self.0.heap.alloc(self, bytes)?, len))
+    }
+
+    /// Replaces the cached blocks by `count` of so many `bytes`, for arenas to come. Unless `count` is 0, blocks
+    /// from a [`Pool`] are then cached too, since a pool may have to move pages to find a large one.
+    #[doc(hidden)]
+    pub fn reserve_arenas(&self, count: usize, bytes: usize) -> Result<()> {
+        self.heap().reserve(self, count, bytes)
     }
 
     /// Takes a stream from the pool. It is not ordered with CUDA's default stream.

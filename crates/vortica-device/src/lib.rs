@@ -34,7 +34,7 @@
 //! | Memory | `__constant__`, `shared_memory<T>()` (dynamic, 16-byte aligned), `__ldg`, `__ldcg` |
 //! | Barriers | `__syncthreads`, `__syncwarp`, `__threadfence`, `__threadfence_system` |
 //! | Shuffles | `__shfl_sync`, `__shfl_xor_sync`, on `u32` and with the full mask |
-//! | Atomics | `atomicAdd`, `atomicMin`, `atomicExch`, on `u32` and `u64` |
+//! | Atomics | `atomicAdd`, `atomicMin`, `atomicExch`, `atomicCAS`, on `u32` and `u64` |
 //! | Integers | `__umulhi`, `__mulhi`, `__brev`, `__clz`, `__ffs`, `__popc`, `min`, `max` |
 //! | Failure | `__trap` |
 //!

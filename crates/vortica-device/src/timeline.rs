@@ -1,9 +1,10 @@
-//! When each stage and kernel ran, by the device's clock.
+//! When each stage and kernel ran, by the device's clock, and what the host's threads did meanwhile.
 
 use std::{
     collections::{BTreeMap, BTreeSet},
     io::{self, Write},
     sync::Arc,
+    thread::{self, ThreadId},
     time::Instant,
 };
 
@@ -13,11 +14,15 @@ use serde_json::json;
 use crate::backend::Queue;
 
 const FORMAT_VERSION: u32 = 1;
+/// Above those of any streams.
+const FIRST_HOST_TRACK: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) enum Track {
     Stages,
     Kernels,
+    /// A thread of the host.
+    Host,
 }
 
 impl Track {
@@ -25,11 +30,15 @@ impl Track {
         match self {
             Self::Stages => "stages",
             Self::Kernels => "kernels",
+            Self::Host => "host",
         }
     }
 
     fn id(self, lane: usize) -> usize {
-        1 + 2 * lane + self as usize
+        match self {
+            Self::Host => FIRST_HOST_TRACK + lane,
+            _ => 1 + 2 * lane + self as usize,
+        }
     }
 }
 
@@ -46,7 +55,11 @@ struct Event {
 
 /// The stages and kernels of the streams recorded into it. Clones share one record.
 #[derive(Clone, Default, Debug)]
-pub struct Timeline(Arc<Mutex<Vec<Event>>>);
+pub struct Timeline {
+    events: Arc<Mutex<Vec<Event>>>,
+    /// The name of each of the host's lanes.
+    threads: Arc<Mutex<Vec<(ThreadId, String)>>>,
+}
 
 impl Timeline {
     /// An empty timeline.
@@ -54,10 +67,32 @@ impl Timeline {
         Self::default()
     }
 
+    /// Notes that the calling thread has been at `name` since `start`.
+    #[doc(hidden)]
+    pub fn add_host_span(&self, name: String, start: Instant) {
+        let (duration, thread) = (start.elapsed(), thread::current());
+        let lane = {
+            let mut threads = self.threads.lock();
+            let known = threads.iter().position(|(id, _)| *id == thread.id());
+            known.unwrap_or_else(|| {
+                threads.push((thread.id(), thread.name().unwrap_or("helper").to_owned()));
+                threads.len() - 1
+            })
+        };
+        self.events.lock().push(Event {
+            name,
+            lane,
+            track: Track::Host,
+            origin: start,
+            start_ms: 0.0,
+            duration_ms: duration.as_secs_f64() * 1e3,
+        });
+    }
+
     /// Writes a Chrome trace, which Perfetto opens. Each stream has a track of stages and one of
-    /// kernels.
+    /// kernels, and each thread of the host has one.
     pub fn write_json(&self, mut writer: impl Write) -> io::Result<()> {
-        let events = self.0.lock();
+        let events = self.events.lock();
         let zero = events
             .iter()
             .map(|event| event.origin)
@@ -68,7 +103,10 @@ impl Timeline {
             .map(|event| (event.lane, event.track))
             .collect();
         let names = tracks.into_iter().map(|(lane, track)| {
-            let name = format!("stream {lane} {}", track.name());
+            let name = match track {
+                Track::Host => self.threads.lock()[lane].1.clone(),
+                _ => format!("stream {lane} {}", track.name()),
+            };
             json!({
                 "ph": "M", "name": "thread_name", "pid": 1, "tid": track.id(lane),
                 "args": { "name": name },
@@ -92,7 +130,7 @@ impl Timeline {
 
     /// Each kernel's name, launches and total milliseconds, the costliest first.
     pub fn totals(&self) -> Vec<(String, usize, f64)> {
-        let events = self.0.lock();
+        let events = self.events.lock();
         let mut sums = BTreeMap::<&str, (usize, f64)>::new();
         for event in events.iter().filter(|event| event.track == Track::Kernels) {
             let (launches, ms) = sums.entry(&event.name).or_default();
@@ -178,6 +216,6 @@ impl Recorder {
                 })
             },
         );
-        self.timeline.0.lock().extend(events);
+        self.timeline.events.lock().extend(events);
     }
 }

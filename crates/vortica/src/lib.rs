@@ -37,6 +37,8 @@ mod backend;
 mod diagnose;
 mod engine;
 mod error;
+#[doc(hidden)]
+pub mod kernels;
 mod matrix;
 mod options;
 mod program;

@@ -97,13 +97,16 @@ impl Driver {
             Ok(value as u32)
         };
         let (mut name, mut total_bytes) = ([0u8; 256], 0);
+        let mut uuid = sys::CUuuid { bytes: [0; 16] };
         // SAFETY: the outputs are valid, and the name has the length given.
         unsafe {
             sys::cuDeviceGetName(name.as_mut_ptr().cast(), name.len() as c_int, card)
                 .during(ACTION)?;
             sys::cuDeviceTotalMem_v2(&mut total_bytes, card).during(ACTION)?;
+            sys::cuDeviceGetUuid_v2(&mut uuid, card).during(ACTION)?;
         }
         Ok(Info {
+            uuid: u128::from_be_bytes(bytemuck::cast(uuid.bytes)),
             name: CStr::from_bytes_until_nul(&name)
                 .unwrap_or_default()
                 .to_string_lossy()

@@ -51,6 +51,11 @@ inline void __threadfence_system() { __threadfence(); }
     inline T atomicExch(T* at, T value) {                                                          \
         return __atomic_exchange_n(at, value, __ATOMIC_SEQ_CST);                                   \
     }                                                                                              \
+    inline T atomicCAS(T* at, T expected, T value) {                                               \
+        __atomic_compare_exchange_n(at, &expected, value, false, __ATOMIC_SEQ_CST,                 \
+                                    __ATOMIC_SEQ_CST);                                             \
+        return expected;                                                                           \
+    }                                                                                              \
     inline T atomicMin(T* at, T value) {                                                           \
         T old = __atomic_load_n(at, __ATOMIC_SEQ_CST);                                             \
         while (value < old && !__atomic_compare_exchange_n(at, &old, value, true,                  \

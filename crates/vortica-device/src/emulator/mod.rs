@@ -45,6 +45,7 @@ impl Emulator {
             shared_bytes: SHARED_BYTES as u32,
             total_bytes: (pages as u64).saturating_mul(page_bytes as u64),
             capability: (0, 0),
+            uuid: 0,
         };
         Ok(Self {
             info,

@@ -8,6 +8,7 @@ pub use bn254::Bn254Poseidon2;
 pub(crate) use launch::{Node, Tree, grind};
 use openvm_stark_backend::{FiatShamirTranscript, StarkProtocolConfig, SystemParams};
 pub use poseidon2::Poseidon2;
+pub(crate) use poseidon2::round_constants;
 
 use crate::{
     field::{EF, F},

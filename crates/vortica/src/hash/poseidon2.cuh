@@ -105,14 +105,24 @@ INLINE void internal_layer(Fp& first, u32 (&s)[16]) {
     s[15] = sum.plus_fraction<27, true>(s[15]);
 }
 
-INLINE void internal_rounds(Fp (&s)[16]) {
+// What `permute` shows of its rounds, for a kernel that makes their trace.
+struct NoObserver {
+    INLINE void before_sbox(Fp, u32) {}
+    INLINE void after_partial_sbox(Fp) {}
+    INLINE void after_full_round(const Fp (&)[16]) {}
+};
+
+template <class Observer>
+INLINE void internal_rounds(Fp (&s)[16], Observer& observer) {
     u32 loose[16];
     UNROLL
     for (int i = 1; i < 16; i++)
         loose[i] = s[i].v;
     NO_UNROLL
     for (int round = 0; round < 13; round++) {
+        observer.before_sbox(s[0], INTERNAL_CONSTANTS[round]);
         s[0] = sbox(s[0], INTERNAL_CONSTANTS[round]);
+        observer.after_partial_sbox(s[0]);
         internal_layer(s[0], loose);
     }
     UNROLL
@@ -120,16 +130,20 @@ INLINE void internal_rounds(Fp (&s)[16]) {
         s[i].v = from_below_2p(i == 9 || i >= 12 ? from_below_2p(loose[i]) : loose[i]);
 }
 
-INLINE void permute(Fp (&s)[16]) {
+template <class Observer = NoObserver>
+INLINE void permute(Fp (&s)[16], Observer observer = {}) {
     external_layer(s);
     NO_UNROLL
     for (int round = 0; round < 8; round++) {
         if (round == 4)
-            internal_rounds(s);
+            internal_rounds(s, observer);
         UNROLL
-        for (int i = 0; i < 16; i++)
+        for (int i = 0; i < 16; i++) {
+            observer.before_sbox(s[i], EXTERNAL_CONSTANTS[round * 16 + i]);
             s[i] = sbox(s[i], EXTERNAL_CONSTANTS[round * 16 + i]);
+        }
         external_layer(s);
+        observer.after_full_round(s);
     }
 }
 

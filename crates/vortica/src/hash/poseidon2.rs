@@ -56,7 +56,7 @@ impl Kernels<Digest, Transcript> for Poseidon2 {
     }
 }
 
-fn round_constants() -> String {
+pub(crate) fn round_constants() -> String {
     let table = |name: &str, constants: &[F]| {
         let less_p = |&constant: &F| Fp::from(constant).0.wrapping_sub(F::ORDER_U32);
         let words = constants.iter().map(less_p).join("u, ");
