@@ -1,0 +1,105 @@
+//! Where a tracer queues its work, and where its memory comes from.
+
+use bytemuck::Pod;
+use vortica_device::{
+    Buffer, Device, Grid, Module, Priority, Ptr, Result, SharedStruct, Source, Stream,
+    shared_struct,
+};
+
+/// The size of a block, in every kernel of this crate that takes a thread for each row.
+pub(crate) const THREADS: usize = 128;
+
+/// Gives so many uninitialised words, which must stay valid until the stream has finished.
+pub type Allocate<'a> = &'a mut dyn FnMut(usize) -> Result<Buffer<u32>>;
+
+/// A stream, and the source of all memory for the work on it.
+pub struct Context<'a> {
+    /// A trace is complete once this has been synchronised.
+    pub stream: &'a Stream,
+    /// It is never asked for zero words.
+    pub allocate: Allocate<'a>,
+}
+
+/// A matrix of Montgomery words, column by column.
+pub struct Trace {
+    /// A whole buffer from [`Context::allocate`].
+    pub cells: Buffer<u32>,
+    /// A power of two.
+    pub height: usize,
+}
+
+shared_struct! {
+    /// A [`Trace`], as kernels see it.
+    pub(crate) struct Columns {
+        pub cells: Ptr<u32>,
+        pub height: u64,
+    }
+}
+
+/// What the kernels of this crate share, after the prover's field and grid helpers.
+pub(crate) fn prelude() -> String {
+    Columns::cpp_definition() + include_str!("row.cuh")
+}
+
+/// Compiles `source` unless it is cached, and waits, so that no segment has to.
+pub(crate) fn load(device: &Device, source: Source) -> Result<Module> {
+    let module = device.compile(source, Priority::Needed);
+    module.wait()?;
+    Ok(module)
+}
+
+impl Trace {
+    pub(crate) fn columns(&self) -> Columns {
+        Columns {
+            cells: self.cells.ptr(),
+            height: self.height as u64,
+        }
+    }
+}
+
+impl Context<'_> {
+    pub(crate) fn buffer<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
+        let words = len * size_of::<T>() / size_of::<u32>();
+        Ok((self.allocate)(words.max(1))?.slice(..words).cast())
+    }
+
+    pub(crate) fn upload<T: Pod>(&mut self, values: &[T]) -> Result<Buffer<T>> {
+        let buffer = self.buffer(values.len())?;
+        self.stream.upload(&buffer, values)?;
+        Ok(buffer)
+    }
+
+    /// An uninitialised trace with room for `rows`.
+    pub(crate) fn trace(&mut self, rows: usize, width: usize) -> Result<Trace> {
+        let height = rows.next_power_of_two();
+        let cells = self.buffer(height * width)?;
+        Ok(Trace { cells, height })
+    }
+
+    pub(crate) fn zeroed_trace(&mut self, rows: usize, width: usize) -> Result<Trace> {
+        let trace = self.trace(rows, width)?;
+        self.stream.fill_bytes(&trace.cells, 0)?;
+        Ok(trace)
+    }
+
+    /// # Safety
+    /// As for [`Stream::launch`].
+    pub(crate) unsafe fn launch<P: Pod>(
+        &self,
+        (module, kernel): (&Module, &str),
+        grid: Grid,
+        params: &P,
+    ) -> Result<()> {
+        // SAFETY: the caller's.
+        unsafe { self.stream.launch(&module.kernel(kernel)?, grid, params) }
+    }
+}
+
+/// A grid with at least `count` threads.
+pub(crate) fn threads(count: usize) -> Grid {
+    Grid {
+        blocks: count.div_ceil(THREADS),
+        threads: THREADS as u32,
+        shared_bytes: 0,
+    }
+}
