@@ -23,6 +23,9 @@ use crate::{
     base::DeviceMatrix, pool, prelude::F,
 };
 
+/// Up to so many cells, the host transposes in less time than it would wait for a card that is proving.
+const HOST_TRANSPOSE_CELLS: usize = 1 << 18;
+
 /// These methods cannot fail. What went wrong is found again by the first stage that needs it.
 impl<HS: GpuHashScheme> DeviceDataTransporter<HS::SC, GenericGpuBackend<HS>> for GpuDevice {
     fn transport_pk_to_device(
@@ -107,11 +110,17 @@ pub fn transport_matrix_h2d_col_major<T>(
     Ok(uploaded)
 }
 
-/// Uploads a row-major matrix, and transposes it on the card.
+/// Uploads a row-major matrix. A large one is transposed on the card.
 pub fn transport_matrix_h2d_row(
     matrix: &RowMajorMatrix<F>,
     device_ctx: &GpuDeviceCtx,
 ) -> Result<DeviceMatrix<F>, MemCopyError> {
+    if Matrix::height(matrix).is_power_of_two() && matrix.values.len() <= HOST_TRANSPOSE_CELLS {
+        let rows = matrix.values.chunks_exact(matrix.width);
+        let columns = (0..matrix.width).flat_map(|column| rows.clone().map(move |row| row[column]));
+        let columns = ColMajorMatrix::new(columns.collect(), matrix.width);
+        return transport_matrix_h2d_col_major(&columns, device_ctx);
+    }
     let uploaded = pool::matrix(Matrix::height(matrix), matrix.width, device_ctx)?;
     let write = || -> Result<(), ProverError> {
         // The stream may still have work on the memory's last use.

@@ -192,7 +192,7 @@ pub struct ProveArgs {
     /// Store each segment's proof here, so that the same command goes on after it was cut short
     #[arg(long, value_name = "FOLDER")]
     pub work_dir: Option<PathBuf>,
-    /// Write a timeline of stages and kernels, which Perfetto opens
+    /// Write a timeline of the run, with a row for each thread and stream, which Perfetto opens
     #[arg(long, value_name = "FILE")]
     pub trace: Option<PathBuf>,
     /// Have the workers of this server prove, such as nats://127.0.0.1:4222

@@ -17,6 +17,8 @@ mod prove;
 mod report;
 mod settings;
 mod stages;
+mod timeline;
+mod turn;
 mod verify;
 
 use std::{
@@ -30,7 +32,7 @@ use std::{
 
 use clap::Parser;
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, util::SubscriberInitExt};
-use vortica::Options;
+use vortica::{Options, device::Timeline};
 use vortica_vm::{DeviceRequest, Keys, Prover};
 
 use crate::{
@@ -65,6 +67,8 @@ impl Chips {
 pub fn main(chips: Chips) -> ExitCode {
     let cli = Cli::parse();
     let clock = StageClock::default();
+    let is_traced = matches!(&cli.command, Command::Prove(it) if it.common().trace.is_some());
+    let timeline = is_traced.then(Timeline::new);
     let usual = |_| EnvFilter::new("vortica=warn,vortica_cluster=info");
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(usual);
     let log = tracing_subscriber::fmt::layer()
@@ -74,13 +78,16 @@ pub fn main(chips: Chips) -> ExitCode {
     tracing_subscriber::registry()
         .with(log.with_filter(filter))
         .with(clock.layer())
+        .with(timeline::layer(timeline.clone()))
         .init();
 
     // OpenVM reports some faults of a guest by panicking. They come back as errors, shown once.
     if env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         panic::set_hook(Box::new(|_| {}));
     }
-    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| run(cli, chips, &clock)));
+    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| {
+        run(cli, chips, &clock, timeline)
+    }));
     let outcome = outcome.unwrap_or_else(|payload| {
         let message = vortica_vm::panic_message(&*payload);
         Err(format!("a bug in vortica: {message}; RUST_BACKTRACE=1 shows where").into())
@@ -144,12 +151,12 @@ fn choose_executable(command: &Command, chips: Chips) -> Result<()> {
     }
 }
 
-fn run(mut cli: Cli, chips: Chips, clock: &StageClock) -> Result<()> {
+fn run(mut cli: Cli, chips: Chips, clock: &StageClock, timeline: Option<Timeline>) -> Result<()> {
     use_only_card(&mut cli.command)?;
     choose_executable(&cli.command, chips)?;
     let console = Console::new(cli.json)?;
     match cli.command {
-        Command::Prove(args) => console.show(&prove::run(&args, chips, clock)?),
+        Command::Prove(args) => console.show(&prove::run(&args, chips, clock, timeline)?),
         Command::Verify(Verify::App(args)) => console.show(&verify::app(&args)?),
         Command::Verify(Verify::Stark(args)) => console.show(&verify::stark(&args)?),
         Command::Check(args) => console.show(&check::run(&args, chips, clock)?),

@@ -12,6 +12,7 @@ use crate::{
     Chips, Result,
     args::RunArgs,
     report::{DeviceReport, Table},
+    turn,
 };
 
 pub enum Place {
@@ -40,6 +41,9 @@ impl Place {
             } else {
                 device
             };
+            if matches!(chips, Chips::Gpu(_)) && options.max_device_memory.is_none() {
+                turn::wait_for_card();
+            }
             prover = chips.open(keys, device, options)?;
             args.pool.threads.inspect(|&it| prover.set_threads(it));
             place = Self::Here;

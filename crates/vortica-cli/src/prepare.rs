@@ -3,6 +3,10 @@
 use std::time::Instant;
 
 use serde::Serialize;
+use vortica::{
+    DeviceChoice,
+    device::{Device, Priority},
+};
 use vortica_vm::Program;
 
 use crate::{
@@ -33,6 +37,14 @@ pub fn run(args: PrepareArgs, chips: Chips) -> Result<Prepared> {
     let device = args.device.device.without_fallback();
     let prover = chips.open(settings.into_keys()?, device, Default::default())?;
 
+    // Those of `vortica-gpu`'s own chips, which serve every config.
+    let mut for_traces = Vec::new();
+    if let Ok(card @ DeviceChoice::Cuda(_)) = prover.device().id.parse() {
+        let card = Device::open(card.target())?;
+        let compile = |source| card.compile(source, Priority::Needed);
+        for_traces.extend(vortica_traces::sources()?.map(compile));
+    }
+
     let bar = Bar::new("modules");
     bar.doing("compiling");
     let mut modules = 0;
@@ -40,6 +52,10 @@ pub fn run(args: PrepareArgs, chips: Chips) -> Result<Prepared> {
         modules = total;
         bar.count(done, total);
     })?;
+    for module in for_traces {
+        module.wait()?;
+        modules += 1;
+    }
     Ok(Prepared {
         config: ConfigReport::new(prover.keys().config()),
         device: DeviceReport::new(prover.device()),

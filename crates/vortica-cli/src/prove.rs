@@ -46,7 +46,12 @@ pub struct Proved {
     seconds: StageTimes,
 }
 
-pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> {
+pub fn run(
+    command: &Prove,
+    chips: Chips,
+    clock: &StageClock,
+    timeline: Option<Timeline>,
+) -> Result<Proved> {
     let start = Instant::now();
     let (args, stark, ending) = match command {
         Prove::App(args) => (args, None, ".app.proof"),
@@ -70,7 +75,6 @@ pub fn run(command: &Prove, chips: Chips, clock: &StageClock) -> Result<Proved> 
     let baseline_path = stark.map(|_| baseline_beside(&proof_path));
     let baseline_file = baseline_path.as_deref().map(&mut claim).transpose()?;
     let trace_file = args.trace.as_deref().map(&mut claim).transpose()?;
-    let timeline = trace_file.is_some().then(Timeline::new);
     let mut options = args.run.pool.options();
     options.timeline = timeline.clone();
 

@@ -4,16 +4,25 @@ use crate::Threads;
 
 /// More executors would hold records for nothing: the card sets the pace.
 const MAX_EXECUTORS: usize = 6;
+/// Tracers and provers, best first, if the card makes the traces and if the host does. Two provers fill each
+/// other's waits for the host.
+const ON_CARD: &[(usize, usize)] = &[(4, 2), (3, 2), (4, 1), (3, 1), (2, 1)];
+const ON_HOST: &[(usize, usize)] = &[(2, 1)];
+/// Traces take between these parts of a proof's memory.
+const LEAST_TRACES: u64 = 8;
+const MOST_TRACES: u64 = 3;
 
 /// What a machine takes on the card, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryNeeds {
-    /// The proof of a segment of the usual size. An aggregation proof takes no more.
+    /// The proof of a segment where there is room. A larger one would gain little.
     pub segment: u64,
+    /// An aggregation proof.
+    pub node: u64,
     /// Keys, cached commitments, twiddles and kernels.
     pub reserve: u64,
-    /// What a tracer holds besides records and traces, or `None` if it makes its traces on the host.
-    pub tracer: Option<u64>,
+    /// Whether a tracer holds its traces on the card, while it waits for its turn to prove.
+    pub traces_on_card: bool,
 }
 
 /// What the threads of one device may use.
@@ -27,32 +36,54 @@ pub struct MemoryBudget {
     pub needs: MemoryNeeds,
 }
 
+/// What a pool's threads get of the card, in bytes.
+#[derive(Clone, Copy, Debug)]
+pub struct MemoryShares {
+    /// All that they will come to hold.
+    pub total: u64,
+    /// What is set aside for each proof that runs at once, if anything is.
+    pub proof: Option<u64>,
+    /// The limit on the traces that all tracers hold.
+    pub traces: u64,
+}
+
 impl MemoryBudget {
-    /// The limit on a segment where the user sets none.
+    /// The limit on a segment where the user sets none. It leaves room for one segment to be traced while
+    /// another is proved, unless segments would then be smaller than aggregation proofs.
     pub fn segment_bytes(&self) -> u64 {
-        let MemoryNeeds {
-            segment, reserve, ..
-        } = self.needs;
-        self.card.map_or(segment, |free| {
-            (free.saturating_sub(reserve).max(free / 2)).min(segment)
-        })
+        let Some(free) = self.card else {
+            return self.needs.segment;
+        };
+        let room = free.saturating_sub(self.needs.reserve).max(free / 2);
+        const UNIT: u64 = 1 << 20;
+        let overlapped = room / self.need(Threads::new(1, 2, 1), UNIT) * UNIT;
+        let largest = if overlapped >= self.needs.node {
+            overlapped
+        } else {
+            room
+        };
+        largest.min(self.needs.segment)
     }
 
     /// The most threads that fit, if a segment's proof takes `segment` bytes.
     pub fn threads(&self, segment: u64, aggregates: bool) -> Threads {
-        let proof = segment.max(if aggregates { self.needs.segment } else { 0 });
+        let proof = segment.max(if aggregates { self.needs.node } else { 0 });
         let Some(free) = self.card else {
             return Threads::new(1, 1, 1);
         };
-        // CPU chips use every core, and their records are as large as the traces.
-        let (executors, choices): (_, &[_]) = match self.needs.tracer {
-            Some(_) => (self.cores / 2, &[(4, 2), (3, 2), (2, 1)]),
-            None => ((self.cores / 4).min(2), &[(2, 1)]),
+        let executors = match self.needs.traces_on_card {
+            true => (self.cores / 2).min(MAX_EXECUTORS),
+            // CPU chips use every core, and their records are as large as the traces.
+            false => (self.cores / 4).min(2),
         };
-        let executors = executors.min(MAX_EXECUTORS);
         let fits = |threads: &Threads| {
             let need = self.need(*threads, proof);
             threads.tracers.get() < self.cores && need.saturating_add(self.needs.reserve) <= free
+        };
+        let choices = if self.needs.traces_on_card {
+            ON_CARD
+        } else {
+            ON_HOST
         };
         (choices.iter())
             .map(|&(tracers, provers)| Threads::new(executors, tracers, provers))
@@ -60,17 +91,44 @@ impl MemoryBudget {
             .unwrap_or(Threads::new(executors, 1, 1))
     }
 
-    /// The card's memory that `threads` will come to hold, if a proof takes `proof` bytes.
-    pub fn expected(&self, threads: Threads, proof: u64) -> u64 {
-        self.need(threads, proof).min(self.card.unwrap_or(0))
+    /// How `threads` share the card, if a proof takes `proof` bytes with its traces.
+    pub fn divide(&self, threads: Threads, proof: u64) -> MemoryShares {
+        let (card, least) = (self.card.unwrap_or(0), self.need(threads, proof));
+        let Some(each) = self.block(threads, proof) else {
+            return MemoryShares {
+                total: least.min(card),
+                proof: None,
+                traces: u64::MAX,
+            };
+        };
+        let proving = each.saturating_mul(threads.proofs() as u64);
+        let most = proving.saturating_add(most_traces(threads.tracers.get(), proof));
+        let total = most.min(card.saturating_sub(self.needs.reserve)).max(least);
+        MemoryShares {
+            total: total.min(card),
+            proof: Some(each),
+            traces: total - proving,
+        }
     }
 
-    fn need(&self, threads: Threads, proof: u64) -> u64 {
-        // Traces are at most a third of a proof's memory, and records no more than traces.
-        let tracing = (self.needs.tracer).map_or(0, |fixed| fixed + proof / 3 * 2);
-        let tracers = threads.tracers.get() as u64;
-        let provers = tracers.min(threads.provers.get() as u64);
-        let proving = provers.saturating_mul(proof.max(tracing));
-        proving.saturating_add((tracers - provers).saturating_mul(tracing))
+    /// The memory that is set aside for each proof besides its traces, where several tracers share the card.
+    fn block(&self, threads: Threads, proof: u64) -> Option<u64> {
+        (self.needs.traces_on_card && threads.tracers.get() > 1)
+            .then(|| proof - proof / LEAST_TRACES)
     }
+
+    /// With room for the traces of each proof under way, and of the next.
+    fn need(&self, threads: Threads, proof: u64) -> u64 {
+        let proofs = threads.proofs();
+        match self.block(threads, proof) {
+            Some(each) => {
+                (each.saturating_mul(proofs as u64)).saturating_add(most_traces(proofs + 1, proof))
+            }
+            None => proof.saturating_mul(proofs as u64),
+        }
+    }
+}
+
+fn most_traces(proofs: usize, each: u64) -> u64 {
+    each.div_ceil(MOST_TRACES).saturating_mul(proofs as u64)
 }

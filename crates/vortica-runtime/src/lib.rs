@@ -23,7 +23,7 @@ mod threads;
 mod transport;
 mod tree;
 
-pub use budget::{MemoryBudget, MemoryNeeds};
+pub use budget::{MemoryBudget, MemoryNeeds, MemoryShares};
 pub use checkpoint::{Chain, Checkpoint};
 pub use coordinator::{Coordinator, Counts, Executor, Guest, Outcome, Progress, RunObjects, Store};
 pub use error::{Cause, Error, Failure, Result, panic_message};

@@ -31,6 +31,12 @@ impl Threads {
     pub fn segments(self) -> usize {
         self.executors.get() + self.tracers.get()
     }
+
+    /// The proofs that can be under way at once.
+    #[doc(hidden)]
+    pub fn proofs(self) -> usize {
+        self.provers.min(self.tracers).get()
+    }
 }
 
 impl FromStr for Threads {

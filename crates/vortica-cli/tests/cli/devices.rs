@@ -1,6 +1,11 @@
 //! `doctor`, `prepare`, and the choice of device.
 
-use std::{fs, os::unix::fs::PermissionsExt, process::Command};
+use std::{
+    fs,
+    io::{BufRead, BufReader},
+    os::unix::fs::PermissionsExt,
+    process::{Command, Stdio},
+};
 
 use serde_json::Value;
 
@@ -131,6 +136,43 @@ fn without_a_gpu_nothing_starts_vortica_gpu() {
     );
     let verified = run("verify app guest.elf --config quick.toml");
     assert_eq!(verified["exe_commit"], proved["exe_commit"]);
+}
+
+#[test]
+#[ignore = "needs a GPU, and vortica-gpu beside vortica"]
+fn with_a_gpu_a_command_waits_for_the_one_that_has_the_card_unless_it_has_a_share() {
+    let sandbox = Sandbox::with("fibonacci");
+    let prove = |flags: &str| {
+        let arguments =
+            format!("prove app guest.elf --config quick.toml --input {FIBONACCI_INPUT} {flags}");
+        let mut command = sandbox.command(&arguments);
+        command
+            .env("TMPDIR", sandbox.path(""))
+            .stderr(Stdio::piped());
+        command
+    };
+    succeed(&mut prove(""));
+    let files = sandbox
+        .path("")
+        .read_dir()
+        .unwrap()
+        .map(|it| it.unwrap().path());
+    let lock = files
+        .filter(|it| it.extension().is_some_and(|it| it == "lock"))
+        .last();
+    let other = fs::File::open(lock.unwrap()).unwrap();
+    other.lock().unwrap();
+    succeed(&mut prove("--max-device-memory 4GiB"));
+
+    let mut waiting = prove("").spawn().unwrap();
+    let mut lines = BufReader::new(waiting.stderr.take().unwrap()).lines();
+    assert!(lines.any(|line| {
+        line.unwrap()
+            .contains("waiting for another vortica command")
+    }));
+    assert!(waiting.try_wait().unwrap().is_none());
+    drop(other);
+    assert!(waiting.wait().unwrap().success());
 }
 
 #[test]

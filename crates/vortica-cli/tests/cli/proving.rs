@@ -47,6 +47,19 @@ fn fibonacci_is_proved_on_the_device_and_verified() {
         events.iter().any(|event| event["ph"] == "X"),
         "the timeline has no spans"
     );
+    let thread_of = |span: &str| {
+        let row = &events
+            .iter()
+            .find(|event| event["name"] == span)
+            .expect(span)["tid"];
+        let named = events
+            .iter()
+            .find(|it| it["ph"] == "M" && it["tid"] == *row);
+        named.unwrap()["args"]["name"].as_str().unwrap()
+    };
+    let threads = ["plan_segments", "segment_records", "segment_traces"].map(thread_of);
+    assert_eq!(threads, ["cutter", "executor 0", "tracer 0"]);
+    assert!(events.iter().any(|event| event["cat"] == "kernels"));
 }
 
 #[test]

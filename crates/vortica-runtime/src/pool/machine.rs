@@ -50,6 +50,14 @@ pub trait Machine: Send + Sync + 'static {
         segment: &Segment,
     ) -> Result<Self::Records>;
 
+    /// The part of the device's room for traces that those of a `segment` take, or else of a node. No tracer
+    /// begins a job that would take the sum beyond 1, unless it is the only one.
+    fn trace_share(&self, run: &Self::Run, segment: Option<&Segment>) -> f64;
+
+    /// Whether [`load_memory`](Self::load_memory) takes long enough for a tracer to begin a segment before its
+    /// records are made.
+    fn loads_memory_ahead(&self) -> bool;
+
     /// Does all for the segment at whose start the guest stands that needs no records.
     fn load_memory(&self, context: &mut Self::Context) -> Result<()>;
 

@@ -1,9 +1,8 @@
 //! The threads of one device, which outlive runs.
 //!
-//! A segment goes to an executor and to a tracer at once, and the first hands its records to the second.
-//! Both take segments in the order given, so a tracer never waits for one that is not being executed. An
-//! executor goes on only when its records are spent, which bounds host memory. A tracer takes a node
-//! before a segment.
+//! An executor makes a segment's records, and hands them to a tracer. It goes on only when they are spent,
+//! which bounds host memory. A tracer takes a node first, and else the oldest segment that has its records.
+//! Where it has long work without them, it takes the oldest of all, which an executor has then begun too.
 
 mod machine;
 mod queues;

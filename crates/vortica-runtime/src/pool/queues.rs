@@ -51,6 +51,8 @@ pub(super) struct ProveTask<M: Machine> {
     pub job: Job,
     pub records: Receiver<Recorded<M>>,
     pub observer: Observer,
+    /// Its part of the room for traces.
+    pub share: f64,
 }
 
 pub(super) enum Task<M: Machine> {
@@ -64,7 +66,9 @@ struct State<M: Machine> {
     to_record: VecDeque<RecordTask<M>>,
     segments: VecDeque<ProveTask<M>>,
     nodes: VecDeque<ProveTask<M>>,
+    /// The tracers at work, and the sum of their tasks' shares.
     tracing: usize,
+    shares: f64,
     proving: usize,
     /// The number of runs opened, the latest of them, and the threads that are prepared for it.
     opened: u64,
@@ -90,6 +94,7 @@ impl<M: Machine> Queues<M> {
                 segments: VecDeque::new(),
                 nodes: VecDeque::new(),
                 tracing: 0,
+                shares: 0.0,
                 proving: 0,
                 opened: 0,
                 latest: Weak::new(),
@@ -127,15 +132,23 @@ impl<M: Machine> Queues<M> {
             if role == Role::Executor {
                 return state.to_record.pop_front().map(Task::Record);
             }
-            let queue = match state.nodes.is_empty() {
-                true => &mut state.segments,
-                false => &mut state.nodes,
+            let is_ready =
+                |task: &ProveTask<M>| self.machine.loads_memory_ahead() || !task.records.is_empty();
+            let (queue, at) = match state.nodes.is_empty() {
+                true => {
+                    let at = state.segments.iter().position(is_ready)?;
+                    (&mut state.segments, at)
+                }
+                false => (&mut state.nodes, 0),
             };
-            if state.tracing >= queue.front()?.run.tracers.load(Ordering::Relaxed) {
+            let ProveTask { run, share, .. } = &queue[at];
+            let has_room = state.tracing == 0 || state.shares + share <= 1.0;
+            if !has_room || state.tracing >= run.tracers.load(Ordering::Relaxed) {
                 return None;
             }
             state.tracing += 1;
-            queue.pop_front().map(Task::Prove)
+            state.shares += share;
+            queue.remove(at).map(Task::Prove)
         })
     }
 
@@ -147,8 +160,15 @@ impl<M: Machine> Queues<M> {
         self.update(|state| state.prepared += usize::from(state.opened == seen));
     }
 
-    pub fn has_finished_proof_task(&self) {
-        self.update(|state| state.tracing -= 1);
+    pub fn has_recorded(&self) {
+        self.update(|_| ());
+    }
+
+    pub fn has_finished_proof_task(&self, share: f64) {
+        self.update(|state| {
+            state.tracing -= 1;
+            state.shares -= share;
+        });
     }
 
     /// Runs `prove` once fewer than the allowed number of proofs are under way.
@@ -219,6 +239,15 @@ impl<M: Machine> OpenRun for RunHandle<M> {
 
     fn submit(&self, job: Job, observer: Observer) {
         let (run, (give, records)) = (self.run.clone(), bounded(1));
+        let segment = match &job.inputs {
+            Inputs::Segment(segment, _) => Some(segment),
+            Inputs::Children(_) => None,
+        };
+        let share = self
+            .queues
+            .machine
+            .trace_share(&run.loaded, segment)
+            .min(1.0);
         self.queues.update(|state| {
             if state.closed {
                 return;
@@ -241,6 +270,7 @@ impl<M: Machine> OpenRun for RunHandle<M> {
                 job,
                 records,
                 observer,
+                share,
             });
         });
     }

@@ -34,8 +34,9 @@ pub(super) fn work<M: Machine>(queues: &Queues<M>, role: Role) {
             }
             Task::Record(task) => thread.record(task),
             Task::Prove(task) => {
+                let share = task.share;
                 thread.prove(task);
-                queues.has_finished_proof_task();
+                queues.has_finished_proof_task(share);
             }
         }
     }
@@ -124,6 +125,7 @@ impl<M: Machine> WorkerThread<'_, M> {
             spent,
         });
         drop(task);
+        self.queues.has_recorded();
         let _ = until_spent.recv();
     }
 

@@ -230,6 +230,8 @@ pub struct FakeMachine {
     hook: Arc<Hook>,
     /// The segments whose proofs come out invalid.
     pub bad_witnesses: Vec<usize>,
+    pub loads_memory_ahead: bool,
+    pub trace_share: f64,
 }
 
 impl FakeMachine {
@@ -238,6 +240,8 @@ impl FakeMachine {
             log: Arc::default(),
             hook: Arc::new(hook),
             bad_witnesses: Vec::new(),
+            loads_memory_ahead: false,
+            trace_share: 0.0,
         }
     }
 
@@ -308,6 +312,14 @@ impl Machine for FakeMachine {
         let now = self.log.records.fetch_add(1, SeqCst) + 1;
         self.log.most_records.fetch_max(now, SeqCst);
         Ok(Records(index, self.log.clone()))
+    }
+
+    fn trace_share(&self, (): &(), _: Option<&Segment>) -> f64 {
+        self.trace_share
+    }
+
+    fn loads_memory_ahead(&self) -> bool {
+        self.loads_memory_ahead
     }
 
     fn load_memory(&self, _: &mut Arc<Cells>) -> Result<()> {

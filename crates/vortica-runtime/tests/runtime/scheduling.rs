@@ -131,6 +131,38 @@ fn no_more_segments_have_records_than_there_are_executors() {
 }
 
 #[test]
+fn a_tracer_passes_over_a_segment_whose_records_are_late() {
+    let machine = FakeMachine::new(|log, step, node| {
+        if (step, node) == (Step::Record, segment(0)) {
+            eventually(|| log.count(Step::Prove, segment(2)) > 0);
+        }
+        Ok(())
+    });
+    let outcome = machine.run(&FakeGuest::of(5), "2,1,1", STARK).unwrap();
+    assert_eq!(shapes(&outcome), expected_shapes(5, STARK));
+    assert_eq!(machine.log.count(Step::Record, segment(0)), 1);
+}
+
+#[test]
+fn no_more_jobs_have_traces_than_there_is_room_for() {
+    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let seen = most.clone();
+    let mut machine = FakeMachine::new(move |_, step, _| {
+        if step == Step::Trace {
+            seen.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
+        } else if step == Step::Prove {
+            eventually(|| seen.load(SeqCst) >= 2);
+            thread::sleep(Duration::from_millis(1));
+            now.fetch_sub(1, SeqCst);
+        }
+        Ok(())
+    });
+    machine.trace_share = 0.4;
+    machine.run(&FakeGuest::of(30), "4,4,1", None).unwrap();
+    assert_eq!(most.load(SeqCst), 2);
+}
+
+#[test]
 fn as_many_proofs_run_at_once_as_there_are_provers() {
     let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
     let seen = most.clone();

@@ -224,6 +224,9 @@ impl Store for MemoryStore {
 
 /// Up to three pools of random threads, and an arity or none.
 fn setting(rng: &mut StdRng, machine: &FakeMachine) -> (Network, Option<Arity>) {
+    let machine = &mut machine.clone();
+    machine.loads_memory_ahead = rng.random();
+    machine.trace_share = rng.random_range(0.0..1.2);
     let pools = (0..rng.random_range(1..=3)).map(|_| {
         let [executors, tracers, provers] = [(); 3].map(|()| rng.random_range(1..=3));
         machine.pool(&format!("{executors},{tracers},{provers}"))

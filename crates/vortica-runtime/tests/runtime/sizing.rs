@@ -3,9 +3,17 @@ use vortica_runtime::{Arity, MemoryBudget, MemoryNeeds, Threads};
 const GIB: u64 = 1 << 30;
 /// Those of OpenVM with its GPU chips.
 const NEEDS: MemoryNeeds = MemoryNeeds {
-    segment: 15 * GIB,
+    segment: 18 * GIB,
+    node: 8 * GIB,
     reserve: 3 * GIB,
-    tracer: Some(9 * GIB / 2),
+    traces_on_card: true,
+};
+/// With its CPU chips.
+const HOST_NEEDS: MemoryNeeds = MemoryNeeds {
+    segment: 15 * GIB,
+    node: 15 * GIB,
+    traces_on_card: false,
+    ..NEEDS
 };
 
 fn card(gib: u64) -> MemoryBudget {
@@ -17,24 +25,45 @@ fn card(gib: u64) -> MemoryBudget {
 }
 
 #[test]
-fn segments_are_openvms_unless_the_card_is_small() {
-    for (gib, expected) in [(78, 15), (18, 15), (15, 12), (8, 5), (4, 2)] {
-        assert_eq!(card(gib).segment_bytes(), expected * GIB, "{gib} GiB");
-    }
-    let cpu = MemoryBudget {
-        card: None,
-        ..card(0)
+fn with_cpu_chips_segments_are_openvms_unless_the_card_is_small() {
+    let bytes = |card| {
+        MemoryBudget {
+            card,
+            cores: 16,
+            needs: HOST_NEEDS,
+        }
+        .segment_bytes()
     };
-    assert_eq!(cpu.segment_bytes(), 15 * GIB);
+    for (gib, expected) in [(78, 15), (18, 15), (15, 12), (8, 5), (4, 2)] {
+        assert_eq!(bytes(Some(gib * GIB)), expected * GIB, "{gib} GiB");
+    }
+    assert_eq!(bytes(None), 15 * GIB);
+}
+
+#[test]
+fn by_default_traces_overlap_proofs_from_16_gib_on_and_all_fits_the_card() {
+    for gib in 11..150 {
+        let budget = MemoryBudget {
+            card: Some(gib * GIB - 12_345),
+            ..card(0)
+        };
+        let (segment, free) = (budget.segment_bytes(), budget.card.unwrap());
+        let threads = budget.threads(segment, true);
+        assert_eq!(threads.tracers.get() > 1, gib >= 16, "{gib} GiB");
+        let shares = budget.divide(threads, segment);
+        assert!(shares.total + NEEDS.reserve <= free, "{gib} GiB");
+        assert!(shares.traces >= segment / 3 * 2, "{gib} GiB");
+    }
 }
 
 #[test]
 fn a_second_proof_runs_only_where_it_fits() {
     for (gib, expected) in [
         (78, "6,4,2"),
-        (50, "6,3,2"),
-        (39, "6,2,1"),
-        (23, "6,1,1"),
+        (45, "6,4,2"),
+        (44, "6,4,1"),
+        (27, "6,4,1"),
+        (26, "6,1,1"),
         (4, "6,1,1"),
     ] {
         assert_eq!(
@@ -47,8 +76,8 @@ fn a_second_proof_runs_only_where_it_fits() {
 
 #[test]
 fn small_segments_leave_room_for_aggregation() {
-    assert_eq!(card(23).threads(3 * GIB, false).to_string(), "6,3,2");
-    assert_eq!(card(23).threads(3 * GIB, true).to_string(), "6,1,1");
+    assert_eq!(card(23).threads(3 * GIB, false).to_string(), "6,4,2");
+    assert_eq!(card(23).threads(3 * GIB, true).to_string(), "6,4,1");
 }
 
 #[test]
@@ -70,10 +99,7 @@ fn few_cores_and_cpu_chips_get_fewer_threads() {
     );
     assert_eq!(
         threads(MemoryBudget {
-            needs: MemoryNeeds {
-                tracer: None,
-                ..NEEDS
-            },
+            needs: HOST_NEEDS,
             ..card(78)
         }),
         "2,2,1"

@@ -8,9 +8,10 @@ use openvm_verify_stark_host::pvs::VkCommit;
 use vortica_runtime::{DeviceInfo, MemoryBudget, MemoryNeeds, Threads, WorkerPool};
 
 use super::{
+    cuts::BYTES_PER_INSTRUCTION,
     device::{LoadedKeys, self_test},
-    meter::{Meter, SegmentSizer},
-    traces::{AnyExecutor, Arena, Traces},
+    sizer::SegmentSizer,
+    traces::{AnyExecutor, Arena, Needs, Traces},
     worker::Worker,
 };
 use crate::{Digest, Error, F, Program};
@@ -19,12 +20,16 @@ const GIB: u64 = 1 << 30;
 
 /// What OpenVM's machine takes on the card.
 pub(crate) fn memory_needs(traces_on_card: bool) -> MemoryNeeds {
+    // With host traces both are OpenVM's limit, for which it also sizes aggregation proofs.
+    let (segment, node) = match traces_on_card {
+        true => (18 * GIB, 8 * GIB),
+        false => (15 * GIB, 15 * GIB),
+    };
     MemoryNeeds {
-        // OpenVM's limit. It has no estimate for an aggregation proof, and sizes those for this.
-        segment: 15 * GIB,
+        segment,
+        node,
         reserve: 3 * GIB,
-        // Its GPU chips hold 512 MiB of guest memory, and the Merkle tree of that.
-        tracer: traces_on_card.then_some(9 * GIB / 2),
+        traces_on_card,
     }
 }
 
@@ -45,9 +50,6 @@ pub(crate) trait Backend: Send + Sync {
         aggregation: bool,
         progress: &mut dyn FnMut(usize, usize),
     ) -> Result<(), Error>;
-
-    /// A meter for `program` that cuts segments of up to `max_memory` bytes, perhaps with a `spare` counter.
-    fn meter(&self, program: &Program, max_memory: u64, spare: bool) -> Result<Meter, Error>;
 
     fn sizer(&self) -> Result<SegmentSizer, Error>;
 
@@ -79,19 +81,8 @@ where
         LoadedKeys::compile_kernels(self, aggregation, progress)
     }
 
-    fn meter(&self, program: &Program, max_memory: u64, spare: bool) -> Result<Meter, Error> {
-        let machine = self.machine()?;
-        let counter = || machine.counter(&program.exe, max_memory);
-        Ok(Meter {
-            counter: counter()?,
-            spare: spare.then(counter).transpose()?,
-            airs: machine.airs(),
-            sizer: Backend::sizer(self)?,
-        })
-    }
-
     fn sizer(&self) -> Result<SegmentSizer, Error> {
-        LoadedKeys::sizer(self)
+        LoadedKeys::sizer(self).cloned()
     }
 
     fn start_pool(
@@ -107,10 +98,15 @@ where
         if serves == Serves::OwnKeys {
             self.app()?;
         }
-        self.traces.expect_need(budget.expected(threads, proof));
+        let shares = budget.divide(threads, proof);
+        self.traces.reserve(Needs {
+            card: shares.total,
+            proofs: shares.proof.map(|bytes| (threads.proofs(), bytes)),
+            records: (threads.executors.get(), proof / BYTES_PER_INSTRUCTION),
+        });
         let only = (serves != Serves::AnyKeys).then(|| self.clone());
         let largest_segment = budget.card.filter(|_| serves != Serves::OwnRuns);
-        let worker = Worker::new(self.traces.clone(), only, largest_segment);
+        let worker = Worker::new(self.traces.clone(), only, largest_segment, shares.traces);
         let used = self.traces.device();
         let info = DeviceInfo {
             id: used.id.clone(),

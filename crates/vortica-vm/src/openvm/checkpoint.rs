@@ -60,15 +60,15 @@ pub(crate) struct Position {
 
 /// A state, or the change from one state to a later one.
 #[derive(Clone, Default)]
-pub(crate) struct Checkpoint {
-    pub position: Position,
+pub struct Checkpoint {
+    pub(crate) position: Position,
     /// In the order of their ids. One that is missing is zero or, in a change, as it was.
-    pub pages: Vec<(PageId, Arc<Page>)>,
+    pub(crate) pages: Vec<(PageId, Arc<Page>)>,
 }
 
 impl Checkpoint {
     /// The state before the first instruction.
-    pub fn initial(exe: &VmExe<F>) -> Self {
+    pub(crate) fn initial(exe: &VmExe<F>) -> Self {
         let by_page = (exe.init_memory.iter())
             .filter(|&(_, &byte)| byte != 0)
             .chunk_by(|&(&(space, at), _)| PageId::of(space, at as usize));
@@ -86,13 +86,18 @@ impl Checkpoint {
         }
     }
 
-    pub fn page(&self, id: PageId) -> &Page {
+    /// The pages, in order, each with its address space and its number there.
+    pub fn pages(&self) -> impl Iterator<Item = ((u32, u32), &Arc<Page>)> {
+        (self.pages.iter()).map(|(id, page)| ((id.space, id.index), page))
+    }
+
+    pub(crate) fn page(&self, id: PageId) -> &Page {
         let found = self.pages.binary_search_by_key(&id, |(id, _)| *id);
         found.map_or(ZERO_PAGE, |at| &self.pages[at].1)
     }
 
     /// The pages of both, in order.
-    pub fn pages_beside<'a>(
+    pub(crate) fn pages_beside<'a>(
         &'a self,
         other: &'a Self,
     ) -> impl Iterator<Item = EitherOrBoth<&'a (PageId, Arc<Page>)>> {

@@ -4,7 +4,6 @@ use std::{num::NonZeroUsize, sync::Arc};
 
 use lru::LruCache;
 use once_cell::sync::OnceCell;
-use openvm_circuit::arch::PreflightExecutor;
 use openvm_stark_backend::{
     StarkEngine,
     p3_field::PrimeCharacteristicRing,
@@ -17,9 +16,9 @@ use tracing::info_span;
 
 use super::{
     aggregation::Aggregation,
-    machine::Machine,
-    meter::SegmentSizer,
-    traces::{AnyExecutor, Arena, Key, Traces},
+    layout::Layout,
+    sizer::SegmentSizer,
+    traces::{Key, Traces},
 };
 use crate::{
     Error, F, Keys, Program, StockEngine,
@@ -35,6 +34,7 @@ pub(crate) struct LoadedKeys<T: Traces> {
     pub traces: Arc<T>,
     pub keys: Arc<Keys>,
     app: OnceCell<Key<T>>,
+    sizer: OnceCell<SegmentSizer>,
     aggregation: OnceCell<Aggregation<T>>,
     programs: Mutex<LruCache<Hash, Arc<LoadedProgram<T>>>>,
 }
@@ -51,6 +51,7 @@ impl<T: Traces> LoadedKeys<T> {
             traces,
             keys,
             app: OnceCell::new(),
+            sizer: OnceCell::new(),
             aggregation: OnceCell::new(),
             programs: Mutex::new(LruCache::new(PROGRAMS)),
         }
@@ -73,10 +74,15 @@ impl<T: Traces> LoadedKeys<T> {
         self.traces.engine(self.keys.config().params())
     }
 
-    pub fn sizer(&self) -> Result<SegmentSizer, Error> {
-        Ok(SegmentSizer {
-            pk: self.keys.app()?.clone(),
-            model: self.engine()?.proving_memory_config(),
+    pub fn sizer(&self) -> Result<&SegmentSizer, Error> {
+        self.sizer.get_or_try_init(|| {
+            let (engine, config, pk) = (self.engine()?, self.keys.config(), self.keys.app()?);
+            Ok(SegmentSizer {
+                layout: Arc::new(Layout::new::<T>(&engine, config.vm(), pk)?),
+                pk: pk.clone(),
+                model: engine.proving_memory_config(),
+                timestamp_bits: config.system().memory_config.timestamp_max_bits,
+            })
         })
     }
 
@@ -116,15 +122,6 @@ impl<T: Traces> LoadedKeys<T> {
             before += modules;
         }
         Ok(())
-    }
-}
-
-impl<T: Traces> LoadedKeys<T>
-where
-    AnyExecutor: PreflightExecutor<F, Arena<T>>,
-{
-    pub(super) fn machine(&self) -> Result<Machine<T>, Error> {
-        Machine::new(self.engine()?, self.keys.config().vm(), self.app()?)
     }
 }
 

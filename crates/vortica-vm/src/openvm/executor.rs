@@ -1,8 +1,8 @@
 //! The one execution of a run, which cuts it into segments and makes their checkpoints.
 //!
-//! OpenVM's meter looks at the row counts after every interval of 1,000 instructions, and when they are
-//! over a limit it cuts at the look before. So the executor keeps a copy of what the segment has touched
-//! that lags one interval behind the guest, and at a cut that copy is the checkpoint.
+//! The row counts are looked at after every interval of some thousand instructions, and a segment is cut at
+//! the look before the one that shows it too long. So the executor keeps a copy of what the segment has
+//! touched that lags one interval behind the guest, and at a cut that copy is the checkpoint.
 
 use std::{
     collections::VecDeque,
@@ -15,16 +15,7 @@ use std::{
 
 use itertools::Itertools;
 use openvm_circuit::{
-    arch::{
-        SystemConfig, VmExecutionConfig,
-        execution_mode::{
-            ExecutionCtxTrait, MeteredCtx, Segment,
-            metered::{
-                ctx::DEFAULT_PAGE_BITS, segment_ctx::DEFAULT_SEGMENT_CHECK_INSNS as INTERVAL,
-            },
-        },
-        instructions::riscv::RV32_REGISTER_AS,
-    },
+    arch::{SystemConfig, VmExecutionConfig, execution_mode::Segment},
     system::memory::{CHUNK, dimensions::MemoryDimensions, online::LinearMemory},
 };
 use rustc_hash::FxHashMap;
@@ -32,9 +23,10 @@ use vortica_runtime::Checkpoint as _;
 
 use super::{
     checkpoint::{Checkpoint, PAGE_BYTES, Page, PageId, Position, ZERO_PAGE},
+    counter::{BLOCK_HEIGHT, RowCounter},
+    cuts::{Counts, Cutter},
     guest::{Guest, cell_bytes},
     interpreter::{EXECUTE, Interpreter, State},
-    meter::{Meter, SegmentSizer},
     spec::SegmentSpec,
 };
 use crate::{
@@ -42,63 +34,68 @@ use crate::{
     error::{attempt, guard},
 };
 
-/// The cells of a block, by which the meter logs accesses to memory.
-const BLOCK_CELLS: usize = CHUNK << DEFAULT_PAGE_BITS;
-/// The entries of the table that drops repeats from that log. An interval touches a few dozen blocks.
-const FILTER_SIZE: usize = 256;
-
-/// Where to cut, and when to give up.
-pub(crate) struct Limits {
-    /// For the memory of a segment's proof, in bytes.
-    pub segment_max_memory: u64,
-    pub max_instructions: Option<u64>,
-}
+const BLOCK_CELLS: usize = CHUNK << BLOCK_HEIGHT;
 
 pub(crate) struct Executor {
     interpreter: Interpreter,
     state: State,
     position: Position,
     executed: u64,
+    has_exited: bool,
     lagging: LaggingCopy,
-    /// The state at the start of the segment under way, and the change from that of the segment before.
+    /// The number of the segment under way, and the instructions before it.
+    index: usize,
+    first: u64,
+    /// The state at its start, and the change from that of the segment before.
     start: Arc<Checkpoint>,
     changes: Checkpoint,
-    /// Segments to repeat, and a meter that has counted nothing, for those after them.
+    /// Segments to repeat.
     stored: VecDeque<SegmentSpec>,
-    unused_counter: Option<MeteredCtx>,
-    /// The instructions before the meter's first.
-    metered_from: u64,
-    sizer: SegmentSizer,
-    limits: Limits,
+    cutter: Cutter,
+    max_instructions: Option<u64>,
 }
 
 impl Executor {
-    /// If there are `stored` segments, the `meter` must have a spare counter.
     pub fn new(
         (config, program, input): (&Config, &Program, &Input),
-        meter: Meter,
+        cutter: Cutter,
         stored: Vec<SegmentSpec>,
-        limits: Limits,
+        max_instructions: Option<u64>,
     ) -> Result<Self, Error> {
-        let executors = attempt(EXECUTE, || config.vm().create_executors())?;
-        let decode = || Interpreter::new(executors, &meter.airs, &program.exe.program);
-        let interpreter = guard(EXECUTE, decode)??;
-        let start = Arc::new(Checkpoint::initial(&program.exe));
-        let mut guest = Guest::new(&config.system().memory_config);
+        let (layout, code) = (&cutter.sizer.layout, &program.exe.program);
+        let decode = || {
+            let executors = attempt(EXECUTE, || config.vm().create_executors())?;
+            guard(EXECUTE, || {
+                Interpreter::new(executors, &layout.executor_airs, code)
+            })?
+        };
+        let mut start = Arc::default();
+        let interpreter = rayon::in_place_scope(|scope| {
+            scope.spawn(|_| start = Arc::new(Checkpoint::initial(&program.exe)));
+            decode()
+        })?;
+        let memory = &config.system().memory_config;
+        let mut guest = Guest::new(memory);
         guest.restore(&start)?;
+        let counter = RowCounter::new(
+            memory.memory_dimensions(),
+            layout.empty_segment(code),
+            cutter.charge(),
+        );
         Ok(Self {
             interpreter,
-            state: State::new(guest.lend(input)?, meter.counter),
+            state: State::new(guest.lend(input)?, counter),
             position: start.position.clone(),
             executed: 0,
+            has_exited: false,
             lagging: LaggingCopy::new(config.system()),
+            index: 0,
+            first: 0,
             changes: Checkpoint::clone(&start),
             start,
             stored: stored.into(),
-            unused_counter: meter.spare,
-            metered_from: 0,
-            sizer: meter.sizer,
-            limits,
+            cutter,
+            max_instructions,
         })
     }
 
@@ -111,6 +108,7 @@ impl Executor {
         // A print without a newline would otherwise appear after the error that follows it.
         let _ = io::stdout().flush();
         let (spec, to_its_end) = executed??;
+        (self.index, self.first) = (self.index + 1, spec.end());
         self.start = Arc::new(self.start.then(&to_its_end));
         Ok((spec, std::mem::replace(&mut self.changes, to_its_end)))
     }
@@ -120,74 +118,82 @@ impl Executor {
         spec: SegmentSpec,
         stop: &AtomicBool,
     ) -> Result<(SegmentSpec, Checkpoint), Error> {
-        let mut exited = false;
-        while !exited && self.executed < spec.end() {
-            exited = self.run(INTERVAL.min(spec.end() - self.executed), stop)?;
-            self.state.ctx.memory_ctx.page_indices_since_checkpoint_len = 0;
+        while !self.has_exited && self.executed < spec.end() {
+            let interval = self.cutter.interval(self.executed - self.first);
+            self.run(interval.min(spec.end() - self.executed), stop)?;
             self.lagging.catch_up(&self.state, &self.position);
         }
-        if (exited, self.executed) != (spec.last, spec.end()) {
+        if (self.has_exited, self.executed) != (spec.last, spec.end()) {
             return Err(Error::BadMessage {
                 what: "the stored plan",
                 cause: "the guest does not end where it says".into(),
             });
         }
-        if let Some(counter) = self.unused_counter.take_if(|_| self.stored.is_empty()) {
-            (self.state.ctx, self.metered_from) = (counter, self.executed);
-        }
+        self.state.ctx.cut_after();
         Ok((spec, self.lagging.take_changes(&self.start)))
     }
 
     fn cut(&mut self, stop: &AtomicBool) -> Result<(SegmentSpec, Checkpoint), Error> {
-        loop {
-            let before = self.executed;
-            let exited = self.run(INTERVAL, stop)?;
-            self.state.ctx.segmentation_ctx.instrets_until_check -= self.executed - before;
-            if exited {
-                MeteredCtx::on_terminate(&mut self.state);
-                return Ok((self.latest_cut(true)?, Checkpoint::default()));
-            }
-            if !self.state.ctx.check_and_segment() {
+        while !self.has_exited {
+            let length = self.executed - self.first;
+            self.run(self.cutter.interval(length), stop)?;
+            let before = Counts {
+                instructions: length,
+                rows: self.state.ctx.rows_before(),
+            };
+            let should_cut =
+                (self.cutter).should_cut(self.index, [before, self.counts()], self.has_exited);
+            if should_cut && length > 0 {
+                let cut = (
+                    self.spec(before, false)?,
+                    self.lagging.take_changes(&self.start),
+                );
+                self.state.ctx.cut_before();
                 self.lagging.catch_up(&self.state, &self.position);
-                continue;
+                return Ok(cut);
             }
-            let spec = self.latest_cut(false)?;
-            // Where one interval is too much already, the meter cuts after it.
-            if spec.end() == self.executed {
-                self.lagging.catch_up(&self.state, &self.position);
-            }
-            let changes = self.lagging.take_changes(&self.start);
             self.lagging.catch_up(&self.state, &self.position);
-            return Ok((spec, changes));
+            // One interval is too much already.
+            if should_cut && !self.has_exited {
+                let spec = self.spec(self.counts(), false)?;
+                self.state.ctx.cut_after();
+                return Ok((spec, self.lagging.take_changes(&self.start)));
+            }
         }
+        Ok((self.spec(self.counts(), true)?, Checkpoint::default()))
     }
 
-    /// Executes `count` instructions, an interval at most. Returns whether the guest has exited in them.
-    fn run(&mut self, count: u64, stop: &AtomicBool) -> Result<bool, Error> {
+    /// Executes an interval of `count` instructions, or up to the guest's exit.
+    fn run(&mut self, count: u64, stop: &AtomicBool) -> Result<(), Error> {
         if stop.load(Ordering::Relaxed) {
             return Err(Error::Run("the run was cancelled".into()));
         }
-        let limit = self.limits.max_instructions.unwrap_or(u64::MAX);
+        let limit = self.max_instructions.unwrap_or(u64::MAX);
         let allowed = count.min(limit - self.executed);
+        self.state.ctx.begin_interval();
         let exit = (self.interpreter).run(&mut self.state, &mut self.position, allowed)?;
         if exit.is_none() && allowed < count {
             return Err(Error::TooManyInstructions { limit });
         }
+        self.state.ctx.end_interval();
         self.executed += exit.unwrap_or(count);
-        self.lagging.note_accesses(&self.state.ctx);
-        Ok(exit.is_some())
+        self.has_exited = exit.is_some();
+        Ok(())
     }
 
-    fn latest_cut(&self, last: bool) -> Result<SegmentSpec, Error> {
-        let cut = self.state.ctx.segments().last().expect("it has just cut");
-        let segment = Segment {
-            instret_start: self.metered_from + cut.instret_start,
-            ..cut.clone()
-        };
-        let max_memory = self.limits.segment_max_memory;
-        self.sizer.check_heights(&segment)?;
+    fn counts(&self) -> Counts<'_> {
+        Counts {
+            instructions: self.executed - self.first,
+            rows: self.state.ctx.rows(),
+        }
+    }
+
+    fn spec(&self, counts: Counts, last: bool) -> Result<SegmentSpec, Error> {
+        let segment = Segment::new(self.first, counts.instructions, counts.rows.to_vec());
+        let max_memory = self.cutter.max_memory;
+        self.cutter.sizer.check_heights(&segment)?;
         if segment.instret_start == 0 && !last {
-            self.sizer.check_first(&segment, max_memory)?;
+            self.cutter.sizer.check_first(&segment, max_memory)?;
         }
         Ok(SegmentSpec {
             segment,
@@ -202,8 +208,6 @@ struct LaggingCopy {
     dimensions: MemoryDimensions,
     pages: FxHashMap<PageId, Arc<Page>>,
     position: Position,
-    /// The blocks that have been touched since, by the meter's numbers. A few may be in it twice.
-    behind: Vec<u32>,
 }
 
 impl LaggingCopy {
@@ -212,26 +216,13 @@ impl LaggingCopy {
             dimensions: system.memory_config.memory_dimensions(),
             pages: FxHashMap::default(),
             position: Position::default(),
-            behind: Vec::new(),
         }
     }
 
-    /// Reads the meter's log, which its next look clears. The log leaves out the registers.
-    fn note_accesses(&mut self, meter: &MeteredCtx) {
-        let log = &meter.memory_ctx;
-        let mut recent = [u32::MAX; FILTER_SIZE];
-        for &block in &log.page_indices_since_checkpoint[..log.page_indices_since_checkpoint_len] {
-            if std::mem::replace(&mut recent[block as usize % FILTER_SIZE], block) != block {
-                self.behind.push(block);
-            }
-        }
-        let registers = self.dimensions.label_to_index((RV32_REGISTER_AS, 0));
-        self.behind.push((registers >> DEFAULT_PAGE_BITS) as u32);
-    }
-
+    /// Takes over the latest interval.
     fn catch_up(&mut self, state: &State, position: &Position) {
-        for block in self.behind.drain(..) {
-            let leaf = u64::from(block) << DEFAULT_PAGE_BITS;
+        for block in state.ctx.latest_blocks() {
+            let leaf = u64::from(block) << BLOCK_HEIGHT;
             let (space, chunk) = self.dimensions.index_to_label(leaf);
             let cell = cell_bytes(&state.memory, space);
             let bytes = state.memory.memory.get_memory()[space as usize].as_slice();

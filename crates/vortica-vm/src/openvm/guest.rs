@@ -59,6 +59,7 @@ impl Guest {
         Ok(())
     }
 
+    #[cfg(feature = "host-traces")]
     pub fn memory(&self) -> &GuestMemory {
         self.memory.as_ref().expect(LOST)
     }
@@ -140,7 +141,7 @@ fn streams(input: &Input, position: &Position) -> Option<Streams<F>> {
     Some(streams)
 }
 
-/// The chips read all of `memory`, and in pages of 4 KiB its faults would take longer than the copy.
+/// The CPU chips read all of `memory`, and in pages of 4 KiB its faults would take longer than that.
 fn ask_for_huge_pages(memory: &GuestMemory) {
     for space in memory.memory.get_memory() {
         let bytes = space.as_slice();

@@ -7,7 +7,6 @@ use bytemuck::{Pod, Zeroable};
 use openvm_circuit::{
     arch::{
         ExecuteFunc, ExecutionError, ExecutorInventory, InterpreterMeteredExecutor, VmExecState,
-        execution_mode::MeteredCtx,
         instructions::{
             LocalOpcode, SystemOpcode,
             instruction::Instruction,
@@ -18,7 +17,7 @@ use openvm_circuit::{
 };
 use openvm_stark_backend::p3_field::PrimeField32;
 
-use super::{checkpoint::Position, traces::AnyExecutor};
+use super::{checkpoint::Position, counter::RowCounter, traces::AnyExecutor};
 use crate::{Error, F, error::one_line};
 
 /// The discriminants of the phantom instructions of OpenVM's input and output extension. Those below
@@ -29,7 +28,7 @@ const HINT_RANDOM: u16 = 0x22;
 
 pub(super) const EXECUTE: &str = "execute the guest";
 
-pub(super) type State = VmExecState<F, GuestMemory, MeteredCtx>;
+pub(super) type State = VmExecState<F, GuestMemory, RowCounter>;
 
 /// The discriminant of a phantom instruction.
 pub(super) fn phantom(instruction: &Instruction<F>) -> Option<u16> {
@@ -39,9 +38,9 @@ pub(super) fn phantom(instruction: &Instruction<F>) -> Option<u16> {
 
 #[derive(Clone, Copy)]
 enum Step {
-    Plain(ExecuteFunc<F, MeteredCtx>),
+    Plain(ExecuteFunc<F, RowCounter>),
     /// A phantom instruction with this discriminant, which replaces the hint.
-    Hint(ExecuteFunc<F, MeteredCtx>, u16),
+    Hint(ExecuteFunc<F, RowCounter>, u16),
     Exit(u32),
     /// A word that is no instruction.
     Gap,
@@ -119,7 +118,7 @@ impl Interpreter {
         for executed in 1..=count {
             let pc = state.pc();
             let at = ((pc / DEFAULT_PC_STEP) as usize).wrapping_sub(self.first);
-            let call = |handler: ExecuteFunc<F, MeteredCtx>, state: &mut State| {
+            let call = |handler: ExecuteFunc<F, RowCounter>, state: &mut State| {
                 // SAFETY: `at` is the number of a step, so its slot is within `operands`. The executor
                 // that gave `handler` filled that slot for it, and is alive.
                 unsafe { handler(operands.add(at * self.stride), state) }

@@ -2,9 +2,10 @@
 //!
 //! | File | Does |
 //! |---|---|
-//! | `executor`, `interpreter`, `meter` | The one execution, which cuts segments and makes their checkpoints |
+//! | `executor`, `interpreter`, `counter` | The one execution, which counts rows and makes checkpoints |
+//! | `cuts`, `sizer`, `layout` | Where a segment ends, by its rows and by what the AIRs allow |
 //! | `checkpoint`, `guest` | The guest's state as data, and as OpenVM's `VmState` |
-//! | `recorder`, `machine` | A segment's records, and its traces |
+//! | `recorder`, `records` | A segment's records, and its traces |
 //! | `aggregation` | The traces of the nodes over segments |
 //! | `device`, `worker` | What is loaded on a device, and the steps above as the runtime's `Machine` |
 //! | `backend` | All of that without type parameters, for the rest of the crate |
@@ -14,16 +15,19 @@
 mod aggregation;
 pub(crate) mod backend;
 pub(crate) mod checkpoint;
+mod counter;
+pub(crate) mod cuts;
 pub(crate) mod device;
 pub(crate) mod executor;
 pub(crate) mod guest;
 #[cfg(feature = "host-traces")]
 pub(crate) mod host;
 mod interpreter;
-mod machine;
-pub(crate) mod meter;
+mod layout;
 pub(crate) mod proofs;
 mod recorder;
+mod records;
+pub(crate) mod sizer;
 pub(crate) mod spec;
 pub mod traces;
 mod worker;

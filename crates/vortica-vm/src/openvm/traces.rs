@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use openvm_circuit::arch::{VmBuilder, VmExecutionConfig};
+use openvm_circuit::{
+    arch::{VmBuilder, VmExecutionConfig},
+    system::SystemRecords,
+};
 use openvm_continuations::{circuit::inner::InnerTraceGen, prover::InnerAggregationProver};
 use openvm_recursion_circuit::system::{AggregationSubCircuit, VerifierTraceGen};
 use openvm_sdk_config::SdkVmConfig;
@@ -15,6 +18,7 @@ use openvm_stark_backend::{
 };
 use vortica::Diagnosis;
 
+pub use super::checkpoint::Checkpoint;
 use crate::{DeviceUsed, Digest, EF, Error, F, SC};
 
 /// A proving key on the device of `T`.
@@ -23,8 +27,11 @@ pub type Key<T> = DeviceMultiStarkProvingKey<<T as Traces>::Backend>;
 pub type Aggregator<T, S> =
     InnerAggregationProver<<T as Traces>::Backend, S, <T as Traces>::NodeTraceGen>;
 
-pub(crate) type Arena<T> =
-    <<T as Traces>::Builder as VmBuilder<<T as Traces>::Engine>>::RecordArena;
+/// What a failure to make chips was an attempt at.
+pub const BUILD: &str = "build the VM for this config";
+
+/// Holds the records of one AIR.
+pub type Arena<T> = <<T as Traces>::Builder as VmBuilder<<T as Traces>::Engine>>::RecordArena;
 /// OpenVM's executor of every instruction.
 pub(crate) type AnyExecutor = <SdkVmConfig as VmExecutionConfig<F>>::Executor;
 
@@ -37,6 +44,58 @@ pub trait Verifier<E: StarkEngine>:
 impl<E: StarkEngine, S> Verifier<E> for S where
     S: AggregationSubCircuit + VerifierTraceGen<E::PB, SC, EngineDeviceCtx<E>> + Send + Sync
 {
+}
+
+/// What the arena of one AIR must hold.
+#[derive(Clone, Copy)]
+pub struct ArenaShape {
+    /// A bound on the rows of its trace.
+    pub rows: usize,
+    /// The columns of that.
+    pub width: usize,
+    /// Whether each row is one RV32IM instruction.
+    pub is_rv32im: bool,
+}
+
+/// The arenas of one segment, by AIR.
+pub trait RecordArenas<A>: Send + Sized {
+    /// Empty ones.
+    fn new(shapes: &[ArenaShape]) -> Self;
+
+    /// Has `execute` add the records of up to so many `instructions`. `None` if they may not fit.
+    fn fill<R>(&mut self, instructions: u64, execute: impl FnOnce(&mut Vec<A>) -> R) -> Option<R>;
+}
+
+/// One thread's chips for one config. A failure leaves stale counts in them.
+pub trait Chips<T: Traces> {
+    /// Gives them the program's committed trace.
+    fn load_program(&mut self, code: CommittedTraceData<T::Backend>);
+
+    /// Gives them the state at the start of the segment that [`trace`](Self::trace) gets next.
+    fn restore(&mut self, start: &Arc<Checkpoint>) -> Result<(), Error>;
+
+    /// Does all for that segment that needs no records.
+    fn load_memory(&mut self) -> Result<(), Error> {
+        Ok(())
+    }
+
+    /// Its traces, and its final memory's tree down to the roots of the address spaces. It may panic.
+    fn trace(
+        &mut self,
+        system: SystemRecords<F>,
+        arenas: T::Arenas,
+    ) -> Result<(ProvingContext<T::Backend>, Vec<Digest>), Error>;
+}
+
+/// What a pool's threads will come to hold.
+#[derive(Clone, Copy)]
+pub struct Needs {
+    /// Bytes on the card, in all.
+    pub card: u64,
+    /// The proofs that run at once, and the bytes of each besides its traces, if they are kept apart.
+    pub proofs: Option<(usize, u64)>,
+    /// The segments that have records at once, and the instructions of each.
+    pub records: (usize, u64),
 }
 
 /// A set of OpenVM's chips, and the prover of their traces.
@@ -54,8 +113,12 @@ pub trait Traces: Send + Sync + Sized + 'static {
         >;
     /// What OpenVM's machine and circuits are built around.
     type Engine: StarkEngine<SC = SC, PB = Self::Backend>;
-    /// The machine's chips.
+    /// Makes OpenVM's chips.
     type Builder: VmBuilder<Self::Engine, VmConfig = SdkVmConfig, RecordArena: Send> + Default;
+    /// Where executors put records.
+    type Arenas: RecordArenas<Arena<Self>>;
+    /// What makes traces of those.
+    type Chips: Chips<Self>;
     /// The verifier in a leaf.
     type Leaf: Verifier<Self::Engine>;
     /// The verifier in any other node.
@@ -69,11 +132,22 @@ pub trait Traces: Send + Sync + Sized + 'static {
     /// The card's free memory within the user's limit, or `None` if the CPU proves.
     fn free_bytes(&self) -> Result<Option<u64>, Error>;
 
-    /// Says that the card will soon be asked for up to so many bytes.
-    fn expect_need(&self, _bytes: u64) {}
+    /// Takes ahead of time what would hold up a run if it were taken then.
+    fn reserve(&self, _needs: Needs) {}
+
+    /// Gives back what it can of that, after a failure that a full card may have caused.
+    fn release(&self) {}
 
     /// An engine for one thread.
     fn engine(&self, params: &SystemParams) -> Result<Self::Engine, Error>;
+
+    /// Chips for the thread of `engine`. It may panic.
+    fn chips(
+        &self,
+        engine: &Self::Engine,
+        config: &SdkVmConfig,
+        key: &Key<Self>,
+    ) -> Result<Self::Chips, Error>;
 
     /// Puts `pk` on the device, ready for its first proof.
     fn load_key(

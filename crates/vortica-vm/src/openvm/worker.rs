@@ -17,26 +17,32 @@ use super::{
     checkpoint::Checkpoint,
     device::{LoadedKeys, LoadedProgram, PROGRAMS, self_test},
     guest::Guest,
-    machine::{Machine, Records},
-    meter::SegmentSizer,
     proofs::{NodeProof, Sound},
-    recorder::Recorder,
+    recorder::{Recorder, recorder},
+    records::Records,
+    sizer::SegmentSizer,
     spec::{Code, Goal, KeySpec, RunSpec, SegmentSpec},
-    traces::{AnyExecutor, Arena, Traces},
+    traces::{AnyExecutor, Arena, BUILD, Chips, Traces},
 };
 use crate::{
     Error, F, Input, Keys, Program,
+    error::guard,
     wire::{self, Hash},
 };
 
 /// Configs whose keys stay on a device that serves any.
 const CONFIGS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 
+/// What is allowed on the card for the traces of an aggregation proof.
+const NODE_TRACE_BYTES: u64 = 3 << 29;
+
 pub(crate) struct Worker<T: Traces> {
     traces: Arc<T>,
     keys: ServedKeys<T>,
     /// A segment whose proof takes more bytes than this is left to other workers.
     largest_segment: Option<u64>,
+    /// The bytes on the card for the traces of all tracers.
+    room_for_traces: u64,
 }
 
 enum ServedKeys<T: Traces> {
@@ -56,15 +62,20 @@ pub(crate) struct LoadedRun<T: Traces> {
 /// What a thread keeps while its jobs are under one config's keys.
 pub(crate) struct ThreadContext<T: Traces> {
     keys: Arc<LoadedKeys<T>>,
-    machine: Machine<T>,
-    guest: Guest,
-    /// An executor's, by program.
+    engine: T::Engine,
+    /// An executor's: the guest, and each program decoded.
+    guest: Option<Guest>,
     recorders: LruCache<Hash, Recorder>,
-    /// A tracer's, for leaves and for internal nodes.
+    /// A tracer's: the chips, and engines for leaves and for internal nodes.
+    chips: Option<T::Chips>,
     aggregation_engines: Vec<T::Engine>,
 }
 
 impl<T: Traces> ThreadContext<T> {
+    fn chips(&mut self) -> &mut T::Chips {
+        self.chips.as_mut().expect("a tracer's context has chips")
+    }
+
     fn aggregation_engine(&self, node: Node) -> Result<&T::Engine, Error> {
         let engine = (self.aggregation_engines).get(usize::from(node.level > LEAF));
         engine.ok_or_else(|| Error::BadMessage {
@@ -80,12 +91,14 @@ impl<T: Traces> Worker<T> {
         traces: Arc<T>,
         only: Option<Arc<LoadedKeys<T>>>,
         largest_segment: Option<u64>,
+        room_for_traces: u64,
     ) -> Self {
         let recent = || ServedKeys::Recent(Mutex::new(LruCache::new(CONFIGS)));
         Self {
             traces,
             keys: only.map_or_else(recent, ServedKeys::Only),
             largest_segment,
+            room_for_traces,
         }
     }
 
@@ -110,7 +123,7 @@ impl<T: Traces> Worker<T> {
         engine: &T::Engine,
         spec: &SegmentSpec,
     ) -> Result<(), Error> {
-        let needed = run.sizer.proof_bytes(&spec.segment);
+        let needed = run.sizer.proof_bytes(&spec.segment.trace_heights);
         if let Some(free) = self.largest_segment.filter(|&free| free < needed) {
             let [needed, free] = [needed, free].map(ByteSize::b);
             return Err(Error::Unfit(format!(
@@ -146,7 +159,7 @@ where
             program: keys.program(spec.program, fetch)?,
             input: objects.value(RunObjects::INPUT)?,
             goal: spec.goal,
-            sizer: keys.sizer()?,
+            sizer: keys.sizer()?.clone(),
             keys,
         };
         if spec.goal == Goal::Stark {
@@ -167,9 +180,10 @@ where
             Some(context) => context,
             None => ThreadContext {
                 keys: run.keys.clone(),
-                machine: run.keys.machine()?,
-                guest: Guest::new(&run.keys.keys.config().system().memory_config),
+                engine: run.keys.engine()?,
+                guest: None,
                 recorders: LruCache::new(PROGRAMS),
+                chips: None,
                 aggregation_engines: Vec::new(),
             },
         };
@@ -178,12 +192,21 @@ where
             program,
             committed,
         } = &*run.program;
+        let config = run.keys.keys.config();
         if role == Role::Executor {
-            let decode = || context.machine.recorder(&program.exe.program);
+            let airs = &run.sizer.layout.executor_airs;
+            let decode = || recorder(config.vm(), airs.clone(), &program.exe.program);
             context.recorders.try_get_or_insert(*hash, decode)?;
+            (context.guest).get_or_insert_with(|| Guest::new(&config.system().memory_config));
             return Ok(context);
         }
-        context.machine.load_program(committed.clone());
+        if context.chips.is_none() {
+            let (engine, key) = (&context.engine, run.keys.app()?);
+            context.chips = Some(guard(BUILD, || {
+                self.traces.chips(engine, config.vm(), key)
+            })??);
+        }
+        context.chips().load_program(committed.clone());
         if run.goal == Goal::Stark && context.aggregation_engines.is_empty() {
             for level in [LEAF, INTERNAL_FOR_LEAF] {
                 let params = &run.keys.aggregation()?.key(level).params;
@@ -194,7 +217,10 @@ where
     }
 
     fn restore(&self, context: &mut Self::Context, state: &Arc<Checkpoint>) -> runtime::Result<()> {
-        Ok(context.guest.restore(state)?)
+        Ok(match &mut context.guest {
+            Some(guest) => guest.restore(state),
+            None => context.chips().restore(state),
+        }?)
     }
 
     fn record(
@@ -204,15 +230,32 @@ where
         segment: &Segment,
     ) -> runtime::Result<Self::Records> {
         let spec = SegmentSpec::decode(segment)?;
-        self.expect(run, context.machine.engine(), &spec)?;
-        let recorder = context.recorders.get_mut(&run.program.hash);
-        let recorder = recorder.expect("an executor's context has the run's program");
-        let guest = (&mut context.guest, &*run.input);
-        Ok(context.machine.record(recorder, guest, &spec)?)
+        self.expect(run, &context.engine, &spec)?;
+        let (recorder, guest) = (context.recorders.get_mut(&run.program.hash))
+            .zip(context.guest.as_mut())
+            .expect("an executor's context has a guest, and the run's program");
+        Ok(Records::make(
+            (recorder, &run.sizer.layout),
+            (guest, &run.input),
+            &spec,
+        )?)
+    }
+
+    /// A cut that cannot be read fails when it is executed.
+    fn trace_share(&self, run: &Self::Run, segment: Option<&Segment>) -> f64 {
+        let bytes = match segment.and_then(|it| SegmentSpec::decode(it).ok()) {
+            Some(spec) => run.sizer.trace_bytes(&spec.segment.trace_heights),
+            None => NODE_TRACE_BYTES,
+        };
+        bytes as f64 / self.room_for_traces as f64
+    }
+
+    fn loads_memory_ahead(&self) -> bool {
+        !T::ON_CARD
     }
 
     fn load_memory(&self, context: &mut Self::Context) -> runtime::Result<()> {
-        Ok(context.machine.load_memory(context.guest.memory())?)
+        Ok(context.chips().load_memory()?)
     }
 
     fn trace_segment(
@@ -220,7 +263,10 @@ where
         context: &mut Self::Context,
         records: Self::Records,
     ) -> runtime::Result<Self::Traces> {
-        Ok(NodeProof::segment(context.machine.trace(records)?))
+        let keys = context.keys.keys.clone();
+        Ok(NodeProof::segment(
+            records.trace(context.chips(), keys.config().system())?,
+        ))
     }
 
     fn trace_node(
@@ -245,7 +291,7 @@ where
         node: Node,
         traces: &Self::Traces,
     ) -> runtime::Result<()> {
-        let (engine, segment) = (context.machine.engine(), node.index);
+        let (engine, segment) = (&context.engine, node.index);
         match self.traces.diagnose(engine, run.keys.app()?, &traces.proof) {
             Ok(diagnosis) if !diagnosis.is_clean() => {
                 Err(Error::InvalidWitness { segment, diagnosis }.into())
@@ -267,7 +313,7 @@ where
             return Ok(Object::new(Sound));
         }
         let (engine, key) = match node.level {
-            0 => (context.machine.engine(), run.keys.app()?),
+            0 => (&context.engine, run.keys.app()?),
             level => (
                 context.aggregation_engine(node)?,
                 run.keys.aggregation()?.key(level),
@@ -278,6 +324,7 @@ where
     }
 
     fn self_test(&self) -> runtime::Result<()> {
+        self.traces.release();
         Ok(self_test(&*self.traces)?)
     }
 

@@ -90,7 +90,7 @@ impl Prover {
 
     /// Whether the card makes the traces too.
     pub fn traces_on_card(&self) -> bool {
-        self.budget.needs.tracer.is_some()
+        self.budget.needs.traces_on_card
     }
 
     /// Overrides the threads, which otherwise follow the cores and the card's free memory.

@@ -22,7 +22,10 @@ impl Prover {
         goal: Goal,
     ) -> Result<Arc<WorkerPool>, Error> {
         let mut pool = self.pool.lock();
-        let estimate = self.backend.sizer()?.proof_bytes(&first.segment);
+        let estimate = self
+            .backend
+            .sizer()?
+            .proof_bytes(&first.segment.trace_heights);
         let (threads, proof) = match first.last {
             true => (Threads::new(1, 1, 1), estimate),
             // A limit beyond the card's memory says nothing of the segments.

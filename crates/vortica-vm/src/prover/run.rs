@@ -22,9 +22,9 @@ use crate::{
     Arity, Error, F, Input, Program, SC,
     openvm::{
         checkpoint::Checkpoint,
-        executor::{Executor, Limits},
+        cuts::{Cutter, Policy},
+        executor::Executor,
         guest::Guest,
-        meter::Meter,
         proofs::NodeProof,
         spec::{Code, Goal, KeySpec, RunSpec, SegmentSpec},
     },
@@ -141,14 +141,18 @@ impl<'a> Run<'a> {
             (None, Some(workers)) => workers.segment_bytes()?,
             (None, None) => prover.budget.segment_bytes(),
         };
-        let meter = (prover.backend).meter(self.program, segment_max_memory, !stored.is_empty())?;
-        let limits = Limits {
-            segment_max_memory,
-            max_instructions: prover.max_instructions,
+        let cutter = Cutter {
+            sizer: prover.backend.sizer()?,
+            policy: match prover.keys.config().segment_max_memory() {
+                Some(_) => Policy::Fill,
+                None => Policy::Cheapest,
+            },
+            starts_short: prover.workers.is_some() || prover.budget.card.is_some(),
+            max_memory: segment_max_memory,
         };
         Ok(LazyExecutor {
             run: self,
-            parts: Some((meter, stored, limits)),
+            parts: Some((cutter, stored)),
             executor: None,
         })
     }
@@ -202,7 +206,7 @@ impl<'a> Run<'a> {
 /// Decodes the program and builds the guest with its first segment, so that those count as execution.
 struct LazyExecutor<'a> {
     run: &'a Run<'a>,
-    parts: Option<(Meter, Vec<SegmentSpec>, Limits)>,
+    parts: Option<(Cutter, Vec<SegmentSpec>)>,
     executor: Option<Executor>,
 }
 
@@ -210,13 +214,18 @@ impl runtime::Executor for LazyExecutor<'_> {
     type Checkpoint = Checkpoint;
 
     fn next(&mut self, stop: &AtomicBool) -> runtime::Result<(Segment, Checkpoint)> {
-        if let Some((meter, stored, limits)) = self.parts.take() {
+        if let Some((cutter, stored)) = self.parts.take() {
             let guest = (
                 self.run.prover.keys.config(),
                 self.run.program,
                 self.run.input,
             );
-            self.executor = Some(Executor::new(guest, meter, stored, limits)?);
+            self.executor = Some(Executor::new(
+                guest,
+                cutter,
+                stored,
+                self.run.prover.max_instructions,
+            )?);
         }
         let executor = self.executor.as_mut().expect("a failure ends the run");
         let (spec, changes) = executor.next(stop)?;

@@ -13,7 +13,7 @@ use vortica_vm::{Input, Keys, Program, Prover};
 
 use crate::quick::{FIBONACCI, config_from, config_text, program, written};
 
-const MEMORY: &str = include_str!("../../../vortica-cli/tests/cli/quick_memory.toml");
+pub const MEMORY: &str = include_str!("../../../vortica-cli/tests/cli/quick_memory.toml");
 
 /// The Fibonacci guest with `code` in place of its first instructions.
 fn guest(code: &[u32]) -> Program {
@@ -28,7 +28,7 @@ fn guest(code: &[u32]) -> Program {
 
 /// For each item, it stores the words 388 bytes apart, reveals the last, and draws three random words, of
 /// which it reads two. It zeroes the word before each, and stops at an empty item.
-fn reader() -> Program {
+pub fn reader() -> Program {
     guest(&[
         0x0001_02b7, // lui x5, 0x10
         0x0000_300b, // next item
@@ -52,7 +52,7 @@ fn reader() -> Program {
     ])
 }
 
-fn input(lengths: &[usize]) -> Input {
+pub fn input(lengths: &[usize]) -> Input {
     let (mut input, mut rng) = (Input::default(), StdRng::seed_from_u64(1));
     for &length in lengths.iter().chain(&[0]) {
         input.push_bytes(&Vec::from_iter((0..length).map(|_| rng.random())));

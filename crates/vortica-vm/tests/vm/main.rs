@@ -3,6 +3,7 @@
 mod aggregation;
 mod checkpoints;
 mod config;
+mod cuts;
 mod damage;
 mod engine;
 mod input;

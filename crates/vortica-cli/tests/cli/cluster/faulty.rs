@@ -74,6 +74,14 @@ impl Machine for LoadsNothing {
         match *run {}
     }
 
+    fn trace_share(&self, _: &Self::Run, _: Option<&Segment>) -> f64 {
+        0.0
+    }
+
+    fn loads_memory_ahead(&self) -> bool {
+        false
+    }
+
     fn load_memory(&self, context: &mut Never) -> Result<()> {
         match *context {}
     }

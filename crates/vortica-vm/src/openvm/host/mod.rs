@@ -4,6 +4,7 @@
 //! end's form, which has no room for anything on a device. The device keeps its own copies in
 //! bounded caches (`device`), and rebuilds from the host's form whatever they have dropped.
 
+mod chips;
 mod device;
 mod engine;
 mod recent;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use openvm_continuations::circuit::inner::InnerTraceGenImpl;
 use openvm_recursion_circuit::system::VerifierSubCircuit;
-use openvm_sdk_config::SdkVmCpuBuilder;
+use openvm_sdk_config::{SdkVmConfig, SdkVmCpuBuilder};
 use openvm_stark_backend::{
     StarkEngine, SystemParams,
     keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
@@ -15,7 +15,10 @@ use openvm_stark_backend::{
 use parking_lot::Mutex;
 use vortica::{DeviceChoice, Diagnosis, Options, device::Device};
 
-use super::{Host, HostTraceBuilder, HostTraceEngine, HostTraceError};
+use super::{
+    Host, HostTraceBuilder, HostTraceEngine, HostTraceError,
+    chips::{HostArenas, HostChips},
+};
 use crate::{
     Arity, DeviceRequest, DeviceUsed, Error, F, SC, StockEngine,
     error::attempt,
@@ -106,6 +109,8 @@ impl Traces for HostTraces {
     type Backend = Host;
     type Engine = HostTraceEngine;
     type Builder = HostTraceBuilder<SdkVmCpuBuilder>;
+    type Arenas = HostArenas;
+    type Chips = HostChips;
     type Leaf = VerifierSubCircuit<{ Arity::MAX.leaf() }>;
     type Internal = VerifierSubCircuit<{ Arity::MAX.internal() }>;
     type NodeTraceGen = InnerTraceGenImpl;
@@ -139,6 +144,15 @@ impl Traces for HostTraces {
             .map_err(Error::proving)?;
         engines.push(engine.clone());
         Ok(engine)
+    }
+
+    fn chips(
+        &self,
+        engine: &HostTraceEngine,
+        config: &SdkVmConfig,
+        key: &Key<Self>,
+    ) -> Result<HostChips, Error> {
+        HostChips::new(engine, config, key)
     }
 
     fn load_key(

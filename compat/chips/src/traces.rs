@@ -1,6 +1,6 @@
-//! OpenVM's GPU chips, with the drop-in behind them.
+//! The card's chips and aggregation circuits, with the drop-in behind them.
 
-use std::sync::Arc;
+use std::{cell::OnceCell, ffi::c_int, sync::Arc, thread};
 
 use openvm_continuations::circuit::inner::InnerTraceGenImpl;
 use openvm_cuda_backend::{
@@ -10,10 +10,10 @@ use openvm_cuda_backend::{
 };
 use openvm_cuda_common::{
     memory_manager::{d_free, d_malloc_on},
-    stream::GpuDeviceCtx,
+    stream::{GpuDeviceCtx, cudaStream_t},
 };
 use openvm_recursion_circuit::system::VerifierSubCircuit;
-use openvm_sdk_config::SdkVmGpuBuilder;
+use openvm_sdk_config::{SdkVmConfig, SdkVmGpuBuilder};
 use openvm_stark_backend::{
     StarkEngine, SystemParams,
     keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
@@ -27,9 +27,34 @@ use vortica::{
 };
 use vortica_vm::{
     Arity, DeviceUsed, Error,
-    traces::{Aggregator, Key, Traces, Verifier},
+    traces::{Aggregator, Key, Needs, Traces, Verifier},
 };
 
+use crate::{arenas::PinnedArenas, chips::GpuChips};
+
+thread_local! {
+    /// One stream for all engines of a thread. OpenVM's pool joins free pages only within a stream.
+    static QUEUE: OnceCell<GpuDeviceCtx> = const { OnceCell::new() };
+}
+
+/// `cudaLaunchAttributePriority`, and a priority above the default, which every card has.
+const PRIORITY_ATTRIBUTE: c_int = 8;
+const HIGH_PRIORITY: c_int = -1;
+
+unsafe extern "C" {
+    fn cudaStreamSetAttribute(
+        stream: cudaStream_t,
+        attribute: c_int,
+        value: *const AttributeValue,
+    ) -> c_int;
+    fn cudaGetLastError() -> c_int;
+}
+
+/// `cudaLaunchAttributeValue`, a union in which a priority is the first word.
+#[repr(C, align(8))]
+struct AttributeValue([c_int; 16]);
+
+/// Makes and proves traces on the first visible card.
 pub struct GpuTraces {
     card: Device,
     used: DeviceUsed,
@@ -67,6 +92,8 @@ impl Traces for GpuTraces {
     type Backend = GpuBackend;
     type Engine = Engine;
     type Builder = SdkVmGpuBuilder;
+    type Arenas = PinnedArenas;
+    type Chips = GpuChips;
     type Leaf = VerifierSubCircuit<{ Arity::MAX.leaf() }>;
     type Internal = VerifierSubCircuit<{ Arity::MAX.internal() }>;
     type NodeTraceGen = InnerTraceGenImpl;
@@ -82,22 +109,43 @@ impl Traces for GpuTraces {
         ))
     }
 
-    /// Grows the pool in one step. It keeps its pages, and growing it during a run would hold up every
-    /// thread. If the card has less, the allocation that really fails will say so.
-    fn expect_need(&self, bytes: u64) {
-        if let Ok(context) = GpuDeviceCtx::for_current_device()
-            && let Ok(address) = d_malloc_on(bytes as usize, &context.stream)
-        {
-            // SAFETY: the pool has just given this address, and nothing has used it.
-            let _ = unsafe { d_free(address) };
-            let _ = context.stream.synchronize();
-        }
+    fn reserve(&self, needs: Needs) {
+        let (segments, instructions) = needs.records;
+        thread::scope(|scope| {
+            // Without this thread, the buffers are pinned when they are first needed.
+            let pin = || PinnedArenas::reserve(segments, instructions);
+            let _ = thread::Builder::new().spawn_scoped(scope, pin);
+            let _span = tracing::info_span!("reserve_device_memory").entered();
+            self.release();
+            grow_pool(needs.card);
+            if let Some((proofs, bytes)) = needs.proofs
+                && self.card.reserve_arenas(proofs, bytes as usize).is_err()
+            {
+                self.release();
+            }
+        });
+    }
+
+    fn release(&self) {
+        let _ = self.card.reserve_arenas(0, 0);
     }
 
     fn engine(&self, params: &SystemParams) -> Result<Engine, Error> {
         let mut device = GpuDevice::new(params.clone()).map_err(Error::proving)?;
         device.config.vortica = self.options.clone();
+        let fresh = || with_priority(device.device_ctx.clone());
+        device.device_ctx = QUEUE.with(|queue| queue.get_or_init(fresh).clone());
         Ok(Engine::on(device))
+    }
+
+    fn chips(
+        &self,
+        engine: &Engine,
+        config: &SdkVmConfig,
+        key: &Key<Self>,
+    ) -> Result<GpuChips, Error> {
+        let card = (&self.card, self.options.timeline.clone());
+        GpuChips::new(card, &engine.device().device_ctx, config, key)
     }
 
     fn load_key(&self, engine: &Engine, pk: &MultiStarkProvingKey<SC>) -> Result<Key<Self>, Error> {
@@ -168,4 +216,29 @@ impl Traces for GpuTraces {
             other => Error::proving(other),
         })
     }
+}
+
+/// Grows OpenVM's pool in one step. It keeps its pages, and growing it during a run would hold up every thread.
+/// If the card has less, the allocation that really fails will say so.
+fn grow_pool(bytes: u64) {
+    if let Ok(context) = GpuDeviceCtx::for_current_device()
+        && let Ok(address) = d_malloc_on(bytes.max(1) as usize, &context.stream)
+    {
+        // SAFETY: the pool has just given this address, and nothing has used it.
+        let _ = unsafe { d_free(address) };
+        let _ = context.stream.synchronize();
+    }
+}
+
+/// A trace is many short kernels in a row, and each would otherwise wait for one of a proof's long ones.
+fn with_priority(queue: GpuDeviceCtx) -> GpuDeviceCtx {
+    let value = AttributeValue([HIGH_PRIORITY; 16]);
+    // SAFETY: the stream is live, and the value has the size and alignment of the union.
+    unsafe {
+        if cudaStreamSetAttribute(queue.stream.as_raw(), PRIORITY_ATTRIBUTE, &value) != 0 {
+            // A driver that declines is only slower. OpenVM's next launch must not see the error.
+            cudaGetLastError();
+        }
+    }
+    queue
 }

@@ -1,0 +1,11 @@
+//! Traces on the card, for `vortica-vm`: OpenVM's GPU chips, and those of `vortica-traces` in place of the
+//! slow ones. It is unstable, and changes as OpenVM's chips do.
+//!
+//! Linking it sets the process's allocator; `pinned` says why.
+
+mod arenas;
+mod chips;
+mod pinned;
+mod traces;
+
+pub use traces::GpuTraces;

@@ -1,0 +1,128 @@
+//! Where a segment ends, as a pure function of its row counts.
+//!
+//! Traces are padded to powers of two, so a segment's cost rises in steps. The best place to end it is just
+//! before a step, and which step is best follows from the rates at which its traces have grown so far.
+
+use itertools::izip;
+
+use super::{counter::Charge, sizer::SegmentSizer};
+
+/// Row counts are looked at after this many instructions, as OpenVM does. In a long segment it is less often,
+/// since each look also copies the memory that was touched.
+const SHORTEST_INTERVAL: u64 = 1_000;
+const LONGEST_INTERVAL: u64 = 16_000;
+const LOOKS_PER_SEGMENT: u64 = 256;
+
+/// The card waits for the records of the first segment, so that is short, and each later one longer by half.
+const FIRST_INSTRUCTIONS: f64 = 2e6;
+const GROWTH: f64 = 1.5;
+/// A segment has at most an instruction for so many bytes of its limit. That bounds its records, and the time
+/// for which the card waits for the last segment's.
+pub(crate) const BYTES_PER_INSTRUCTION: u64 = 1536;
+
+/// What a segment costs however small it is, in stacked columns: WHIR, and its share of the aggregation.
+const FIXED_COLUMNS: f64 = 16.0;
+/// The time of a LogUp fraction, in that of a cell.
+const FRACTION_COST: f64 = 0.8;
+
+/// How segments are cut.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Policy {
+    /// As late as the limit allows, by OpenVM's counts. It is what a limit from the user means.
+    Fill,
+    /// Where an instruction costs least, within the limit.
+    Cheapest,
+}
+
+pub(crate) struct Cutter {
+    pub sizer: SegmentSizer,
+    pub policy: Policy,
+    /// Whether the first segments are short, for a device that proves while later ones are executed.
+    pub starts_short: bool,
+    /// The limit on the memory of a segment's proof, in bytes.
+    pub max_memory: u64,
+}
+
+/// A segment up to some instruction.
+#[derive(Clone, Copy)]
+pub(super) struct Counts<'a> {
+    pub instructions: u64,
+    /// By AIR.
+    pub rows: &'a [u32],
+}
+
+impl Cutter {
+    pub fn charge(&self) -> Charge {
+        match self.policy {
+            Policy::Fill => Charge::Blocks,
+            Policy::Cheapest => Charge::Leaves,
+        }
+    }
+
+    /// The instructions to execute before the next look, in a segment that has so many.
+    pub(super) fn interval(&self, instructions: u64) -> u64 {
+        match self.policy {
+            Policy::Fill => SHORTEST_INTERVAL,
+            Policy::Cheapest => {
+                (instructions / LOOKS_PER_SEGMENT).clamp(SHORTEST_INTERVAL, LONGEST_INTERVAL)
+            }
+        }
+    }
+
+    /// Whether the segment of this `index` should end with the counts `before`, and not go on to those `now`.
+    /// A segment in which the guest `exits` is cut only if it must be.
+    pub(super) fn should_cut(&self, index: usize, [before, now]: [Counts; 2], exits: bool) -> bool {
+        let padded = |rows: &u32| rows.checked_next_power_of_two().filter(|_| *rows > 0);
+        let has_stepped = (before.rows.iter().map(padded)).ne(now.rows.iter().map(padded));
+        // The rows of its first interval have not been judged, if that was taken from the segment before.
+        let is_new = before.instructions <= LONGEST_INTERVAL;
+        if (has_stepped || is_new) && !self.sizer.fits(now.rows, self.max_memory) {
+            return true;
+        }
+        if self.policy == Policy::Fill || exits {
+            return false;
+        }
+        let ramp = FIRST_INSTRUCTIONS * GROWTH.powf(index as f64);
+        let longest = self.max_memory as f64 / BYTES_PER_INSTRUCTION as f64;
+        let longest = if self.starts_short {
+            longest.min(ramp)
+        } else {
+            longest
+        };
+        now.instructions as f64 > longest
+            || has_stepped && before.instructions > 0 && self.is_cheapest([before, now], longest)
+    }
+
+    /// Whether no later end, up to the `longest`, is likely to cost less for each instruction.
+    fn is_cheapest(&self, [before, now]: [Counts; 2], longest: f64) -> bool {
+        let to_beat = self.cost(before.rows) / before.instructions as f64;
+        let greatest = longest / now.instructions as f64;
+        let (mut rows, mut scale) = (now.rows.to_vec(), 1.0);
+        while scale < greatest && self.sizer.fits(&rows, self.max_memory) {
+            // The padded heights stay as they are until the first trace is full.
+            let full_at =
+                |air: usize| f64::from(rows[air].next_power_of_two()) / f64::from(now.rows[air]);
+            let growing =
+                (0..rows.len()).filter(|&air| now.rows[air] > 0 && !self.sizer.is_fixed(air));
+            let Some(first) = growing.min_by(|&a, &b| full_at(a).total_cmp(&full_at(b))) else {
+                break;
+            };
+            scale = full_at(first).min(greatest);
+            if self.cost(&rows) / (scale * now.instructions as f64) < to_beat {
+                return false;
+            }
+            rows[first] = rows[first].next_power_of_two() + 1;
+        }
+        true
+    }
+
+    /// The time of a segment's proof, in that of a cell.
+    fn cost(&self, rows: &[u32]) -> f64 {
+        let stacked_height = (1u64 << self.sizer.pk.params.log_stacked_height()) as f64;
+        let traces = izip!(self.sizer.padded(rows), &self.sizer.pk.per_air).map(|(height, air)| {
+            let fractions = air.vk.symbolic_constraints.interactions.len() as f64;
+            height as f64 * (air.vk.params.width.total_width() as f64 + FRACTION_COST * fractions)
+        });
+        FIXED_COLUMNS * stacked_height + traces.sum::<f64>()
+    }
+}

@@ -1,0 +1,109 @@
+//! The limits on a segment, and its memory, from the heights of its traces.
+
+use std::sync::Arc;
+
+use bytesize::ByteSize;
+use openvm_circuit::arch::execution_mode::Segment;
+use openvm_stark_backend::{
+    keygen::types::MultiStarkProvingKey,
+    memory_metering::{ProvingMemoryConfig, ProvingMemoryCounts},
+};
+
+use super::layout::Layout;
+use crate::{Error, F, SC};
+
+/// An access to memory takes one timestamp, and at least so many interactions.
+const INTERACTIONS_PER_TIMESTAMP: u64 = 4;
+
+/// Judges segments by the heights of their traces.
+#[derive(Clone)]
+pub(crate) struct SegmentSizer {
+    pub pk: Arc<MultiStarkProvingKey<SC>>,
+    pub layout: Arc<Layout>,
+    pub model: ProvingMemoryConfig,
+    pub timestamp_bits: usize,
+}
+
+impl SegmentSizer {
+    /// Whether the trace of `air` has the same height in every segment.
+    pub fn is_fixed(&self, air: usize) -> bool {
+        self.layout.fixed_heights[air].is_some()
+    }
+
+    /// The heights of traces with so many `rows`.
+    pub fn padded(&self, rows: &[u32]) -> impl Iterator<Item = u64> {
+        (rows.iter()).map(|&rows| u64::from(rows).next_power_of_two() * u64::from(rows > 0))
+    }
+
+    /// The card's memory for traces of so many `rows`, and an eighth more for records on their way to become one.
+    pub fn trace_bytes(&self, rows: &[u32]) -> u64 {
+        let cells = (self.padded(rows).zip(&self.pk.per_air))
+            .map(|(height, air)| height * air.vk.params.width.common_main as u64);
+        cells.sum::<u64>() * size_of::<F>() as u64 / 8 * 9
+    }
+
+    /// OpenVM's estimate of the memory that a proof of so many `rows` takes, with its traces.
+    pub fn proof_bytes(&self, rows: &[u32]) -> u64 {
+        let mut counts = ProvingMemoryCounts::default();
+        for (height, air) in self.padded(rows).zip(&self.pk.per_air) {
+            let cells = height as usize * air.vk.params.width.total_width();
+            match air.vk.params.need_rot {
+                true => counts.main_cells_with_rot += cells,
+                false => counts.main_cells_without_rot += cells,
+            }
+            counts.interaction_cells +=
+                height as usize * air.vk.symbolic_constraints.interactions.len();
+        }
+        self.model.estimate(counts).total as u64
+    }
+
+    /// Whether so many `rows` are within `max_memory`, and within all that the verifier allows.
+    pub fn fits(&self, rows: &[u32], max_memory: u64) -> bool {
+        let (pk, params) = (&self.pk, &self.pk.params);
+        // The verifier counts a short trace as one of the least height.
+        let lifted = |height: u64| height.max(1 << params.l_skip) * u64::from(height > 0);
+        let sum = |weight: &dyn Fn(usize) -> u64| {
+            let heights = self.padded(rows).map(lifted).enumerate();
+            heights.fold(0u64, |sum, (air, height)| {
+                sum.saturating_add(height.saturating_mul(weight(air)))
+            })
+        };
+        let cells = sum(&|air| pk.per_air[air].vk.params.width.total_width() as u64);
+        let interactions = sum(&|air| match self.is_fixed(air) {
+            true => 0,
+            false => pk.per_air[air].vk.symbolic_constraints.interactions.len() as u64,
+        });
+        let stacked_height = 1 << params.log_stacked_height();
+        let mut growing = (self.padded(rows).enumerate()).filter(|(air, _)| !self.is_fixed(*air));
+        growing.all(|(_, height)| height <= stacked_height)
+            && cells.div_ceil(stacked_height) <= params.w_stack as u64
+            && interactions < INTERACTIONS_PER_TIMESTAMP << self.timestamp_bits
+            && (pk.trace_height_constraints.iter())
+                .all(|it| sum(&|air| it.coefficients[air].into()) < it.threshold.into())
+            && self.proof_bytes(rows) <= max_memory
+    }
+
+    /// Segments are cut to the stacked height, but the program and the fixed tables cannot be cut.
+    pub fn check_heights(&self, segment: &Segment) -> Result<(), Error> {
+        let given = self.pk.params.log_stacked_height();
+        let names = self.pk.per_air.iter().map(|air| &air.air_name);
+        match segment.trace_heights.iter().zip(names).max() {
+            Some((&height, air)) if height > 1 << given => Err(Error::TraceTooTall {
+                air: air.to_owned(),
+                needed: u64::from(height).next_power_of_two().ilog2() as usize,
+                given,
+            }),
+            _ => Ok(()),
+        }
+    }
+
+    /// A first segment is over the `limit` only where there is no shorter one.
+    pub fn check_first(&self, segment: &Segment, limit: u64) -> Result<(), Error> {
+        let needed = self.proof_bytes(&segment.trace_heights);
+        if needed > limit {
+            let [needed, given] = [needed, limit].map(ByteSize::b);
+            return Err(Error::SegmentsTooSmall { needed, given });
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,107 @@
+//! Where runs are cut, and what is counted for each segment.
+
+use openvm_circuit::arch::{ContinuationVmProof, execution_mode::Segment};
+use openvm_sdk::{SC, fs::read_object_from_file};
+use tempfile::TempDir;
+use vortica_vm::{Config, Input, Keys, Program, Prover};
+
+use crate::{
+    checkpoints::{MEMORY, input, reader},
+    quick::{FIBONACCI, config_from, config_text, device, program, written},
+};
+
+fn prover(config: Config, device: &str) -> Prover {
+    Prover::new(
+        Keys::new(config),
+        device.parse().unwrap(),
+        Default::default(),
+    )
+    .unwrap()
+}
+
+fn fibonacci(steps: u32) -> (Program, Input) {
+    let mut input = Input::default();
+    input.push_bytes(&steps.to_le_bytes());
+    (program(FIBONACCI), input)
+}
+
+fn cuts(prover: &Prover, (program, input): &(Program, Input)) -> Vec<Segment> {
+    let mut cuts = Vec::new();
+    let visit = &mut |segment: &Segment, _: &_| cuts.push(segment.clone());
+    (prover.visit_start_states((program, input), &[], visit)).unwrap();
+    cuts
+}
+
+#[test]
+fn a_limit_from_the_user_cuts_where_openvms_meter_did() {
+    let plan = include_bytes!("../../../vortica-cli/tests/cli/work_folder_1/plan");
+    let contents = &plan["vortica work 1".len() + 32..];
+    let (limit, expected): (u64, Vec<Segment>) = bitcode::deserialize(contents).unwrap();
+    let mut config = config_from(&(config_text() + MEMORY));
+    config.set_segment_max_memory(limit);
+    let found = cuts(&prover(config, "cpu"), &fibonacci(600));
+    assert_eq!(format!("{found:?}"), format!("{expected:?}"));
+}
+
+#[test]
+fn without_a_limit_segments_start_short_and_end_where_a_tall_trace_is_full() {
+    let run = fibonacci(2_000_000);
+    let on_device = cuts(&prover(Config::default(), &device()), &run);
+    let lengths = Vec::from_iter(on_device.iter().map(|it| it.num_insns));
+    assert!(
+        lengths[0] <= 2_000_000 && lengths.iter().any(|&it| it > 3 * lengths[0]),
+        "{lengths:?}"
+    );
+    // The CPU prover overlaps nothing, so short segments would only cost it time.
+    let on_cpu = cuts(&prover(Config::default(), "cpu"), &run);
+    assert!(on_cpu[0].num_insns > 2 * lengths[0]);
+
+    for segment in [&on_device, &on_cpu]
+        .iter()
+        .flat_map(|it| &it[..it.len() - 1])
+    {
+        let is_full = |&rows: &u32| {
+            rows > 1 << 18 && u64::from(rows) * 100 > u64::from(rows.next_power_of_two()) * 99
+        };
+        // The last two AIRs are tables.
+        let growing = &segment.trace_heights[..segment.trace_heights.len() - 2];
+        assert!(growing.iter().any(is_full), "{segment:?}");
+    }
+}
+
+#[test]
+fn segments_keep_to_the_keys_limits_and_have_the_rows_that_were_counted() {
+    let run = (reader(), input(&[9_000, 3, 20_001]));
+    let text = config_text() + MEMORY;
+    assert_eq!(cuts(&prover(config_from(&text), "cpu"), &run).len(), 1);
+    for (usual, tight) in [
+        ("w_stack = 2048", "w_stack = 40"),
+        ("2013265921", "1200000"),
+    ] {
+        let prover = prover(config_from(&text.replace(usual, tight)), "cpu");
+        let counted = cuts(&prover, &run);
+        assert!(counted.len() > 1, "{tight}");
+        let proof = prover.prove_app(&run.0, &run.1, &mut |_| {}).unwrap().proof;
+        let folder = TempDir::new().unwrap();
+        let path = written(folder.path(), "proof", |file| proof.write(file));
+        let proof: ContinuationVmProof<SC> = read_object_from_file(path).unwrap();
+        assert_eq!(proof.per_segment.len(), counted.len());
+        for (proof, segment) in proof.per_segment.iter().zip(&counted) {
+            let poseidon2 = segment.trace_heights.len() - 2;
+            for (air, (trace, &rows)) in proof
+                .trace_vdata
+                .iter()
+                .zip(&segment.trace_heights)
+                .enumerate()
+            {
+                let height = trace.as_ref().map_or(0, |it| 1 << it.log_height);
+                let padded = rows.next_power_of_two() * u32::from(rows > 0);
+                // Equal compressions share a row, which is not known until they are made.
+                assert!(
+                    height == padded || air == poseidon2 && height < padded,
+                    "AIR {air}: {height} for {rows}"
+                );
+            }
+        }
+    }
+}
