@@ -9,14 +9,14 @@ use svg::{
 use crate::{Measurement, Report, STAGES, mean_ratio};
 
 /// One for each stage, and one for the time outside all of them.
-const COLOURS: [&str; STAGES.len() + 1] = [
+pub(crate) const COLOURS: [&str; STAGES.len() + 1] = [
     "#1f5f99", "#5aa9dd", "#e08a1e", "#f3c969", "#3f9c6d", "#8c6bb1", "#c9ced4",
 ];
 const INK: &str = "#1f2328";
-const FAINT_INK: &str = "#59636e";
+pub(crate) const FAINT_INK: &str = "#59636e";
 
-const WIDTH: f64 = 860.0;
-const MARGIN: f64 = 20.0;
+pub(crate) const WIDTH: f64 = 860.0;
+pub(crate) const MARGIN: f64 = 20.0;
 const HEADER_HEIGHT: f64 = 100.0;
 const ROW_HEIGHT: f64 = 52.0;
 const BAR_LEFT: f64 = 230.0;
@@ -38,7 +38,17 @@ pub fn chart(reports: &[Report]) -> Result<String> {
     .fold(1.0, f64::max);
 
     let height = HEADER_HEIGHT + ROW_HEIGHT * reports.len() as f64 + MARGIN / 2.0;
-    let mut document = Document::new()
+    let mut document = page(height).add(header(&reports[0].device, mean));
+    for (index, (report, pair)) in reports.iter().zip(&pairs).enumerate() {
+        let top = HEADER_HEIGHT + ROW_HEIGHT * index as f64;
+        document = document.add(program(&report.name, pair, top, BAR_WIDTH / longest));
+    }
+    Ok(format!("{document}\n"))
+}
+
+/// An empty picture.
+pub(crate) fn page(height: f64) -> Document {
+    Document::new()
         .set("viewBox", (0.0, 0.0, WIDTH, height))
         .set("width", WIDTH)
         .set(
@@ -48,12 +58,6 @@ pub fn chart(reports: &[Report]) -> Result<String> {
         .set("font-size", 13)
         .set("fill", INK)
         .add(rectangle(0.0, 0.0, WIDTH, height, "#ffffff").set("rx", 8))
-        .add(header(&reports[0].device, mean));
-    for (index, (report, pair)) in reports.iter().zip(&pairs).enumerate() {
-        let top = HEADER_HEIGHT + ROW_HEIGHT * index as f64;
-        document = document.add(program(&report.name, pair, top, BAR_WIDTH / longest));
-    }
-    Ok(format!("{document}\n"))
 }
 
 fn header(device: &str, mean: f64) -> Group {
@@ -116,13 +120,13 @@ fn program(name: &str, [theirs, ours]: &[Measurement; 2], top: f64, full_width: 
     group
 }
 
-fn text(x: f64, y: f64, content: impl Into<String>) -> Text {
+pub(crate) fn text(x: f64, y: f64, content: impl Into<String>) -> Text {
     Text::new(content)
         .set("x", format!("{x:.1}"))
         .set("y", format!("{y:.1}"))
 }
 
-fn rectangle(x: f64, y: f64, width: f64, height: f64, colour: &str) -> Rectangle {
+pub(crate) fn rectangle(x: f64, y: f64, width: f64, height: f64, colour: &str) -> Rectangle {
     [("x", x), ("y", y), ("width", width), ("height", height)]
         .into_iter()
         .fold(Rectangle::new(), |shape, (name, value)| {

@@ -4,11 +4,13 @@ mod chart;
 mod table;
 #[cfg(test)]
 mod tests;
+mod timeline;
 
 pub use chart::chart;
 use eyre::{Result, ensure};
 use serde::{Deserialize, Serialize};
 pub use table::tables;
+pub use timeline::timeline;
 
 /// The version of the JSON form.
 pub const VERSION: u32 = 1;
