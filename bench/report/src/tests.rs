@@ -1,3 +1,5 @@
+use serde_json::json;
+
 use super::*;
 
 fn measurement(prove_ms: f64, peak_gib: u64) -> Option<Measurement> {
@@ -96,4 +98,34 @@ fn json_of_another_version_is_refused() {
     );
     let error = Report::from_json(br#"{"version": 2}"#).unwrap_err();
     assert!(error.to_string().contains("version 2"));
+}
+
+#[test]
+fn the_timeline_has_a_row_for_each_thread_and_joins_neighbouring_kernels() {
+    let thread = |tid, name| json!({ "tid": tid, "args": { "name": name } });
+    let span = |tid, cat, name, [from, to]: [f64; 2]| {
+        let (ts, dur) = (1e6 * from, 1e6 * (to - from));
+        json!({ "tid": tid, "cat": cat, "name": name, "ts": ts, "dur": dur })
+    };
+    let trace = json!({ "traceEvents": [
+        thread(1, "tracer 0"),
+        thread(2, "executor 0"),
+        thread(3, "main"),
+        span(3, "host", "load_key", [0.0, 5.0]),
+        span(2, "host", "segment_records", [5.0, 6.0]),
+        span(1, "host", "stark_prove_excluding_trace phase=prover", [6.0, 9.0]),
+        span(4, "kernels", "a", [6.0, 7.0]),
+        span(5, "kernels", "b", [6.5, 7.5]),
+        span(4, "kernels", "c", [8.0, 9.0]),
+    ] });
+    let svg = timeline(trace.to_string().as_bytes(), "<a&b>").unwrap();
+    let rows = ["executor 0", "tracer 0", "card"].map(|name| svg.find(name).unwrap());
+    assert!(rows.is_sorted() && !svg.contains("main"), "{svg}");
+    assert!(svg.contains("4 s") && !svg.contains("5 s"), "{svg}");
+    assert!(svg.contains("&lt;a&amp;b&gt;"), "{svg}");
+    // One of each colour is in the legend.
+    let bars = chart::COLOURS.map(|colour| svg.matches(colour).count() - 1);
+    assert_eq!(bars, [0, 1, 0, 0, 1, 0, 2]);
+
+    assert!(timeline(br#"{"traceEvents": []}"#, "").is_err());
 }

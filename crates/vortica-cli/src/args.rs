@@ -164,8 +164,8 @@ pub struct RunArgs {
     /// process each
     #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = Devices::parse)]
     pub device: Devices,
-    /// Cut segments that take at most this much memory to prove, such as 3GiB [default: 15GiB, or
-    /// less on a smaller card]
+    /// Cut segments that take at most this much memory to prove, such as 3GiB [default: cut
+    /// where it costs least, within what suits the card]
     #[arg(long, value_name = "SIZE")]
     pub segment_max_memory: Option<ByteSize>,
     /// Fail if the guest has not ended after this many instructions [default: no limit]

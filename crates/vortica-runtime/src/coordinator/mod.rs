@@ -198,9 +198,9 @@ impl<G: Guest> Coordinator<'_, G> {
             let (advance, window) = unbounded();
             let (verify, candidates) = unbounded();
             let named = |name: &str| thread::Builder::new().name(name.into());
-            for _ in 0..cores.min(MAX_VERIFIERS) {
+            for number in 0..cores.min(MAX_VERIFIERS) {
                 let (candidates, tell) = (candidates.clone(), tell.clone());
-                named("verifier")
+                named(&format!("verifier {number}"))
                     .spawn_scoped(scope, move || self.verify_all(candidates, tell, stop))?;
             }
             let to_scheduler = report.clone();
