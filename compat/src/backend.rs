@@ -37,6 +37,15 @@ impl<HS: GpuHashScheme> ProverBackend for GenericGpuBackend<HS> {
     type Matrix = DeviceMatrix<F>;
     type OtherAirData = AirDataGpu<HS>;
     type PcsData = PcsDataGpu<HS>;
+
+    /// Round 0 has no buffer for each row. For 0, OpenVM would assume the largest, and cut sooner than it
+    /// does with the original.
+    #[cfg(not(backend_2_0_0))]
+    fn constraint_eval_buffer_size(
+        _: &openvm_stark_backend::prover::DeviceStarkProvingKey<Self>,
+    ) -> usize {
+        1
+    }
 }
 
 /// What the prover keeps of a commitment in order to open it.

@@ -19,14 +19,15 @@ unsafe extern "C" {
     fn cudaDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int) -> c_int;
 }
 
-/// What the prover trades between time and memory.
+/// The original's trades between time and memory. Here they only decide where OpenVM cuts segments, as they
+/// do with the original. Vortica keeps the codeword wherever the card has room.
 #[derive(Clone, Copy, Debug)]
 pub struct GpuProverConfig {
-    /// Has no effect, since Vortica makes no stacked copy of the traces.
+    /// Whether cuts leave room for a stacked copy of the traces.
     pub cache_stacked_matrix: bool,
-    /// Whether a commitment keeps its codeword until it is opened. On by default.
+    /// Whether they leave room for the codeword through all stages.
     pub cache_rs_code_matrix: bool,
-    /// Has no effect, since Vortica's zerocheck has no form that takes more memory.
+    /// Whether they leave no extra room for the zerocheck. A new device has it on if its blowup is 2.
     pub zerocheck_save_memory: bool,
 }
 
@@ -34,7 +35,7 @@ impl Default for GpuProverConfig {
     fn default() -> Self {
         Self {
             cache_stacked_matrix: false,
-            cache_rs_code_matrix: true,
+            cache_rs_code_matrix: false,
             zerocheck_save_memory: true,
         }
     }
@@ -46,7 +47,12 @@ impl GpuProverConfig {
         &self,
         config: &SC,
     ) -> ProvingMemoryConfig {
-        ProvingMemoryConfig::from_protocol_config(config, false, self.cache_rs_code_matrix, true)
+        vortica::versions::memory_model(
+            config,
+            self.cache_stacked_matrix,
+            self.cache_rs_code_matrix,
+            self.zerocheck_save_memory,
+        )
     }
 }
 
@@ -59,7 +65,7 @@ pub struct GpuDeviceConfig {
     pub id: u32,
     /// Its multiprocessors.
     pub sm_count: u32,
-    /// Vortica's further settings. Its `device` and `keep_codeword` are not read.
+    /// Vortica's further settings. Its `device` is not read.
     pub vortica: vortica::Options,
 }
 
@@ -102,8 +108,11 @@ impl GpuDevice {
         // SAFETY: the output is valid.
         check(unsafe { cudaDeviceGetAttribute(&mut sm_count, MULTIPROCESSOR_COUNT, id as c_int) })?;
         let config = GpuDeviceConfig {
+            prover_config: GpuProverConfig {
+                zerocheck_save_memory: params.log_blowup == 1,
+                ..GpuProverConfig::default()
+            },
             params,
-            prover_config: GpuProverConfig::default(),
             id,
             sm_count: sm_count as u32,
             vortica: vortica::Options::default(),
@@ -159,7 +168,6 @@ impl GpuDevice {
     pub(crate) fn deferred<HS: GpuHashScheme>(&self) -> vortica::Engine<HS::Hash> {
         let mut options = self.config.vortica.clone();
         options.device = pool::choice(&self.device_ctx);
-        options.keep_codeword = self.prover_config().cache_rs_code_matrix;
         vortica::Engine::deferred(self.params().clone(), options)
     }
 }

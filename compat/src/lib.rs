@@ -1,4 +1,4 @@
-//! Vortica under the name and the interface of `openvm-cuda-backend` 2.0.1.
+//! Vortica under the name and the interface of `openvm-cuda-backend` 2.0.0 and 2.0.1.
 //!
 //! Traces stay in the buffers of `openvm-cuda-common` where OpenVM's chips made them. Each stage
 //! waits for the stream of its [`GpuDevice`], and then runs on a stream of Vortica's, in memory from

@@ -1,7 +1,10 @@
 //! Vortica's memory, from the pool of `openvm-cuda-common`. That pool never returns a page to the
 //! driver, so a second allocator beside it would starve.
 
-use std::sync::{Arc, OnceLock};
+use std::{
+    io::{self, Write},
+    sync::{Arc, OnceLock},
+};
 
 use openvm_cuda_common::{
     d_buffer::DeviceBuffer,
@@ -9,6 +12,7 @@ use openvm_cuda_common::{
     memory_manager::{d_free, d_malloc_on},
     stream::{CudaStream, GpuDeviceCtx, StreamGuard},
 };
+use tracing::subscriber::NoSubscriber;
 use vortica::{
     DeviceChoice,
     device::{self, Device, Pool},
@@ -62,7 +66,10 @@ pub(crate) fn take_over(device_ctx: &GpuDeviceCtx) -> Result<(), ProverError> {
         Some(pool) => pool,
         None => {
             let stream = CudaStream::new_non_blocking().map_err(ProverError::StreamSynchronize)?;
-            POOL.get_or_init(|| OpenVmPool(StreamGuard::new(stream)))
+            POOL.get_or_init(|| {
+                announce();
+                OpenVmPool(StreamGuard::new(stream))
+            })
         }
     };
     let device = Device::open(choice(device_ctx).target()).map_err(vortica::Error::from)?;
@@ -71,6 +78,18 @@ pub(crate) fn take_over(device_ctx: &GpuDeviceCtx) -> Result<(), ProverError> {
         .stream
         .synchronize()
         .map_err(ProverError::StreamSynchronize)
+}
+
+/// Shows an operator that the patch has taken: in the program's log or, if it has none, on standard error.
+fn announce() {
+    const LINE: &str = concat!(
+        "Vortica proves in place of openvm-cuda-backend ",
+        env!("CARGO_PKG_VERSION")
+    );
+    if tracing::dispatcher::get_default(|it| it.is::<NoSubscriber>()) {
+        let _ = writeln!(io::stderr(), "{LINE}");
+    }
+    tracing::info!("{LINE}");
 }
 
 /// As [`DeviceMatrix::with_capacity_on`], but a full card is an error.

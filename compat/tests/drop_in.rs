@@ -60,16 +60,36 @@ fn whole_and_staged_proofs_of_traces_in_flight_equal_the_reference() {
     let expected = case.reference_proof().unwrap();
     for keeps_codeword in [true, false] {
         let mut engine = Engine::new(case.params().clone());
-        engine.device_mut().set_cache_rs_code_matrix(keeps_codeword);
-        assert_eq!(
-            engine.proving_memory_config().cache_rs_code_matrix,
-            keeps_codeword
-        );
+        engine.device_mut().config.vortica.keep_codeword = keeps_codeword;
         let pk = key(&engine, &case);
         let whole = engine.prove(&pk, traces(&engine, &case)).unwrap();
         assert_eq!(first_difference(&expected, &whole), None);
         let staged = engine.prover().prove(&pk, traces(&engine, &case)).unwrap();
         assert_eq!(first_difference(&expected, &staged), None);
+    }
+}
+
+/// The expected values are what `openvm-cuda-backend` 2.0.1 returns.
+#[test]
+fn openvm_gets_the_originals_model_of_memory() {
+    let flags = |engine: &Engine| {
+        let it = engine.proving_memory_config();
+        [
+            it.cache_stacked_matrix,
+            it.cache_rs_code_matrix,
+            it.zerocheck_save_memory,
+        ]
+    };
+    let case = case(0);
+    for (log_blowup, saves_memory) in [(1, true), (2, false)] {
+        let mut params = case.params().clone();
+        params.log_blowup = log_blowup;
+        let mut engine = Engine::new(params);
+        assert_eq!(flags(&engine), [false, false, saves_memory]);
+        engine.device_mut().set_cache_rs_code_matrix(true);
+        let config = engine.device_mut().prover_config_mut();
+        (config.cache_stacked_matrix, config.zerocheck_save_memory) = (true, !saves_memory);
+        assert_eq!(flags(&engine), [true, true, !saves_memory]);
     }
 }
 

@@ -1,8 +1,10 @@
 //! Traces on the card, for `vortica-vm`: OpenVM's GPU chips, and those of `vortica-traces` in place of the
 //! slow ones. It is unstable, and changes as OpenVM's chips do.
 //!
-//! Linking it sets the process's allocator; `pinned` says why.
+//! Its feature `allocator` sets the process's allocator; `pinned` says why.
 
+#[cfg(feature = "allocator")]
+mod allocator;
 mod arenas;
 mod chips;
 mod pinned;

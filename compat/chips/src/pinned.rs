@@ -1,17 +1,15 @@
 //! Reused buffers of pinned host memory, from which the card copies records without the CPU.
 //!
-//! OpenVM's chips take their records as a `Vec`, queue its copy and drop it. So the process's allocator is
-//! jemalloc with one change: it ignores the freeing of a piece of these buffers.
+//! OpenVM's chips take their records as a `Vec`, queue its copy and drop it. So there are buffers only where the
+//! process's allocator is ours, which ignores the freeing of a piece of one.
 
 use std::{
-    alloc::{GlobalAlloc, Layout},
+    ffi::{c_int, c_uint, c_void},
     ptr,
     sync::atomic::{AtomicUsize, Ordering},
 };
 
-use openvm_cuda_common::pinned::{register_region, unregister_region};
 use parking_lot::Mutex;
-use tikv_jemallocator::Jemalloc;
 
 /// The address space of each buffer. Only what is pinned of it takes memory.
 const BUFFER_BYTES: usize = 2 << 30;
@@ -25,6 +23,15 @@ pub(crate) const LEAST_PIECE: usize = 64 << 10;
 static STARTS: [AtomicUsize; MAX_BUFFERS] = [const { AtomicUsize::new(0) }; MAX_BUFFERS];
 static IDLE: Mutex<Vec<Region>> = Mutex::new(Vec::new());
 
+/// `cudaHostRegisterPortable`.
+const FOR_ALL_CONTEXTS: c_uint = 1;
+
+unsafe extern "C" {
+    fn cudaHostRegister(start: *mut c_void, bytes: usize, flags: c_uint) -> c_int;
+    fn cudaHostUnregister(start: *mut c_void) -> c_int;
+    fn cudaGetLastError() -> c_int;
+}
+
 #[derive(Clone, Copy)]
 struct Region {
     start: usize,
@@ -37,7 +44,10 @@ pub(crate) struct PinnedBuffer(Region);
 impl PinnedBuffer {
     /// `None` if the system has no such buffer to give. One that CUDA will not pin is only slower.
     pub fn take(bytes: usize) -> Option<Self> {
-        let bytes = Some(bytes.next_multiple_of(PINNED_STEP)).filter(|&it| it <= BUFFER_BYTES)?;
+        let bytes = bytes.next_multiple_of(PINNED_STEP);
+        if bytes > BUFFER_BYTES || !cfg!(feature = "allocator") {
+            return None;
+        }
         let mut idle = IDLE.lock();
         idle.sort_unstable_by_key(|it| it.pinned);
         let mut region = idle.pop().or_else(map)?;
@@ -47,17 +57,17 @@ impl PinnedBuffer {
                 tracing::info_span!("pin_records").entered(),
                 region.start as *mut u8,
             );
-            if region.pinned > 0 {
-                unregister_region(start);
-            }
             // SAFETY: the range is within the buffer, which nothing else uses. Faulting its pages here keeps
             // that out of the driver, where threads would take turns.
             unsafe {
-                start
-                    .add(region.pinned)
-                    .write_bytes(0, bytes - region.pinned)
-            };
-            register_region(start, bytes);
+                if region.pinned > 0 {
+                    cudaHostUnregister(start.cast());
+                }
+                (start.add(region.pinned)).write_bytes(0, bytes - region.pinned);
+                cudaHostRegister(start.cast(), bytes, FOR_ALL_CONTEXTS);
+                // OpenVM's next launch on this thread must not see a failure of these.
+                cudaGetLastError();
+            }
             region.pinned = bytes;
         }
         Some(Self(region))
@@ -106,57 +116,10 @@ fn map() -> Option<Region> {
     Some(Region { start, pinned: 0 })
 }
 
-fn is_piece(address: *mut u8, layout: Layout) -> bool {
+#[cfg(feature = "allocator")]
+pub(crate) fn is_piece(address: *mut u8, bytes: usize) -> bool {
     let starts = STARTS.iter().map(|it| it.load(Ordering::Acquire));
-    layout.size() >= LEAST_PIECE
+    bytes >= LEAST_PIECE
         && (starts.take_while(|&start| start != 0))
             .any(|start| (address as usize).wrapping_sub(start) < BUFFER_BYTES)
-}
-
-/// jemalloc's settings. A segment or an aggregation node takes and frees hundreds of megabytes, which it would
-/// otherwise give back at once, and then fault in again in small pages.
-#[unsafe(export_name = "_rjem_malloc_conf")]
-static JEMALLOC_SETTINGS: &[u8; 32] = b"thp:always,oversize_threshold:0\0";
-
-struct Allocator;
-
-#[global_allocator]
-static ALLOCATOR: Allocator = Allocator;
-
-// SAFETY: every block is jemalloc's and goes back to it, but for pieces, which are never freed.
-unsafe impl GlobalAlloc for Allocator {
-    #[inline]
-    unsafe fn alloc(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's.
-        unsafe { Jemalloc.alloc(layout) }
-    }
-
-    #[inline]
-    unsafe fn alloc_zeroed(&self, layout: Layout) -> *mut u8 {
-        // SAFETY: the caller's.
-        unsafe { Jemalloc.alloc_zeroed(layout) }
-    }
-
-    #[inline]
-    unsafe fn dealloc(&self, address: *mut u8, layout: Layout) {
-        if !is_piece(address, layout) {
-            // SAFETY: the caller's.
-            unsafe { Jemalloc.dealloc(address, layout) }
-        }
-    }
-
-    #[inline]
-    unsafe fn realloc(&self, address: *mut u8, layout: Layout, bytes: usize) -> *mut u8 {
-        // SAFETY: the caller's, which include that `bytes` is a valid size with this alignment.
-        unsafe {
-            if !is_piece(address, layout) {
-                return Jemalloc.realloc(address, layout, bytes);
-            }
-            let moved = Jemalloc.alloc(Layout::from_size_align_unchecked(bytes, layout.align()));
-            if !moved.is_null() {
-                moved.copy_from_nonoverlapping(address, bytes.min(layout.size()));
-            }
-            moved
-        }
-    }
 }

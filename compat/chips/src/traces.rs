@@ -4,7 +4,7 @@ use std::{cell::OnceCell, ffi::c_int, sync::Arc, thread};
 
 use openvm_continuations::circuit::inner::InnerTraceGenImpl;
 use openvm_cuda_backend::{
-    BabyBearPoseidon2GpuEngine as Engine, GpuBackend, GpuDevice, ProverError,
+    BabyBearPoseidon2GpuEngine as Engine, GpuBackend, GpuDevice, GpuProverConfig, ProverError,
     data_transporter::transport_matrix_h2d_row,
     prelude::{F, SC},
 };
@@ -133,6 +133,12 @@ impl Traces for GpuTraces {
     fn engine(&self, params: &SystemParams) -> Result<Engine, Error> {
         let mut device = GpuDevice::new(params.clone()).map_err(Error::proving)?;
         device.config.vortica = self.options.clone();
+        // The model of memory that sizes our segments, and gives `--segment-max-memory` its meaning.
+        *device.prover_config_mut() = GpuProverConfig {
+            cache_stacked_matrix: false,
+            cache_rs_code_matrix: true,
+            zerocheck_save_memory: true,
+        };
         let fresh = || with_priority(device.device_ctx.clone());
         device.device_ctx = QUEUE.with(|queue| queue.get_or_init(fresh).clone());
         Ok(Engine::on(device))

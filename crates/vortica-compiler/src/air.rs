@@ -5,8 +5,8 @@ use openvm_stark_backend::{
     air_builders::symbolic::{SymbolicExpressionNode, symbolic_variable::Entry},
     interaction::Interaction,
     keygen::types::StarkVerifyingKey,
+    p3_field::PrimeCharacteristicRing,
 };
-use p3_field::PrimeCharacteristicRing;
 
 use crate::{
     Chunk, EF, F,

@@ -3,7 +3,7 @@
 //! Equal expressions are one node, constants are folded, and constant factors move outwards, where
 //! they merge or become the sign of a sum. A node's operands always have smaller ids.
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use rustc_hash::FxHashMap;
 
 use crate::F;

@@ -26,11 +26,10 @@ mod tests;
 pub use air::{Air, Channel, Class, Error, Round, Variables};
 pub use bytecode::{Bytecode, Instruction};
 pub use chunk::Chunk;
-
-type F = p3_baby_bear::BabyBear;
-type EF = p3_field::extension::BinomialExtensionField<F, 4>;
+use openvm_stark_backend::p3_field::PrimeField32;
+use openvm_stark_sdk::config::baby_bear_poseidon2::{EF, F};
 
 /// The word that holds `value` on the device: its Montgomery form.
 fn word(value: F) -> u32 {
-    p3_field::PrimeField32::to_unique_u32(&value)
+    value.to_unique_u32()
 }

@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use crate::{

@@ -10,8 +10,8 @@ use openvm_stark_backend::{
     },
     interaction::Interaction,
     keygen::types::{StarkVerifyingKey, StarkVerifyingParams, TraceWidth},
+    p3_field::{Field, PrimeCharacteristicRing},
 };
-use p3_field::{Field, PrimeCharacteristicRing};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use crate::{

@@ -4,15 +4,19 @@ use std::{panic, sync::Arc, thread};
 
 use openvm_stark_backend::{
     FiatShamirTranscript, StarkEngine, StarkProtocolConfig, SystemParams,
+    p3_field::{PrimeCharacteristicRing, PrimeField32},
     prover::{ColMajorMatrix, CommittedTraceData, CpuColMajorBackend, TraceCommitter},
 };
-use openvm_stark_sdk::config::{
-    baby_bear_bn254_poseidon2 as bn254,
-    baby_bear_poseidon2::{BabyBearPoseidon2CpuEngine, BabyBearPoseidon2RefEngine, DuplexSponge},
-    bn254_poseidon2::Poseidon2Bn254Width3,
+use openvm_stark_sdk::{
+    config::{
+        baby_bear_bn254_poseidon2 as bn254,
+        baby_bear_poseidon2::{
+            BabyBearPoseidon2CpuEngine, BabyBearPoseidon2RefEngine, DuplexSponge,
+        },
+        bn254_poseidon2::Poseidon2Bn254Width3,
+    },
+    p3_baby_bear::Poseidon2BabyBear,
 };
-use p3_baby_bear::Poseidon2BabyBear;
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
 
 use crate::{Config, F};
 

@@ -2,9 +2,8 @@
 
 use openvm_stark_backend::{
     SystemParams, WhirConfig, WhirProximityStrategy, WhirRoundConfig,
-    interaction::LogUpSecurityParameters,
+    interaction::LogUpSecurityParameters, p3_field::PrimeField32,
 };
-use p3_field::PrimeField32;
 
 use crate::{F, Fill, Presence};
 

@@ -6,10 +6,10 @@ use openvm_stark_backend::{
     FiatShamirTranscript, StarkEngine,
     air_builders::symbolic::{SymbolicExpressionNode as Node, symbolic_variable::Entry},
     keygen::types::StarkProvingKey,
+    p3_field::{PrimeCharacteristicRing, PrimeField32},
     proof::Proof,
     prover::MatrixDimensions,
 };
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
 use vortica_testkit::{
     AirSpec, Case, CaseSpec, Config, CpuEngine, EF, F, Fill, ReferenceEngine, Shape,
     first_difference,

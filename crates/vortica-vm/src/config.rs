@@ -1,8 +1,13 @@
 //! The VM's extensions and the proof system's parameters, from an `openvm.toml`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    mem,
+    path::{Path, PathBuf},
+};
 
-use openvm_circuit::arch::SystemConfig;
+use openvm_circuit::arch::{
+    SystemConfig, execution_mode::metered::segment_ctx::DEFAULT_MAX_MEMORY,
+};
 use openvm_recursion_circuit::system::check_param_compatibility;
 use openvm_sdk::config::{AggregationSystemParams, AppConfig};
 use openvm_sdk_config::SdkVmConfig;
@@ -46,6 +51,22 @@ impl Default for Config {
 }
 
 impl Config {
+    /// From the SDK's own. A limit on segments other than its default is kept.
+    pub fn new(
+        mut app: AppConfig<SdkVmConfig>,
+        aggregation: AggregationSystemParams,
+    ) -> Result<Self, Error> {
+        check_params(&app.system_params).map_err(Error::BadParams)?;
+        let system: &mut SystemConfig = app.app_vm_config.as_mut();
+        let limit = mem::replace(&mut system.segmentation_max_memory, DEFAULT_MAX_MEMORY);
+        Ok(Self {
+            app,
+            aggregation,
+            segment_max_memory: (limit != DEFAULT_MAX_MEMORY).then_some(limit as u64),
+            path: None,
+        })
+    }
+
     /// Reads an `openvm.toml`, with its `system_params` if it has them.
     pub fn read(path: &Path) -> Result<Self, Error> {
         let text = read_text(path, MIB)?;
@@ -146,9 +167,8 @@ impl Config {
         self.aggregation = AggregationSystemParams { leaf, internal };
     }
 
-    /// Limits OpenVM's estimate of the memory that proving one segment takes, which is otherwise
-    /// 15 GiB, or less on a smaller card. It changes where segments are cut, and does not concern the
-    /// verifier.
+    /// Limits OpenVM's estimate of the memory that proving one segment takes, and cuts as
+    /// OpenVM does. Without it, segments are cut where they cost least. It does not concern the verifier.
     pub fn set_segment_max_memory(&mut self, bytes: u64) {
         self.segment_max_memory = Some(bytes);
     }

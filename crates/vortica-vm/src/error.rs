@@ -62,6 +62,12 @@ pub enum Error {
     /// This prover is not one for the run that it was given, though another may be.
     #[error("{0}")]
     Unfit(String),
+    /// The proof system's parameters are out of range.
+    #[error("in the config's system_params, {0}")]
+    BadParams(String),
+    /// The input is for a guest with deferrals.
+    #[error("the input has deferrals, which need openvm-sdk; prove with that and the drop-in")]
+    Deferrals,
     /// The guest's input is malformed.
     #[error("--input {0}")]
     BadInput(String),

@@ -2,6 +2,7 @@
 
 use std::{ffi::OsStr, io, iter::once, path::Path, sync::Arc};
 
+use openvm_sdk::StdIn;
 use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use serde::Deserialize;
 use vortica_runtime::{Cause, Payload};
@@ -59,6 +60,18 @@ impl Input {
     /// The items, with each byte as one field element.
     pub fn items(&self) -> &[Vec<F>] {
         &self.items
+    }
+}
+
+impl TryFrom<StdIn> for Input {
+    type Error = Error;
+
+    fn try_from(input: StdIn) -> Result<Self, Error> {
+        if !input.deferrals.is_empty() {
+            return Err(Error::Deferrals);
+        }
+        let items = Arc::new(input.buffer.into());
+        Ok(Self { items })
     }
 }
 

@@ -77,7 +77,8 @@ impl Program {
         Ok(Self::new(Arc::new(exe)))
     }
 
-    pub(crate) fn new(exe: Arc<VmExe<F>>) -> Self {
+    /// From an executable of the SDK's.
+    pub fn new(exe: Arc<VmExe<F>>) -> Self {
         let hash = OnceCell::new();
         Self { exe, hash }
     }

@@ -43,6 +43,8 @@ mod matrix;
 mod options;
 mod program;
 mod runtime;
+#[doc(hidden)]
+pub mod versions;
 
 pub use backend::Backend;
 pub use commit::Commitment;

@@ -1,7 +1,9 @@
 //! Makes the traces of an [`Air`], one node at a time over all rows.
 
-use openvm_stark_backend::prover::ColMajorMatrix;
-use p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
+use openvm_stark_backend::{
+    p3_field::{Field, PrimeCharacteristicRing, PrimeField32},
+    prover::ColMajorMatrix,
+};
 use rand::{Rng, rngs::StdRng};
 
 use super::{Air, Expr, Node, Part, Source};

@@ -1,6 +1,6 @@
 //! Random constraints that the witness satisfies by construction.
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use rand::seq::SliceRandom;
 
 use super::Generator;

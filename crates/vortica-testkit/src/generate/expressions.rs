@@ -1,6 +1,6 @@
 //! Random polynomials of a given degree.
 
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
+use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use rand::Rng;
 
 use super::Generator;

@@ -1,9 +1,10 @@
 //! Where runs are cut, and what is counted for each segment.
 
 use openvm_circuit::arch::{ContinuationVmProof, execution_mode::Segment};
-use openvm_sdk::{SC, fs::read_object_from_file};
+use openvm_sdk::{SC, config::AppConfig, fs::read_object_from_file};
+use openvm_sdk_config::SdkVmConfig;
 use tempfile::TempDir;
-use vortica_vm::{Config, Input, Keys, Program, Prover};
+use vortica_vm::{Config, Error, Input, Keys, Program, Prover};
 
 use crate::{
     checkpoints::{MEMORY, input, reader},
@@ -32,15 +33,44 @@ fn cuts(prover: &Prover, (program, input): &(Program, Input)) -> Vec<Segment> {
     cuts
 }
 
-#[test]
-fn a_limit_from_the_user_cuts_where_openvms_meter_did() {
+/// A limit, and the segments that OpenVM's meter cut under it.
+fn stored_plan() -> (u64, Vec<Segment>) {
     let plan = include_bytes!("../../../vortica-cli/tests/cli/work_folder_1/plan");
     let contents = &plan["vortica work 1".len() + 32..];
-    let (limit, expected): (u64, Vec<Segment>) = bitcode::deserialize(contents).unwrap();
+    bitcode::deserialize(contents).unwrap()
+}
+
+#[test]
+fn a_limit_from_the_user_cuts_where_openvms_meter_did() {
+    let (limit, expected) = stored_plan();
     let mut config = config_from(&(config_text() + MEMORY));
     config.set_segment_max_memory(limit);
     let found = cuts(&prover(config, "cpu"), &fibonacci(600));
     assert_eq!(format!("{found:?}"), format!("{expected:?}"));
+}
+
+#[test]
+fn the_sdks_config_brings_its_limit_unless_that_is_the_default() {
+    let text = config_text() + MEMORY;
+    let (app, run): (AppConfig<SdkVmConfig>, _) = (toml::from_str(&text).unwrap(), fibonacci(600));
+    let cut = |config| format!("{:?}", cuts(&prover(config, "cpu"), &run));
+    let from_sdk = |app| cut(Config::new(app, Default::default()).unwrap());
+    let unlimited = from_sdk(app.clone());
+    assert_eq!(unlimited, cut(config_from(&text)));
+
+    let (limit, _) = stored_plan();
+    let (mut limited, mut expected) = (app.clone(), config_from(&text));
+    limited.app_vm_config.system.config.segmentation_max_memory = limit as usize;
+    expected.set_segment_max_memory(limit);
+    let found = from_sdk(limited);
+    assert!(found == cut(expected) && found != unlimited);
+
+    let mut wrong = app;
+    wrong.system_params.logup.pow_bits = 31;
+    assert!(matches!(
+        Config::new(wrong, Default::default()),
+        Err(Error::BadParams(_))
+    ));
 }
 
 #[test]

@@ -1,7 +1,8 @@
 use std::ffi::OsStr;
 
+use openvm_sdk::StdIn;
 use openvm_stark_backend::p3_field::PrimeField32;
-use vortica_vm::Input;
+use vortica_vm::{Error, Input};
 
 use crate::{file, from_windows};
 
@@ -52,4 +53,17 @@ fn a_bad_item_in_a_file_is_named() {
             .unwrap_err()
             .ends_with("item 2 has an odd number of hex digits")
     );
+}
+
+#[test]
+fn the_sdks_input_keeps_its_items_and_is_refused_with_deferrals() {
+    let mut from_sdk = StdIn::from_bytes(&[7, 0]);
+    from_sdk.write_bytes(&[255]);
+    let mut expected = Input::default();
+    expected.push_bytes(&[7, 0]);
+    expected.push_bytes(&[255]);
+    assert_eq!(Input::try_from(from_sdk.clone()).unwrap(), expected);
+
+    from_sdk.deferrals.push(Default::default());
+    assert!(matches!(Input::try_from(from_sdk), Err(Error::Deferrals)));
 }

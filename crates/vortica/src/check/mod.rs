@@ -8,12 +8,12 @@ use std::{cmp::Reverse, iter::zip};
 use itertools::Itertools;
 use openvm_stark_backend::{
     SystemParams,
+    p3_field::{Field, PrimeCharacteristicRing, PrimeField32},
     prover::{
         AirProvingContext, DeviceMultiStarkProvingKey, DeviceStarkProvingKey, MatrixDimensions,
         ProvingContext,
     },
 };
-use p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
 pub(crate) use params::check_params;
 pub(crate) use tables::TraceTables;
 

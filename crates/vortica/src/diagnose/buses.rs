@@ -6,7 +6,7 @@
 //! left in each, and a last scan notes its rows.
 
 use itertools::Itertools;
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
+use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use vortica_device::{Arena, Buffer};
 
 use super::{

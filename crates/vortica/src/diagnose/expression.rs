@@ -1,11 +1,13 @@
 //! An AIR's expressions on one row, on the host: their values, and their text.
 
 use itertools::Itertools;
-use openvm_stark_backend::air_builders::symbolic::{
-    SymbolicExpressionNode as Node,
-    symbolic_variable::{Entry, SymbolicVariable},
+use openvm_stark_backend::{
+    air_builders::symbolic::{
+        SymbolicExpressionNode as Node,
+        symbolic_variable::{Entry, SymbolicVariable},
+    },
+    p3_field::{PrimeCharacteristicRing, PrimeField32},
 };
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
 use rustc_hash::FxHashMap;
 
 use super::Subject;

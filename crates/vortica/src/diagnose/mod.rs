@@ -12,8 +12,9 @@ use itertools::Itertools;
 use launch::Scanner;
 #[cfg(test)]
 pub(crate) use launch::UNIT;
-use openvm_stark_backend::air_builders::symbolic::SymbolicConstraintsDag;
-use p3_field::PrimeField32;
+use openvm_stark_backend::{
+    air_builders::symbolic::SymbolicConstraintsDag, p3_field::PrimeField32,
+};
 pub use report::{BrokenConstraint, Diagnosis, Occurrence, Place, UnbalancedMessage};
 use steps::Steps;
 use vortica_device::{Arena, Buffer};

@@ -1,7 +1,8 @@
 //! An AIR's expressions as straight-line steps for `scan.cu`.
 
-use openvm_stark_backend::air_builders::symbolic::SymbolicExpressionNode as Node;
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::{
+    air_builders::symbolic::SymbolicExpressionNode as Node, p3_field::PrimeCharacteristicRing,
+};
 use vortica_device::shared_struct;
 
 use super::{

@@ -18,7 +18,7 @@ pub use prover::Prover;
 
 use crate::{
     Backend, Bn254Poseidon2, DeviceChoice, Error, Hash, Options, Poseidon2, check::check_params,
-    runtime::Unit,
+    runtime::Unit, versions::memory_model,
 };
 
 /// The units that every proof needs, whatever its hash and its AIRs, the slowest to compile first.
@@ -98,7 +98,7 @@ impl<H: Hash> StarkEngine for Engine<H> {
             .prover
             .options()
             .map_or(true, |options| options.keep_codeword);
-        ProvingMemoryConfig::from_protocol_config(&self.config, false, keeps_codeword, true)
+        memory_model(&self.config, false, keeps_codeword, true)
     }
 
     fn device(&self) -> &Prover<H> {

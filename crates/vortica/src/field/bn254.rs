@@ -2,8 +2,8 @@
 
 use std::{iter::zip, sync::LazyLock};
 
+use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField};
 pub(crate) use openvm_stark_sdk::config::baby_bear_bn254_poseidon2::Bn254Scalar as Fr;
-use p3_field::{Field, PrimeCharacteristicRing, PrimeField};
 
 use crate::runtime::{File, kernel_file};
 

@@ -5,8 +5,8 @@ pub(crate) mod bn254;
 mod tests;
 
 use bytemuck::{Pod, Zeroable};
+use openvm_stark_backend::p3_field::{BasedVectorSpace, PrimeField32};
 pub(crate) use openvm_stark_sdk::config::baby_bear_poseidon2::{EF, F};
-use p3_field::{BasedVectorSpace, PrimeField32};
 use vortica_device::CppType;
 
 use crate::runtime::{File, kernel_file};

@@ -5,7 +5,7 @@
 use std::iter::zip;
 
 use itertools::Itertools;
-use p3_field::{Field, PrimeCharacteristicRing, PrimeField, PrimeField32};
+use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField, PrimeField32};
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use vortica_device::{Priority, Ptr, shared_struct};
 

@@ -2,7 +2,7 @@
 
 use std::{iter::zip, ops::Add};
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 
 use crate::{field::EF, poly::line};
 

@@ -5,8 +5,9 @@
 
 use std::iter::zip;
 
-use openvm_stark_backend::poly_common::evals_eq_hypercube_serial;
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::{
+    p3_field::PrimeCharacteristicRing, poly_common::evals_eq_hypercube_serial,
+};
 use vortica_device::Buffer;
 
 use super::{

@@ -1,6 +1,6 @@
 //! A level of the tree that kernels can read: stored, or else recomputed piece by piece.
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_device::Buffer;
 
 use super::{

@@ -16,8 +16,10 @@ use input::Leaves;
 use launch::Reading;
 pub(crate) use launch::UNITS;
 use layer::Layer;
-use openvm_stark_backend::proof::{GkrLayerClaims, GkrProof};
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::{
+    p3_field::PrimeCharacteristicRing,
+    proof::{GkrLayerClaims, GkrProof},
+};
 use vortica_device::{Arena, Buffer};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Launches of `merkle.cu`.
 
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
+use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
 
 use super::{Digest, Hash};

@@ -1,12 +1,13 @@
 //! Poseidon2 over BabyBear.
 
 use itertools::Itertools;
-use openvm_stark_backend::SystemParams;
-use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config, Digest};
-use p3_baby_bear::{
-    BABYBEAR_RC16_EXTERNAL_FINAL, BABYBEAR_RC16_EXTERNAL_INITIAL, BABYBEAR_RC16_INTERNAL,
+use openvm_stark_backend::{SystemParams, p3_field::PrimeField32};
+use openvm_stark_sdk::{
+    config::baby_bear_poseidon2::{BabyBearPoseidon2Config, Digest},
+    p3_baby_bear::{
+        BABYBEAR_RC16_EXTERNAL_FINAL, BABYBEAR_RC16_EXTERNAL_INITIAL, BABYBEAR_RC16_INTERNAL,
+    },
 };
-use p3_field::PrimeField32;
 
 use super::{Hash, Kernels, Node, launch};
 use crate::{

@@ -1,7 +1,7 @@
 //! Reed-Solomon encoding, by an NTT that needs no permutation pass.
 
 use itertools::Itertools;
-use p3_field::{Field, PrimeCharacteristicRing, TwoAdicField};
+use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, TwoAdicField};
 use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
 
 use crate::{

@@ -1,6 +1,6 @@
 //! Launches of `poly.cu`.
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
 
 use crate::{

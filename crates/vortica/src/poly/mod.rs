@@ -1,16 +1,19 @@
 //! Polynomial arithmetic that several stages share, on the host and on the device.
 
+mod dft;
 mod launch;
 
 use std::iter::zip;
 
+pub(crate) use dft::{dft, interpolate};
 use itertools::Itertools;
 pub(crate) use launch::{
     Combination, Pair, SplitTable, UNIT, combine, dot_product, map_runs, monomials,
 };
-use openvm_stark_backend::{dft::Radix2BowersSerial, poly_common::eq_uni_poly};
-use p3_dft::TwoAdicSubgroupDft;
-use p3_field::{Field, PrimeCharacteristicRing};
+use openvm_stark_backend::{
+    p3_field::{Field, PrimeCharacteristicRing},
+    poly_common::eq_uni_poly,
+};
 
 use crate::{
     Error, Result,
@@ -81,12 +84,7 @@ pub(crate) fn bind(values: &mut Vec<EF>, x: EF) {
 
 /// The Lagrange basis of the subgroup of order 2^`log_size`, at `x`.
 pub(crate) fn lagrange_basis(log_size: usize, x: EF) -> Vec<EF> {
-    Radix2BowersSerial.dft(eq_uni_poly::<F, EF>(log_size, x).into_coeffs())
-}
-
-/// The coefficients of the polynomial with these values on a subgroup.
-pub(crate) fn interpolate(values: Vec<EF>) -> Vec<EF> {
-    Radix2BowersSerial.idft(values)
+    dft(eq_uni_poly::<F, EF>(log_size, x).into_coeffs())
 }
 
 /// Adds a · b to `sum`, all in coefficients. Coefficients past the end of `sum` must be zero.
@@ -94,7 +92,7 @@ pub(crate) fn add_product(sum: &mut [EF], a: &[EF], b: &[EF]) {
     let evaluate = |coefficients: &[EF]| {
         let mut padded = coefficients.to_vec();
         padded.resize((a.len() + b.len()).next_power_of_two(), EF::ZERO);
-        Radix2BowersSerial.dft(padded)
+        dft(padded)
     };
     let product = zip(evaluate(a), evaluate(b)).map(|(x, y)| x * y);
     for (sum, coefficient) in zip(sum, interpolate(product.collect())) {

@@ -17,10 +17,10 @@ pub(crate) use launch::UNIT;
 use layout::Group;
 use openvm_stark_backend::{
     SystemParams,
+    p3_field::PrimeCharacteristicRing,
     poly_common::{Squarable, eval_eq_rot_cube},
     proof::StackingProof,
 };
-use p3_field::PrimeCharacteristicRing;
 use skip::SkipKernels;
 use tracing::info_span;
 use vortica_device::{Arena, Buffer};

@@ -12,7 +12,7 @@
 
 use std::iter::zip;
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 
 use super::layout::Group;
 use crate::{

@@ -3,10 +3,10 @@
 use std::{arch::x86_64::*, sync::LazyLock};
 
 use bytemuck::cast;
-use p3_baby_bear::{
+use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
+use openvm_stark_sdk::p3_baby_bear::{
     BABYBEAR_RC16_EXTERNAL_FINAL, BABYBEAR_RC16_EXTERNAL_INITIAL, BABYBEAR_RC16_INTERNAL,
 };
-use p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
 
 use crate::field::{F, Fp};
 

@@ -1,11 +1,13 @@
 //! The transcript over BN254.
 
-use openvm_stark_backend::FiatShamirTranscript;
+use openvm_stark_backend::{
+    FiatShamirTranscript,
+    p3_field::{PrimeCharacteristicRing, PrimeField32},
+};
 use openvm_stark_sdk::config::{
     baby_bear_bn254_poseidon2::{BabyBearBn254Poseidon2Config as Config, Digest, Transcript},
     bn254_poseidon2::default_bn254_poseidon2_width3,
 };
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
 
 use super::grind_on_host;
 use crate::field::{F, bn254::Fr};

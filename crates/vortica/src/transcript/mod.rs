@@ -7,10 +7,11 @@ mod permutation;
 
 pub use bn254::Bn254Transcript;
 use openvm_stark_backend::{
-    FiatShamirTranscript, StarkProtocolConfig, duplex_sponge::DuplexSponge,
+    FiatShamirTranscript, StarkProtocolConfig,
+    duplex_sponge::DuplexSponge,
+    p3_field::{PrimeCharacteristicRing, PrimeField32},
 };
 use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config, Digest};
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
 use permutation::Permutation;
 
 use crate::{

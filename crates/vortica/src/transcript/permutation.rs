@@ -26,7 +26,7 @@ impl p3_symmetric::CryptographicPermutation<[F; 16]> for Permutation {}
 
 #[cfg(test)]
 mod tests {
-    use p3_field::PrimeCharacteristicRing;
+    use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
     use p3_symmetric::Permutation as _;
 
     use super::*;

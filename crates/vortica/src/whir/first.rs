@@ -5,8 +5,9 @@
 //! applies it to those sums, and its transpose to the weights of the fold.
 
 use itertools::Itertools;
-use openvm_stark_backend::poly_common::evals_eq_hypercube_serial;
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::{
+    p3_field::PrimeCharacteristicRing, poly_common::evals_eq_hypercube_serial,
+};
 
 use super::{Buffers, Whir, buffers::low_variables, fold_weights};
 use crate::{

@@ -1,6 +1,6 @@
 //! The launch of `weights.cu`.
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_device::{Buffer, Grid, Ptr, shared_struct};
 
 use crate::{

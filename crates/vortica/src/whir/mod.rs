@@ -11,8 +11,12 @@ mod launch;
 pub(crate) use buffers::Buffers;
 use itertools::Itertools;
 pub(crate) use launch::UNIT;
-use openvm_stark_backend::{FiatShamirTranscript, poly_common::Squarable, proof::WhirProof};
-use p3_field::{BasedVectorSpace, PrimeCharacteristicRing, TwoAdicField};
+use openvm_stark_backend::{
+    FiatShamirTranscript,
+    p3_field::{BasedVectorSpace, PrimeCharacteristicRing, TwoAdicField},
+    poly_common::Squarable,
+    proof::WhirProof,
+};
 
 use vortica_device::Stream;
 

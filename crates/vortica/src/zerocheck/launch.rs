@@ -1,8 +1,6 @@
 //! Launches of `columns.cu`.
 
-use openvm_stark_backend::dft::Radix2BowersSerial;
-use p3_dft::TwoAdicSubgroupDft;
-use p3_field::{Field, PrimeCharacteristicRing};
+use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing};
 use vortica_device::{Buffer, Grid, Ptr, shared_struct};
 
 use crate::{
@@ -10,7 +8,7 @@ use crate::{
     check::Trace,
     field::{EF, Ext, ExtArg, F, Fp, as_words},
     ntt::{RADIX16_SOURCE, first_twiddles},
-    poly::lagrange_basis,
+    poly::{dft, lagrange_basis},
     program::{ROWS_SOURCE, TraceView},
     runtime::{Session, Unit, definitions, kernel_file},
 };
@@ -82,7 +80,7 @@ pub(super) fn coset_weights(session: &Session) -> Result<Buffer<Fp>> {
         let scaled: Vec<F> = shift.shifted_powers(inverse).take(size).collect();
         match params.l_skip {
             FAST_L_SKIP => scaled,
-            _ => Radix2BowersSerial.dft(scaled),
+            _ => dft(scaled),
         }
     };
     let shifts = F::GENERATOR

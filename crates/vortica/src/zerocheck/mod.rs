@@ -13,11 +13,11 @@ use std::iter::zip;
 use itertools::Itertools;
 pub(crate) use launch::UNIT;
 use openvm_stark_backend::{
+    p3_field::PrimeCharacteristicRing,
     poly_common::horner_eval,
     proof::{BatchConstraintProof, column_openings_by_rot},
     prover::MatrixDimensions,
 };
-use p3_field::PrimeCharacteristicRing;
 use tracing::info_span;
 use vortica_device::{Arena, Buffer};
 use weights::Weights;

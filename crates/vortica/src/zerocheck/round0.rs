@@ -6,10 +6,10 @@
 use std::{collections::BTreeMap, iter::zip};
 
 use openvm_stark_backend::{
+    p3_field::{Field, PrimeCharacteristicRing},
     p3_matrix::dense::RowMajorMatrix,
     poly_common::{UnivariatePoly, eq_uni_poly, evals_eq_hypercube_serial},
 };
-use p3_field::{Field, PrimeCharacteristicRing};
 use vortica_compiler::Channel;
 
 use super::{

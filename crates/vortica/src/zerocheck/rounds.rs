@@ -7,8 +7,10 @@
 use std::ops::Range;
 
 use itertools::Itertools;
-use openvm_stark_backend::poly_common::{UnivariatePoly, eval_eq_uni, evals_eq_hypercube_serial};
-use p3_field::{Field, PrimeCharacteristicRing};
+use openvm_stark_backend::{
+    p3_field::{Field, PrimeCharacteristicRing},
+    poly_common::{UnivariatePoly, eval_eq_uni, evals_eq_hypercube_serial},
+};
 
 use super::{Context, launch};
 use crate::{

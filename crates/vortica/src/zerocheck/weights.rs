@@ -1,8 +1,10 @@
 //! The weights of rows, constraints and interactions, which all rounds share.
 
 use itertools::Itertools;
-use openvm_stark_backend::poly_common::{Squarable, evals_eq_hypercube_serial};
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::{
+    p3_field::PrimeCharacteristicRing,
+    poly_common::{Squarable, evals_eq_hypercube_serial},
+};
 use vortica_device::Buffer;
 
 use super::Buffers;

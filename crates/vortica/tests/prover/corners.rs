@@ -1,7 +1,6 @@
 //! The places where the protocol surprises a new prover.
 
-use openvm_stark_backend::{FiatShamirTranscript, StarkEngine};
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::{FiatShamirTranscript, StarkEngine, p3_field::PrimeCharacteristicRing};
 use vortica_testkit::{Air, AirSpec, Case, Config, F, Fill, Presence, ReferenceEngine, Shape};
 
 use crate::parity::{

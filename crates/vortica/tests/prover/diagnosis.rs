@@ -7,9 +7,9 @@ use std::{
 
 use openvm_stark_backend::{
     StarkEngine,
+    p3_field::{PrimeCharacteristicRing, PrimeField32},
     prover::{DeviceDataTransporter, MatrixDimensions},
 };
-use p3_field::{PrimeCharacteristicRing, PrimeField32};
 use vortica::Diagnosis;
 use vortica_testkit::{Air, Case, CaseSpec, F, Fill, Shape};
 

@@ -2,10 +2,10 @@
 
 use openvm_stark_backend::{
     StarkEngine, SystemParams,
+    p3_field::PrimeCharacteristicRing,
     p3_matrix::dense::RowMajorMatrix,
     prover::{AirProvingContext, ColMajorMatrix, MatrixDimensions},
 };
-use p3_field::PrimeCharacteristicRing;
 use vortica::BabyBearPoseidon2Engine;
 use vortica_testkit::{
     Air, AirSpec, Case, CaseSpec, F, Fill, HostBackend, Presence, Shape, commit_cached,

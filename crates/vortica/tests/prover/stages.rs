@@ -6,6 +6,7 @@
 use itertools::Itertools;
 use openvm_stark_backend::{
     FiatShamirTranscript, StarkEngine,
+    p3_field::PrimeCharacteristicRing,
     proof::Proof,
     prover::{
         DeviceDataTransporter, DeviceMultiStarkProvingKey, MultiRapProver, OpeningProver,
@@ -13,7 +14,6 @@ use openvm_stark_backend::{
     },
 };
 use openvm_stark_sdk::config::baby_bear_poseidon2::Digest;
-use p3_field::PrimeCharacteristicRing;
 use vortica_testkit::{AirSpec, Case, CaseSpec, Config, EF, F, ReferenceEngine, Shape};
 
 use crate::parity::{Setting, assert_same, case};

@@ -1,7 +1,6 @@
 //! Counts that do not fit a small bit field or a grid dimension.
 
-use openvm_stark_backend::prover::MatrixDimensions;
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::{p3_field::PrimeCharacteristicRing, prover::MatrixDimensions};
 use vortica_testkit::{Air, AirSpec, F, Shape};
 
 use super::{by_hand, narrow};

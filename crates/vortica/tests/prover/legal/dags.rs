@@ -2,7 +2,7 @@
 //!
 //! Our prover runs on the test's own small stack.
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_testkit::{Air, F, Shape};
 
 use super::by_hand;

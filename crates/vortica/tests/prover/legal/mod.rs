@@ -4,7 +4,7 @@ mod counts;
 mod dags;
 mod reuse;
 
-use p3_field::PrimeCharacteristicRing;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_testkit::{Air, AirSpec, Case, CaseSpec, F, Fill, Presence, Shape};
 
 use crate::parity::{Setting, assert_parity, assert_parity_with_generated, assert_proves, case};

@@ -2,9 +2,9 @@
 
 use openvm_stark_backend::{
     StarkEngine,
+    p3_field::PrimeField32,
     prover::{DeviceDataTransporter, MatrixDimensions},
 };
-use p3_field::PrimeField32;
 use vortica::{Matrix, device::Buffer};
 use vortica_testkit::{AirSpec, Fill, Presence, Shape};
 

@@ -1,0 +1,80 @@
+//! The `[patch]` entries that a workspace needs.
+
+use std::path::Path;
+
+use cargo_lock::{Package, package::GitReference};
+use toml_edit::InlineTable;
+
+use crate::{
+    error::{Error, Result},
+    manifest::{CRATES_IO, Entry},
+    resolution::{PROVER, Resolution},
+};
+
+/// Each version of the backend that is served, and the folder of its drop-in.
+const DROP_INS: [(&str, &str); 2] = [("2.0.0", "compat/2.0.0"), ("2.0.1", "compat")];
+
+/// The crates of OpenVM that the drop-in and `vortica-sdk` ask crates.io for.
+const SHARED: [&str; 15] = [
+    "openvm-algebra-circuit",
+    "openvm-circuit",
+    "openvm-circuit-primitives",
+    "openvm-continuations",
+    "openvm-cpu-backend",
+    "openvm-cuda-common",
+    "openvm-ecc-circuit",
+    "openvm-mod-circuit-builder",
+    "openvm-recursion-circuit",
+    "openvm-sdk",
+    "openvm-sdk-config",
+    "openvm-stark-backend",
+    "openvm-stark-sdk",
+    "openvm-transpiler",
+    "openvm-verify-stark-host",
+];
+
+pub fn served() -> String {
+    DROP_INS.map(|(version, _)| version).join(" and ")
+}
+
+/// `checkout` is the way from the workspace to Vortica.
+pub fn entries(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry>> {
+    let backend = resolution.backend()?;
+    let version = backend.version.to_string();
+    let (_, folder) = (DROP_INS.iter().find(|(served, _)| *served == version))
+        .ok_or_else(|| Error::NotServed(resolution.describe()))?;
+    let path = checkout.join(folder);
+    let drop_in = |source: &str| Entry {
+        source: source.into(),
+        package: PROVER,
+        target: InlineTable::from_iter([("path", &*path.to_string_lossy())]),
+    };
+
+    let mut entries = vec![drop_in(CRATES_IO)];
+    match &backend.source {
+        Some(source) if source.is_git() => entries.push(drop_in(source.url().as_str())),
+        Some(source) if source.is_default_registry() => {}
+        _ => return Err(Error::OtherSource),
+    }
+    // To Cargo, a crate from git and the same from crates.io are two, whose types do not mix.
+    entries.extend(SHARED.into_iter().filter_map(|package| {
+        Some(Entry {
+            source: CRATES_IO.into(),
+            package,
+            target: git_dependency(resolution.only(package)?)?,
+        })
+    }));
+    Ok(entries)
+}
+
+fn git_dependency(package: &Package) -> Option<InlineTable> {
+    let source = package.source.as_ref()?;
+    let reference = match source.git_reference()? {
+        GitReference::DefaultBranch => None,
+        GitReference::Branch(name) => Some(("branch", name.as_str())),
+        GitReference::Tag(name) => Some(("tag", name.as_str())),
+        GitReference::Rev(name) => Some(("rev", name.as_str())),
+    };
+    let url = ("git", source.url().as_str());
+    Some([url].into_iter().chain(reference).collect())
+}

@@ -1,0 +1,102 @@
+//! The program behind `scripts/patch`.
+
+mod entries;
+mod error;
+mod manifest;
+mod resolution;
+mod workspace;
+
+use std::{
+    fs,
+    io::{self, Write},
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+use clap::Parser;
+
+use crate::{
+    error::{Error, Result},
+    resolution::version_and_source,
+    workspace::{Workspace, at},
+};
+
+/// Puts Vortica in the place of openvm-cuda-backend in a Cargo workspace, and fails unless it has taken.
+///
+/// It changes only Cargo.toml and Cargo.lock, and after a failure both are as they were.
+#[derive(Parser)]
+#[command(name = "scripts/patch")]
+struct Args {
+    /// The workspace's folder, or a Cargo.toml in it
+    workspace: PathBuf,
+    /// Take the patch out again
+    #[arg(long)]
+    undo: bool,
+    #[arg(long, env = "VORTICA_CHECKOUT", hide = true)]
+    checkout: PathBuf,
+}
+
+fn main() -> ExitCode {
+    // Ctrl-C reaches Cargo too, whose failure then restores the files.
+    let _ = ctrlc::set_handler(|| ());
+    match run(&Args::parse()) {
+        Ok(message) => {
+            let _ = writeln!(io::stdout(), "{message}");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            let _ = writeln!(io::stderr(), "error: {error}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn run(args: &Args) -> Result<String> {
+    let workspace = Workspace::open(&args.workspace)?;
+    let result = match args.undo {
+        true => undo(&workspace),
+        false => patch(&workspace, &args.checkout),
+    };
+    result.or_else(|error| workspace.restore().and(Err(error)))
+}
+
+fn patch(workspace: &Workspace, checkout: &Path) -> Result<String> {
+    let checkout = at(checkout, fs::canonicalize)?;
+    let checkout = pathdiff::diff_paths(&checkout, &workspace.root).unwrap_or(checkout);
+    let unpatched = manifest::without_patch(&workspace.manifest)?;
+
+    // With the patch of an earlier version, or with `vortica-sdk` and no patch yet, a workspace may not resolve.
+    let before = (workspace.resolve(&workspace.manifest))
+        .or_else(|_| workspace.resolve_unpatched(&unpatched))
+        .or_else(|error| workspace.first_resolution().ok_or(error))?;
+    let backend = version_and_source(before.backend()?);
+    let patched = manifest::with_patch(&unpatched, &entries::entries(&before, &checkout)?)?;
+
+    let not_taken = |cause| Error::NotTaken {
+        found: before.describe(),
+        cause,
+    };
+    let after = (workspace.resolve(&patched)).map_err(|error| not_taken(error.to_string()))?;
+    if !after.has_drop_in() || version_and_source(after.backend()?) != backend {
+        return Err(not_taken(format!("Cargo chose {}", after.describe())));
+    }
+    let state = if patched == workspace.manifest {
+        "already"
+    } else {
+        "now"
+    };
+    Ok(format!(
+        "Vortica {state} proves in this workspace, with backend {backend}"
+    ))
+}
+
+fn undo(workspace: &Workspace) -> Result<String> {
+    let unpatched = manifest::without_patch(&workspace.manifest)?;
+    if unpatched == workspace.manifest {
+        return Ok("Cargo.toml has no lines from this script".into());
+    }
+    let found = workspace.resolve_unpatched(&unpatched)?.describe();
+    Ok(format!(
+        "The patch is out. The workspace resolves to {found}"
+    ))
+}

@@ -1,0 +1,83 @@
+//! What a workspace resolves to, by its lock file.
+
+use cargo_lock::{Lockfile, Package};
+
+use crate::error::{Error, Result};
+
+pub const PROVER: &str = "openvm-cuda-backend";
+/// It links a native library, so a workspace has only one. That makes it the measure of the backend's
+/// version and source, patched or not.
+const COMMON: &str = "openvm-cuda-common";
+const BACKEND: &str = "openvm-stark-backend";
+
+pub struct Resolution(pub Lockfile);
+
+impl Resolution {
+    /// The packages of this `name`, without those of OpenVM 1, which some keep to verify old proofs.
+    fn all(&self, name: &str) -> Vec<&Package> {
+        let named = self.0.packages.iter().filter(|it| it.name.as_str() == name);
+        named.filter(|it| it.version.major >= 2).collect()
+    }
+
+    /// The package of this `name`, if there is just one.
+    pub fn only(&self, name: &str) -> Option<&Package> {
+        <[_; 1]>::try_from(self.all(name)).ok().map(|[it]| it)
+    }
+
+    /// A package of the backend, with its version and source.
+    pub fn backend(&self) -> Result<&Package> {
+        let named = |name| self.0.packages.iter().find(|it| it.name.as_str() == name);
+        named(PROVER).and(named(COMMON)).ok_or(Error::NoBackend)
+    }
+
+    /// Whether the drop-in is the only prover, and there is one backend for it and for OpenVM.
+    pub fn has_drop_in(&self) -> bool {
+        let is_ours = |it: &Package| {
+            it.dependencies
+                .iter()
+                .any(|it| it.name.as_str() == "vortica")
+        };
+        self.only(PROVER).is_some_and(is_ours) && self.only(BACKEND).is_some()
+    }
+
+    /// The lock file with the original prover in place of the drop-in. If Cargo had to find that itself, it
+    /// would take the latest commit or version, and move the whole backend there.
+    pub fn with_original(&self) -> Option<String> {
+        let source = self
+            .backend()
+            .ok()
+            .filter(|_| self.has_drop_in())?
+            .source
+            .clone();
+        let mut lock = self.0.clone();
+        for package in &mut lock.packages {
+            if package.name.as_str() == PROVER {
+                package.source = source.clone();
+                package
+                    .dependencies
+                    .retain(|it| it.name.as_str() != "vortica");
+            }
+            let uses = package.dependencies.iter_mut();
+            (uses.filter(|it| it.name.as_str() == PROVER))
+                .for_each(|it| it.source = source.clone());
+        }
+        Some(lock.to_string())
+    }
+
+    /// The versions and sources of the backend's crates.
+    pub fn describe(&self) -> String {
+        let is_backend = |it: &&Package| [PROVER, COMMON, BACKEND].contains(&it.name.as_str());
+        let packages = self.0.packages.iter().filter(is_backend);
+        let names = packages.map(|it| format!("{} {}", it.name, version_and_source(it)));
+        names.collect::<Vec<_>>().join(", ")
+    }
+}
+
+pub fn version_and_source(package: &Package) -> String {
+    let source = match &package.source {
+        None => "a folder".into(),
+        Some(source) if source.is_default_registry() => "crates.io".into(),
+        Some(source) => source.to_string(),
+    };
+    format!("{} from {source}", package.version)
+}
