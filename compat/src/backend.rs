@@ -38,13 +38,11 @@ impl<HS: GpuHashScheme> ProverBackend for GenericGpuBackend<HS> {
     type OtherAirData = AirDataGpu<HS>;
     type PcsData = PcsDataGpu<HS>;
 
-    /// Round 0 has no buffer for each row. For 0, OpenVM would assume the largest, and cut sooner than it
-    /// does with the original.
     #[cfg(not(backend_2_0_0))]
     fn constraint_eval_buffer_size(
-        _: &openvm_stark_backend::prover::DeviceStarkProvingKey<Self>,
+        pk: &openvm_stark_backend::prover::DeviceStarkProvingKey<Self>,
     ) -> usize {
-        1
+        crate::metering::most_live_values(&pk.vk.symbolic_constraints.constraints)
     }
 }
 

@@ -11,6 +11,8 @@ mod device;
 mod engine;
 mod error;
 pub mod hash_scheme;
+#[cfg(not(backend_2_0_0))]
+mod metering;
 pub mod monomial;
 mod pool;
 mod stages;

@@ -10,12 +10,15 @@ use openvm_cuda_backend::{
 use openvm_cuda_common::{copy::MemCopyH2D, stream::GpuDeviceCtx};
 use openvm_stark_backend::{
     StarkEngine,
-    air_builders::symbolic::{SymbolicExpressionDag, SymbolicExpressionNode as Node},
+    air_builders::symbolic::{
+        SymbolicExpressionDag, SymbolicExpressionNode as Node,
+        symbolic_variable::{Entry, SymbolicVariable},
+    },
     p3_field::PrimeCharacteristicRing,
     p3_matrix::dense::RowMajorMatrix,
     prover::{
-        ColMajorMatrix, DeviceDataTransporter, DeviceMultiStarkProvingKey, Prover, ProvingContext,
-        TraceCommitter,
+        ColMajorMatrix, DeviceDataTransporter, DeviceMultiStarkProvingKey, Prover, ProverBackend,
+        ProvingContext, TraceCommitter,
     },
 };
 use vortica_testkit::{AirSpec, Bn254ReferenceEngine, Case, CaseSpec, Shape, first_difference};
@@ -91,6 +94,45 @@ fn openvm_gets_the_originals_model_of_memory() {
         (config.cache_stacked_matrix, config.zerocheck_save_memory) = (true, !saves_memory);
         assert_eq!(flags(&engine), [true, true, !saves_memory]);
     }
+}
+
+#[test]
+fn an_airs_buffer_has_the_values_that_its_constraints_hold_at_once() {
+    let cell = |column| {
+        Node::Variable(SymbolicVariable::new(
+            Entry::Main {
+                part_index: 0,
+                offset: 0,
+            },
+            column,
+        ))
+    };
+    let product = |left_idx, right_idx| Node::Mul {
+        left_idx,
+        right_idx,
+        degree_multiple: 0,
+    };
+    let case = case(0);
+    let mut air = key(&Engine::new(case.params().clone()), &case)
+        .per_air
+        .remove(0);
+    let mut size = |constraints: &[usize]| {
+        let dag = &mut air.vk.symbolic_constraints.constraints;
+        dag.nodes = vec![
+            Node::IsFirstRow,
+            cell(0),
+            cell(1),
+            product(1, 2),
+            cell(2),
+            product(3, 4),
+            product(0, 5),
+            product(1, 4),
+        ];
+        dag.constraint_idx = constraints.to_vec();
+        GpuBackend::constraint_eval_buffer_size(&air)
+    };
+    // A selector takes no room, and the last constraint keeps the first cell alive.
+    assert_eq!([size(&[]), size(&[6]), size(&[6, 7])], [0, 2, 3]);
 }
 
 #[test]
