@@ -1,0 +1,122 @@
+//! Operands in memory, to which registers point, and the parts of a record that tell of them.
+
+use std::ops::Range;
+
+use super::Call;
+use crate::{
+    Cause,
+    interpreter::{Interpreter, address_of},
+    observer::Observer,
+    state::Space,
+};
+
+/// The columns that prove a read's time, and a write's time and old value.
+pub(super) const READ_COLUMNS: usize = 3;
+pub(super) const WRITE_COLUMNS: usize = READ_COLUMNS + 4;
+/// The columns of a register that holds a pointer: its address, its bytes and its read.
+pub(super) const POINTER_COLUMNS: usize = 1 + 4 + READ_COLUMNS;
+
+/// Of the adapter that reads so many `operands` and writes one result, all of so many `words`.
+pub(super) const fn adapter_columns(operands: usize, words: usize) -> usize {
+    2 + (operands + 1) * POINTER_COLUMNS + words * (operands * READ_COLUMNS + WRITE_COLUMNS)
+}
+
+impl<O: Observer> Interpreter<'_, '_, O> {
+    /// Adds words to the record.
+    #[inline(always)]
+    pub(super) fn put(&mut self, words: &[u32]) {
+        if let Some(draft) = self.observer.draft() {
+            draft.extend_from_slice(words);
+        }
+    }
+
+    /// Adds what memory holds now.
+    pub(super) fn put_memory(&mut self, words: Range<usize>) {
+        if let Some(draft) = self.observer.draft() {
+            draft.extend_from_slice(&self.state.memory[words]);
+        }
+    }
+
+    pub(super) fn put_zeros(&mut self, count: usize) {
+        if let Some(draft) = self.observer.draft() {
+            draft.resize(draft.len() + count, 0);
+        }
+    }
+
+    /// The words of the record so far.
+    pub(super) fn drafted(&mut self) -> usize {
+        self.observer.draft().map_or(0, |draft| draft.len())
+    }
+
+    /// Adds the pc and the time.
+    pub(super) fn put_start(&mut self) {
+        self.put(&[self.state.pc, self.observer.now()]);
+    }
+
+    /// Adds the addresses of the `registers`, then their values, and then reads them.
+    pub(super) fn read_registers(&mut self, registers: &[u8]) {
+        registers.iter().for_each(|&it| self.put(&[address_of(it)]));
+        registers.iter().for_each(|&it| self.put(&[self.value(it)]));
+        registers.iter().for_each(|&it| self.read_register(it));
+    }
+
+    /// Reads it, and adds the time of the access before.
+    pub(super) fn read_register(&mut self, register: u8) {
+        let time = self.observer.register(register);
+        self.put(&[time]);
+    }
+
+    /// Reads each, and adds the time of the access before.
+    pub(super) fn read_words(&mut self, words: Range<usize>) {
+        for word in words {
+            let time = self.observer.read(word);
+            self.put(&[time]);
+        }
+    }
+
+    /// Writes each, and adds the time of the access before and the old value.
+    pub(super) fn write_words(&mut self, words: Range<usize>, values: &[u32]) {
+        for (word, &value) in words.zip(values) {
+            let old = std::mem::replace(&mut self.state.memory[word], value);
+            let time = self.observer.write(Space::Memory, word, old);
+            self.put(&[time, old]);
+        }
+    }
+
+    /// The `count` words to which a register points.
+    pub(super) fn pointed_to(&self, register: u8, count: usize) -> Result<Range<usize>, Cause> {
+        self.state.words_at(self.value(register), count)
+    }
+
+    /// A copy of those words, which is no access by itself.
+    pub(super) fn operand<T: bytemuck::Pod>(&self, register: u8) -> Result<T, Cause> {
+        let words = self.pointed_to(register, size_of::<T>() / 4)?;
+        Ok(bytemuck::pod_read_unaligned(bytemuck::cast_slice(
+            &self.state.memory[words],
+        )))
+    }
+
+    /// Reads the `operands` to which `b` and `c` point, and writes the `result` where `a` points. It returns
+    /// where the record's core begins.
+    pub(super) fn read_and_write(
+        &mut self,
+        call: &Call,
+        operands: usize,
+        result: &[u32],
+    ) -> Result<usize, Cause> {
+        let [rd, rs1, rs2] = call.registers;
+        let registers: &[u8] = if operands == 1 {
+            &[rs1, rd]
+        } else {
+            &[rs1, rs2, rd]
+        };
+        let target = self.pointed_to(rd, result.len())?;
+        self.put_start();
+        self.read_registers(registers);
+        for &source in &registers[..operands] {
+            self.read_words(self.pointed_to(source, result.len())?);
+        }
+        self.write_words(target, result);
+        Ok(self.drafted())
+    }
+}

@@ -1,0 +1,70 @@
+//! OpenVM's instructions as a program holds them, and what a config adds to their meaning.
+
+use std::collections::HashMap;
+
+/// The order of BabyBear, the field of the operands.
+pub(crate) const FIELD_ORDER: u32 = 0x7800_0001;
+
+/// An instruction with its operands as canonical field elements.
+#[derive(Clone, Copy, Debug)]
+pub struct RawInstruction {
+    /// The global opcode.
+    pub opcode: u32,
+    /// `a` to `g`.
+    pub operands: [u32; 7],
+}
+
+/// A short Weierstrass curve. Numbers are little-endian bytes.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Curve {
+    /// Of the coordinates.
+    pub modulus: Vec<u8>,
+    /// The coefficient of x.
+    pub a: Vec<u8>,
+}
+
+/// What a config says of its instructions.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Isa {
+    /// The AIR of each opcode that is enabled.
+    pub airs: HashMap<u32, usize>,
+    /// Every pointer is below 2 to this power.
+    pub pointer_bits: u32,
+    /// Of modular arithmetic, as little-endian bytes.
+    pub moduli: Vec<Vec<u8>>,
+    /// Of arithmetic in quadratic extensions.
+    pub fp2_moduli: Vec<Vec<u8>>,
+    /// Of curve arithmetic.
+    pub curves: Vec<Curve>,
+}
+
+/// The first opcode of each class.
+pub(crate) mod opcode {
+    pub const TERMINATE: u32 = 0;
+    pub const PHANTOM: u32 = 1;
+    pub const ALU: u32 = 0x200;
+    pub const SHIFT: u32 = 0x205;
+    pub const LESS_THAN: u32 = 0x208;
+    pub const LOAD_STORE: u32 = 0x210;
+    pub const LOAD_SIGNED: u32 = 0x216;
+    pub const BRANCH_EQUAL: u32 = 0x220;
+    pub const BRANCH_LESS: u32 = 0x225;
+    pub const JAL: u32 = 0x230;
+    pub const LUI: u32 = 0x231;
+    pub const JALR: u32 = 0x235;
+    pub const AUIPC: u32 = 0x240;
+    pub const MUL: u32 = 0x250;
+    pub const MUL_HIGH: u32 = 0x251;
+    pub const DIV_REM: u32 = 0x254;
+    pub const HINT_WORD: u32 = 0x260;
+    pub const HINT_BUFFER: u32 = 0x261;
+    pub const KECCAK_F: u32 = 0x310;
+    pub const XOR_IN: u32 = 0x311;
+    pub const SHA256: u32 = 0x320;
+    pub const SHA512: u32 = 0x321;
+    /// What a 256-bit instruction adds to the opcode of its 32-bit form.
+    pub const INT256: u32 = 0x200;
+    pub const MODULAR: u32 = 0x500;
+    pub const CURVE: u32 = 0x600;
+    pub const FP2: u32 = 0x710;
+}

@@ -1,0 +1,80 @@
+//! What the first execution keeps of one address space: which leaves of memory's Merkle tree the segment has
+//! touched, and what the latest interval has overwritten.
+
+use std::io;
+
+use memmap2::{MmapMut, MmapOptions};
+
+/// The flags of a leaf. One that is written has both.
+pub(crate) const TOUCHED: u8 = 1;
+pub(crate) const WRITTEN: u8 = 2;
+/// A leaf has 2 to this power bytes.
+pub(crate) const LEAF_BITS: u32 = 3;
+
+pub(crate) struct Journal {
+    /// A byte for the leaf of every 32-bit address. Only leaves inside the space ever have a flag, so compiled
+    /// code checks no bounds where it finds one.
+    pub flags: MmapMut,
+    /// The address of each leaf whose flags the segment has raised, with the new flags in its low bits.
+    pub touches: Vec<u32>,
+    /// How many of those came before the interval.
+    pub earlier_touches: usize,
+    /// The address and the old value of each word that the interval has written.
+    pub overwritten: Vec<[u32; 2]>,
+}
+
+impl Journal {
+    /// For addresses below 2 to the power of `address_bits`.
+    pub fn new(address_bits: u32) -> io::Result<Self> {
+        let leaves = 1 << address_bits.saturating_sub(LEAF_BITS);
+        Ok(Self {
+            flags: MmapOptions::new()
+                .len(leaves)
+                .no_reserve_swap()
+                .map_anon()?,
+            touches: Vec::new(),
+            earlier_touches: 0,
+            overwritten: Vec::new(),
+        })
+    }
+
+    #[inline(always)]
+    pub fn read(&mut self, word: usize) {
+        self.raise(word, TOUCHED);
+    }
+
+    #[inline(always)]
+    pub fn write(&mut self, word: usize, old: u32) {
+        self.raise(word, TOUCHED | WRITTEN);
+        self.overwritten.push([4 * word as u32, old]);
+    }
+
+    #[inline(always)]
+    fn raise(&mut self, word: usize, flags: u8) {
+        let leaf = word / 2;
+        if self.flags[leaf] < flags {
+            self.flags[leaf] = flags;
+            self.touches
+                .push(((leaf as u32) << LEAF_BITS) | u32::from(flags));
+        }
+    }
+
+    pub fn begin_interval(&mut self) {
+        self.earlier_touches = self.touches.len();
+        self.overwritten.clear();
+    }
+
+    /// Gives `words` the values that they had before the interval. Their flags stay.
+    pub fn undo_interval(&mut self, words: &mut [u32]) {
+        for [address, old] in self.overwritten.drain(..).rev() {
+            words[address as usize / 4] = old;
+        }
+    }
+
+    pub fn begin_segment(&mut self) {
+        for touch in self.touches.drain(..) {
+            self.flags[(touch >> LEAF_BITS) as usize] = 0;
+        }
+        self.begin_interval();
+    }
+}

@@ -1,0 +1,186 @@
+//! A program, decoded and checked once, so that executing it checks only what depends on the guest's data.
+
+use crate::{
+    Isa, RawInstruction, Unsupported,
+    extensions::{Call, Fields},
+    instruction::{Chip, DISCARD, Instruction, Op},
+    isa::{FIELD_ORDER, opcode},
+    state::Space,
+};
+
+/// No pc can be this high.
+const PC_LIMIT: u64 = 1 << 30;
+
+/// A decoded program.
+pub struct Program {
+    pub(crate) pc_base: u32,
+    pub(crate) instructions: Vec<Instruction>,
+    pub(crate) calls: Vec<Call>,
+    pub(crate) fields: Fields,
+    pub(crate) pointer_bits: u32,
+    /// Those of RV32IM, then those that the calls use.
+    pub(crate) chips: Vec<ChipPlace>,
+}
+
+/// Where a chip's rows go.
+#[derive(Clone, Copy)]
+pub(crate) struct ChipPlace {
+    /// `None` if the config lacks the chip, and so no instruction uses it.
+    pub air: Option<usize>,
+    pub adapter_columns: usize,
+    /// For each record, the rows of the AIR before this one, which proves the rounds of a hash.
+    pub round_rows: u32,
+}
+
+impl Program {
+    /// Decodes the words from `pc_base` on. `None` is a word that is no instruction.
+    pub fn new(
+        isa: &Isa,
+        pc_base: u32,
+        words: impl ExactSizeIterator<Item = Option<RawInstruction>>,
+    ) -> Result<Self, Unsupported> {
+        if !pc_base.is_multiple_of(4) || u64::from(pc_base) + 4 * words.len() as u64 >= PC_LIMIT {
+            return Err(Unsupported::Addresses);
+        }
+        let chips = Chip::ALL.map(|(opcode, adapter_columns)| ChipPlace {
+            air: isa.airs.get(&opcode).copied(),
+            adapter_columns,
+            round_rows: 0,
+        });
+        let mut program = Self {
+            pc_base,
+            instructions: Vec::with_capacity(words.len()),
+            calls: Vec::new(),
+            fields: Fields::new(isa),
+            pointer_bits: isa.pointer_bits,
+            chips: chips.into(),
+        };
+        for (word, pc) in words.zip((pc_base..).step_by(4)) {
+            let instruction = match word {
+                None => Instruction::bare(Op::Gap, 0),
+                Some(raw @ RawInstruction { opcode, .. }) => {
+                    (program.decode(isa, raw)).ok_or(Unsupported::Instruction { pc, opcode })?
+                }
+            };
+            program.instructions.push(instruction);
+        }
+        Ok(program)
+    }
+
+    /// The number of the word at `pc`. It is past the end if `pc` is outside the program or misaligned.
+    #[inline(always)]
+    pub(crate) fn index(&self, pc: u32) -> usize {
+        pc.wrapping_sub(self.pc_base).rotate_right(2) as usize
+    }
+
+    fn decode(&mut self, isa: &Isa, raw: RawInstruction) -> Option<Instruction> {
+        if raw.opcode == opcode::TERMINATE {
+            return Some(Instruction::bare(Op::Terminate, raw.operands[2]));
+        }
+        if let Some(instruction) = rv32im(raw) {
+            let (chip, _) = instruction.op.chip()?;
+            return self.chips[chip as usize].air.and(Some(instruction));
+        }
+        let air = Some(*isa.airs.get(&raw.opcode)?);
+        let known = self.chips.iter().position(|it| it.air == air);
+        let call = Call::decode(raw, &self.fields, known.unwrap_or(self.chips.len()))?;
+        if known.is_none() {
+            self.chips.push(ChipPlace {
+                air,
+                adapter_columns: call.adapter_columns(&self.fields),
+                round_rows: call.round_rows(),
+            });
+        }
+        self.calls.push(call);
+        Some(Instruction::bare(Op::Call, self.calls.len() as u32 - 1))
+    }
+}
+
+/// The register at this address of the registers' space.
+pub(crate) fn register(pointer: u32) -> Option<u8> {
+    (pointer.is_multiple_of(4) && pointer < 128).then_some((pointer / 4) as u8)
+}
+
+/// A jump's offset, in two's complement.
+pub(crate) fn offset(element: u32) -> u32 {
+    match element > FIELD_ORDER / 2 {
+        true => element.wrapping_sub(FIELD_ORDER),
+        false => element,
+    }
+}
+
+/// The inverse of [`offset`].
+#[inline(always)]
+pub(crate) fn element(offset: u32) -> u32 {
+    offset.wrapping_add(FIELD_ORDER & (offset as i32 >> 31) as u32)
+}
+
+/// 16 bits and the sign that extends them.
+pub(crate) fn extended(low: u32, sign: u32) -> Option<u32> {
+    (low <= 0xffff && sign <= 1).then(|| low | (sign * 0xffff_0000))
+}
+
+/// `None` unless it is RV32IM on the registers and the main memory.
+fn rv32im(RawInstruction { opcode, operands }: RawInstruction) -> Option<Instruction> {
+    use Op::*;
+    const REGISTERS: u32 = Space::Registers as u32;
+    const MEMORY: u32 = Space::Memory as u32;
+    let [a, b, c, d, e, f, g] = operands;
+    let among = |first: u32, ops: &[Op]| ops.get(opcode.wrapping_sub(first) as usize).copied();
+    let optional_rd = || match f {
+        0 => Some(DISCARD),
+        1 => register(a),
+        _ => None,
+    };
+    let new = |op, rd, rs1, rs2, imm| {
+        Some(Instruction {
+            op,
+            rd,
+            rs1,
+            rs2,
+            imm,
+        })
+    };
+    if d != REGISTERS {
+        return None;
+    }
+
+    let arithmetic = among(
+        opcode::ALU,
+        &[Add, Sub, Xor, Or, And, Sll, Srl, Sra, Slt, Sltu],
+    )
+    .filter(|_| e == REGISTERS)
+    .or(among(
+        opcode::MUL,
+        &[Mul, Mulh, Mulhsu, Mulhu, Div, Divu, Rem, Remu],
+    ));
+    if let Some(op) = arithmetic {
+        return new(op, register(a)?, register(b)?, register(c)?, 0);
+    }
+    if let Some(op) = among(
+        opcode::ALU,
+        &[AddI, SubI, XorI, OrI, AndI, SllI, SrlI, SraI, SltI, SltuI],
+    ) {
+        let imm = extended(c & 0xffff, u32::from(c >> 16 == 0xff))?;
+        (e == 0 && imm & 0xff_ffff == c).then_some(())?;
+        return new(op, register(a)?, register(b)?, 0, imm);
+    }
+    if let Some(op) = among(opcode::LOAD_STORE, &[Lw, Lbu, Lhu, Sw, Sh, Sb, Lb, Lh]) {
+        let rd = match op {
+            Sw | Sh | Sb => (f == 1).then_some(DISCARD)?,
+            _ => optional_rd()?,
+        };
+        (e == MEMORY).then_some(())?;
+        return new(op, rd, register(b)?, register(a)?, extended(c, g)?);
+    }
+    let branch = among(opcode::BRANCH_EQUAL, &[Beq, Bne])
+        .or(among(opcode::BRANCH_LESS, &[Blt, Bltu, Bge, Bgeu]));
+    match (branch, opcode) {
+        (Some(op), _) if e == REGISTERS => new(op, DISCARD, register(a)?, register(b)?, offset(c)),
+        (_, opcode::JAL) => new(Jal, optional_rd()?, 0, 0, offset(c)),
+        (_, opcode::LUI) if f == 1 && c < 1 << 20 => new(Lui, register(a)?, 0, 0, c << 12),
+        (_, opcode::JALR) => new(Jalr, optional_rd()?, register(b)?, 0, extended(c, g)?),
+        (_, opcode::AUIPC) if c < 1 << 24 => new(Auipc, register(a)?, 0, 0, c << 8),
+        _ => None,
+    }
+}
