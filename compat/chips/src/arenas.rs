@@ -62,6 +62,10 @@ impl RecordArenas<DenseRecordArena> for PinnedArenas {
         }
     }
 
+    fn unzeroed(&mut self) -> &mut [DenseRecordArena] {
+        &mut self.arenas
+    }
+
     /// OpenVM's executors expect zeros, and check no bounds. Zeroing just ahead of them leaves the memory in
     /// the cache for their writes.
     fn fill<R>(

@@ -35,6 +35,7 @@ pub struct Proved {
     #[serde(flatten)]
     place: PlaceReport,
     instructions: u64,
+    executor: String,
     segments: usize,
     resumed_segments: usize,
     segment_max_memory: u64,
@@ -120,6 +121,7 @@ pub fn run(
         config: ConfigReport::new(prover.keys().config()),
         place: place.report(&prover, stats.threads, workers),
         instructions: stats.instructions,
+        executor: stats.executor.to_string(),
         segments: stats.segments,
         resumed_segments: stats.resumed_segments,
         segment_max_memory: stats.segment_max_memory,
@@ -168,6 +170,7 @@ impl Report for Proved {
         self.config.add_to(&mut table);
         self.place.add_to(&mut table);
         table.row("instructions", HumanCount(self.instructions));
+        table.row("executor", &self.executor);
         let limit = ByteSize::b(self.segment_max_memory);
         table.row(
             "segments",

@@ -129,6 +129,16 @@ pub enum Error {
     /// The guest ended with an exit code other than zero.
     #[error("the guest exited with code {0}, so there is nothing to prove")]
     GuestExited(u32),
+    /// The guest has done what no proof can contain.
+    #[error(
+        "the guest fails at pc {pc:#x}: {cause}; fix the guest, or the input or config that leads it there"
+    )]
+    GuestFault {
+        /// The instruction.
+        pc: u32,
+        /// What it did, and at which address.
+        cause: String,
+    },
     /// The guest has not ended within the instructions that it was allowed.
     #[error(
         "the guest has not ended after {limit} instructions; raise --max-instructions if it should run longer"

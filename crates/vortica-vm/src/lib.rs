@@ -33,7 +33,7 @@ pub use openvm::host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostT
 pub use openvm::traces;
 pub use program::{ExeCommit, Program};
 pub use proof::{AppProof, StarkProof};
-pub use prover::{Progress, Proved, Prover, RunStats};
+pub use prover::{ExecutorUsed, Progress, Proved, Prover, RunStats};
 pub use verifier::{Statement, verify_app, verify_stark};
 pub use vortica_runtime::{Arity, StepTimes, Threads, panic_message};
 

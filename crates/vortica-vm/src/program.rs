@@ -25,6 +25,7 @@ use crate::{
     Config, Digest, Error, F, OutputFile, StockEngine,
     error::{attempt, caught, guard},
     files::{GIB, MIB, bad_file, read},
+    openvm::{checkpoint::Checkpoint, native::NativeCache},
     wire::{self, Hash},
 };
 
@@ -43,10 +44,20 @@ impl fmt::Display for ExeCommit {
 }
 
 /// A program in OpenVM's instructions.
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub struct Program {
     pub(crate) exe: Arc<VmExe<F>>,
     hash: OnceCell<Hash>,
+    start: Arc<OnceCell<Arc<Checkpoint>>>,
+    pub(crate) native: NativeCache,
+}
+
+impl fmt::Debug for Program {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Program")
+            .field("exe", &self.exe)
+            .finish_non_exhaustive()
+    }
 }
 
 impl Program {
@@ -79,8 +90,20 @@ impl Program {
 
     /// From an executable of the SDK's.
     pub fn new(exe: Arc<VmExe<F>>) -> Self {
-        let hash = OnceCell::new();
-        Self { exe, hash }
+        Self {
+            exe,
+            hash: OnceCell::new(),
+            start: Arc::default(),
+            native: NativeCache::default(),
+        }
+    }
+
+    /// The state before its first instruction.
+    pub(crate) fn start(&self) -> Arc<Checkpoint> {
+        (self
+            .start
+            .get_or_init(|| Arc::new(Checkpoint::initial(&self.exe))))
+        .clone()
     }
 
     /// Names the program, with its initial memory, in caches.

@@ -7,7 +7,7 @@
 use std::{iter::zip, sync::Arc};
 
 use itertools::{EitherOrBoth, Itertools};
-use openvm_circuit::arch::instructions::exe::VmExe;
+use openvm_circuit::arch::{VmState, instructions::exe::VmExe};
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use vortica_runtime::{Cause, Payload};
@@ -58,6 +58,13 @@ pub(crate) struct Position {
     pub random_words: u64,
 }
 
+impl Position {
+    /// Takes over what `state` shows of it.
+    pub fn follow(&mut self, state: &VmState<F>) {
+        (self.pc, self.hint_left) = (state.pc(), state.streams.hint_stream.len());
+    }
+}
+
 /// A state, or the change from one state to a later one.
 #[derive(Clone, Default)]
 pub struct Checkpoint {
@@ -82,6 +89,21 @@ impl Checkpoint {
                 pc: exe.pc_start,
                 ..Position::default()
             },
+            pages: pages.collect(),
+        }
+    }
+
+    /// The change from this state to one at `position`, which differs at most in these `pages`, in order.
+    pub(crate) fn changes(
+        &self,
+        position: &Position,
+        pages: impl Iterator<Item = (PageId, Arc<Page>)>,
+    ) -> Self {
+        let mut position = position.clone();
+        position.hint.take_if(|_| position.hint_left == 0);
+        let pages = pages.filter(|(id, page)| **page != *self.page(*id));
+        Self {
+            position,
             pages: pages.collect(),
         }
     }

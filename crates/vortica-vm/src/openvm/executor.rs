@@ -1,8 +1,7 @@
 //! The one execution of a run, which cuts it into segments and makes their checkpoints.
 //!
 //! The row counts are looked at after every interval of some thousand instructions, and a segment is cut at
-//! the look before the one that shows it too long. So the executor keeps a copy of what the segment has
-//! touched that lags one interval behind the guest, and at a cut that copy is the checkpoint.
+//! the look before the one that shows it too long.
 
 use std::{
     collections::VecDeque,
@@ -13,36 +12,30 @@ use std::{
     },
 };
 
-use itertools::Itertools;
-use openvm_circuit::{
-    arch::{SystemConfig, VmExecutionConfig, execution_mode::Segment},
-    system::memory::{CHUNK, dimensions::MemoryDimensions, online::LinearMemory},
-};
-use rustc_hash::FxHashMap;
+use openvm_circuit::arch::execution_mode::Segment;
+use tracing::warn;
 use vortica_runtime::Checkpoint as _;
 
 use super::{
-    checkpoint::{Checkpoint, PAGE_BYTES, Page, PageId, Position, ZERO_PAGE},
-    counter::{BLOCK_HEIGHT, RowCounter},
+    checkpoint::{Checkpoint, Position},
+    compiled::Compiled,
+    counter::RowCounter,
     cuts::{Counts, Cutter},
-    guest::{Guest, cell_bytes},
-    interpreter::{EXECUTE, Interpreter, State},
+    guest::Guest,
+    interpreted::Interpreted,
+    interpreter::{EXECUTE, State},
+    intervals::Intervals,
     spec::SegmentSpec,
 };
-use crate::{
-    Config, Error, Input, Program,
-    error::{attempt, guard},
-};
-
-const BLOCK_CELLS: usize = CHUNK << BLOCK_HEIGHT;
+use crate::{Config, Error, ExecutorUsed, Input, Program, error::guard};
 
 pub(crate) struct Executor {
-    interpreter: Interpreter,
+    intervals: Box<dyn Intervals>,
+    pub used: ExecutorUsed,
     state: State,
     position: Position,
     executed: u64,
     has_exited: bool,
-    lagging: LaggingCopy,
     /// The number of the segment under way, and the instructions before it.
     index: usize,
     first: u64,
@@ -63,17 +56,8 @@ impl Executor {
         max_instructions: Option<u64>,
     ) -> Result<Self, Error> {
         let (layout, code) = (&cutter.sizer.layout, &program.exe.program);
-        let decode = || {
-            let executors = attempt(EXECUTE, || config.vm().create_executors())?;
-            guard(EXECUTE, || {
-                Interpreter::new(executors, &layout.executor_airs, code)
-            })?
-        };
-        let mut start = Arc::default();
-        let interpreter = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| start = Arc::new(Checkpoint::initial(&program.exe)));
-            decode()
-        })?;
+        let (compiled, start) =
+            rayon::join(|| layout.native.decode(program)?.code(), || program.start());
         let memory = &config.system().memory_config;
         let mut guest = Guest::new(memory);
         guest.restore(&start)?;
@@ -82,13 +66,26 @@ impl Executor {
             layout.empty_segment(code),
             cutter.charge(),
         );
+        let mut state = State::new(guest.lend(input)?, counter);
+        let compiled = compiled
+            .and_then(|it| Compiled::new((it, program.exe.clone()), layout.clone(), &mut state));
+        let (intervals, used): (Box<dyn Intervals>, _) = match compiled {
+            Ok(compiled) => (Box::new(compiled), ExecutorUsed::Compiled),
+            Err(reason) => {
+                let interpreted = Interpreted::new(config, layout, code)?;
+                warn!(
+                    "OpenVM's slower interpreter executes the guest, which the compiler cannot: {reason}"
+                );
+                (Box::new(interpreted), ExecutorUsed::Interpreter)
+            }
+        };
         Ok(Self {
-            interpreter,
-            state: State::new(guest.lend(input)?, counter),
+            intervals,
+            used,
+            state,
             position: start.position.clone(),
             executed: 0,
             has_exited: false,
-            lagging: LaggingCopy::new(config.system()),
             index: 0,
             first: 0,
             changes: Checkpoint::clone(&start),
@@ -121,7 +118,7 @@ impl Executor {
         while !self.has_exited && self.executed < spec.end() {
             let interval = self.cutter.interval(self.executed - self.first);
             self.run(interval.min(spec.end() - self.executed), stop)?;
-            self.lagging.catch_up(&self.state, &self.position);
+            self.intervals.keep(&self.state, &self.position);
         }
         if (self.has_exited, self.executed) != (spec.last, spec.end()) {
             return Err(Error::BadMessage {
@@ -129,8 +126,7 @@ impl Executor {
                 cause: "the guest does not end where it says".into(),
             });
         }
-        self.state.ctx.cut_after();
-        Ok((spec, self.lagging.take_changes(&self.start)))
+        Ok((spec, self.intervals.cut_after(&mut self.state, &self.start)))
     }
 
     fn cut(&mut self, stop: &AtomicBool) -> Result<(SegmentSpec, Checkpoint), Error> {
@@ -144,20 +140,19 @@ impl Executor {
             let should_cut =
                 (self.cutter).should_cut(self.index, [before, self.counts()], self.has_exited);
             if should_cut && length > 0 {
+                let spec = self.spec(before, false)?;
                 let cut = (
-                    self.spec(before, false)?,
-                    self.lagging.take_changes(&self.start),
+                    spec,
+                    self.intervals.cut_before(&mut self.state, &self.start)?,
                 );
-                self.state.ctx.cut_before();
-                self.lagging.catch_up(&self.state, &self.position);
+                self.intervals.keep(&self.state, &self.position);
                 return Ok(cut);
             }
-            self.lagging.catch_up(&self.state, &self.position);
+            self.intervals.keep(&self.state, &self.position);
             // One interval is too much already.
             if should_cut && !self.has_exited {
                 let spec = self.spec(self.counts(), false)?;
-                self.state.ctx.cut_after();
-                return Ok((spec, self.lagging.take_changes(&self.start)));
+                return Ok((spec, self.intervals.cut_after(&mut self.state, &self.start)));
             }
         }
         Ok((self.spec(self.counts(), true)?, Checkpoint::default()))
@@ -170,12 +165,10 @@ impl Executor {
         }
         let limit = self.max_instructions.unwrap_or(u64::MAX);
         let allowed = count.min(limit - self.executed);
-        self.state.ctx.begin_interval();
-        let exit = (self.interpreter).run(&mut self.state, &mut self.position, allowed)?;
+        let exit = (self.intervals).run(&mut self.state, &mut self.position, allowed)?;
         if exit.is_none() && allowed < count {
             return Err(Error::TooManyInstructions { limit });
         }
-        self.state.ctx.end_interval();
         self.executed += exit.unwrap_or(count);
         self.has_exited = exit.is_some();
         Ok(())
@@ -200,58 +193,5 @@ impl Executor {
             last,
             max_memory,
         })
-    }
-}
-
-/// The pages that the segment has touched, and the position, as they were when it last caught up.
-struct LaggingCopy {
-    dimensions: MemoryDimensions,
-    pages: FxHashMap<PageId, Arc<Page>>,
-    position: Position,
-}
-
-impl LaggingCopy {
-    fn new(system: &SystemConfig) -> Self {
-        Self {
-            dimensions: system.memory_config.memory_dimensions(),
-            pages: FxHashMap::default(),
-            position: Position::default(),
-        }
-    }
-
-    /// Takes over the latest interval.
-    fn catch_up(&mut self, state: &State, position: &Position) {
-        for block in state.ctx.latest_blocks() {
-            let leaf = u64::from(block) << BLOCK_HEIGHT;
-            let (space, chunk) = self.dimensions.index_to_label(leaf);
-            let cell = cell_bytes(&state.memory, space);
-            let bytes = state.memory.memory.get_memory()[space as usize].as_slice();
-            let copy = |page: &mut Page, from: usize, length: usize| {
-                let source = &bytes[from..bytes.len().min(from + length)];
-                page[from % PAGE_BYTES..][..source.len()].copy_from_slice(source);
-            };
-            let first = chunk as usize * CHUNK * cell;
-            let id = PageId::of(space, first);
-            match self.pages.get_mut(&id) {
-                Some(page) => copy(Arc::make_mut(page), first, BLOCK_CELLS * cell),
-                None => {
-                    let mut page = *ZERO_PAGE;
-                    copy(&mut page, id.first_byte(), PAGE_BYTES);
-                    self.pages.insert(id, Arc::new(page));
-                }
-            }
-        }
-        self.position.clone_from(position);
-    }
-
-    /// The change from `start` to this copy, which then begins anew.
-    fn take_changes(&mut self, start: &Checkpoint) -> Checkpoint {
-        let changed = (self.pages.drain()).filter(|(id, page)| **page != *start.page(*id));
-        let mut position = self.position.clone();
-        position.hint.take_if(|_| position.hint_left == 0);
-        Checkpoint {
-            position,
-            pages: changed.sorted_unstable_by_key(|(id, _)| *id).collect(),
-        }
     }
 }

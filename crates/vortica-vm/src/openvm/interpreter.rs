@@ -24,7 +24,7 @@ use crate::{Error, F, error::one_line};
 /// are the system's own, and change no stream.
 const HINT_INPUT: u16 = 0x20;
 pub(super) const PRINT: u16 = 0x21;
-const HINT_RANDOM: u16 = 0x22;
+pub(super) const HINT_RANDOM: u16 = 0x22;
 
 pub(super) const EXECUTE: &str = "execute the guest";
 
@@ -34,6 +34,11 @@ pub(super) type State = VmExecState<F, GuestMemory, RowCounter>;
 pub(super) fn phantom(instruction: &Instruction<F>) -> Option<u16> {
     let is_phantom = instruction.opcode == SystemOpcode::PHANTOM.global_opcode();
     is_phantom.then(|| instruction.c.as_canonical_u32() as u16)
+}
+
+/// The same, if the instruction replaces the hint.
+pub(super) fn hint_kind(instruction: &Instruction<F>) -> Option<u16> {
+    phantom(instruction).filter(|&kind| kind >= HINT_INPUT && kind != PRINT)
 }
 
 #[derive(Clone, Copy)]
@@ -49,7 +54,7 @@ enum Step {
 /// Keeps the operands aligned for any type that a handler reads them as.
 #[derive(Clone, Copy, Pod, Zeroable)]
 #[repr(C, align(64))]
-struct CacheLine([u8; 64]);
+pub(super) struct CacheLine(pub [u8; 64]);
 
 pub(super) struct Interpreter {
     /// The number of the first instruction, counted from address 0.
@@ -92,10 +97,8 @@ impl Interpreter {
                 .ok_or_else(|| Error::UnknownInstruction(instruction.opcode.to_string()))?;
             let handler = (executor.metered_pre_compute(air, pc, instruction, slot))
                 .map_err(|error| execution_failure(error.into()))?;
-            Ok(match phantom(instruction) {
-                Some(kind @ HINT_INPUT..) if kind != PRINT => Step::Hint(handler, kind),
-                _ => Step::Plain(handler),
-            })
+            Ok(hint_kind(instruction)
+                .map_or(Step::Plain(handler), |kind| Step::Hint(handler, kind)))
         });
         Ok(Self {
             first: (program.pc_base / DEFAULT_PC_STEP) as usize,
@@ -138,15 +141,14 @@ impl Interpreter {
                 std::mem::replace(&mut state.exit_code, Ok(None)).map_err(execution_failure)?;
             }
         }
-        position.pc = state.pc();
-        position.hint_left = state.streams.hint_stream.len();
+        position.follow(state);
         Ok(None)
     }
 }
 
 /// Instructions only take from the front of a hint, so its contents are kept once, when it is made.
 #[cold]
-fn note_hint(kind: u16, state: &State, position: &mut Position) {
+pub(super) fn note_hint(kind: u16, state: &State, position: &mut Position) {
     let hint = &state.streams.hint_stream;
     position.hint = (kind != HINT_INPUT).then(|| hint.iter().copied().collect());
     match kind {

@@ -11,7 +11,10 @@ use openvm_stark_backend::{
     prover::{MatrixDimensions, ProverDevice},
 };
 
-use super::traces::{AnyExecutor, ArenaShape, BUILD, Traces};
+use super::{
+    native::NativeConfig,
+    traces::{AnyExecutor, ArenaShape, BUILD, Traces},
+};
 use crate::{Error, F, SC, error::attempt};
 
 /// The rows of the connector: a segment's start and its end.
@@ -22,6 +25,8 @@ pub(crate) struct Layout {
     pub executor_airs: Vec<usize>,
     /// By AIR, the height of a trace that does not grow. The program's is 0 here.
     pub fixed_heights: Vec<Option<u32>>,
+    /// What the native executor needs.
+    pub native: NativeConfig,
     /// By AIR, with no rows.
     shapes: Vec<ArenaShape>,
 }
@@ -58,6 +63,7 @@ impl Layout {
                 matches!(executor, AnyExecutor::Rv32i(_) | AnyExecutor::Rv32m(_));
         }
         Ok(Self {
+            native: NativeConfig::new(config, executors, &executor_airs),
             executor_airs,
             fixed_heights,
             shapes,

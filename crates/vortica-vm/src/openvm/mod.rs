@@ -2,10 +2,12 @@
 //!
 //! | File | Does |
 //! |---|---|
-//! | `executor`, `interpreter`, `counter` | The one execution, which counts rows and makes checkpoints |
+//! | `executor`, `intervals`, `counter` | The one execution, which counts rows and makes checkpoints |
+//! | `native`, `compiled` | That execution in `vortica-executor` |
+//! | `interpreter`, `interpreted` | The same on OpenVM's handlers, for what cannot be compiled |
 //! | `cuts`, `sizer`, `layout` | Where a segment ends, by its rows and by what the AIRs allow |
 //! | `checkpoint`, `guest` | The guest's state as data, and as OpenVM's `VmState` |
-//! | `recorder`, `records` | A segment's records, and its traces |
+//! | `records`, `native_recorder`, `recorder` | A segment's records, by either executor, and its traces |
 //! | `aggregation` | The traces of the nodes over segments |
 //! | `device`, `worker` | What is loaded on a device, and the steps above as the runtime's `Machine` |
 //! | `backend` | All of that without type parameters, for the rest of the crate |
@@ -15,6 +17,7 @@
 mod aggregation;
 pub(crate) mod backend;
 pub(crate) mod checkpoint;
+mod compiled;
 mod counter;
 pub(crate) mod cuts;
 pub(crate) mod device;
@@ -22,8 +25,12 @@ pub(crate) mod executor;
 pub(crate) mod guest;
 #[cfg(feature = "host-traces")]
 pub(crate) mod host;
+mod interpreted;
 mod interpreter;
+mod intervals;
 mod layout;
+pub(crate) mod native;
+mod native_recorder;
 pub(crate) mod proofs;
 mod recorder;
 mod records;

@@ -1,34 +1,44 @@
 //! Executing one segment for its records, and giving those to the chips.
 
 use openvm_circuit::{
-    arch::{
-        ExecutionState, PreflightExecutor, SystemConfig, VmExecState, VmState,
-        execution_mode::PreflightCtx, hasher::poseidon2::vm_poseidon2_hasher,
-    },
+    arch::{PreflightExecutor, SystemConfig, hasher::poseidon2::vm_poseidon2_hasher},
     system::{
         SystemRecords,
-        memory::{
-            AddressMap,
-            merkle::public_values::PUBLIC_VALUES_AS,
-            online::{GuestMemory, TracingMemory},
-        },
+        memory::{AddressMap, merkle::public_values::PUBLIC_VALUES_AS, online::GuestMemory},
     },
 };
+use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::prover::ProvingContext;
 
 use super::{
     guest::Guest,
-    interpreter::{EXECUTE, execution_failure},
     layout::Layout,
+    native_recorder::NativeRecorder,
     proofs::PublicValues,
-    recorder::Recorder,
+    recorder::{self, OpenVmRecorder},
     spec::SegmentSpec,
     traces::{AnyExecutor, Arena, Chips, RecordArenas, Traces},
 };
-use crate::{Error, F, Input, error::guard};
+use crate::{Error, F, Input, Program, error::guard};
 
-/// The instructions for which the arenas are readied at a time. Their records stay in a core's cache.
-const STRETCH: u64 = 4096;
+/// A program, ready for one thread to record.
+pub(super) enum Recorder {
+    Native(Box<NativeRecorder>),
+    OpenVm(OpenVmRecorder),
+}
+
+impl Recorder {
+    pub fn new(config: &SdkVmConfig, layout: &Layout, program: &Program) -> Result<Self, Error> {
+        Ok(match NativeRecorder::new(layout, program) {
+            Ok(native) => Self::Native(Box::new(native)),
+            Err(_) => Self::OpenVm(recorder::new(
+                config,
+                layout.executor_airs.clone(),
+                &program.exe.program,
+            )?),
+        })
+    }
+}
 
 /// What executing a segment leaves for the chips.
 pub(crate) struct Records<T: Traces> {
@@ -48,51 +58,15 @@ where
         (guest, input): (&mut Guest, &Input),
         spec: &SegmentSpec,
     ) -> Result<Self, Error> {
-        let start = guest.lend(input)?;
-        let mut state = VmState::new_with_defaults(
-            start.pc(),
-            TracingMemory::from_image(start.memory),
-            start.streams,
-            0,
-        );
-        state.rng = start.rng;
-        let from_state = ExecutionState::new(state.pc(), state.memory.timestamp());
-        let mut state = VmExecState::new(state, PreflightCtx::new_with_capacity(&[], None));
+        let (start, count) = (guest.lend(input)?, spec.segment.num_insns);
         let mut arenas = T::Arenas::new(&layout.arenas(&spec.segment.trace_heights));
-
-        recorder.reset_execution_frequencies();
-        for done in (0..spec.segment.num_insns).step_by(STRETCH as usize) {
-            let count = STRETCH.min(spec.segment.num_insns - done);
-            let stretch = |arenas: &mut Vec<_>| {
-                std::mem::swap(&mut state.ctx.arenas, arenas);
-                state.ctx.instret_left = count;
-                let executed = guard(EXECUTE, || recorder.execute_from_state(&mut state));
-                std::mem::swap(&mut state.ctx.arenas, arenas);
-                executed?.map_err(execution_failure)
-            };
-            arenas
-                .fill(count, stretch)
-                .ok_or_else(|| Error::BadMessage {
-                    what: "a segment's cut",
-                    cause: "the segment has more rows than it says".into(),
-                })??;
-        }
-
-        let VmExecState {
-            vm_state: mut end,
-            exit_code,
-            ..
-        } = state;
-        let system = SystemRecords {
-            from_state,
-            to_state: ExecutionState::new(end.pc(), end.memory.timestamp()),
-            exit_code: exit_code.map_err(execution_failure)?,
-            filtered_exec_frequencies: recorder.filtered_execution_frequencies(),
-            touched_memory: end.memory.finalize(),
-        };
-        let revealed = spec.last.then(|| public_values_alone(&end.memory.data));
+        let (system, memory) = match recorder {
+            Recorder::Native(it) => it.record(&layout.native, start, arenas.unzeroed(), count),
+            Recorder::OpenVm(it) => recorder::record(it, start, &mut arenas, count),
+        }?;
+        let revealed = spec.last.then(|| public_values_alone(&memory));
         let accesses = system.touched_memory.iter();
-        guest.take_back(end.memory.data, accesses.map(|(address, _)| *address));
+        guest.take_back(memory, accesses.map(|(address, _)| *address));
         Ok(Self {
             system,
             arenas,

@@ -18,7 +18,7 @@ use openvm_stark_backend::{
 };
 use vortica::Diagnosis;
 
-pub use super::checkpoint::Checkpoint;
+pub use super::{checkpoint::Checkpoint, native_recorder::RecordBuffer};
 use crate::{DeviceUsed, Digest, EF, Error, F, SC};
 
 /// A proving key on the device of `T`.
@@ -62,7 +62,10 @@ pub trait RecordArenas<A>: Send + Sized {
     /// Empty ones.
     fn new(shapes: &[ArenaShape]) -> Self;
 
-    /// Has `execute` add the records of up to so many `instructions`. `None` if they may not fit.
+    /// The arenas for an executor that checks their bounds and writes every byte of a dense record.
+    fn unzeroed(&mut self) -> &mut [A];
+
+    /// Has OpenVM's `execute` add the records of up to so many `instructions`. `None` if they may not fit.
     fn fill<R>(&mut self, instructions: u64, execute: impl FnOnce(&mut Vec<A>) -> R) -> Option<R>;
 }
 
@@ -114,7 +117,8 @@ pub trait Traces: Send + Sync + Sized + 'static {
     /// What OpenVM's machine and circuits are built around.
     type Engine: StarkEngine<SC = SC, PB = Self::Backend>;
     /// Makes OpenVM's chips.
-    type Builder: VmBuilder<Self::Engine, VmConfig = SdkVmConfig, RecordArena: Send> + Default;
+    type Builder: VmBuilder<Self::Engine, VmConfig = SdkVmConfig, RecordArena: RecordBuffer + Send>
+        + Default;
     /// Where executors put records.
     type Arenas: RecordArenas<Arena<Self>>;
     /// What makes traces of those.

@@ -18,8 +18,7 @@ use super::{
     device::{LoadedKeys, LoadedProgram, PROGRAMS, self_test},
     guest::Guest,
     proofs::{NodeProof, Sound},
-    recorder::{Recorder, recorder},
-    records::Records,
+    records::{Recorder, Records},
     sizer::SegmentSizer,
     spec::{Code, Goal, KeySpec, RunSpec, SegmentSpec},
     traces::{AnyExecutor, Arena, BUILD, Chips, Traces},
@@ -194,8 +193,7 @@ where
         } = &*run.program;
         let config = run.keys.keys.config();
         if role == Role::Executor {
-            let airs = &run.sizer.layout.executor_airs;
-            let decode = || recorder(config.vm(), airs.clone(), &program.exe.program);
+            let decode = || Recorder::new(config.vm(), &run.sizer.layout, program);
             context.recorders.try_get_or_insert(*hash, decode)?;
             (context.guest).get_or_insert_with(|| Guest::new(&config.system().memory_config));
             return Ok(context);

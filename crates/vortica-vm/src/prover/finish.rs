@@ -8,7 +8,7 @@ use openvm_stark_backend::proof::Proof;
 use openvm_verify_stark_host::{VmStarkProof, pvs::VkCommit};
 use vortica_runtime::Outcome;
 
-use super::{Proved, Prover, RunStats};
+use super::{ExecutorUsed, Proved, Prover, RunStats};
 use crate::{
     AppProof, Baseline, Error, ExeCommit, F, Keys, Program, SC, StarkProof, Statement, Threads,
     keys::kept,
@@ -96,6 +96,7 @@ impl<'a> Commitments<'a> {
 /// A run whose jobs are all done.
 pub(super) struct Finished<'a> {
     pub commitments: &'a Commitments<'a>,
+    pub executor: ExecutorUsed,
     pub threads: Option<Threads>,
     pub outcome: Outcome,
 }
@@ -139,6 +140,7 @@ impl Finished<'_> {
         let last = SegmentSpec::decode(last)?;
         let stats = RunStats {
             instructions: last.end(),
+            executor: self.executor,
             segments: outcome.segments,
             resumed_segments: outcome.resumed_segments,
             cells: top.iter().fold(0, |sum, it| it.cells.saturating_add(sum)),

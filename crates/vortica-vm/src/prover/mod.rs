@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use vortica_runtime::{MemoryBudget, WorkerPool, Workers};
 
 use self::run::Run;
-pub use self::stats::{Progress, Proved, RunStats};
+pub use self::stats::{ExecutorUsed, Progress, Proved, RunStats};
 use crate::{
     AppProof, Arity, Baseline, DeviceUsed, Error, F, Input, Keys, Program, StarkProof, Threads,
     openvm::{

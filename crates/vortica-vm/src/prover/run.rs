@@ -14,7 +14,7 @@ use vortica_runtime::{
 };
 
 use super::{
-    Progress, Prover,
+    ExecutorUsed, Progress, Prover,
     finish::{Commitments, Finished},
     work_dir::WorkDir,
 };
@@ -37,6 +37,7 @@ pub(super) struct Run<'a> {
     input: &'a Input,
     goal: Goal,
     arity: Option<Arity>,
+    executor: OnceCell<ExecutorUsed>,
     /// By level. The last serves all levels above too.
     verifying_keys: OnceCell<Vec<MultiStarkVerifyingKey<SC>>>,
 }
@@ -55,6 +56,7 @@ impl<'a> Run<'a> {
             input,
             goal,
             arity,
+            executor: OnceCell::new(),
             verifying_keys: OnceCell::new(),
         }
     }
@@ -111,6 +113,7 @@ impl<'a> Run<'a> {
             }
             Ok(finish(Finished {
                 commitments: &commitments,
+                executor: *self.executor.get().expect("every run executes its guest"),
                 threads: here.pool().map(|pool| pool.info().threads),
                 outcome,
             })?)
@@ -228,6 +231,7 @@ impl runtime::Executor for LazyExecutor<'_> {
             )?);
         }
         let executor = self.executor.as_mut().expect("a failure ends the run");
+        self.run.executor.get_or_init(|| executor.used);
         let (spec, changes) = executor.next(stop)?;
         Ok((spec.encode()?, changes))
     }

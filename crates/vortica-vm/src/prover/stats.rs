@@ -1,6 +1,6 @@
 //! What a prover tells of a run, while it lasts and at its end.
 
-use std::{collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, fmt, time::Duration};
 
 use crate::{Statement, StepTimes, Threads};
 
@@ -32,12 +32,34 @@ pub enum Progress {
     },
 }
 
+/// What executed the guest.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ExecutorUsed {
+    /// Vortica's executor, with the program compiled to the host's instructions.
+    Compiled,
+    /// OpenVM's interpreter, which serves other processors than x86-64 and instructions that Vortica's
+    /// executor does not know. A warning in the log says which was the reason.
+    Interpreter,
+}
+
+impl fmt::Display for ExecutorUsed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Compiled => "compiled",
+            Self::Interpreter => "interpreter",
+        })
+    }
+}
+
 /// The size of a run, and how it went.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct RunStats {
     /// Instructions executed.
     pub instructions: u64,
+    /// What executed them.
+    pub executor: ExecutorUsed,
     /// Segments that they were cut into.
     pub segments: usize,
     /// Those whose proofs an earlier attempt had left.

@@ -35,6 +35,10 @@ impl RecordArenas<Arena<HostTraces>> for HostArenas {
         Self(shapes.iter().map(arena).collect())
     }
 
+    fn unzeroed(&mut self) -> &mut [Arena<HostTraces>] {
+        &mut self.0
+    }
+
     fn fill<R>(
         &mut self,
         _: u64,

@@ -1,0 +1,146 @@
+//! Intervals of the first execution in compiled code.
+//!
+//! To end a segment before an interval, it undoes that, copies the pages that the segment wrote, and runs the
+//! interval again. The second time its hints come from a copy and its phantom instructions do nothing, so the
+//! streams are never wound back and nothing is printed twice.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use itertools::Itertools;
+use openvm_circuit::{
+    arch::{
+        execution_mode::{ExecutionCtxTrait, MeteredExecutionCtxTrait},
+        instructions::exe::VmExe,
+    },
+    system::memory::online::LinearMemory,
+};
+use vortica_executor::{Code, Meter, Space, Stop, Unsupported};
+
+use super::{
+    checkpoint::{Checkpoint, PAGE_BYTES, PageId, Position, ZERO_PAGE},
+    interpreter::{State, hint_kind, note_hint},
+    intervals::Intervals,
+    layout::Layout,
+    native::{HintSource, fault, instruction_at},
+};
+use crate::{Error, F};
+
+pub(super) struct Compiled {
+    code: Arc<Code>,
+    exe: Arc<VmExe<F>>,
+    layout: Arc<Layout>,
+    meter: Meter,
+    /// The instructions that the latest interval was to have, and the hints that it took.
+    count: u64,
+    hints: VecDeque<u8>,
+    /// After the last interval that was kept.
+    position: Position,
+}
+
+impl Compiled {
+    pub fn new(
+        (code, exe): (Arc<Code>, Arc<VmExe<F>>),
+        layout: Arc<Layout>,
+        state: &mut State,
+    ) -> Result<Self, Unsupported> {
+        let meter = (layout.native).with_state(state, HintSource::Stream, |it| {
+            Meter::new(code.program(), it)
+        })?;
+        Ok(Self {
+            code,
+            exe,
+            layout,
+            meter,
+            count: 0,
+            hints: VecDeque::new(),
+            position: Position::default(),
+        })
+    }
+
+    /// Without a `position` to move, it repeats the latest interval.
+    fn interval(
+        &mut self,
+        state: &mut State,
+        mut position: Option<&mut Position>,
+    ) -> Result<Option<u64>, Error> {
+        let (native, meter) = (&self.layout.native, &mut self.meter);
+        state.ctx.begin_interval();
+        native.with_state(state, HintSource::Stream, |it| meter.begin_interval(it));
+        let (mut left, mut exit) = (self.count, None);
+        while left > 0 && exit.is_none() {
+            let hints = match position {
+                Some(_) => HintSource::Copied(&mut self.hints),
+                None => HintSource::Repeated(&mut self.hints),
+            };
+            let ran = native
+                .with_state(state, hints, |it| meter.run(&self.code, it, left))
+                .map_err(fault)?;
+            left -= ran.instructions;
+            match (ran.stop, &mut position) {
+                (Some(Stop::Exit(0)), _) => exit = Some(self.count - left),
+                (Some(Stop::Exit(code)), _) => return Err(Error::GuestExited(code)),
+                (Some(Stop::Phantom(pc)), Some(position)) => {
+                    let instruction = instruction_at(&self.exe.program, pc);
+                    native.run_phantom(state, (pc, instruction))?;
+                    if let Some(kind) = hint_kind(instruction) {
+                        note_hint(kind, state, position);
+                    }
+                }
+                _ => {}
+            }
+        }
+        for (air, rows) in meter.rows(self.code.program()) {
+            state.ctx.on_height_change(air, rows);
+        }
+        for touch in meter.latest_touches() {
+            (state.ctx).on_memory_operation(touch.space as u32, touch.address, 1);
+        }
+        state.ctx.end_interval();
+        Ok(exit)
+    }
+}
+
+impl Intervals for Compiled {
+    fn run(
+        &mut self,
+        state: &mut State,
+        position: &mut Position,
+        count: u64,
+    ) -> Result<Option<u64>, Error> {
+        self.count = count;
+        self.hints.clear();
+        let exit = self.interval(state, Some(position))?;
+        position.follow(state);
+        Ok(exit)
+    }
+
+    fn keep(&mut self, _: &State, position: &Position) {
+        self.position.clone_from(position);
+    }
+
+    fn cut_after(&mut self, state: &mut State, start: &Checkpoint) -> Checkpoint {
+        let written = self.meter.touches().filter(|it| it.is_write);
+        let written = written.map(|it| PageId::of(it.space as u32, it.address as usize));
+        let ids = written
+            .dedup()
+            .chain([PageId::of(Space::Registers as u32, 0)]);
+        let pages = ids.sorted_unstable().dedup().map(|id| {
+            let bytes = &state.memory.memory.mem[id.space as usize].as_slice()[id.first_byte()..];
+            let (mut page, length) = (Arc::new(*ZERO_PAGE), bytes.len().min(PAGE_BYTES));
+            Arc::make_mut(&mut page)[..length].copy_from_slice(&bytes[..length]);
+            (id, page)
+        });
+        let changes = start.changes(&self.position, pages);
+        self.meter.begin_segment();
+        state.ctx.cut_after();
+        changes
+    }
+
+    fn cut_before(&mut self, state: &mut State, start: &Checkpoint) -> Result<Checkpoint, Error> {
+        (self.layout.native)
+            .with_state(state, HintSource::Stream, |it| self.meter.undo_interval(it));
+        let changes = self.cut_after(state, start);
+        self.interval(state, None)?;
+        Ok(changes)
+    }
+}

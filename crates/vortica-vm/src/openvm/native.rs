@@ -1,0 +1,272 @@
+//! Gives `vortica-executor` a config's instructions, a program and OpenVM's state, each in its own form.
+
+use std::{collections::VecDeque, sync::Arc};
+
+use once_cell::sync::OnceCell;
+use openvm_circuit::{
+    arch::{
+        ExecutorInventory, InterpreterExecutor, VmExecState, VmState,
+        execution_mode::ExecutionCtxTrait,
+        instructions::{
+            instruction::Instruction,
+            program::{DEFAULT_PC_STEP, Program},
+        },
+    },
+    system::{
+        SystemExecutor,
+        memory::online::{GuestMemory, LinearMemory},
+        phantom::PhantomExecutor,
+    },
+};
+use openvm_sdk_config::SdkVmConfig;
+use openvm_stark_backend::p3_field::PrimeField32;
+use parking_lot::Mutex;
+use tracing::info_span;
+use vortica_executor::{
+    self as executor, Cause, Code, Curve, Fault, Hints, Isa, RawInstruction, Space, Unsupported,
+};
+
+use super::{
+    interpreter::{CacheLine, HINT_RANDOM, execution_failure, phantom},
+    traces::AnyExecutor,
+};
+use crate::{Error, F};
+
+/// The bytes of the registers.
+const REGISTER_BYTES: usize = 128;
+
+/// What the executor needs of a config.
+pub(crate) struct NativeConfig {
+    /// `None` if the address spaces are not those that it serves.
+    isa: Option<Isa>,
+    /// Prints and the making of hints stay OpenVM's: they are rare, and their results are not constrained.
+    phantoms: PhantomExecutor<F>,
+}
+
+/// A decoded program, and its compiled code once that has been asked for.
+pub(super) struct NativeProgram {
+    pub decoded: Arc<executor::Program>,
+    code: OnceCell<Arc<Code>>,
+}
+
+/// What a program and its clones keep of the config that they last ran under.
+#[derive(Clone, Default)]
+pub(crate) struct NativeCache(Arc<Mutex<Option<(Isa, Arc<NativeProgram>)>>>);
+
+impl NativeConfig {
+    /// `airs` has the AIR of each of the `executors`.
+    pub(super) fn new(
+        config: &SdkVmConfig,
+        executors: ExecutorInventory<AnyExecutor>,
+        airs: &[usize],
+    ) -> Self {
+        let memory = &config.system.config.memory_config;
+        let cells = |space: Space| {
+            let space = memory.addr_spaces.get(space as usize)?;
+            (space.size() == space.num_cells).then_some(space.num_cells)
+        };
+        let is_served = cells(Space::Registers).is_some_and(|it| it >= REGISTER_BYTES)
+            && cells(Space::Memory).is_some_and(|it| it.is_multiple_of(8))
+            && cells(Space::PublicValues).is_some();
+        let opcodes = executors.instruction_lookup.iter();
+        let isa = Isa {
+            airs: opcodes
+                .map(|(opcode, &id)| (opcode.as_usize() as u32, airs[id as usize]))
+                .collect(),
+            pointer_bits: memory.pointer_max_bits as u32,
+            moduli: (config.modular.iter().flat_map(|it| &it.supported_moduli))
+                .map(|modulus| modulus.to_bytes_le())
+                .collect(),
+            fp2_moduli: (config.fp2.iter().flat_map(|it| &it.supported_moduli))
+                .map(|(_, modulus)| modulus.to_bytes_le())
+                .collect(),
+            curves: (config.ecc.iter().flat_map(|it| &it.supported_curves))
+                .map(|it| Curve {
+                    modulus: it.modulus.to_bytes_le(),
+                    a: it.a.to_bytes_le(),
+                })
+                .collect(),
+        };
+        let phantoms = executors.executors.into_iter().find_map(|it| match it {
+            AnyExecutor::System(SystemExecutor::Phantom(phantoms)) => Some(phantoms),
+            _ => None,
+        });
+        Self {
+            isa: is_served.then_some(isa),
+            phantoms: phantoms.expect("every machine has phantom instructions"),
+        }
+    }
+
+    pub(super) fn decode(
+        &self,
+        program: &crate::Program,
+    ) -> Result<Arc<NativeProgram>, Unsupported> {
+        if !cfg!(target_arch = "x86_64") {
+            return Err(Unsupported::Processor);
+        }
+        let isa = self.isa.as_ref().ok_or(Unsupported::Memory)?;
+        let mut cached = program.native.0.lock();
+        if let Some((_, native)) = cached.as_ref().filter(|(known, _)| known == isa) {
+            return Ok(native.clone());
+        }
+        let (code, _span) = (&program.exe.program, info_span!("decode_program").entered());
+        let words =
+            (code.instructions_and_debug_infos.iter()).map(|it| it.as_ref().map(|(it, _)| raw(it)));
+        let native = Arc::new(NativeProgram {
+            decoded: Arc::new(executor::Program::new(isa, code.pc_base, words)?),
+            code: OnceCell::new(),
+        });
+        *cached = Some((isa.clone(), native.clone()));
+        Ok(native)
+    }
+
+    /// Calls `execute` with the executor's view of `state`.
+    pub(super) fn with_state<R>(
+        &self,
+        state: &mut VmState<F>,
+        hints: HintSource,
+        execute: impl FnOnce(&mut executor::State) -> R,
+    ) -> R {
+        let pc = state.pc();
+        let [_, registers, memory, public_values, ..] = &mut state.memory.memory.mem[..] else {
+            unreachable!("a program was decoded for these address spaces");
+        };
+        let [registers, memory, public_values] = [registers, memory, public_values].map(|space| {
+            let bytes = space.as_mut_slice();
+            let reachable = bytes.len().min(self.pointer_limit()) / 4 * 4;
+            // An empty space has no aligned address.
+            bytemuck::try_cast_slice_mut(&mut bytes[..reachable]).unwrap_or_default()
+        });
+        let mut view = executor::State {
+            pc,
+            registers: registers
+                .first_chunk_mut()
+                .expect("the registers were counted"),
+            memory,
+            public_values,
+            hints: &mut HintReader {
+                stream: &mut state.streams.hint_stream,
+                source: hints,
+            },
+        };
+        let result = execute(&mut view);
+        let pc = view.pc;
+        state.set_pc(pc);
+        result
+    }
+
+    fn pointer_limit(&self) -> usize {
+        self.isa.as_ref().map_or(0, |isa| 1 << isa.pointer_bits)
+    }
+
+    /// Gives the phantom `instruction` at `pc` its effect.
+    pub(super) fn run_phantom<Ctx: ExecutionCtxTrait>(
+        &self,
+        state: &mut VmExecState<F, GuestMemory, Ctx>,
+        (pc, instruction): (u32, &Instruction<F>),
+    ) -> Result<(), Error> {
+        if phantom(instruction) == Some(HINT_RANDOM) {
+            check_random_length(state, pc, instruction)?;
+        }
+        let mut operands = CacheLine([0; _]);
+        let handler = (self
+            .phantoms
+            .pre_compute::<Ctx>(pc, instruction, &mut operands.0))
+        .map_err(|error| execution_failure(error.into()))?;
+        state.set_pc(pc);
+        // SAFETY: the executor that gave `handler` filled the operands for it, and is alive.
+        unsafe { handler(operands.0.as_ptr(), state) };
+        (std::mem::replace(&mut state.exit_code, Ok(None)).map(drop)).map_err(execution_failure)
+    }
+}
+
+impl NativeProgram {
+    pub fn code(&self) -> Result<Arc<Code>, Unsupported> {
+        let compile = || {
+            info_span!("compile_program").in_scope(|| Code::new(self.decoded.clone()).map(Arc::new))
+        };
+        self.code.get_or_try_init(compile).cloned()
+    }
+}
+
+/// OpenVM makes all the random bytes that a guest asks for at once, which could exhaust the host's memory.
+fn check_random_length(
+    state: &VmState<F>,
+    pc: u32,
+    instruction: &Instruction<F>,
+) -> Result<(), Error> {
+    let space = |space: Space| state.memory.memory.mem[space as usize].as_slice();
+    let register = space(Space::Registers).get(instruction.a.as_canonical_u32() as usize..);
+    let words = register
+        .and_then(|it| it.first_chunk())
+        .map_or(0, |it| u32::from_le_bytes(*it));
+    if 4 * words as usize > space(Space::Memory).len() {
+        let cause = format!("it asks for {words} random words, which is more than memory holds");
+        return Err(Error::GuestFault { pc, cause });
+    }
+    Ok(())
+}
+
+/// Where hints come from.
+pub(super) enum HintSource<'a> {
+    Stream,
+    /// The stream, with a copy of what is taken.
+    Copied(&'a mut VecDeque<u8>),
+    /// Such a copy.
+    Repeated(&'a mut VecDeque<u8>),
+}
+
+struct HintReader<'a, 'b> {
+    stream: &'a mut VecDeque<F>,
+    source: HintSource<'b>,
+}
+
+impl Hints for HintReader<'_, '_> {
+    /// Of an element that is no byte, OpenVM takes the low byte.
+    fn take(&mut self, bytes: &mut [u8]) -> bool {
+        if let HintSource::Repeated(copy) = &mut self.source {
+            return std::io::Read::read_exact(copy, bytes).is_ok();
+        }
+        if self.stream.len() < bytes.len() {
+            return false;
+        }
+        let elements = self.stream.drain(..bytes.len());
+        (bytes.iter_mut().zip(elements)).for_each(|(byte, it)| *byte = it.as_canonical_u32() as u8);
+        if let HintSource::Copied(copy) = &mut self.source {
+            copy.extend(&*bytes);
+        }
+        true
+    }
+}
+
+fn raw(it: &Instruction<F>) -> RawInstruction {
+    RawInstruction {
+        opcode: it.opcode.as_usize() as u32,
+        operands: [it.a, it.b, it.c, it.d, it.e, it.f, it.g].map(|it| it.as_canonical_u32()),
+    }
+}
+
+/// The instruction at a `pc` where the executor has found one.
+pub(super) fn instruction_at(program: &Program<F>, pc: u32) -> &Instruction<F> {
+    let index = ((pc - program.pc_base) / DEFAULT_PC_STEP) as usize;
+    let entry = program.instructions_and_debug_infos[index].as_ref();
+    &entry.expect("it was decoded").0
+}
+
+pub(super) fn fault(Fault { pc, cause }: Fault) -> Error {
+    match cause {
+        Cause::HintsExhausted => Error::InputExhausted { pc },
+        Cause::ArenaFull => too_many_rows(),
+        other => Error::GuestFault {
+            pc,
+            cause: other.to_string(),
+        },
+    }
+}
+
+pub(super) fn too_many_rows() -> Error {
+    Error::BadMessage {
+        what: "a segment's cut",
+        cause: "the segment has more rows than it says".into(),
+    }
+}
