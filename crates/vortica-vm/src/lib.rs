@@ -33,6 +33,8 @@ pub use openvm::host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostT
 pub use openvm::traces;
 pub use program::{ExeCommit, Program};
 pub use proof::{AppProof, StarkProof};
+#[doc(hidden)]
+pub use prover::host_steps;
 pub use prover::{ExecutorUsed, Progress, Proved, Prover, RunStats};
 pub use verifier::{Statement, verify_app, verify_stark};
 pub use vortica_runtime::{Arity, StepTimes, Threads, panic_message};

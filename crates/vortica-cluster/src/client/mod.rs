@@ -63,6 +63,10 @@ impl Workers for Client {
         Ok(fit.fold(u64::MAX, |least, it| least.min(it.segment_max_memory)))
     }
 
+    fn count(&self) -> usize {
+        self.workers.lock().fit().map_or(0, |fit| fit.len())
+    }
+
     fn transport(&self, fingerprint: [u8; 32]) -> runtime::Result<Box<dyn Transport + '_>> {
         Ok(Box::new(
             self.reactor.run(NatsTransport::new(self, fingerprint))?,

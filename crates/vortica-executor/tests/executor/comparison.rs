@@ -122,7 +122,11 @@ where
         assert_eq!(outcome.exit_code, expected.exit_code, "{place}");
         assert_eq!(
             ran.instructions,
-            expected.frequencies.iter().map(|&it| u64::from(it)).sum::<u64>(),
+            expected
+                .frequencies
+                .iter()
+                .map(|&it| u64::from(it))
+                .sum::<u64>(),
             "{place}"
         );
         assert!(

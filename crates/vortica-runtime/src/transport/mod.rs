@@ -57,6 +57,9 @@ pub trait Workers: Send + Sync {
     /// The limit on a segment's memory that suits them all, in bytes.
     fn segment_bytes(&self) -> Result<u64>;
 
+    /// How many there are now.
+    fn count(&self) -> usize;
+
     /// A transport for one run. The `fingerprint` is the same for each attempt at that run.
     fn transport(&self, fingerprint: [u8; 32]) -> Result<Box<dyn Transport + '_>>;
 }

@@ -3,8 +3,6 @@
 //! Traces are padded to powers of two, so a segment's cost rises in steps. The best place to end it is just
 //! before a step, and which step is best follows from the rates at which its traces have grown so far.
 
-use itertools::izip;
-
 use super::{counter::Charge, sizer::SegmentSizer};
 
 /// Row counts are looked at after this many instructions, as OpenVM does. In a long segment it is less often,
@@ -14,16 +12,12 @@ const LONGEST_INTERVAL: u64 = 16_000;
 const LOOKS_PER_SEGMENT: u64 = 256;
 
 /// The card waits for the records of the first segment, so that is short, and each later one longer by half.
+/// With several cards, each gets a segment of every length.
 const FIRST_INSTRUCTIONS: f64 = 2e6;
 const GROWTH: f64 = 1.5;
 /// A segment has at most an instruction for so many bytes of its limit. That bounds its records, and the time
 /// for which the card waits for the last segment's.
 pub(crate) const BYTES_PER_INSTRUCTION: u64 = 1536;
-
-/// What a segment costs however small it is, in stacked columns: WHIR, and its share of the aggregation.
-const FIXED_COLUMNS: f64 = 16.0;
-/// The time of a LogUp fraction, in that of a cell.
-const FRACTION_COST: f64 = 0.8;
 
 /// How segments are cut.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -37,8 +31,8 @@ pub(crate) enum Policy {
 pub(crate) struct Cutter {
     pub sizer: SegmentSizer,
     pub policy: Policy,
-    /// Whether the first segments are short, for a device that proves while later ones are executed.
-    pub starts_short: bool,
+    /// The devices that prove while later segments are executed, for which the first ones are short.
+    pub devices: usize,
     /// The limit on the memory of a segment's proof, in bytes.
     pub max_memory: u64,
 }
@@ -82,12 +76,10 @@ impl Cutter {
         if self.policy == Policy::Fill || exits {
             return false;
         }
-        let ramp = FIRST_INSTRUCTIONS * GROWTH.powf(index as f64);
         let longest = self.max_memory as f64 / BYTES_PER_INSTRUCTION as f64;
-        let longest = if self.starts_short {
-            longest.min(ramp)
-        } else {
-            longest
+        let longest = match index.checked_div(self.devices) {
+            Some(round) => longest.min(FIRST_INSTRUCTIONS * GROWTH.powf(round as f64)),
+            None => longest,
         };
         now.instructions as f64 > longest
             || has_stepped && before.instructions > 0 && self.is_cheapest([before, now], longest)
@@ -95,7 +87,7 @@ impl Cutter {
 
     /// Whether no later end, up to the `longest`, is likely to cost less for each instruction.
     fn is_cheapest(&self, [before, now]: [Counts; 2], longest: f64) -> bool {
-        let to_beat = self.cost(before.rows) / before.instructions as f64;
+        let to_beat = self.sizer.cost(before.rows) / before.instructions as f64;
         let greatest = longest / now.instructions as f64;
         let (mut rows, mut scale) = (now.rows.to_vec(), 1.0);
         while scale < greatest && self.sizer.fits(&rows, self.max_memory) {
@@ -108,21 +100,11 @@ impl Cutter {
                 break;
             };
             scale = full_at(first).min(greatest);
-            if self.cost(&rows) / (scale * now.instructions as f64) < to_beat {
+            if self.sizer.cost(&rows) / (scale * now.instructions as f64) < to_beat {
                 return false;
             }
             rows[first] = rows[first].next_power_of_two() + 1;
         }
         true
-    }
-
-    /// The time of a segment's proof, in that of a cell.
-    fn cost(&self, rows: &[u32]) -> f64 {
-        let stacked_height = (1u64 << self.sizer.pk.params.log_stacked_height()) as f64;
-        let traces = izip!(self.sizer.padded(rows), &self.sizer.pk.per_air).map(|(height, air)| {
-            let fractions = air.vk.symbolic_constraints.interactions.len() as f64;
-            height as f64 * (air.vk.params.width.total_width() as f64 + FRACTION_COST * fractions)
-        });
-        FIXED_COLUMNS * stacked_height + traces.sum::<f64>()
     }
 }

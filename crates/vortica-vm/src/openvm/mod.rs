@@ -30,7 +30,7 @@ mod interpreter;
 mod intervals;
 mod layout;
 pub(crate) mod native;
-mod native_recorder;
+pub(crate) mod native_recorder;
 pub(crate) mod proofs;
 mod recorder;
 mod records;

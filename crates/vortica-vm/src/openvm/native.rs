@@ -44,7 +44,7 @@ pub(crate) struct NativeConfig {
 }
 
 /// A decoded program, and its compiled code once that has been asked for.
-pub(super) struct NativeProgram {
+pub(crate) struct NativeProgram {
     pub decoded: Arc<executor::Program>,
     code: OnceCell<Arc<Code>>,
 }

@@ -67,7 +67,7 @@ impl RecordBuffer for MatrixRecordArena<F> {
     }
 }
 
-pub(super) struct NativeRecorder {
+pub(crate) struct NativeRecorder {
     program: Arc<NativeProgram>,
     exe: Arc<VmExe<F>>,
     recorder: Recorder,

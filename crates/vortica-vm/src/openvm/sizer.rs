@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use bytesize::ByteSize;
+use itertools::izip;
 use openvm_circuit::arch::execution_mode::Segment;
 use openvm_stark_backend::{
     keygen::types::MultiStarkProvingKey,
@@ -14,6 +15,11 @@ use crate::{Error, F, SC};
 
 /// An access to memory takes one timestamp, and at least so many interactions.
 const INTERACTIONS_PER_TIMESTAMP: u64 = 4;
+
+/// What a segment costs however small it is, in stacked columns: WHIR, and its share of the aggregation.
+const FIXED_COLUMNS: f64 = 16.0;
+/// The time of a LogUp fraction, in that of a cell.
+const FRACTION_COST: f64 = 0.8;
 
 /// Judges segments by the heights of their traces.
 #[derive(Clone)]
@@ -55,6 +61,16 @@ impl SegmentSizer {
                 height as usize * air.vk.symbolic_constraints.interactions.len();
         }
         self.model.estimate(counts).total as u64
+    }
+
+    /// The time of a segment's proof, in that of a cell.
+    pub fn cost(&self, rows: &[u32]) -> f64 {
+        let stacked_height = (1u64 << self.pk.params.log_stacked_height()) as f64;
+        let traces = izip!(self.padded(rows), &self.pk.per_air).map(|(height, air)| {
+            let fractions = air.vk.symbolic_constraints.interactions.len() as f64;
+            height as f64 * (air.vk.params.width.total_width() as f64 + FRACTION_COST * fractions)
+        });
+        FIXED_COLUMNS * stacked_height + traces.sum::<f64>()
     }
 
     /// Whether so many `rows` are within `max_memory`, and within all that the verifier allows.

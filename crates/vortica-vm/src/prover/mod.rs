@@ -1,6 +1,7 @@
 //! From a program and its input to a verified proof.
 
 mod finish;
+pub mod host_steps;
 mod pools;
 mod run;
 mod stats;

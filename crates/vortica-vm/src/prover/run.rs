@@ -150,7 +150,8 @@ impl<'a> Run<'a> {
                 Some(_) => Policy::Fill,
                 None => Policy::Cheapest,
             },
-            starts_short: prover.workers.is_some() || prover.budget.card.is_some(),
+            devices: (prover.workers.as_ref())
+                .map_or(prover.budget.card.is_some().into(), |it| it.count().max(1)),
             max_memory: segment_max_memory,
         };
         Ok(LazyExecutor {

@@ -190,6 +190,10 @@ impl Workers for ChildProcesses {
         least.ok_or_else(|| Error::Fatal("there is no device".into()))
     }
 
+    fn count(&self) -> usize {
+        self.devices.len()
+    }
+
     fn transport(&self, _: [u8; 32]) -> Result<Box<dyn Transport + '_>> {
         Ok(Box::new(ChildRun {
             shared: &self.shared,
