@@ -39,8 +39,16 @@ impl Guest {
         };
         let mut guest = Self {
             program: Program::read(&args.elf, &config)?,
-            inputs: args.input_file.into_iter().map(read).collect::<Result<_, _>>()?,
-            prover: Prover::new(Keys::new(config), DeviceRequest::Cpu, vortica::Options::default())?,
+            inputs: args
+                .input_file
+                .into_iter()
+                .map(read)
+                .collect::<Result<_, _>>()?,
+            prover: Prover::new(
+                Keys::new(config),
+                DeviceRequest::Cpu,
+                vortica::Options::default(),
+            )?,
         };
         guest.cut_for(1);
         Ok(guest)

@@ -101,20 +101,46 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     /// Executes one instruction. After a fault, the guest's registers and memory are as before it.
     #[inline(always)]
     pub fn step(&mut self) -> Result<Option<Stop>, Fault> {
+        match self.step_rv32im()? {
+            true => Ok(None),
+            false => self.step_other(),
+        }
+    }
+
+    /// The same for what [`step_rv32im`](Self::step_rv32im) has left.
+    pub fn step_other(&mut self) -> Result<Option<Stop>, Fault> {
+        let index = self.program.index(self.state.pc);
+        let Some(it) = (self.program.instructions.get(index)).filter(|it| it.op != Op::Gap) else {
+            let cause = Cause::NoInstruction {
+                target: self.state.pc,
+            };
+            return Err(Fault {
+                pc: self.previous_pc,
+                cause,
+            });
+        };
+        self.observer.fetch(index);
+        match it.op {
+            Op::Terminate => Ok(Some(Stop::Exit(it.imm))),
+            _ => self.call(it.imm as usize),
+        }
+    }
+
+    /// Executes one instruction if it is of RV32IM, and says whether it was. No reference to `self` leaves it,
+    /// so a loop of these can keep the pc and the clock in the host's registers.
+    #[inline(always)]
+    pub fn step_rv32im(&mut self) -> Result<bool, Fault> {
         let pc = self.state.pc;
         let index = self.program.index(pc);
         let Some(&it) = self.program.instructions.get(index) else {
-            return Err(self.no_instruction());
+            return Ok(false);
         };
-        self.observer.fetch(index);
         // Each arm gets its own copy of the method, with the operation as a constant.
         macro_rules! dispatch {
             ($($method:ident: $($op:ident)*;)*) => {
                 match it.op {
                     $($(Op::$op => self.$method(Instruction { op: Op::$op, ..it }, pc),)*)*
-                    Op::Call => return self.call(it.imm as usize),
-                    Op::Terminate => return Ok(Some(Stop::Exit(it.imm))),
-                    Op::Gap => return Err(self.no_instruction()),
+                    Op::Call | Op::Terminate | Op::Gap => return Ok(false),
                 }
             };
         }
@@ -130,18 +156,9 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             auipc: Auipc;
         };
         self.state.pc = next.map_err(|cause| Fault { pc, cause })?;
+        self.observer.fetch(index);
         self.previous_pc = pc;
-        Ok(None)
-    }
-
-    #[cold]
-    fn no_instruction(&self) -> Fault {
-        Fault {
-            pc: self.previous_pc,
-            cause: Cause::NoInstruction {
-                target: self.state.pc,
-            },
-        }
+        Ok(true)
     }
 
     /// A register's value, which is no access by itself.

@@ -5,7 +5,7 @@ use crate::{Cause, state::Space};
 /// Every access takes one tick of the clock, and returns the time of the one before it at that place, or 0.
 /// Words are numbered within their space, and are known to lie in it.
 pub(crate) trait Observer {
-    /// The instruction with this number is about to be executed.
+    /// The instruction with this number is executed.
     fn fetch(&mut self, index: usize);
 
     fn now(&self) -> u32;

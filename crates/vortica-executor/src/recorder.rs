@@ -86,39 +86,13 @@ impl Recorder {
             let arena = chip.air.and_then(|air| arenas.get_mut(air));
             (arena.map(take).unwrap_or_default(), chip.adapter_columns)
         });
-        let previous_pc = self.previous_pc;
         let mut recording = Recording::<DENSE> {
             rv32im: std::array::from_fn(|_| chips.next().expect("every program lists these chips")),
             others: chips.collect(),
             tables: take(self),
         };
-        let mut interpreter = Interpreter {
-            program,
-            state,
-            observer: &mut recording,
-            previous_pc,
-        };
-        let mut ran = Ok(Ran {
-            instructions: count,
-            stop: None,
-        });
-        for done in 0..count {
-            match interpreter.step() {
-                Ok(None) => continue,
-                stopped => {
-                    ran = stopped.map(|stop| Ran {
-                        instructions: done + 1,
-                        stop,
-                    })
-                }
-            }
-            break;
-        }
-        let previous_pc = interpreter.previous_pc;
-        *self = Self {
-            previous_pc,
-            ..recording.tables
-        };
+        let ran = recording.run(program, state, count);
+        *self = recording.tables;
         for (chip, (left, _)) in zip(
             &program.chips,
             recording.rv32im.into_iter().chain(recording.others),
@@ -184,6 +158,50 @@ struct Recording<'a, const DENSE: bool> {
 }
 
 impl<const DENSE: bool> Recording<'_, DENSE> {
+    fn run(&mut self, program: &Program, state: &mut State, count: u64) -> Result<Ran, Fault> {
+        let (mut left, mut stop) = (count, None);
+        while left > 0 && stop.is_none() {
+            left = self.run_rv32im(program, state, left)?;
+            if left > 0 {
+                let previous_pc = self.tables.previous_pc;
+                let mut interpreter = Interpreter {
+                    program,
+                    state,
+                    observer: self,
+                    previous_pc,
+                };
+                (stop, left) = (interpreter.step_other()?, left - 1);
+                self.tables.previous_pc = interpreter.previous_pc;
+            }
+        }
+        Ok(Ran {
+            instructions: count - left,
+            stop,
+        })
+    }
+
+    /// Goes on up to the first instruction outside RV32IM, and returns how many are then `left`.
+    #[inline(never)]
+    fn run_rv32im(
+        &mut self,
+        program: &Program,
+        state: &mut State,
+        mut left: u64,
+    ) -> Result<u64, Fault> {
+        let previous_pc = self.tables.previous_pc;
+        let mut interpreter = Interpreter {
+            program,
+            state,
+            observer: self,
+            previous_pc,
+        };
+        while left > 0 && interpreter.step_rv32im()? {
+            left -= 1;
+        }
+        self.tables.previous_pc = interpreter.previous_pc;
+        Ok(left)
+    }
+
     #[inline(always)]
     fn next_time(&mut self) -> u32 {
         let now = self.tables.clock;

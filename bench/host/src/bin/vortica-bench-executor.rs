@@ -31,11 +31,18 @@ fn cut(steps: &HostSteps) -> eyre::Result<Cuts> {
 }
 
 fn main() -> eyre::Result<()> {
-    let Guest { prover, program, inputs } = Guest::load(Args::parse().guest)?;
+    let Guest {
+        prover,
+        program,
+        inputs,
+    } = Guest::load(Args::parse().guest)?;
     for (number, (path, input)) in inputs.iter().enumerate() {
         let mut steps = HostSteps::new(&prover, &program, input)?;
         if number == 0 {
-            println!("compiled, and the first segment cut, after {:.3} s", cut(&steps)?.1);
+            println!(
+                "compiled, and the first segment cut, after {:.3} s",
+                cut(&steps)?.1
+            );
         }
         let (segments, _, cutting) = cut(&steps)?;
         let (mut state, mut bytes, start) = (Arc::<Checkpoint>::default(), 0, Instant::now());
@@ -44,7 +51,9 @@ fn main() -> eyre::Result<()> {
             bytes += steps.record(&state, segment)?;
         }
         let records = start.elapsed().as_secs_f64();
-        let sizes = segments.iter().map(|(segment, _)| Ok(steps.size(segment)?.instructions));
+        let sizes = segments
+            .iter()
+            .map(|(segment, _)| Ok(steps.sizes()(segment)?.instructions));
         println!(
             "{}: {} instructions, {} segments, cutting {cutting:.3} s, records {records:.3} s for {:.2} GB",
             path.display(),

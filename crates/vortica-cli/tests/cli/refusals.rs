@@ -113,11 +113,15 @@ fn a_guest_that_fails() {
     refused(
         &sandbox,
         "wild_reveal",
-        "cannot execute the guest: Memory access out of bounds",
+        "it reveals a value at offset 0x40, and the config has 32 bytes of public values",
     );
     // jr zero
     sandbox.patch_guest("wild_jump", &[0x0000_0067]);
-    refused(&sandbox, "wild_jump", "cannot execute the guest");
+    refused(
+        &sandbox,
+        "wild_jump",
+        "it goes on to address 0x0, where there is no instruction",
+    );
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! One run, from the guest's first instruction to the proofs at the top of its tree.
 //!
-//! One thread executes the guest and hands on each segment as it is cut (`cutting`). Several verify
+//! One thread executes the guest and another stores each segment as it is cut (`cutting`). Several verify
 //! results (`verifying`). The caller's thread decides what is due, from what those and the transport tell
 //! it (`scheduling`).
 
@@ -12,7 +12,6 @@ mod verifying;
 
 use std::{
     collections::BTreeMap,
-    num::NonZeroUsize,
     sync::atomic::{AtomicBool, Ordering},
     thread,
     time::{Duration, Instant},
@@ -164,6 +163,8 @@ pub struct Coordinator<'a, G> {
     pub store: Option<&'a dyn Store>,
     /// `None` leaves the segments' proofs as they are.
     pub arity: Option<Arity>,
+    /// The cores on which results may be verified.
+    pub cores: usize,
 }
 
 /// Stops the executor in the middle of a segment, when it is dropped.
@@ -189,7 +190,6 @@ impl<G: Guest> Coordinator<'_, G> {
 
     fn prove(&self, progress: &mut dyn FnMut(Progress)) -> Result<Outcome> {
         let stop = &AtomicBool::new(false);
-        let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
         thread::scope(|scope| {
             // The threads end when this and the scheduler's ends of the channels are dropped.
             let _stop = StopOnDrop(stop);
@@ -198,7 +198,7 @@ impl<G: Guest> Coordinator<'_, G> {
             let (advance, window) = unbounded();
             let (verify, candidates) = unbounded();
             let named = |name: &str| thread::Builder::new().name(name.into());
-            for number in 0..cores.min(MAX_VERIFIERS) {
+            for number in 0..self.cores.clamp(1, MAX_VERIFIERS) {
                 let (candidates, tell) = (candidates.clone(), tell.clone());
                 named(&format!("verifier {number}"))
                     .spawn_scoped(scope, move || self.verify_all(candidates, tell, stop))?;

@@ -131,6 +131,7 @@ impl FakeGuest {
         arity: Option<Arity>,
     ) -> Result<Outcome> {
         let coordinator = Coordinator {
+            cores: 2,
             guest: self,
             transport,
             store,

@@ -285,6 +285,7 @@ fn one_pool_serves_runs_in_turn_and_at_once_with_the_same_threads() {
 fn progress_rises_to_a_total_that_only_grows() {
     let (machine, mut seen) = (FakeMachine::sound(), Vec::new());
     let coordinator = Coordinator {
+        cores: 2,
         guest: &FakeGuest::of(40),
         transport: &InProcess::new(|_| Ok(machine.pool("2,2,1"))),
         store: None,

@@ -57,13 +57,16 @@ impl<'a> HostSteps<'a> {
         runtime::Guest::executor(&self.run, Vec::new())
     }
 
-    /// Of a segment that it has cut.
-    pub fn size(&self, segment: &Segment) -> Result<SegmentSize, Error> {
-        let segment = SegmentSpec::decode(segment)?.segment;
-        Ok(SegmentSize {
-            instructions: segment.num_insns,
-            cost: self.sizer.cost(&segment.trace_heights),
-        })
+    /// Measures the segments that it cuts.
+    pub fn sizes(&self) -> impl Fn(&Segment) -> Result<SegmentSize, Error> + Send + Sync + use<> {
+        let sizer = self.sizer.clone();
+        move |segment| {
+            let segment = SegmentSpec::decode(segment)?.segment;
+            Ok(SegmentSize {
+                instructions: segment.num_insns,
+                cost: sizer.cost(&segment.trace_heights),
+            })
+        }
     }
 
     /// Restores the `start` of such a segment and records it for the GPU chips. It returns the records' bytes.

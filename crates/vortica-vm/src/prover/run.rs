@@ -2,7 +2,9 @@
 
 use std::{
     cell::RefCell,
+    num::NonZeroUsize,
     sync::{Arc, atomic::AtomicBool},
+    thread,
 };
 
 use once_cell::sync::OnceCell;
@@ -82,6 +84,7 @@ impl<'a> Run<'a> {
             transport,
             store: (folder.as_ref().map(|it| it as &dyn Store)).or(transport.store()),
             arity: self.arity,
+            cores: thread::available_parallelism().map_or(1, NonZeroUsize::get),
         };
 
         let (commitments, progress) = (

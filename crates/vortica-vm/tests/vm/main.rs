@@ -6,6 +6,7 @@ mod config;
 mod cuts;
 mod damage;
 mod engine;
+mod executors;
 mod input;
 mod keys;
 mod output;

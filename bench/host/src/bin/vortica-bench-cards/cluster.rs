@@ -1,0 +1,224 @@
+//! The transport to the simulated workers. It deals jobs as the NATS server does: a worker takes a segment
+//! while it has fewer untraced ones than executors, and a node while it has fewer than provers.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicU64, Ordering},
+    },
+    thread,
+    time::{Duration, Instant},
+};
+
+use parking_lot::Mutex;
+use vortica_runtime::{
+    DeviceInfo, Error, Job, Object, Objects, OpenRun, Report, Reports, Result, Segment, Threads,
+    Transport, Update, WorkerPool,
+};
+
+use crate::{
+    model::{Model, wait},
+    worker::{Nothing, Sizes, Worker},
+};
+
+pub struct Cluster {
+    pools: Vec<WorkerPool>,
+    server: Arc<Server>,
+}
+
+struct Server {
+    model: Arc<Model>,
+    threads: Threads,
+    /// The size of each object.
+    objects: Mutex<HashMap<String, u64>>,
+    /// When its link is next free, inwards and outwards.
+    free_at: [Mutex<Instant>; 2],
+    served: AtomicU64,
+    /// Of segments, and of nodes.
+    queues: Mutex<[Queue; 2]>,
+    run: OnceLock<(Vec<Arc<dyn OpenRun>>, Reports)>,
+}
+
+#[derive(Default)]
+struct Queue {
+    jobs: VecDeque<Job>,
+    /// The workers that wait for one, in the order in which they asked.
+    requests: VecDeque<usize>,
+}
+
+const INWARDS: usize = 0;
+const OUTWARDS: usize = 1;
+
+impl Server {
+    fn transfer(&self, direction: usize, bytes: u64) {
+        let Some(network) = &self.model.network else {
+            return;
+        };
+        let (now, mut free_at) = (Instant::now(), self.free_at[direction].lock());
+        *free_at =
+            now.max(*free_at) + Duration::from_secs_f64(bytes as f64 / network.bytes_per_second);
+        let seconds = (*free_at - now).as_secs_f64();
+        drop(free_at);
+        wait(seconds + network.round_trip);
+    }
+
+    fn store(&self, name: &str, bytes: u64) {
+        self.transfer(INWARDS, bytes);
+        self.objects.lock().insert(name.to_owned(), bytes);
+    }
+
+    /// Changes the queue of this `kind`, and hands out what then matches.
+    fn deal(self: &Arc<Self>, kind: usize, change: impl FnOnce(&mut Queue)) {
+        let queue = &mut self.queues.lock()[kind];
+        change(queue);
+        let count = queue.jobs.len().min(queue.requests.len());
+        for (job, worker) in queue.jobs.drain(..count).zip(queue.requests.drain(..count)) {
+            let server = self.clone();
+            thread::spawn(move || server.deliver(job, worker, kind));
+        }
+    }
+
+    fn deliver(self: Arc<Self>, job: Job, worker: usize, kind: usize) {
+        self.transfer(OUTWARDS, 0);
+        let (runs, reports) = self.run.get().expect("jobs follow `open`");
+        let (server, reports, node) = (self.clone(), reports.clone(), job.node);
+        let observe = move |update| match update {
+            Update::Traced => server.deal(kind, |queue| queue.requests.push_back(worker)),
+            Update::FirstProof => drop(reports.send(Report::Proving)),
+            Update::Failed(error) => drop(reports.send(Report::Ended(error))),
+            Update::Proved(_, times) => {
+                let (server, reports) = (server.clone(), reports.clone());
+                thread::spawn(move || {
+                    let result = format!("proof-{}-{}", node.level, node.index);
+                    let network = server.model.network.as_ref();
+                    server.store(
+                        &result,
+                        network.map_or(0, |it| [it.segment_proof_bytes, it.node_proof_bytes][kind]),
+                    );
+                    server.transfer(OUTWARDS, 0);
+                    drop(reports.send(Report::Proved {
+                        node,
+                        attempt: 0,
+                        worker: None,
+                        result,
+                        times,
+                    }));
+                });
+            }
+        };
+        runs[worker].submit(job, Box::new(observe));
+    }
+}
+
+impl Objects for Server {
+    fn get(&self, name: &str) -> Result<Option<Object>> {
+        let Some(bytes) = self.objects.lock().get(name).copied() else {
+            return Ok(None);
+        };
+        self.served.fetch_add(bytes, Ordering::Relaxed);
+        self.transfer(OUTWARDS, bytes);
+        if let Some(network) = self
+            .model
+            .network
+            .as_ref()
+            .filter(|_| !name.starts_with("proof"))
+        {
+            wait(network.decoding * bytes as f64);
+        }
+        Ok(Some(Object::new(Nothing)))
+    }
+}
+
+impl Cluster {
+    pub fn start(cards: usize, model: &Arc<Model>, sizes: &Sizes) -> eyre::Result<Self> {
+        eyre::ensure!(
+            cards == 1 || model.network.is_some(),
+            "several cards need a network in the model"
+        );
+        let threads: Threads = model.threads.parse().map_err(eyre::Report::msg)?;
+        let start = |number| {
+            let (id, name) = (format!("simulated:{number}"), "a simulated card".into());
+            let info = DeviceInfo {
+                id,
+                name,
+                traces_on_card: true,
+                segment_bytes: u64::MAX,
+                threads,
+            };
+            WorkerPool::start(Worker::new(model.clone(), sizes.clone()), info)
+        };
+        let nodes = if model.network.is_some() { threads.provers } else { threads.tracers };
+        let queues = [threads.executors, nodes].map(|room| Queue {
+            jobs: VecDeque::new(),
+            requests: (0..cards).cycle().take(cards * room.get()).collect(),
+        });
+        let server = Server {
+            model: model.clone(),
+            threads,
+            objects: Mutex::default(),
+            free_at: [(); 2].map(|()| Mutex::new(Instant::now())),
+            served: AtomicU64::new(0),
+            queues: Mutex::new(queues),
+            run: OnceLock::new(),
+        };
+        Ok(Self {
+            pools: (0..cards).map(start).collect::<Result<_>>()?,
+            server: Arc::new(server),
+        })
+    }
+
+    pub fn bytes_served(&self) -> u64 {
+        self.server.served.load(Ordering::Relaxed)
+    }
+}
+
+impl Objects for Cluster {
+    fn get(&self, name: &str) -> Result<Option<Object>> {
+        self.server.get(name)
+    }
+}
+
+impl Transport for Cluster {
+    fn put(&self, name: &str, object: Object) -> Result<()> {
+        let bytes = if self.is_trusted() {
+            0
+        } else {
+            object.bytes()?.len()
+        };
+        self.server.store(name, bytes as u64);
+        Ok(())
+    }
+
+    fn remove(&self, name: &str) {
+        self.server.objects.lock().remove(name);
+    }
+
+    fn open(&self, _: &Segment, reports: Reports) -> Result<()> {
+        let runs = self.pools.iter().map(|pool| pool.open(self.server.clone()));
+        let runs = runs.collect::<Result<_>>()?;
+        self.server.run.get_or_init(|| (runs, reports));
+        Ok(())
+    }
+
+    fn submit(&self, job: &Job) -> Result<()> {
+        self.server.transfer(INWARDS, 0);
+        (self.server).deal((job.node.level > 0).into(), |queue| {
+            queue.jobs.push_back(job.clone())
+        });
+        Ok(())
+    }
+
+    fn slots(&self) -> usize {
+        self.pools.len() * self.server.threads.segments()
+    }
+
+    fn is_trusted(&self) -> bool {
+        self.server.model.network.is_none()
+    }
+
+    fn close(&self, _: Option<&Error>) {
+        (self.server.run.get().into_iter())
+            .for_each(|(runs, _)| runs.iter().for_each(|it| it.cancel()));
+    }
+}

@@ -1,0 +1,64 @@
+//! What the simulated steps take. Times are in seconds, and sizes in bytes.
+
+use std::{thread, time::Duration};
+
+use serde::Deserialize;
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Model {
+    /// Of each worker, as `--threads` takes them.
+    pub threads: String,
+    pub client: Client,
+    pub segment: SegmentSteps,
+    pub leaf: NodeSteps,
+    pub internal: NodeSteps,
+    /// Without it, the one worker is in the client's process.
+    pub network: Option<Network>,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Client {
+    pub cores: usize,
+    /// For each proof.
+    pub verifying: f64,
+    /// For each instruction, to stand for a client that is slower than this machine.
+    #[serde(default)]
+    pub least_cutting: f64,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SegmentSteps {
+    /// For each instruction.
+    pub records: f64,
+    /// These two are for each cell of its cost. Proving is the time of a card that does nothing else.
+    pub traces: f64,
+    pub proving: f64,
+}
+
+/// Each is a fixed time, and one for each child.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct NodeSteps {
+    pub traces: [f64; 2],
+    pub proving: [f64; 2],
+}
+
+/// A server that holds every object. All that it sends shares one link, and so does all that it receives.
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Network {
+    pub bytes_per_second: f64,
+    /// Of each request.
+    pub round_trip: f64,
+    pub segment_proof_bytes: u64,
+    pub node_proof_bytes: u64,
+    /// For each byte of the checkpoints that a worker fetches.
+    pub decoding: f64,
+}
+
+pub fn wait(seconds: f64) {
+    thread::sleep(Duration::from_secs_f64(seconds.max(0.0)));
+}

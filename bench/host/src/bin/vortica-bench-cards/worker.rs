@@ -1,0 +1,152 @@
+//! A machine whose steps only take time.
+
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use parking_lot::{Condvar, Mutex};
+use tracing::Span;
+use vortica_runtime::{
+    Cause, Checkpoint, LEAF, Machine, Node, Object, Objects, Payload, Result, Role, RunObjects,
+    Segment,
+};
+use vortica_vm::{Error, host_steps::SegmentSize};
+
+use crate::model::{Model, wait};
+
+pub type Sizes = Arc<dyn Fn(&Segment) -> Result<SegmentSize, Error> + Send + Sync>;
+
+/// Stands for every checkpoint and proof.
+#[derive(Clone)]
+pub struct Nothing;
+
+impl Payload for Nothing {
+    fn encode(&self, _: &mut Vec<u8>) -> Result<(), Cause> {
+        Ok(())
+    }
+
+    fn decode(_: &[u8]) -> Result<Self, Cause> {
+        Ok(Self)
+    }
+}
+
+impl Checkpoint for Nothing {
+    fn then(&self, _: &Self) -> Self {
+        Self
+    }
+
+    fn bytes(&self) -> u64 {
+        0
+    }
+}
+
+/// The proofs on a card share it equally, so two at once each take twice as long.
+#[derive(Default)]
+struct Card {
+    proofs: Mutex<usize>,
+    changed: Condvar,
+}
+
+impl Card {
+    fn work(&self, mut seconds: f64) {
+        let mut proofs = self.proofs.lock();
+        *proofs += 1;
+        self.changed.notify_all();
+        while seconds > 0.0 {
+            let (sharing, start) = (*proofs as f64, Instant::now());
+            (self.changed).wait_for(&mut proofs, Duration::from_secs_f64(seconds * sharing));
+            seconds -= start.elapsed().as_secs_f64() / sharing;
+        }
+        *proofs -= 1;
+        self.changed.notify_all();
+    }
+}
+
+pub struct Worker {
+    model: Arc<Model>,
+    sizes: Sizes,
+    card: Card,
+}
+
+impl Worker {
+    pub fn new(model: Arc<Model>, sizes: Sizes) -> Self {
+        Self {
+            model,
+            sizes,
+            card: Card::default(),
+        }
+    }
+}
+
+impl Machine for Worker {
+    type Run = ();
+    type Checkpoint = Nothing;
+    type Context = ();
+    type Records = SegmentSize;
+    /// The card's seconds for their proof.
+    type Traces = f64;
+
+    fn load(&self, objects: &dyn Objects) -> Result<()> {
+        objects.require(RunObjects::INPUT).map(drop)
+    }
+
+    fn context(&self, _: &(), _: Role, _: Option<()>) -> Result<()> {
+        Ok(())
+    }
+
+    fn restore(&self, _: &mut (), _: &Arc<Nothing>) -> Result<()> {
+        Ok(())
+    }
+
+    fn record(&self, _: &(), _: &mut (), segment: &Segment) -> Result<SegmentSize> {
+        let size = (self.sizes)(segment)?;
+        wait(self.model.segment.records * size.instructions as f64);
+        Ok(size)
+    }
+
+    fn trace_share(&self, _: &(), _: Option<&Segment>) -> f64 {
+        0.0
+    }
+
+    fn loads_memory_ahead(&self) -> bool {
+        false
+    }
+
+    fn load_memory(&self, _: &mut ()) -> Result<()> {
+        Ok(())
+    }
+
+    fn trace_segment(&self, _: &mut (), size: SegmentSize) -> Result<f64> {
+        wait(self.model.segment.traces * size.cost);
+        Ok(self.model.segment.proving * size.cost)
+    }
+
+    fn trace_node(&self, _: &(), _: &mut (), node: Node, children: &[Object]) -> Result<f64> {
+        let steps = if node.level == LEAF {
+            &self.model.leaf
+        } else {
+            &self.model.internal
+        };
+        let seconds = |[fixed, each]: [f64; 2]| fixed + each * children.len() as f64;
+        wait(seconds(steps.traces));
+        Ok(seconds(steps.proving))
+    }
+
+    fn diagnose(&self, _: &(), _: &(), _: Node, _: &f64) -> Result<()> {
+        Ok(())
+    }
+
+    fn prove(&self, _: &(), _: &mut (), _: Node, seconds: f64) -> Result<Object> {
+        self.card.work(seconds);
+        Ok(Object::new(Nothing))
+    }
+
+    fn self_test(&self) -> Result<()> {
+        Ok(())
+    }
+
+    fn span(&self, _: Node, _: Role) -> Span {
+        Span::none()
+    }
+}
