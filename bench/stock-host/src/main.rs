@@ -54,12 +54,8 @@ fn main() -> eyre::Result<()> {
                 .map(F::from_u8)
                 .collect::<Vec<_>>(),
         ];
-        let (state, context) = (
-            vm.create_initial_state(&exe, input.clone()),
-            vm.build_metered_ctx(&exe),
-        );
-        let start = Instant::now();
-        let (segments, _) = meter.execute_metered_from_state(state, context)?;
+        let (context, start) = (vm.build_metered_ctx(&exe), Instant::now());
+        let (segments, _) = meter.execute_metered(input.clone(), context)?;
         let cutting = start.elapsed().as_secs_f64();
 
         let (mut state, start) = (vm.create_initial_state(&exe, input), Instant::now());

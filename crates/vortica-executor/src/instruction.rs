@@ -68,6 +68,19 @@ pub(crate) enum Chip {
 impl Chip {
     pub const COUNT: usize = 13;
 
+    /// Of one row, in a dense arena.
+    pub const fn record_bytes(self) -> usize {
+        match self {
+            Self::LoadStore => 60,
+            Self::Alu | Self::Shift | Self::LessThan => 52,
+            Self::LoadSigned | Self::MulHigh | Self::DivRem => 48,
+            Self::Jalr | Self::Mul => 44,
+            Self::BranchEqual | Self::BranchLess => 40,
+            Self::JalLui => 32,
+            Self::Auipc => 28,
+        }
+    }
+
     /// In the order of the chips: an opcode of each, and the columns of its adapter.
     pub const ALL: [(u32, usize); Self::COUNT] = [
         (opcode::ALU, 19),
@@ -130,6 +143,14 @@ impl Op {
             Auipc => (Chip::Auipc, 0),
             Call | Terminate | Gap => return None,
         })
+    }
+
+    pub const fn is_access(self) -> bool {
+        matches!(self.chip(), Some((Chip::LoadStore | Chip::LoadSigned, _)))
+    }
+
+    pub const fn is_store(self) -> bool {
+        matches!(self, Op::Sw | Op::Sh | Op::Sb)
     }
 
     /// The bytes that a load or store moves.

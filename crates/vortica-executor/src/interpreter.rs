@@ -4,7 +4,7 @@
 //! words here. It names a register by its address. `*_time` is the time of the previous access to that place.
 
 use crate::{
-    Cause, Fault, Program, State, Stop,
+    Cause, Fault, Program, Ran, State, Stop,
     instruction::{Chip, DISCARD, Instruction, Op},
     observer::Observer,
     program::element,
@@ -93,54 +93,28 @@ fn load_store_core(opcode: u32, address: u32, read: u32, old: u32) -> [u32; 6] {
 
 /// An offset's low half, its sign and the address space, as a load or store records them.
 #[inline(always)]
-fn offset_in(space: Space, offset: u32) -> u32 {
+pub(crate) fn offset_in(space: Space, offset: u32) -> u32 {
     (offset & 0x1_ffff) | ((space as u32) << 24)
 }
 
 impl<O: Observer> Interpreter<'_, '_, O> {
     /// Executes one instruction. After a fault, the guest's registers and memory are as before it.
     #[inline(always)]
-    pub fn step(&mut self) -> Result<Option<Stop>, Fault> {
-        match self.step_rv32im()? {
-            true => Ok(None),
-            false => self.step_other(),
-        }
-    }
-
-    /// The same for what [`step_rv32im`](Self::step_rv32im) has left.
-    pub fn step_other(&mut self) -> Result<Option<Stop>, Fault> {
-        let index = self.program.index(self.state.pc);
-        let Some(it) = (self.program.instructions.get(index)).filter(|it| it.op != Op::Gap) else {
-            let cause = Cause::NoInstruction {
-                target: self.state.pc,
-            };
-            return Err(Fault {
-                pc: self.previous_pc,
-                cause,
-            });
-        };
-        self.observer.fetch(index);
-        match it.op {
-            Op::Terminate => Ok(Some(Stop::Exit(it.imm))),
-            _ => self.call(it.imm as usize),
-        }
-    }
-
-    /// Executes one instruction if it is of RV32IM, and says whether it was. No reference to `self` leaves it,
-    /// so a loop of these can keep the pc and the clock in the host's registers.
-    #[inline(always)]
-    pub fn step_rv32im(&mut self) -> Result<bool, Fault> {
+    fn step(&mut self) -> Result<Option<Stop>, Fault> {
         let pc = self.state.pc;
         let index = self.program.index(pc);
         let Some(&it) = self.program.instructions.get(index) else {
-            return Ok(false);
+            return Err(self.no_instruction());
         };
+        self.observer.fetch(index);
         // Each arm gets its own copy of the method, with the operation as a constant.
         macro_rules! dispatch {
             ($($method:ident: $($op:ident)*;)*) => {
                 match it.op {
                     $($(Op::$op => self.$method(Instruction { op: Op::$op, ..it }, pc),)*)*
-                    Op::Call | Op::Terminate | Op::Gap => return Ok(false),
+                    Op::Call => return self.call(it.imm as usize),
+                    Op::Terminate => return Ok(Some(Stop::Exit(it.imm))),
+                    Op::Gap => return Err(self.no_instruction()),
                 }
             };
         }
@@ -156,9 +130,39 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             auipc: Auipc;
         };
         self.state.pc = next.map_err(|cause| Fault { pc, cause })?;
-        self.observer.fetch(index);
         self.previous_pc = pc;
-        Ok(true)
+        Ok(None)
+    }
+
+    #[cold]
+    fn no_instruction(&self) -> Fault {
+        Fault {
+            pc: self.previous_pc,
+            cause: Cause::NoInstruction {
+                target: self.state.pc,
+            },
+        }
+    }
+
+    /// Executes up to `count` instructions. It steps through what `compiled` leaves of so many: calls, and basic
+    /// blocks that run in part.
+    #[inline(always)]
+    pub fn run(
+        &mut self,
+        count: u64,
+        mut compiled: impl FnMut(&mut Self, u64) -> Result<u64, Fault>,
+    ) -> Result<Ran, Fault> {
+        let (mut left, mut stop) = (count, None);
+        while left > 0 && stop.is_none() {
+            left -= compiled(self, left)?;
+            if left > 0 {
+                (stop, left) = (self.step()?, left - 1);
+            }
+        }
+        Ok(Ran {
+            instructions: count - left,
+            stop,
+        })
     }
 
     /// A register's value, which is no access by itself.

@@ -10,7 +10,7 @@
 //! | `state`, `fault` | What an execution works on, and how it ends |
 //! | `interpreter`, `extensions` | What each instruction does, and what its record holds |
 //! | `observer`, `meter`, `journal`, `recorder`, `timestamps` | What is kept of an execution |
-//! | `compiler` | RV32IM as x86-64, for the meter |
+//! | `compiler` | RV32IM as x86-64, for the meter and for the recorder |
 
 #[cfg_attr(not(target_arch = "x86_64"), path = "compiler/unavailable.rs")]
 mod compiler;
@@ -27,7 +27,7 @@ mod recorder;
 mod state;
 mod timestamps;
 
-pub use compiler::Code;
+pub use compiler::{Code, RecordingCode};
 pub use fault::{Cause, Fault, Unsupported};
 pub use isa::{Curve, Isa, RawInstruction};
 pub use meter::{Meter, Touch};

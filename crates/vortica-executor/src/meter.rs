@@ -88,21 +88,10 @@ impl Meter {
             observer: &mut self.counts,
             previous_pc: self.previous_pc,
         };
-        let (mut left, mut stop) = (count, None);
-        // The interpreter takes what compiled code leaves: calls, and basic blocks that are run in part.
-        while left > 0 && stop.is_none() {
-            // SAFETY: the flags are of a memory of this size, which is a whole number of leaves.
-            left -= unsafe { code.run(&mut interpreter, left) }?;
-            if left > 0 {
-                stop = interpreter.step()?;
-                left -= 1;
-            }
-        }
+        // SAFETY: the flags are of a memory of this size, which is a whole number of leaves.
+        let ran = interpreter.run(count, |it, left| unsafe { code.run(it, left) });
         self.previous_pc = interpreter.previous_pc;
-        Ok(Ran {
-            instructions: count - left,
-            stop,
-        })
+        ran
     }
 
     /// The rows that the interval adds, each with its AIR.

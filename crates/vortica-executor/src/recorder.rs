@@ -3,7 +3,7 @@
 use std::{iter::zip, mem::take};
 
 use crate::{
-    Cause, Fault, Program, Ran, State,
+    Cause, Fault, Ran, RecordingCode, State,
     instruction::{Chip, Op},
     interpreter::Interpreter,
     observer::Observer,
@@ -40,59 +40,78 @@ pub struct TouchedWord {
 /// One thread's tables for recording segments, of any program.
 #[derive(Default)]
 pub struct Recorder {
-    clock: u32,
+    pub(crate) clock: u32,
     previous_pc: u32,
-    registers: [u32; 32],
-    memory: Timestamps,
+    /// The words of the segment's memory.
+    memory_words: usize,
+    /// The times of the latest accesses.
+    pub(crate) registers: [u32; 32],
+    pub(crate) memory: Timestamps,
     public_values: Timestamps,
-    /// How often each word of the program was executed.
-    frequencies: Vec<u32>,
+    /// How often each word of the program was interpreted, and each compiled block entered.
+    interpreted: Vec<u32>,
+    pub(crate) blocks_entered: Vec<u32>,
     draft: Vec<u32>,
 }
 
 impl Recorder {
     /// Begins a segment at `state`.
-    pub fn begin(&mut self, program: &Program, state: &State) {
+    pub fn begin(&mut self, code: &RecordingCode, state: &State) {
         (self.clock, self.previous_pc, self.registers) = (START, state.pc, [0; 32]);
+        self.memory_words = state.memory.len();
         self.memory.reset(state.memory.len());
         self.public_values.reset(state.public_values.len());
-        self.frequencies.clear();
-        self.frequencies.resize(program.instructions.len(), 0);
+        let lengths = [code.program().instructions.len(), code.blocks().len()];
+        for (counts, length) in zip([&mut self.interpreted, &mut self.blocks_entered], lengths) {
+            counts.clear();
+            counts.resize(length, 0);
+        }
         self.draft.clear();
     }
 
-    /// Executes up to `count` instructions of it. The `arenas` are by AIR.
+    /// Executes up to `count` instructions of it. The `arenas` are by AIR. Only dense ones are written by compiled
+    /// code, since the CPU chips take far longer over their records than the interpreter does.
     pub fn run(
         &mut self,
-        program: &Program,
+        code: &RecordingCode,
         state: &mut State,
         arenas: &mut [Arena],
         count: u64,
     ) -> Result<Ran, Fault> {
-        match arenas.iter().all(|it| it.columns.is_none()) {
-            true => self.run_with::<true>(program, state, arenas, count),
-            false => self.run_with::<false>(program, state, arenas, count),
-        }
-    }
-
-    fn run_with<const DENSE: bool>(
-        &mut self,
-        program: &Program,
-        state: &mut State,
-        arenas: &mut [Arena],
-        count: u64,
-    ) -> Result<Ran, Fault> {
+        let sizes = (state.memory.len(), code.blocks().len());
+        assert_eq!(
+            sizes,
+            (self.memory_words, self.blocks_entered.len()),
+            "the segment was begun with these"
+        );
+        let may_compile =
+            arenas.iter().all(|it| it.columns.is_none()) && self.memory_words < 1 << 30;
+        let (program, previous_pc) = (code.program(), self.previous_pc);
         let mut chips = program.chips.iter().map(|chip| {
             let arena = chip.air.and_then(|air| arenas.get_mut(air));
             (arena.map(take).unwrap_or_default(), chip.adapter_columns)
         });
-        let mut recording = Recording::<DENSE> {
+        let mut recording = Recording {
             rv32im: std::array::from_fn(|_| chips.next().expect("every program lists these chips")),
             others: chips.collect(),
             tables: take(self),
         };
-        let ran = recording.run(program, state, count);
-        *self = recording.tables;
+        let mut interpreter = Interpreter {
+            program,
+            state,
+            observer: &mut recording,
+            previous_pc,
+        };
+        let ran = interpreter.run(count, |it, left| match may_compile {
+            // SAFETY: the arenas are dense, and the tables were made for these sizes.
+            true => unsafe { code.run(it, left) },
+            false => Ok(0),
+        });
+        let previous_pc = interpreter.previous_pc;
+        *self = Self {
+            previous_pc,
+            ..recording.tables
+        };
         for (chip, (left, _)) in zip(
             &program.chips,
             recording.rv32im.into_iter().chain(recording.others),
@@ -110,11 +129,15 @@ impl Recorder {
     }
 
     /// How often each instruction was executed, with the gaps between them left out.
-    pub fn frequencies(&self, program: &Program) -> Vec<u32> {
-        let defined =
-            zip(&self.frequencies, &program.instructions).filter(|(_, it)| it.op != Op::Gap);
-        let mut frequencies = Vec::with_capacity(self.frequencies.len());
-        frequencies.extend(defined.map(|(count, _)| count));
+    pub fn frequencies(&self, code: &RecordingCode) -> Vec<u32> {
+        let mut frequencies = self.interpreted.clone();
+        for (block, &count) in zip(code.blocks(), &self.blocks_entered).filter(|it| *it.1 > 0) {
+            frequencies[block.clone()]
+                .iter_mut()
+                .for_each(|it| *it += count);
+        }
+        let mut words = code.program().instructions.iter();
+        frequencies.retain(|_| words.next().is_some_and(|it| it.op != Op::Gap));
         frequencies
     }
 
@@ -151,57 +174,13 @@ impl Recorder {
 type ChipArena<'a> = (Arena<'a>, usize);
 
 /// A recorder at work. It holds what each step needs by value, which saves following pointers.
-struct Recording<'a, const DENSE: bool> {
-    tables: Recorder,
-    rv32im: [ChipArena<'a>; Chip::COUNT],
+pub(crate) struct Recording<'a> {
+    pub tables: Recorder,
+    pub rv32im: [ChipArena<'a>; Chip::COUNT],
     others: Vec<ChipArena<'a>>,
 }
 
-impl<const DENSE: bool> Recording<'_, DENSE> {
-    fn run(&mut self, program: &Program, state: &mut State, count: u64) -> Result<Ran, Fault> {
-        let (mut left, mut stop) = (count, None);
-        while left > 0 && stop.is_none() {
-            left = self.run_rv32im(program, state, left)?;
-            if left > 0 {
-                let previous_pc = self.tables.previous_pc;
-                let mut interpreter = Interpreter {
-                    program,
-                    state,
-                    observer: self,
-                    previous_pc,
-                };
-                (stop, left) = (interpreter.step_other()?, left - 1);
-                self.tables.previous_pc = interpreter.previous_pc;
-            }
-        }
-        Ok(Ran {
-            instructions: count - left,
-            stop,
-        })
-    }
-
-    /// Goes on up to the first instruction outside RV32IM, and returns how many are then `left`.
-    #[inline(never)]
-    fn run_rv32im(
-        &mut self,
-        program: &Program,
-        state: &mut State,
-        mut left: u64,
-    ) -> Result<u64, Fault> {
-        let previous_pc = self.tables.previous_pc;
-        let mut interpreter = Interpreter {
-            program,
-            state,
-            observer: self,
-            previous_pc,
-        };
-        while left > 0 && interpreter.step_rv32im()? {
-            left -= 1;
-        }
-        self.tables.previous_pc = interpreter.previous_pc;
-        Ok(left)
-    }
-
+impl Recording<'_> {
     #[inline(always)]
     fn next_time(&mut self) -> u32 {
         let now = self.tables.clock;
@@ -222,8 +201,8 @@ impl<const DENSE: bool> Recording<'_, DENSE> {
             Some(other) => &mut self.others[other],
         };
         let (length, core_at) = match arena.columns {
-            Some(columns) if !DENSE => (columns * rows as usize, *adapter_columns),
-            _ => (adapter.len() + core.len(), adapter.len()),
+            Some(columns) => (columns * rows as usize, *adapter_columns),
+            None => (adapter.len() + core.len(), adapter.len()),
         };
         let record = arena.free.split_off_mut(..length).ok_or(Cause::ArenaFull)?;
         record[..adapter.len()].copy_from_slice(adapter);
@@ -232,10 +211,10 @@ impl<const DENSE: bool> Recording<'_, DENSE> {
     }
 }
 
-impl<const DENSE: bool> Observer for Recording<'_, DENSE> {
+impl Observer for Recording<'_> {
     #[inline(always)]
     fn fetch(&mut self, index: usize) {
-        self.tables.frequencies[index] += 1;
+        self.tables.interpreted[index] += 1;
     }
 
     #[inline(always)]

@@ -71,7 +71,7 @@ impl State<'_> {
         Ok(first..first + count)
     }
 
-    #[inline(always)]
+    #[cold]
     pub(crate) fn bad_access(&self, address: u32, bytes: u32) -> Cause {
         let (alignment, end) = (bytes.clamp(1, 4), size_of_val(self.memory) as u32);
         match address.is_multiple_of(alignment) {

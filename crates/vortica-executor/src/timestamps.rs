@@ -1,55 +1,83 @@
 //! The time of the latest access to each word of an address space, in room that follows what was touched.
 
 /// Words whose times are kept together.
-const BLOCK: usize = 128;
+pub(crate) const BLOCK: usize = 128;
 
+/// Its tables have room for the whole space. What is never touched of them takes no memory.
 #[derive(Default)]
 pub(crate) struct Timestamps {
-    /// For each block of the space, its place in `times`. No block has place 0.
+    /// For each block of the space, its place, or 0 if it is untouched.
     places: Vec<u32>,
-    times: Vec<[u32; BLOCK]>,
-    /// The blocks that have a place.
+    /// By place, the times of a block, and its number.
+    times: Vec<u32>,
     blocks: Vec<u32>,
+    /// The last place that has been given out.
+    used: usize,
+}
+
+/// The same for compiled code.
+#[cfg(target_arch = "x86_64")]
+#[repr(C)]
+pub(crate) struct RawTimestamps {
+    pub places: *mut u32,
+    pub times: *mut u32,
+    pub blocks: *mut u32,
+    pub used: usize,
 }
 
 impl Timestamps {
     /// Makes it one for so many `words`, none of them touched.
     pub fn reset(&mut self, words: usize) {
-        (self.blocks.drain(..)).for_each(|block| self.places[block as usize] = 0);
-        if self.places.len() != words.div_ceil(BLOCK) {
-            self.places = vec![0; words.div_ceil(BLOCK)];
+        let count = words.div_ceil(BLOCK);
+        if self.blocks.len() != count + 1 {
+            *self = Self {
+                places: vec![0; count],
+                times: vec![0; (count + 1) * BLOCK],
+                blocks: vec![0; count + 1],
+                used: 0,
+            };
         }
-        self.times.clear();
-        self.times.push([0; BLOCK]);
+        let used = std::mem::take(&mut self.used);
+        (self.blocks[1..=used].iter()).for_each(|&block| self.places[block as usize] = 0);
+        self.times[BLOCK..][..used * BLOCK].fill(0);
     }
 
     /// Returns the time that `word` had, or 0.
     #[inline(always)]
     pub fn replace(&mut self, word: usize, now: u32) -> u32 {
-        let place = match self.places[word / BLOCK] {
-            0 => self.add(word / BLOCK),
-            place => place,
-        };
-        std::mem::replace(&mut self.times[place as usize][word % BLOCK], now)
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn add(&mut self, block: usize) -> u32 {
-        self.places[block] = self.times.len() as u32;
-        self.times.push([0; BLOCK]);
-        self.blocks.push(block as u32);
-        self.places[block]
+        let place = &mut self.places[word / BLOCK];
+        if *place == 0 {
+            self.used += 1;
+            (*place, self.blocks[self.used]) = (self.used as u32, (word / BLOCK) as u32);
+        }
+        std::mem::replace(&mut self.times[*place as usize * BLOCK + word % BLOCK], now)
     }
 
     /// Each touched word with its time, in order.
     pub fn touched(&mut self) -> impl Iterator<Item = (usize, u32)> {
-        self.blocks.sort_unstable();
-        self.blocks.iter().flat_map(|&block| {
-            let times = &self.times[self.places[block as usize] as usize];
+        self.blocks[1..=self.used].sort_unstable();
+        self.blocks[1..=self.used].iter().flat_map(|&block| {
+            let times = &self.times[self.places[block as usize] as usize * BLOCK..][..BLOCK];
             (block as usize * BLOCK..)
-                .zip(*times)
+                .zip(times.iter().copied())
                 .filter(|&(_, time)| time != 0)
         })
+    }
+}
+
+#[cfg(target_arch = "x86_64")]
+impl Timestamps {
+    pub fn as_raw(&mut self) -> RawTimestamps {
+        RawTimestamps {
+            places: self.places.as_mut_ptr(),
+            times: self.times.as_mut_ptr(),
+            blocks: self.blocks.as_mut_ptr(),
+            used: self.used,
+        }
+    }
+
+    /// Takes over the places that compiled code has given out.
+    pub fn set_used(&mut self, used: usize) {
+        self.used = used;
     }
 }

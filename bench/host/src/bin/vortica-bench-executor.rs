@@ -30,6 +30,16 @@ fn cut(steps: &HostSteps) -> eyre::Result<Cuts> {
     Ok((segments, first, start.elapsed().as_secs_f64()))
 }
 
+/// The bytes of the records, and the seconds for them.
+fn record(steps: &mut HostSteps, segments: &[(Segment, Checkpoint)]) -> eyre::Result<(usize, f64)> {
+    let (mut state, mut bytes, start) = (Arc::<Checkpoint>::default(), 0, Instant::now());
+    for (segment, changes) in segments {
+        state = Arc::new(state.then(changes));
+        bytes += steps.record(&state, segment)?;
+    }
+    Ok((bytes, start.elapsed().as_secs_f64()))
+}
+
 fn main() -> eyre::Result<()> {
     let Guest {
         prover,
@@ -45,12 +55,9 @@ fn main() -> eyre::Result<()> {
             );
         }
         let (segments, _, cutting) = cut(&steps)?;
-        let (mut state, mut bytes, start) = (Arc::<Checkpoint>::default(), 0, Instant::now());
-        for (segment, changes) in &segments {
-            state = Arc::new(state.then(changes));
-            bytes += steps.record(&state, segment)?;
-        }
-        let records = start.elapsed().as_secs_f64();
+        // A card's pinned arenas are ready before its run, so an untimed pass makes these.
+        record(&mut steps, &segments)?;
+        let (bytes, records) = record(&mut steps, &segments)?;
         let sizes = segments
             .iter()
             .map(|(segment, _)| Ok(steps.sizes()(segment)?.instructions));

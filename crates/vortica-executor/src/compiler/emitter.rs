@@ -1,22 +1,61 @@
-//! Lays out the text: the routines, the blocks in the program's order, the rare paths, and the constants.
+//! Lays out a text: the routines, some blocks in the program's order, their rare paths, and their constants.
 
-use std::{collections::HashMap, ops::Range};
+use std::{collections::HashMap, io, ops::Range};
 
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, VecAssembler, dynasm, x64::X64Relocation};
+use memmap2::{Advice, Mmap, MmapMut};
 
 use super::{
-    blocks::{basic_blocks, busiest_registers, ends_block, pc_of},
-    frame::{KEPT, PC, PREVIOUS_PC, Routines},
+    blocks::{ends_block, pc_of},
+    frame::{ENTRIES, PC, PREVIOUS_PC, Routines},
+    instructions::Operand,
 };
-use crate::{Program, instruction::Op};
+use crate::{
+    Program,
+    instruction::{Instruction, Op},
+};
+
+const HUGE_PAGE: usize = 2 << 20;
+
+/// What compiled code does besides executing. No method may change `rax` unless it says so.
+pub(super) trait Mode: Sized {
+    /// Where a guest's register lives.
+    fn operand(&self, register: u8) -> Operand;
+
+    /// Sets up the mode's registers, and stores them back. `rcx` points to its part of the frame.
+    fn enter(emitter: &mut Emitter<Self>);
+    fn leave(emitter: &mut Emitter<Self>);
+
+    /// Follows the check of an access that has taken its rare path, with `rcx` as above.
+    fn first_touch(emitter: &mut Emitter<Self>, is_store: bool);
+
+    /// Begins the block of these `words`. It may change `rax`, or else jump to `refuse` and change nothing.
+    fn begin_block(emitter: &mut Emitter<Self>, words: Range<usize>, refuse: DynamicLabel);
+
+    /// Comes before an instruction that is no load or store.
+    fn before(emitter: &mut Emitter<Self>, it: Instruction, pc: u32);
+
+    /// Comes before a load or store at the aligned address in `rax`. Unless it knows that to be in memory, it
+    /// jumps to `touch`, which comes `back`.
+    fn before_access(
+        emitter: &mut Emitter<Self>,
+        it: Instruction,
+        pc: u32,
+        touch: DynamicLabel,
+        back: DynamicLabel,
+    );
+
+    /// Comes after all of the above for a block, and before its jump.
+    fn end_block(emitter: &mut Emitter<Self>);
+}
 
 /// Code that runs seldom, and so lies apart from the blocks.
 pub(super) enum RarePath {
-    /// The budget does not cover the block at `pc`, which has taken its `length` from it.
-    OutOfBudget { pc: u32, length: i8 },
-    /// A jump to where no block begins.
+    /// The block at `pc` does not run, and gives its `length` back to the budget.
+    Refuse { pc: u32, length: i8 },
+    /// A jump to where no block of this text begins.
     Leave { from: u32, to: u32 },
-    /// An access that is misaligned, or to a leaf without the flags that it needs.
+    /// An access that has to be checked in full.
     Touch {
         pc: u32,
         routine: DynamicLabel,
@@ -24,102 +63,105 @@ pub(super) enum RarePath {
     },
 }
 
-pub(super) struct Emitter<'a> {
+pub(super) struct Emitter<'a, M> {
     pub out: VecAssembler<X64Relocation>,
     pub program: &'a Program,
+    pub mode: M,
     pub routines: Routines,
-    /// The guest's registers that live in the host's.
-    pub kept: [u8; KEPT],
-    pub assumes_zero_register: bool,
-    /// For each word, the distance from here to its block, or to the routine that leaves.
-    pub jump_table: DynamicLabel,
-    /// Within the block: the words that it has added to the list of overwritten ones, and for each register
-    /// an offset at which it is known to give a multiple of 4.
-    pub stores: i32,
+    /// Within the block, for each register an offset at which it is known to give a multiple of 4.
     pub aligned_at: [Option<u32>; 32],
-    /// By the word at which a block begins.
+    /// By the word at which a block begins, counted from the `first`.
     labels: Vec<Option<DynamicLabel>>,
+    first: usize,
     rare_paths: Vec<(DynamicLabel, RarePath)>,
-    row_counts: HashMap<u128, DynamicLabel>,
+    constants: HashMap<u128, DynamicLabel>,
 }
 
-impl<'a> Emitter<'a> {
-    /// The text, and for each word where its block begins in that, or 0.
-    pub fn compile(program: &'a Program, assumes_zero_register: bool) -> (Vec<u8>, Vec<u32>) {
-        let (blocks, words) = (basic_blocks(program), program.instructions.len());
-        let mut out = VecAssembler::new(0);
-        let mut labels = vec![None; words];
-        (blocks.iter()).for_each(|block| labels[block.start] = Some(out.new_dynamic_label()));
+impl<'a, M: Mode> Emitter<'a, M> {
+    /// The text of these neighbouring `blocks`, and where in it each begins.
+    pub fn compile(
+        program: &'a Program,
+        blocks: &[Range<usize>],
+        mode: M,
+    ) -> io::Result<(Mmap, Vec<usize>)> {
+        let (first, end) = blocks
+            .first()
+            .zip(blocks.last())
+            .map_or((0, 0), |(first, last)| (first.start, last.end));
+        let (mut out, mut labels) = (VecAssembler::new(0), vec![None; end - first]);
+        (blocks.iter())
+            .for_each(|block| labels[block.start - first] = Some(out.new_dynamic_label()));
         let mut emitter = Self {
             routines: Routines {
                 leave: out.new_dynamic_label(),
                 touch: [[(); 3]; 2].map(|it| it.map(|()| out.new_dynamic_label())),
             },
-            jump_table: out.new_dynamic_label(),
             out,
             program,
-            kept: busiest_registers(program),
-            assumes_zero_register,
-            stores: 0,
+            mode,
             aligned_at: [None; 32],
             labels,
+            first,
             rare_paths: Vec::new(),
-            row_counts: HashMap::new(),
+            constants: HashMap::new(),
         };
         emitter.routines();
-        let mut entries = vec![0; words];
-        for block in blocks {
-            entries[block.start] = emitter.out.offset().0 as u32;
-            emitter.block(block);
-        }
+        let offsets = blocks.iter().map(|it| emitter.block(it.clone())).collect();
         emitter.rare_paths();
-        emitter.constants(&entries);
-        let text = emitter.out.finalize();
-        (
-            text.expect("every label is defined, and within reach"),
-            entries,
-        )
+        dynasm!(emitter.out; .align 64);
+        for (value, label) in emitter.constants {
+            dynasm!(emitter.out; =>label; .bytes value.to_le_bytes());
+        }
+        let bytes = (emitter.out.finalize()).expect("every label is defined, and within reach");
+        let unit = if bytes.len() >= HUGE_PAGE {
+            HUGE_PAGE
+        } else {
+            1
+        };
+        let mut text = MmapMut::map_anon(bytes.len().next_multiple_of(unit))?;
+        // A kernel that declines this is only slower.
+        let _ = text.advise(Advice::HugePage);
+        text[..bytes.len()].copy_from_slice(&bytes);
+        Ok((text.make_exec()?, offsets))
     }
 
-    fn block(&mut self, words: Range<usize>) {
+    /// Returns where it begins.
+    fn block(&mut self, words: Range<usize>) -> usize {
         let (pc, length) = (pc_of(self.program, words.start), words.len() as i8);
-        let start = self.labels[words.start].expect("every block has a label");
-        let out_of_budget = self.rare(RarePath::OutOfBudget { pc, length });
-        dynasm!(self.out; =>start; sub edi, BYTE length; jb =>out_of_budget);
-
-        let instructions = &self.program.instructions[words.clone()];
-        let mut rows = [0u128; 2];
-        for (chip, _) in instructions.iter().filter_map(|it| it.op.chip()) {
-            rows[chip as usize / 8] += 1 << (16 * (chip as usize % 8));
-        }
-        for (register, rows) in (0u8..).zip(rows).filter(|&(_, rows)| rows != 0) {
-            let constant =
-                *(self.row_counts.entry(rows)).or_insert_with(|| self.out.new_dynamic_label());
-            dynasm!(self.out; paddw Rx(register), [=>constant]);
-        }
+        let (offset, start) = (
+            self.out.offset().0,
+            self.label(words.start).expect("every block has a label"),
+        );
+        let refuse = self.rare(RarePath::Refuse { pc, length });
+        dynasm!(self.out; =>start; sub edi, BYTE length; jb =>refuse);
+        M::begin_block(self, words.clone(), refuse);
 
         self.aligned_at = [None; 32];
-        let (last, op) = (words.end - 1, instructions[instructions.len() - 1].op);
-        let straight = words.start..words.end - usize::from(ends_block(op));
-        straight.for_each(|index| self.straight(index));
-        match std::mem::take(&mut self.stores) {
-            0 => {}
-            stores @ ..16 => dynasm!(self.out; add rsi, BYTE 8 * stores as i8),
-            stores => dynasm!(self.out; add rsi, 8 * stores),
-        }
-        if ends_block(op) {
+        let last = words.end - 1;
+        let (it, last_pc) = (self.program.instructions[last], pc_of(self.program, last));
+        (words.start..last).for_each(|index| self.straight(index));
+        if ends_block(it.op) {
+            M::before(self, it, last_pc);
+            M::end_block(self);
             self.jump(last, words.len() > 1);
+        } else {
+            self.straight(last);
+            M::end_block(self);
         }
-        let block_follows = self.labels.get(words.end).is_some_and(Option::is_some);
-        if !block_follows && !matches!(op, Op::Jal | Op::Jalr) {
-            self.leave(pc_of(self.program, last), pc_of(self.program, words.end));
+        if self.label(words.end).is_none() && !matches!(it.op, Op::Jal | Op::Jalr) {
+            self.leave(last_pc, last_pc + 4);
         }
+        offset
+    }
+
+    fn label(&self, word: usize) -> Option<DynamicLabel> {
+        *self.labels.get(word.checked_sub(self.first)?)?
     }
 
     /// Where a jump at `from` goes to reach `to`.
     pub fn target(&mut self, from: u32, to: u32) -> DynamicLabel {
-        let block = self.labels.get(self.program.index(to)).copied().flatten();
-        block.unwrap_or_else(|| self.rare(RarePath::Leave { from, to }))
+        (self.label(self.program.index(to)))
+            .unwrap_or_else(|| self.rare(RarePath::Leave { from, to }))
     }
 
     pub fn rare(&mut self, path: RarePath) -> DynamicLabel {
@@ -128,19 +170,41 @@ impl<'a> Emitter<'a> {
         label
     }
 
+    /// Where these 16 bytes lie, aligned.
+    pub fn constant(&mut self, value: u128) -> DynamicLabel {
+        *(self.constants.entry(value)).or_insert_with(|| self.out.new_dynamic_label())
+    }
+
+    /// Goes on at the word whose number is in `rax`, and whose pc is in its slot.
+    pub fn dispatch(&mut self) {
+        dynasm!(self.out
+            ; mov rcx, [BYTE rsp + ENTRIES]
+            ; mov rax, [rcx + rax * 8]
+            ; test rax, rax
+            ; jz =>self.routines.leave
+            ; jmp rax
+        );
+    }
+
+    /// Leaves this text, for another one if that has a block at `to`.
     fn leave(&mut self, from: u32, to: u32) {
         dynasm!(self.out
             ; mov DWORD [BYTE rsp + PREVIOUS_PC], from as i32
             ; mov DWORD [BYTE rsp + PC], to as i32
-            ; jmp =>self.routines.leave
         );
+        let word = self.program.index(to);
+        if (self.program.instructions.get(word)).is_some_and(|it| it.op.chip().is_some()) {
+            dynasm!(self.out; mov eax, word as i32);
+            return self.dispatch();
+        }
+        dynasm!(self.out; jmp =>self.routines.leave);
     }
 
     fn rare_paths(&mut self) {
         for (label, path) in std::mem::take(&mut self.rare_paths) {
             dynasm!(self.out; =>label);
             match path {
-                RarePath::OutOfBudget { pc, length } => dynasm!(self.out
+                RarePath::Refuse { pc, length } => dynasm!(self.out
                     ; add edi, BYTE length
                     ; mov DWORD [BYTE rsp + PC], pc as i32
                     ; jmp =>self.routines.leave
@@ -152,19 +216,6 @@ impl<'a> Emitter<'a> {
                     ; jmp =>back
                 ),
             }
-        }
-    }
-
-    fn constants(&mut self, entries: &[u32]) {
-        let leave = self.out.offset().0 as i32;
-        dynasm!(self.out; jmp =>self.routines.leave; .align 64);
-        for (rows, &label) in &self.row_counts {
-            dynasm!(self.out; =>label; .bytes rows.to_le_bytes());
-        }
-        let table = self.out.offset().0 as i32;
-        dynasm!(self.out; =>self.jump_table);
-        for &entry in entries {
-            (self.out).push_i32(if entry == 0 { leave } else { entry as i32 } - table);
         }
     }
 }

@@ -5,45 +5,41 @@
 //! | `rax`, `rcx` | Scratch. In a load or store, `rax` is the guest's address |
 //! | `rbx` | The guest's registers |
 //! | `rbp` | The guest's memory |
-//! | `rdx` | The flags of its leaves |
-//! | `rsi` | The end of the list of overwritten words |
 //! | `edi` | The instructions left in the budget |
-//! | `r8` to `r15` | The guest's busiest registers |
-//! | `xmm0`, `xmm1` | The rows so far, by chip |
 //! | `rsp` | The slots below |
+//!
+//! The others are the mode's.
 
-use std::mem::offset_of;
+use std::{mem::offset_of, sync::atomic::AtomicPtr};
 
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, dynasm};
 
-use super::emitter::Emitter;
-use crate::journal::{LEAF_BITS, TOUCHED, WRITTEN};
+use super::emitter::{Emitter, Mode};
+use crate::{Fault, interpreter::Interpreter};
 
-/// The first of the host's registers that hold the guest's, and their number.
-pub(super) const FIRST_KEPT: u8 = 8;
-pub(super) const KEPT: usize = 8;
-
-/// The slots on the stack: two words that go to the frame's fields of those names, and the frame's address.
+/// The slots on the stack: the frame's fields of these names, and the frame's address.
 pub(super) const PC: i8 = 0;
 pub(super) const PREVIOUS_PC: i8 = 4;
-const FRAME: i8 = 8;
+pub(super) const ENTRIES: i8 = 8;
+const FRAME: i8 = 16;
+
+/// For a word of the program, the code of the block that begins there, or null.
+pub(super) type Entry = AtomicPtr<u8>;
 
 /// What compiled code is given, and gives back.
 #[repr(C)]
-pub(super) struct Frame {
-    pub registers: *mut u32,
-    pub memory: *mut u32,
-    pub flags: *mut u8,
-    /// The ends of the journal's lists.
-    pub touches: *mut u32,
-    pub overwritten: *mut [u32; 2],
-    pub memory_end: u32,
-    pub budget: u32,
-    pub pc: u32,
+struct Frame {
+    registers: *mut u32,
+    memory: *mut u32,
+    entries: *const Entry,
+    /// What the mode needs.
+    own: *mut u8,
+    memory_end: u32,
+    budget: u32,
+    pc: u32,
     /// It is kept up only where `pc` may be no instruction's, and for an access that fails.
-    pub previous_pc: u32,
-    pub has_failed: u32,
-    pub rows: [u16; 16],
+    previous_pc: u32,
+    has_failed: u32,
 }
 
 macro_rules! field {
@@ -57,80 +53,100 @@ macro_rules! field {
 pub(super) struct Routines {
     /// Leaves for the pc in its slot.
     pub leave: DynamicLabel,
-    /// For loads and for stores, by the logarithm of their bytes: checks the address in `eax`, and raises its
-    /// leaf's flags. It changes only `rcx`, or does not return.
+    /// For loads and for stores, by the logarithm of their bytes: checks the address in `eax`, and does the
+    /// mode's [`first_touch`](Mode::first_touch). It does not return if the address is bad.
     pub touch: [[DynamicLabel; 3]; 2],
 }
 
-impl Emitter<'_> {
+impl<M: Mode> Emitter<'_, M> {
     /// The function that enters a block, and the routines.
     pub(super) fn routines(&mut self) {
-        let kept = (FIRST_KEPT..).zip(self.kept.map(|guest| 4 * guest as i8));
-        let (out, leave) = (&mut self.out, self.routines.leave);
-        let fail = out.new_dynamic_label();
-        dynasm!(out
+        let fail = self.out.new_dynamic_label();
+        dynasm!(self.out
             ; push rbx; push rbp; push r12; push r13; push r14; push r15
             ; push rdi
+            ; push QWORD [BYTE rdi + field!(entries)]
             ; push QWORD [BYTE rdi + field!(pc)]
             ; mov rax, rsi
             ; mov rbx, [BYTE rdi + field!(registers)]
             ; mov rbp, [BYTE rdi + field!(memory)]
-            ; mov rdx, [BYTE rdi + field!(flags)]
-            ; mov rsi, [BYTE rdi + field!(overwritten)]
+            ; mov rcx, [BYTE rdi + field!(own)]
             ; mov edi, [BYTE rdi + field!(budget)]
-            ; pxor xmm0, xmm0
-            ; pxor xmm1, xmm1
         );
-        for (host, guest) in kept.clone() {
-            dynasm!(out; mov Rd(host), [BYTE rbx + guest]);
-        }
-        dynasm!(out
+        M::enter(self);
+        dynasm!(self.out
             ; jmp rax
             ; =>fail
             ; pop rax
             ; mov rax, [BYTE rsp + FRAME]
             ; mov DWORD [BYTE rax + field!(has_failed)], 1
-            ; =>leave
-        );
-        for (host, guest) in kept {
-            dynasm!(out; mov [BYTE rbx + guest], Rd(host));
-        }
-        dynasm!(out
+            ; =>self.routines.leave
             ; pop rcx
             ; pop rax
+            ; pop rax
             ; mov [BYTE rax + field!(pc)], rcx
-            ; mov [BYTE rax + field!(overwritten)], rsi
             ; mov [BYTE rax + field!(budget)], edi
-            ; movdqu [BYTE rax + field!(rows)], xmm0
-            ; movdqu [BYTE rax + field!(rows) + 16], xmm1
-            ; pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx
-            ; ret
+            ; mov rcx, [BYTE rax + field!(own)]
         );
-        for (labels, flags) in self
-            .routines
-            .touch
-            .into_iter()
-            .zip([TOUCHED, TOUCHED | WRITTEN])
-        {
+        M::leave(self);
+        dynasm!(self.out; pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; ret);
+        for (labels, is_store) in self.routines.touch.into_iter().zip([false, true]) {
             for (label, misalignment) in labels.into_iter().zip([0, 1, 3]) {
-                dynasm!(out
+                dynasm!(self.out
                     ; =>label
                     ; test al, misalignment
                     ; jnz =>fail
                     ; mov rcx, [BYTE rsp + FRAME + 8]
                     ; cmp eax, [BYTE rcx + field!(memory_end)]
                     ; jae =>fail
-                    ; push rax
-                    ; shr eax, LEAF_BITS as i8
-                    ; mov BYTE [rdx + rax], flags as i8
-                    ; lea eax, [rax * 8 + i32::from(flags)]
-                    ; add QWORD [BYTE rcx + field!(touches)], 4
-                    ; mov rcx, [BYTE rcx + field!(touches)]
-                    ; mov [rcx - 4], eax
-                    ; pop rax
-                    ; ret
+                    ; mov rcx, [BYTE rcx + field!(own)]
                 );
+                M::first_touch(self, is_store);
+                dynasm!(self.out; ret);
             }
         }
     }
+}
+
+/// Runs whole blocks from the one at `block` on, and returns their instructions, at most `budget`.
+///
+/// # Safety
+///
+/// `text` is one that the emitter made of the interpreter's program. So are `block`, which is that of the pc,
+/// and all `entries`, in the same mode. `own` is as that mode needs it, and memory is below 4 GiB.
+#[inline(always)]
+pub(super) unsafe fn enter<O, T>(
+    (text, block, entries): (&[u8], *const u8, &[Entry]),
+    interpreter: &mut Interpreter<O>,
+    own: &mut T,
+    budget: u32,
+) -> Result<u64, Fault> {
+    let (program, state) = (interpreter.program, &mut *interpreter.state);
+    let mut frame = Frame {
+        registers: state.registers.as_mut_ptr(),
+        memory: state.memory.as_mut_ptr(),
+        entries: entries.as_ptr(),
+        own: std::ptr::from_mut(own).cast(),
+        memory_end: size_of_val(state.memory) as u32,
+        budget,
+        pc: state.pc,
+        previous_pc: interpreter.previous_pc,
+        has_failed: 0,
+    };
+    // SAFETY: a text begins with a function of this type. The rest is the caller's promise.
+    unsafe {
+        type Enter = unsafe extern "sysv64" fn(*mut Frame, *const u8);
+        std::mem::transmute::<*const u8, Enter>(text.as_ptr())(&raw mut frame, block);
+    }
+    if frame.has_failed != 0 {
+        state.pc = frame.previous_pc;
+        let access = program.instructions[program.index(state.pc)];
+        let address = state.registers[usize::from(access.rs1)].wrapping_add(access.imm);
+        return Err(Fault {
+            pc: state.pc,
+            cause: state.bad_access(address, access.op.bytes()),
+        });
+    }
+    (state.pc, interpreter.previous_pc) = (frame.pc, frame.previous_pc);
+    Ok(u64::from(budget - frame.budget))
 }

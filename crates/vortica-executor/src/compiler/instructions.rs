@@ -4,19 +4,16 @@ use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 
 use super::{
     blocks::{call_target, pc_of},
-    emitter::{Emitter, RarePath},
-    frame::{FIRST_KEPT, PC, PREVIOUS_PC},
+    emitter::{Emitter, Mode, RarePath},
+    frame::{PC, PREVIOUS_PC},
 };
-use crate::{
-    instruction::{DISCARD, Instruction, Op},
-    journal::{LEAF_BITS, TOUCHED, WRITTEN},
-};
+use crate::instruction::{DISCARD, Instruction, Op};
 
-const RAX: u8 = 0;
-const RCX: u8 = 1;
+pub(super) const RAX: u8 = 0;
+pub(super) const RCX: u8 = 1;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Operand {
+pub(super) enum Operand {
     Host(u8),
     /// A guest's register in memory, by its offset.
     Spilled(i8),
@@ -35,17 +32,13 @@ macro_rules! binary {
     };
 }
 
-impl Emitter<'_> {
+impl<M: Mode> Emitter<'_, M> {
     fn operand(&self, register: u8) -> Operand {
-        match self.kept.iter().position(|&it| it == register) {
-            Some(place) => Operand::Host(FIRST_KEPT + place as u8),
-            None if register == 0 && self.assumes_zero_register => Operand::Constant(0),
-            None => Operand::Spilled(4 * register as i8),
-        }
+        self.mode.operand(register)
     }
 
     /// It leaves the host's flags as they are.
-    fn copy(&mut self, host: u8, from: Operand) {
+    pub(super) fn copy(&mut self, host: u8, from: Operand) {
         match from {
             Operand::Host(same) if same == host => {}
             Operand::Host(other) => dynasm!(self.out; mov Rd(host), Rd(other)),
@@ -122,6 +115,9 @@ impl Emitter<'_> {
     pub(super) fn straight(&mut self, index: usize) {
         use Op::*;
         let (it, pc) = (self.program.instructions[index], pc_of(self.program, index));
+        if !it.op.is_access() {
+            M::before(self, it, pc);
+        }
         let result = match it.op {
             Lw | Lbu | Lhu | Lb | Lh => self.load(it, pc),
             Sw | Sh | Sb => return self.store(it, pc),
@@ -230,7 +226,7 @@ impl Emitter<'_> {
     }
 
     fn load(&mut self, it: Instruction, pc: u32) -> u8 {
-        self.checked_address(it, pc, false);
+        self.checked_address(it, pc);
         let result = if it.rd == DISCARD {
             RAX
         } else {
@@ -247,24 +243,7 @@ impl Emitter<'_> {
     }
 
     fn store(&mut self, it: Instruction, pc: u32) {
-        self.checked_address(it, pc, true);
-        let word = if it.op == Op::Sw { RAX } else { RCX };
-        if word == RCX {
-            dynasm!(self.out; mov ecx, eax; and ecx, -4);
-        }
-        match 8 * self.stores {
-            at @ ..128 => dynasm!(self.out
-                ; mov [BYTE rsi + at as i8], Rd(word)
-                ; mov ecx, [rbp + Rq(word)]
-                ; mov [BYTE rsi + at as i8 + 4], ecx
-            ),
-            at => dynasm!(self.out
-                ; mov [rsi + at], Rd(word)
-                ; mov ecx, [rbp + Rq(word)]
-                ; mov [rsi + at + 4], ecx
-            ),
-        }
-        self.stores += 1;
+        self.checked_address(it, pc);
         let value = self.in_host(it.rs2, RCX);
         match it.op {
             Op::Sb => dynasm!(self.out; mov [rax + rbp], Rb(value)),
@@ -273,10 +252,10 @@ impl Emitter<'_> {
         }
     }
 
-    /// Leaves in `rax` an address that is aligned and inside memory, and whose leaf has its flags.
-    fn checked_address(&mut self, it: Instruction, pc: u32, is_store: bool) {
+    /// Leaves in `rax` an address that is aligned and inside memory.
+    fn checked_address(&mut self, it: Instruction, pc: u32) {
         let (bytes, back) = (it.op.bytes(), self.out.new_dynamic_label());
-        let routine = self.routines.touch[usize::from(is_store)][bytes.ilog2() as usize];
+        let routine = self.routines.touch[usize::from(it.op.is_store())][bytes.ilog2() as usize];
         let touch = self.rare(RarePath::Touch { pc, routine, back });
         self.sum(RAX, it.rs1, it.imm as i32);
         let aligned_at = &mut self.aligned_at[usize::from(it.rs1)];
@@ -288,13 +267,7 @@ impl Emitter<'_> {
         if bytes == 4 {
             *aligned_at = Some(it.imm);
         }
-        dynasm!(self.out
-            ; mov ecx, eax
-            ; shr ecx, LEAF_BITS as i8
-            ; test BYTE [rdx + rcx], if is_store { WRITTEN } else { TOUCHED } as i8
-            ; jz =>touch
-            ; =>back
-        );
+        M::before_access(self, it, pc, touch, back);
     }
 
     /// The jump or branch that ends a block. The word before it is in the same block if it `has_predecessor`.
@@ -308,7 +281,7 @@ impl Emitter<'_> {
         let Some(target) = known.map(|to| self.target(pc, to)) else {
             self.sum(RAX, it.rs1, it.imm as i32);
             self.assign(it.rd, link);
-            return dynasm!(self.out
+            dynasm!(self.out
                 ; and eax, -2
                 ; mov [BYTE rsp + PC], eax
                 ; mov DWORD [BYTE rsp + PREVIOUS_PC], pc as i32
@@ -316,11 +289,8 @@ impl Emitter<'_> {
                 ; ror eax, 2
                 ; cmp eax, self.program.instructions.len() as i32
                 ; jae =>self.routines.leave
-                ; lea rcx, [=>self.jump_table]
-                ; movsxd rax, DWORD [rcx + rax * 4]
-                ; add rax, rcx
-                ; jmp rax
             );
+            return self.dispatch();
         };
         if matches!(it.op, Op::Jal | Op::Jalr) {
             self.assign(it.rd, link);

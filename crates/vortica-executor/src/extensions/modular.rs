@@ -2,12 +2,14 @@
 //!
 //! Operands may be any number that fits. Results are below the modulus.
 
-use ruint::Uint;
+use ruint::{Uint, aliases::U64};
 
 /// A modulus, with the coefficient `a` if it is that of a curve.
 pub(super) struct Modulus<const BITS: usize, const LIMBS: usize> {
     pub value: Uint<BITS, LIMBS>,
     pub a: Uint<BITS, LIMBS>,
+    /// If it is odd: minus its inverse modulo 2^64, and the square of Montgomery's radix.
+    montgomery: Option<(u64, Uint<BITS, LIMBS>)>,
 }
 
 /// An element x + iy with i² = −1, or a point.
@@ -16,8 +18,21 @@ pub(super) type Pair<const BITS: usize, const LIMBS: usize> = [Uint<BITS, LIMBS>
 impl<const BITS: usize, const LIMBS: usize> Modulus<BITS, LIMBS> {
     /// From little-endian bytes. `None` if they do not fit, or the modulus is below 2.
     pub fn new(value: &[u8], a: &[u8]) -> Option<Self> {
-        let (value, a) = (Uint::try_from_le_slice(value)?, Uint::try_from_le_slice(a)?);
-        (value > Uint::ONE).then_some(Self { value, a })
+        let (value, a) = (
+            Uint::<BITS, LIMBS>::try_from_le_slice(value)?,
+            Uint::try_from_le_slice(a)?,
+        );
+        if value <= Uint::ONE {
+            return None;
+        }
+        let radix = Uint::MAX.add_mod(Uint::ONE, value);
+        let inverse = U64::from(value.as_limbs()[0]).inv_ring();
+        let montgomery = inverse.map(|it| (it.wrapping_neg().to(), radix.mul_mod(radix, value)));
+        Some(Self {
+            value,
+            a,
+            montgomery,
+        })
     }
 
     pub fn reduce(&self, x: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
@@ -39,7 +54,11 @@ impl<const BITS: usize, const LIMBS: usize> Modulus<BITS, LIMBS> {
     }
 
     pub fn mul(&self, x: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
-        x.mul_mod(y, self.value)
+        let Some((inverse, radix_squared)) = self.montgomery else {
+            return x.mul_mod(y, self.value);
+        };
+        let over_radix = self.reduce(x).mul_redc(self.reduce(y), self.value, inverse);
+        over_radix.mul_redc(radix_squared, self.value, inverse)
     }
 
     pub fn div(&self, x: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Option<Uint<BITS, LIMBS>> {

@@ -13,7 +13,7 @@ use openvm_circuit::{
 };
 use openvm_stark_backend::p3_field::PrimeField32;
 use vortica_executor::{
-    Arena, Code, Fault, Meter, Program, Ran, Recorder, Space, State, Stop, TouchedWord,
+    Arena, Code, Fault, Meter, Ran, Recorder, RecordingCode, Space, State, Stop, TouchedWord,
 };
 
 use crate::machine::{AnyExecutor, F, Guest, Machine, air_of};
@@ -75,7 +75,12 @@ pub fn compare<A: Oracle>(
 where
     AnyExecutor: PreflightExecutor<F, A>,
 {
-    let code = Code::new(Arc::new(machine.decode(exe).unwrap())).unwrap();
+    let program = Arc::new(machine.decode(exe).unwrap());
+    // Dense records come from compiled code at once, and the others from the interpreter.
+    let (code, recording) = (
+        Code::new(program.clone()).unwrap(),
+        RecordingCode::new(program, 0),
+    );
     let (program, executors) = (code.program(), &machine.executors);
     let airs = (0..executors.executors.len()).map(air_of).collect();
     let mut openvm =
@@ -99,7 +104,7 @@ where
             .for_each(|(air, added)| rows[air] += added as usize);
         let shapes: Vec<_> = zip(rows, widths.iter().copied()).collect();
         let (recorder_ran, records) =
-            record::<A>(program, &mut recorder, &mut recorded, (&shapes, length));
+            record::<A>(&recording, &mut recorder, &mut recorded, (&shapes, length));
         assert_eq!(ran, recorder_ran, "{place}");
         let ran = match ran {
             Ok(ran) => ran,
@@ -130,7 +135,7 @@ where
             "{place}"
         );
         assert!(
-            recorder.frequencies(program) == expected.frequencies,
+            recorder.frequencies(&recording) == expected.frequencies,
             "frequencies {place}"
         );
         assert_eq!(recorder.now(), expected.time, "{place}");
@@ -216,7 +221,7 @@ fn run_compiled(
 
 /// The records, by AIR. Each arena has exactly the room for the rows that were counted.
 fn record<A: Oracle>(
-    program: &Program,
+    code: &RecordingCode,
     recorder: &mut Recorder,
     guest: &mut Guest,
     (shapes, length): (&[(usize, usize)], u64),
@@ -232,9 +237,9 @@ fn record<A: Oracle>(
         columns: (!A::IS_DENSE).then_some(width),
     });
     let mut arenas: Vec<_> = arenas.collect();
-    guest.view(|it| recorder.begin(program, it));
+    guest.view(|it| recorder.begin(code, it));
     let ran = guest.run(length, |state, count| {
-        recorder.run(program, state, &mut arenas, count)
+        recorder.run(code, state, &mut arenas, count)
     });
     let left: Vec<_> = arenas.iter().map(|it| it.free.len()).collect();
     zip(&mut buffers, left).for_each(|(buffer, left)| buffer.truncate(buffer.len() - left));

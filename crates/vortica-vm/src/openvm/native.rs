@@ -23,7 +23,8 @@ use openvm_stark_backend::p3_field::PrimeField32;
 use parking_lot::Mutex;
 use tracing::info_span;
 use vortica_executor::{
-    self as executor, Cause, Code, Curve, Fault, Hints, Isa, RawInstruction, Space, Unsupported,
+    self as executor, Cause, Code, Curve, Fault, Hints, Isa, RawInstruction, RecordingCode, Space,
+    Unsupported,
 };
 
 use super::{
@@ -45,8 +46,9 @@ pub(crate) struct NativeConfig {
 
 /// A decoded program, and its compiled code once that has been asked for.
 pub(crate) struct NativeProgram {
-    pub decoded: Arc<executor::Program>,
+    decoded: Arc<executor::Program>,
     code: OnceCell<Arc<Code>>,
+    recording_code: OnceCell<RecordingCode>,
 }
 
 /// What a program and its clones keep of the config that they last ran under.
@@ -115,6 +117,7 @@ impl NativeConfig {
         let native = Arc::new(NativeProgram {
             decoded: Arc::new(executor::Program::new(isa, code.pc_base, words)?),
             code: OnceCell::new(),
+            recording_code: OnceCell::new(),
         });
         *cached = Some((isa.clone(), native.clone()));
         Ok(native)
@@ -181,6 +184,11 @@ impl NativeConfig {
 }
 
 impl NativeProgram {
+    pub fn recording_code(&self) -> &RecordingCode {
+        (self.recording_code)
+            .get_or_init(|| RecordingCode::new(self.decoded.clone(), RecordingCode::THRESHOLD))
+    }
+
     pub fn code(&self) -> Result<Arc<Code>, Unsupported> {
         let compile = || {
             info_span!("compile_program").in_scope(|| Code::new(self.decoded.clone()).map(Arc::new))

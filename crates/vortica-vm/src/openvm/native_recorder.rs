@@ -75,8 +75,11 @@ pub(crate) struct NativeRecorder {
 
 impl NativeRecorder {
     pub fn new(layout: &Layout, program: &Program) -> Result<Self, Unsupported> {
+        let native = layout.native.decode(program)?;
+        // A thread is readied while the run loads, so its first segment does not wait for this.
+        native.recording_code();
         Ok(Self {
-            program: layout.native.decode(program)?,
+            program: native,
             exe: program.exe.clone(),
             recorder: Recorder::default(),
         })
@@ -107,7 +110,7 @@ impl NativeRecorder {
         arenas: &mut [Arena],
         count: u64,
     ) -> Result<(SystemRecords<F>, GuestMemory), Error> {
-        let (program, recorder) = (&*self.program.decoded, &mut self.recorder);
+        let (program, recorder) = (self.program.recording_code(), &mut self.recorder);
         let mut state = VmExecState::new(start, ExecutionCtx::new(None));
         config.with_state(&mut state, HintSource::Stream, |it| {
             recorder.begin(program, it)

@@ -148,7 +148,11 @@ impl Cluster {
             };
             WorkerPool::start(Worker::new(model.clone(), sizes.clone()), info)
         };
-        let nodes = if model.network.is_some() { threads.provers } else { threads.tracers };
+        let nodes = if model.network.is_some() {
+            threads.provers
+        } else {
+            threads.tracers
+        };
         let queues = [threads.executors, nodes].map(|room| Queue {
             jobs: VecDeque::new(),
             requests: (0..cards).cycle().take(cards * room.get()).collect(),
