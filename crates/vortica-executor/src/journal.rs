@@ -27,11 +27,15 @@ impl Journal {
     /// For addresses below 2 to the power of `address_bits`.
     pub fn new(address_bits: u32) -> io::Result<Self> {
         let leaves = 1 << address_bits.saturating_sub(LEAF_BITS);
+        let flags = MmapOptions::new()
+            .len(leaves)
+            .no_reserve_swap()
+            .map_anon()?;
+        // This saves page faults. A kernel that declines this is only slower.
+        #[cfg(target_os = "linux")]
+        let _ = flags.advise(memmap2::Advice::HugePage);
         Ok(Self {
-            flags: MmapOptions::new()
-                .len(leaves)
-                .no_reserve_swap()
-                .map_anon()?,
+            flags,
             touches: Vec::new(),
             earlier_touches: 0,
             overwritten: Vec::new(),

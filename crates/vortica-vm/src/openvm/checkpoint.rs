@@ -7,7 +7,7 @@
 use std::{iter::zip, sync::Arc};
 
 use itertools::{EitherOrBoth, Itertools};
-use openvm_circuit::arch::{VmState, instructions::exe::VmExe};
+use openvm_circuit::arch::instructions::exe::VmExe;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 use vortica_runtime::{Cause, Payload};
@@ -56,13 +56,6 @@ pub(crate) struct Position {
     pub hint_left: usize,
     /// The words that have been drawn from the random number generator.
     pub random_words: u64,
-}
-
-impl Position {
-    /// Takes over what `state` shows of it.
-    pub fn follow(&mut self, state: &VmState<F>) {
-        (self.pc, self.hint_left) = (state.pc(), state.streams.hint_stream.len());
-    }
 }
 
 /// A state, or the change from one state to a later one.

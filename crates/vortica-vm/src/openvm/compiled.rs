@@ -18,16 +18,18 @@ use vortica_executor::{Code, Meter, Space, Stop, Unsupported};
 
 use super::{
     checkpoint::{Checkpoint, PAGE_BYTES, PageId, Position, ZERO_PAGE},
-    interpreter::{State, hint_kind, note_hint},
+    hints::HintSource,
+    interpreter::State,
     intervals::Intervals,
     layout::Layout,
-    native::{HintSource, fault, instruction_at},
+    native::{fault, instruction_at},
 };
-use crate::{Error, F};
+use crate::{Error, F, Input};
 
 pub(super) struct Compiled {
     code: Arc<Code>,
     exe: Arc<VmExe<F>>,
+    input: Input,
     layout: Arc<Layout>,
     meter: Meter,
     /// The instructions that the latest interval was to have, and the hints that it took.
@@ -39,16 +41,17 @@ pub(super) struct Compiled {
 
 impl Compiled {
     pub fn new(
-        (code, exe): (Arc<Code>, Arc<VmExe<F>>),
+        (code, exe, input): (Arc<Code>, Arc<VmExe<F>>, Input),
         layout: Arc<Layout>,
         state: &mut State,
     ) -> Result<Self, Unsupported> {
-        let meter = (layout.native).with_state(state, HintSource::Stream, |it| {
+        let meter = (layout.native).with_state(state, HintSource::Nothing, |it| {
             Meter::new(code.program(), it)
         })?;
         Ok(Self {
             code,
             exe,
+            input,
             layout,
             meter,
             count: 0,
@@ -65,11 +68,11 @@ impl Compiled {
     ) -> Result<Option<u64>, Error> {
         let (native, meter) = (&self.layout.native, &mut self.meter);
         state.ctx.begin_interval();
-        native.with_state(state, HintSource::Stream, |it| meter.begin_interval(it));
+        native.with_state(state, HintSource::Nothing, |it| meter.begin_interval(it));
         let (mut left, mut exit) = (self.count, None);
         while left > 0 && exit.is_none() {
-            let hints = match position {
-                Some(_) => HintSource::Copied(&mut self.hints),
+            let hints = match &mut position {
+                Some(position) => HintSource::Run(&self.input, position, Some(&mut self.hints)),
                 None => HintSource::Repeated(&mut self.hints),
             };
             let ran = native
@@ -81,10 +84,7 @@ impl Compiled {
                 (Some(Stop::Exit(code)), _) => return Err(Error::GuestExited(code)),
                 (Some(Stop::Phantom(pc)), Some(position)) => {
                     let instruction = instruction_at(&self.exe.program, pc);
-                    native.run_phantom(state, (pc, instruction))?;
-                    if let Some(kind) = hint_kind(instruction) {
-                        note_hint(kind, state, position);
-                    }
+                    native.run_phantom(state, (pc, instruction), (&self.input, position))?;
                 }
                 _ => {}
             }
@@ -110,7 +110,7 @@ impl Intervals for Compiled {
         self.count = count;
         self.hints.clear();
         let exit = self.interval(state, Some(position))?;
-        position.follow(state);
+        position.pc = state.pc();
         Ok(exit)
     }
 
@@ -137,8 +137,9 @@ impl Intervals for Compiled {
     }
 
     fn cut_before(&mut self, state: &mut State, start: &Checkpoint) -> Result<Checkpoint, Error> {
-        (self.layout.native)
-            .with_state(state, HintSource::Stream, |it| self.meter.undo_interval(it));
+        (self.layout.native).with_state(state, HintSource::Nothing, |it| {
+            self.meter.undo_interval(it)
+        });
         let changes = self.cut_after(state, start);
         self.interval(state, None)?;
         Ok(changes)

@@ -21,7 +21,7 @@ use super::{
     compiled::Compiled,
     counter::RowCounter,
     cuts::{Counts, Cutter},
-    guest::Guest,
+    guest::{Guest, streams},
     interpreted::Interpreted,
     interpreter::{EXECUTE, State},
     intervals::Intervals,
@@ -66,13 +66,19 @@ impl Executor {
             layout.empty_segment(code),
             cutter.charge(),
         );
-        let mut state = State::new(guest.lend(input)?, counter);
-        let compiled = compiled
-            .and_then(|it| Compiled::new((it, program.exe.clone()), layout.clone(), &mut state));
+        let mut state = State::new(guest.lend_without_streams().0, counter);
+        let compiled = compiled.and_then(|it| {
+            Compiled::new(
+                (it, program.exe.clone(), input.clone()),
+                layout.clone(),
+                &mut state,
+            )
+        });
         let (intervals, used): (Box<dyn Intervals>, _) = match compiled {
             Ok(compiled) => (Box::new(compiled), ExecutorUsed::Compiled),
             Err(reason) => {
                 let interpreted = Interpreted::new(config, layout, code)?;
+                state.streams = streams(input, &start.position)?;
                 warn!(
                     "OpenVM's slower interpreter executes the guest, which the compiler cannot: {reason}"
                 );

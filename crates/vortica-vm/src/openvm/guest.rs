@@ -1,6 +1,6 @@
 //! A thread's own copy of the guest, which it moves from one checkpoint to another.
 
-use std::{collections::VecDeque, iter::repeat, sync::Arc};
+use std::sync::Arc;
 
 use itertools::EitherOrBoth;
 use openvm_circuit::{
@@ -10,16 +10,16 @@ use openvm_circuit::{
         online::{GuestMemory, LinearMemory},
     },
 };
-use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use rand::RngCore;
 
-use super::checkpoint::{Checkpoint, PAGE_BYTES, Page, PageId, Position, ZERO_PAGE};
+use super::{
+    checkpoint::{Checkpoint, PAGE_BYTES, Page, PageId, Position, ZERO_PAGE},
+    hints::unread,
+};
 use crate::{Error, F, Input};
 
 /// OpenVM's seed for the guest's random numbers.
 const SEED: u64 = 0;
-/// The bytes of a word, to which an item is padded and which give its length.
-const WORD: usize = 4;
 
 /// Guest memory, and the checkpoint that it is known to hold. Moving it to another writes only the pages
 /// that differ, and never goes through the address space.
@@ -66,15 +66,19 @@ impl Guest {
 
     /// The restored state, to execute from.
     pub fn lend(&mut self, input: &Input) -> Result<VmState<F>, Error> {
-        let position = &self.holds.position;
-        let streams = streams(input, position).ok_or_else(|| Error::BadMessage {
-            what: "the checkpoint",
-            cause: "it is past the end of the input".into(),
-        })?;
-        let memory = self.memory.take().expect(LOST);
-        let mut state = VmState::new_with_defaults(position.pc, memory, streams, SEED);
-        (0..position.random_words).for_each(|_| _ = state.rng.next_u32());
+        let streams = streams(input, &self.holds.position)?;
+        let mut state = self.lend_without_streams().0;
+        state.streams = streams;
         Ok(state)
+    }
+
+    /// The same for the native executor, which reads input and hints by the position.
+    pub fn lend_without_streams(&mut self) -> (VmState<F>, Position) {
+        let position = self.holds.position.clone();
+        let memory = self.memory.take().expect(LOST);
+        let mut state = VmState::new_with_defaults(position.pc, memory, Streams::default(), SEED);
+        (0..position.random_words).for_each(|_| _ = state.rng.next_u32());
+        (state, position)
     }
 
     /// Takes back the memory of [`lend`](Self::lend), with the address space and the cell of each access
@@ -115,30 +119,15 @@ fn write(memory: &mut GuestMemory, id: PageId, page: &Page) -> Result<(), Error>
     Ok(())
 }
 
-/// `None` if `position` does not fit the input.
-fn streams(input: &Input, position: &Position) -> Option<Streams<F>> {
-    let (read, unread) = input.items().split_at_checked(position.items_read)?;
-    let mut streams = Streams::new(unread.to_vec());
-    streams.hint_stream = match &position.hint {
-        _ if position.hint_left == 0 => VecDeque::new(),
-        Some(hint) => hint[hint.len().checked_sub(position.hint_left)?..]
-            .to_vec()
-            .into(),
-        // An item is hinted as its length, its elements, and zeros up to a whole word.
-        None => {
-            let item = read.last()?;
-            let whole = WORD + item.len().next_multiple_of(WORD);
-            let length = (item.len() as u32).to_le_bytes().map(F::from_u8);
-            let hint = length
-                .iter()
-                .chain(item)
-                .chain(repeat(&F::ZERO))
-                .take(whole);
-            let skipped = whole.checked_sub(position.hint_left)?;
-            hint.skip(skipped).copied().collect()
-        }
-    };
-    Some(streams)
+/// OpenVM's streams at `position`.
+pub(super) fn streams(input: &Input, position: &Position) -> Result<Streams<F>, Error> {
+    let hint = unread(input, position).ok_or_else(|| Error::BadMessage {
+        what: "the checkpoint",
+        cause: "it is past the end of the input".into(),
+    })?;
+    let mut streams = Streams::new(input.items()[position.items_read..].to_vec());
+    streams.hint_stream = hint.collect();
+    Ok(streams)
 }
 
 /// The CPU chips read all of `memory`, and in pages of 4 KiB its faults would take longer than that.

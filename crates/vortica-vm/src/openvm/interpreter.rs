@@ -7,6 +7,7 @@ use bytemuck::{Pod, Zeroable};
 use openvm_circuit::{
     arch::{
         ExecuteFunc, ExecutionError, ExecutorInventory, InterpreterMeteredExecutor, VmExecState,
+        VmState,
         instructions::{
             LocalOpcode, SystemOpcode,
             instruction::Instruction,
@@ -22,7 +23,7 @@ use crate::{Error, F, error::one_line};
 
 /// The discriminants of the phantom instructions of OpenVM's input and output extension. Those below
 /// are the system's own, and change no stream.
-const HINT_INPUT: u16 = 0x20;
+pub(super) const HINT_INPUT: u16 = 0x20;
 pub(super) const PRINT: u16 = 0x21;
 pub(super) const HINT_RANDOM: u16 = 0x22;
 
@@ -141,14 +142,15 @@ impl Interpreter {
                 std::mem::replace(&mut state.exit_code, Ok(None)).map_err(execution_failure)?;
             }
         }
-        position.follow(state);
+        position.pc = state.pc();
+        position.hint_left = state.streams.hint_stream.len();
         Ok(None)
     }
 }
 
 /// Instructions only take from the front of a hint, so its contents are kept once, when it is made.
 #[cold]
-pub(super) fn note_hint(kind: u16, state: &State, position: &mut Position) {
+pub(super) fn note_hint(kind: u16, state: &VmState<F>, position: &mut Position) {
     let hint = &state.streams.hint_stream;
     position.hint = (kind != HINT_INPUT).then(|| hint.iter().copied().collect());
     match kind {

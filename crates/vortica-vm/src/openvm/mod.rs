@@ -3,7 +3,7 @@
 //! | File | Does |
 //! |---|---|
 //! | `executor`, `intervals`, `counter` | The one execution, which counts rows and makes checkpoints |
-//! | `native`, `compiled` | That execution in `vortica-executor` |
+//! | `native`, `compiled`, `hints` | That execution in `vortica-executor` |
 //! | `interpreter`, `interpreted` | The same on OpenVM's handlers, for what cannot be compiled |
 //! | `cuts`, `sizer`, `layout` | Where a segment ends, by its rows and by what the AIRs allow |
 //! | `checkpoint`, `guest` | The guest's state as data, and as OpenVM's `VmState` |
@@ -23,6 +23,7 @@ pub(crate) mod cuts;
 pub(crate) mod device;
 pub(crate) mod executor;
 pub(crate) mod guest;
+mod hints;
 #[cfg(feature = "host-traces")]
 pub(crate) mod host;
 mod interpreted;

@@ -1,6 +1,6 @@
 //! Gives `vortica-executor` a config's instructions, a program and OpenVM's state, each in its own form.
 
-use std::{collections::VecDeque, sync::Arc};
+use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
 use openvm_circuit::{
@@ -23,15 +23,19 @@ use openvm_stark_backend::p3_field::PrimeField32;
 use parking_lot::Mutex;
 use tracing::info_span;
 use vortica_executor::{
-    self as executor, Cause, Code, Curve, Fault, Hints, Isa, RawInstruction, RecordingCode, Space,
+    self as executor, Cause, Code, Curve, Fault, Isa, RawInstruction, RecordingCode, Space,
     Unsupported,
 };
 
 use super::{
-    interpreter::{CacheLine, HINT_RANDOM, execution_failure, phantom},
+    checkpoint::Position,
+    hints::{HintSource, hinted_length},
+    interpreter::{
+        CacheLine, HINT_INPUT, HINT_RANDOM, execution_failure, hint_kind, note_hint, phantom,
+    },
     traces::AnyExecutor,
 };
-use crate::{Error, F};
+use crate::{Error, F, Input};
 
 /// The bytes of the registers.
 const REGISTER_BYTES: usize = 128;
@@ -127,7 +131,7 @@ impl NativeConfig {
     pub(super) fn with_state<R>(
         &self,
         state: &mut VmState<F>,
-        hints: HintSource,
+        mut hints: HintSource,
         execute: impl FnOnce(&mut executor::State) -> R,
     ) -> R {
         let pc = state.pc();
@@ -147,10 +151,7 @@ impl NativeConfig {
                 .expect("the registers were counted"),
             memory,
             public_values,
-            hints: &mut HintReader {
-                stream: &mut state.streams.hint_stream,
-                source: hints,
-            },
+            hints: &mut hints,
         };
         let result = execute(&mut view);
         let pc = view.pc;
@@ -162,14 +163,23 @@ impl NativeConfig {
         self.isa.as_ref().map_or(0, |isa| 1 << isa.pointer_bits)
     }
 
-    /// Gives the phantom `instruction` at `pc` its effect.
+    /// Gives the phantom `instruction` at `pc` its effect. A hint that it makes goes to `position`.
     pub(super) fn run_phantom<Ctx: ExecutionCtxTrait>(
         &self,
         state: &mut VmExecState<F, GuestMemory, Ctx>,
         (pc, instruction): (u32, &Instruction<F>),
+        (input, position): (&Input, &mut Position),
     ) -> Result<(), Error> {
-        if phantom(instruction) == Some(HINT_RANDOM) {
-            check_random_length(state, pc, instruction)?;
+        match phantom(instruction) {
+            Some(HINT_INPUT) => {
+                let item =
+                    (input.items().get(position.items_read)).ok_or(Error::InputExhausted { pc })?;
+                (position.hint, position.hint_left) = (None, hinted_length(item));
+                position.items_read += 1;
+                return Ok(());
+            }
+            Some(HINT_RANDOM) => check_random_length(state, pc, instruction)?,
+            _ => {}
         }
         let mut operands = CacheLine([0; _]);
         let handler = (self
@@ -179,7 +189,12 @@ impl NativeConfig {
         state.set_pc(pc);
         // SAFETY: the executor that gave `handler` filled the operands for it, and is alive.
         unsafe { handler(operands.0.as_ptr(), state) };
-        (std::mem::replace(&mut state.exit_code, Ok(None)).map(drop)).map_err(execution_failure)
+        std::mem::replace(&mut state.exit_code, Ok(None)).map_err(execution_failure)?;
+        if let Some(kind) = hint_kind(instruction) {
+            note_hint(kind, state, position);
+            position.hint_left = std::mem::take(&mut state.streams.hint_stream).len();
+        }
+        Ok(())
     }
 }
 
@@ -213,38 +228,6 @@ fn check_random_length(
         return Err(Error::GuestFault { pc, cause });
     }
     Ok(())
-}
-
-/// Where hints come from.
-pub(super) enum HintSource<'a> {
-    Stream,
-    /// The stream, with a copy of what is taken.
-    Copied(&'a mut VecDeque<u8>),
-    /// Such a copy.
-    Repeated(&'a mut VecDeque<u8>),
-}
-
-struct HintReader<'a, 'b> {
-    stream: &'a mut VecDeque<F>,
-    source: HintSource<'b>,
-}
-
-impl Hints for HintReader<'_, '_> {
-    /// Of an element that is no byte, OpenVM takes the low byte.
-    fn take(&mut self, bytes: &mut [u8]) -> bool {
-        if let HintSource::Repeated(copy) = &mut self.source {
-            return std::io::Read::read_exact(copy, bytes).is_ok();
-        }
-        if self.stream.len() < bytes.len() {
-            return false;
-        }
-        let elements = self.stream.drain(..bytes.len());
-        (bytes.iter_mut().zip(elements)).for_each(|(byte, it)| *byte = it.as_canonical_u32() as u8);
-        if let HintSource::Copied(copy) = &mut self.source {
-            copy.extend(&*bytes);
-        }
-        true
-    }
 }
 
 fn raw(it: &Instruction<F>) -> RawInstruction {

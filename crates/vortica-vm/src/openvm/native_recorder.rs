@@ -5,7 +5,7 @@ use std::{iter::zip, sync::Arc};
 use itertools::Itertools;
 use openvm_circuit::{
     arch::{
-        DenseRecordArena, ExecutionState, MatrixRecordArena, VmExecState, VmState,
+        DenseRecordArena, ExecutionState, MatrixRecordArena, VmExecState,
         execution_mode::ExecutionCtx, instructions::exe::VmExe,
     },
     system::{
@@ -17,11 +17,13 @@ use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_executor::{Arena, Recorder, Stop, Unsupported};
 
 use super::{
+    guest::Guest,
+    hints::HintSource,
     interpreter::{EXECUTE, hint_kind},
     layout::Layout,
-    native::{HintSource, NativeConfig, NativeProgram, fault, instruction_at},
+    native::{NativeConfig, NativeProgram, fault, instruction_at},
 };
-use crate::{Error, F, Program, error::guard};
+use crate::{Error, F, Input, Program, error::guard};
 
 /// One of OpenVM's arenas, as plain words.
 pub trait RecordBuffer: openvm_circuit::arch::Arena {
@@ -85,11 +87,11 @@ impl NativeRecorder {
         })
     }
 
-    /// Executes `count` instructions from `start`, and gives back the memory.
+    /// Executes `count` instructions from where the guest stands, and gives back its memory.
     pub fn record(
         &mut self,
         config: &NativeConfig,
-        start: VmState<F>,
+        start: (&mut Guest, &Input),
         buffers: &mut [impl RecordBuffer],
         count: u64,
     ) -> Result<(SystemRecords<F>, GuestMemory), Error> {
@@ -106,13 +108,14 @@ impl NativeRecorder {
     fn execute(
         &mut self,
         config: &NativeConfig,
-        start: VmState<F>,
+        (guest, input): (&mut Guest, &Input),
         arenas: &mut [Arena],
         count: u64,
     ) -> Result<(SystemRecords<F>, GuestMemory), Error> {
         let (program, recorder) = (self.program.recording_code(), &mut self.recorder);
+        let (start, mut position) = guest.lend_without_streams();
         let mut state = VmExecState::new(start, ExecutionCtx::new(None));
-        config.with_state(&mut state, HintSource::Stream, |it| {
+        config.with_state(&mut state, HintSource::Nothing, |it| {
             recorder.begin(program, it)
         });
         let from_state = ExecutionState::new(state.pc(), recorder.now());
@@ -120,7 +123,7 @@ impl NativeRecorder {
         while left > 0 && exit_code.is_none() {
             let run = |it: &mut vortica_executor::State| recorder.run(program, it, arenas, left);
             let ran = config
-                .with_state(&mut state, HintSource::Stream, run)
+                .with_state(&mut state, HintSource::Run(input, &mut position, None), run)
                 .map_err(fault)?;
             left -= ran.instructions;
             match ran.stop {
@@ -129,14 +132,18 @@ impl NativeRecorder {
                     let instruction = instruction_at(&self.exe.program, pc);
                     // The user has seen the prints in the first execution.
                     if hint_kind(instruction).is_some() {
-                        config.run_phantom(&mut state, (pc, instruction))?;
+                        config.run_phantom(
+                            &mut state,
+                            (pc, instruction),
+                            (input, &mut position),
+                        )?;
                     }
                 }
                 None => {}
             }
         }
         let mut touched_memory = Vec::new();
-        config.with_state(&mut state, HintSource::Stream, |it| {
+        config.with_state(&mut state, HintSource::Nothing, |it| {
             let elements: [F; 256] = std::array::from_fn(F::from_usize);
             recorder.touched(it).for_each(|word| {
                 let values = word

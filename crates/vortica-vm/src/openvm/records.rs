@@ -58,11 +58,13 @@ where
         (guest, input): (&mut Guest, &Input),
         spec: &SegmentSpec,
     ) -> Result<Self, Error> {
-        let (start, count) = (guest.lend(input)?, spec.segment.num_insns);
+        let count = spec.segment.num_insns;
         let mut arenas = T::Arenas::new(&layout.arenas(&spec.segment.trace_heights));
         let (system, memory) = match recorder {
-            Recorder::Native(it) => it.record(&layout.native, start, arenas.unzeroed(), count),
-            Recorder::OpenVm(it) => recorder::record(it, start, &mut arenas, count),
+            Recorder::Native(it) => {
+                it.record(&layout.native, (guest, input), arenas.unzeroed(), count)
+            }
+            Recorder::OpenVm(it) => recorder::record(it, guest.lend(input)?, &mut arenas, count),
         }?;
         let revealed = spec.last.then(|| public_values_alone(&memory));
         let accesses = system.touched_memory.iter();

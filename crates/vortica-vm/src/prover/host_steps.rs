@@ -85,9 +85,9 @@ impl<'a> HostSteps<'a> {
             };
         }
         self.guest.restore(start)?;
-        let state = self.guest.lend(self.input)?;
+        let start = (&mut self.guest, self.input);
         let (system, memory) =
-            (self.recorder).record(&layout.native, state, &mut self.arenas, segment.num_insns)?;
+            (self.recorder).record(&layout.native, start, &mut self.arenas, segment.num_insns)?;
         self.guest
             .take_back(memory, system.touched_memory.iter().map(|it| it.0));
         Ok(self
