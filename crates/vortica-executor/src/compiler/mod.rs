@@ -14,6 +14,9 @@
 //! | `metering` | Counting rows and touched leaves |
 //! | `recording`, `records` | Compiling what runs often, and the code that writes its records |
 
+// `dynasm!` converts the number of every register.
+#![allow(clippy::useless_conversion)]
+
 mod blocks;
 mod emitter;
 mod frame;

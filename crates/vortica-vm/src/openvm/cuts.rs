@@ -6,15 +6,15 @@
 use super::{counter::Charge, sizer::SegmentSizer};
 
 /// Row counts are looked at after this many instructions, as OpenVM does. In a long segment it is less often,
-/// since each look also copies the memory that was touched.
+/// since each look takes time.
 const SHORTEST_INTERVAL: u64 = 1_000;
 const LONGEST_INTERVAL: u64 = 16_000;
 const LOOKS_PER_SEGMENT: u64 = 256;
 
-/// The card waits for the records of the first segment, so that is short, and each later one longer by half.
+/// The card waits for the records of the first segment, so that is short, and each later one twice as long.
 /// With several cards, each gets a segment of every length.
-const FIRST_INSTRUCTIONS: f64 = 2e6;
-const GROWTH: f64 = 1.5;
+const FIRST_INSTRUCTIONS: f64 = 4e6;
+const GROWTH: f64 = 2.0;
 /// A segment has at most an instruction for so many bytes of its limit. That bounds its records, and the time
 /// for which the card waits for the last segment's.
 pub(crate) const BYTES_PER_INSTRUCTION: u64 = 1536;

@@ -57,7 +57,9 @@ pub(crate) struct NativeProgram {
 
 /// What a program and its clones keep of the config that they last ran under.
 #[derive(Clone, Default)]
-pub(crate) struct NativeCache(Arc<Mutex<Option<(Isa, Arc<NativeProgram>)>>>);
+pub(crate) struct NativeCache(Arc<Mutex<Option<Decoded>>>);
+
+type Decoded = (Isa, Arc<NativeProgram>);
 
 impl NativeConfig {
     /// `airs` has the AIR of each of the `executors`.
