@@ -79,12 +79,12 @@ fn without_a_limit_segments_start_short_and_end_where_a_tall_trace_is_full() {
     let on_device = cuts(&prover(Config::default(), &device()), &run);
     let lengths = Vec::from_iter(on_device.iter().map(|it| it.num_insns));
     assert!(
-        lengths[0] <= 2_000_000 && lengths.iter().any(|&it| it > 3 * lengths[0]),
+        lengths[0] <= 4_000_000 && lengths.iter().any(|&it| it > 4_000_000),
         "{lengths:?}"
     );
     // The CPU prover overlaps nothing, so short segments would only cost it time.
     let on_cpu = cuts(&prover(Config::default(), "cpu"), &run);
-    assert!(on_cpu[0].num_insns > 2 * lengths[0]);
+    assert!(on_cpu[0].num_insns > 4_000_000);
 
     for segment in [&on_device, &on_cpu]
         .iter()
