@@ -100,7 +100,7 @@ impl Meter {
         used.flat_map(|(chip, &rows)| {
             let air = chip.air.expect("a chip with rows is in the config");
             let rounds =
-                (chip.round_rows > 0).then(|| (air - 1, rows.saturating_mul(chip.round_rows)));
+                (chip.round_rows > 0).then(|| (air + 1, rows.saturating_mul(chip.round_rows)));
             rounds.into_iter().chain([(air, rows)])
         })
     }

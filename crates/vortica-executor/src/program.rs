@@ -28,7 +28,7 @@ pub(crate) struct ChipPlace {
     /// `None` if the config lacks the chip, and so no instruction uses it.
     pub air: Option<usize>,
     pub adapter_columns: usize,
-    /// For each record, the rows of the AIR before this one, which proves the rounds of a hash.
+    /// For each record, the rows of the AIR after this one, which proves the rounds of a hash.
     pub round_rows: u32,
 }
 

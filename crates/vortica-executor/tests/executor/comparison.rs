@@ -86,8 +86,8 @@ where
     let mut openvm =
         PreflightInterpretedInstance::new(&exe.program, executors.clone(), airs).unwrap();
     let widths = executors.executors.iter().flat_map(|it| match it {
-        AnyExecutor::Rv32i(_) | AnyExecutor::Rv32m(_) => [0, RV32IM_COLUMNS],
-        _ => [0, OTHER_COLUMNS],
+        AnyExecutor::Rv32i(_) | AnyExecutor::Rv32m(_) => [RV32IM_COLUMNS, 0],
+        _ => [OTHER_COLUMNS, 0],
     });
     let widths: Vec<_> = widths.collect();
     let [mut metered, mut recorded] = [(); 2].map(|()| Guest::new(machine, exe, input));

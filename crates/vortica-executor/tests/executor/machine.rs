@@ -30,9 +30,9 @@ pub struct Machine {
     pub isa: Isa,
 }
 
-/// The AIRs are made up. Each executor's has one before it, for the rounds of a hash.
+/// The AIRs are made up. Each executor's has one after it, for the rounds of a hash.
 pub fn air_of(executor: usize) -> usize {
-    2 * executor + 1
+    2 * executor
 }
 
 /// With operands that may be negative.

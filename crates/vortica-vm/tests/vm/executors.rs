@@ -1,6 +1,6 @@
 //! Vortica's executor beside OpenVM's interpreter, which takes over where that does not know an instruction.
 
-use std::sync::Arc;
+use std::{env, fs, iter::zip, sync::Arc};
 
 use openvm_circuit::{
     arch::instructions::{
@@ -9,8 +9,10 @@ use openvm_circuit::{
     system::memory::online::LinearMemory,
 };
 use openvm_sdk::F;
+use openvm_sdk_config::{SdkVmConfig, TranspilerConfig};
+use openvm_transpiler::{FromElf, elf::Elf, openvm_platform::memory::MEM_SIZE};
 use sha2::{Digest, Sha256};
-use vortica_vm::{Error, ExecutorUsed, Input, Keys, Program, Prover};
+use vortica_vm::{Config, Error, ExecutorUsed, Input, Keys, Program, Prover};
 
 use crate::{
     checkpoints::{MEMORY, input},
@@ -32,8 +34,13 @@ fn prover(extensions: &str, limit: Option<u64>) -> Prover {
     .unwrap()
 }
 
+/// A load from memory, or one from the registers, which only OpenVM's interpreter knows.
+fn load(is_known: bool) -> Instruction<F> {
+    instruction(0x210, [12, 0, 0, 1, if is_known { 2 } else { 1 }, 1])
+}
+
 /// Does the `body` so many `times`, with an address in x1 that moves on, and reveals the word there. After its
-/// exit comes an instruction that only OpenVM's interpreter knows, unless it `is_known`.
+/// exit comes a [`load`].
 fn looping(body: &[Instruction<F>], times: usize, is_known: bool) -> Program {
     let back = -4 * (body.len() as isize + 2);
     let mut code = vec![
@@ -48,8 +55,7 @@ fn looping(body: &[Instruction<F>], times: usize, is_known: bool) -> Program {
         instruction(0x210, [12, 4, 0, 1, 2, 1]),
         instruction(0x213, [12, 0, 0, 1, 3, 1]),
         instruction(0, []),
-        // A load, from memory or from the registers.
-        instruction(0x210, [12, 0, 0, 1, if is_known { 2 } else { 1 }, 1]),
+        load(is_known),
     ]);
     Program::new(Arc::new(VmExe::new(Code::from_instructions(&code))))
 }
@@ -62,31 +68,66 @@ fn reading() -> Vec<Instruction<F>> {
     ]
 }
 
+/// A segment's size, and the state that it starts from.
+#[derive(Debug, PartialEq)]
+struct Start {
+    instructions: u64,
+    rows: Vec<u32>,
+    pc: u32,
+    unread_hints: usize,
+    /// The hash of each address space.
+    memory: Vec<String>,
+}
+
+fn starts(prover: &Prover, program: &Program, input: &Input) -> Vec<Start> {
+    let mut starts = Vec::new();
+    let visited = prover.visit_start_states((program, input), &[], &mut |segment, state| {
+        let spaces = state.memory.memory.mem.iter();
+        starts.push(Start {
+            instructions: segment.num_insns,
+            rows: segment.trace_heights.clone(),
+            pc: state.pc(),
+            unread_hints: state.streams.hint_stream.len(),
+            memory: spaces
+                .map(|it| hex::encode(Sha256::digest(it.as_slice())))
+                .collect(),
+        });
+    });
+    visited.map(|()| starts).unwrap()
+}
+
 #[test]
 fn both_count_the_same_rows_and_leave_the_same_checkpoints() {
     let hashes = [0x310, 0x320, 0x321].map(|opcode| instruction(opcode, [4, 4, 4, 1, 2]));
     let (body, input) = ([reading(), hashes.into()].concat(), input(&[40_000]));
     for limit in [None, Some(3 << 30)] {
         let prover = prover("[app_vm_config.keccak]\n[app_vm_config.sha2]\n", limit);
-        let [compiled, interpreted] = [true, false].map(|is_known| {
-            let (program, mut starts) = (looping(&body, 10_000, is_known), Vec::new());
-            let visited =
-                prover.visit_start_states((&program, &input), &[], &mut |segment, state| {
-                    let spaces = state.memory.memory.mem.iter();
-                    let memory: Vec<_> = spaces.map(|it| Sha256::digest(it.as_slice())).collect();
-                    let place = (state.pc(), state.streams.hint_stream.len());
-                    starts.push((
-                        segment.num_insns,
-                        segment.trace_heights.clone(),
-                        place,
-                        memory,
-                    ));
-                });
-            visited.map(|()| starts).unwrap()
-        });
+        let [compiled, interpreted] = [true, false]
+            .map(|is_known| starts(&prover, &looping(&body, 10_000, is_known), &input));
         assert!(compiled.len() > 1, "{limit:?}");
         assert_eq!(compiled, interpreted);
     }
+}
+
+#[test]
+#[ignore = "needs GUEST_ELF and GUEST_CONFIG, and takes the raw bytes of GUEST_INPUT"]
+fn any_guest_is_cut_alike_by_both() {
+    let [elf, config] = ["GUEST_ELF", "GUEST_CONFIG"].map(|name| env::var(name).expect(name));
+    let mut input = Input::default();
+    env::var_os("GUEST_INPUT").inspect(|path| input.push_file(path.as_ref()).unwrap());
+    let vm = SdkVmConfig::from_toml(&fs::read_to_string(&config).unwrap()).unwrap();
+    let elf = Elf::decode(&fs::read(elf).unwrap(), MEM_SIZE as u32).unwrap();
+    let exe = VmExe::from_elf(elf, vm.transpiler()).unwrap();
+    let keys = Keys::new(Config::read(config.as_ref()).unwrap());
+    let prover = Prover::new(keys, "cpu".parse().unwrap(), Default::default()).unwrap();
+    let [compiled, interpreted] = [true, false].map(|is_known| {
+        let mut exe = exe.clone();
+        exe.program.push_instruction(load(is_known));
+        starts(&prover, &Program::new(Arc::new(exe)), &input)
+    });
+    zip(&compiled, &interpreted).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
+    assert_eq!(compiled.len(), interpreted.len());
+    println!("{} segments", compiled.len());
 }
 
 #[test]
