@@ -15,7 +15,7 @@ use crate::{
 const DROP_INS: [(&str, &str); 2] = [("2.0.0", "compat/2.0.0"), ("2.0.1", "compat")];
 
 /// The crates of OpenVM that the drop-in and `vortica-sdk` ask crates.io for.
-const SHARED: [&str; 15] = [
+const SHARED: [&str; 17] = [
     "openvm-algebra-circuit",
     "openvm-circuit",
     "openvm-circuit-primitives",
@@ -23,7 +23,9 @@ const SHARED: [&str; 15] = [
     "openvm-cpu-backend",
     "openvm-cuda-common",
     "openvm-ecc-circuit",
+    "openvm-ecc-guest",
     "openvm-mod-circuit-builder",
+    "openvm-pairing-guest",
     "openvm-recursion-circuit",
     "openvm-sdk",
     "openvm-sdk-config",

@@ -9,7 +9,7 @@ use std::{
 use cargo_lock::Lockfile;
 use tempfile::TempDir;
 
-pub const GIT_CRATES: [&str; 16] = [
+pub const GIT_CRATES: [&str; 18] = [
     "openvm-algebra-circuit",
     "openvm-circuit",
     "openvm-circuit-primitives",
@@ -18,7 +18,9 @@ pub const GIT_CRATES: [&str; 16] = [
     "openvm-cuda-backend",
     "openvm-cuda-common",
     "openvm-ecc-circuit",
+    "openvm-ecc-guest",
     "openvm-mod-circuit-builder",
+    "openvm-pairing-guest",
     "openvm-recursion-circuit",
     "openvm-sdk",
     "openvm-sdk-config",

@@ -3,7 +3,7 @@
 //! | File | Does |
 //! |---|---|
 //! | `executor`, `intervals`, `counter` | The one execution, which counts rows and makes checkpoints |
-//! | `native`, `compiled`, `hints` | That execution in `vortica-executor` |
+//! | `native`, `compiled`, `hints`, `pairing` | That execution in `vortica-executor` |
 //! | `interpreter`, `interpreted` | The same on OpenVM's handlers, for what cannot be compiled |
 //! | `cuts`, `sizer`, `layout` | Where a segment ends, by its rows and by what the AIRs allow |
 //! | `checkpoint`, `guest` | The guest's state as data, and as OpenVM's `VmState` |
@@ -32,6 +32,7 @@ mod intervals;
 mod layout;
 pub(crate) mod native;
 pub(crate) mod native_recorder;
+mod pairing;
 pub(crate) mod proofs;
 mod recorder;
 mod records;

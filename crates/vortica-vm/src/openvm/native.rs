@@ -19,7 +19,7 @@ use openvm_circuit::{
     },
 };
 use openvm_sdk_config::SdkVmConfig;
-use openvm_stark_backend::p3_field::PrimeField32;
+use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use parking_lot::Mutex;
 use tracing::info_span;
 use vortica_executor::{
@@ -33,6 +33,7 @@ use super::{
     interpreter::{
         CacheLine, HINT_INPUT, HINT_RANDOM, execution_failure, hint_kind, note_hint, phantom,
     },
+    pairing::{HINT_BN254, bn254_hint},
     traces::AnyExecutor,
 };
 use crate::{Error, F, Input};
@@ -44,7 +45,7 @@ const REGISTER_BYTES: usize = 128;
 pub(crate) struct NativeConfig {
     /// `None` if the address spaces are not those that it serves.
     isa: Option<Isa>,
-    /// Prints and the making of hints stay OpenVM's: they are rare, and their results are not constrained.
+    /// Prints and the making of rare hints stay OpenVM's. Their results are not constrained.
     phantoms: PhantomExecutor<F>,
 }
 
@@ -188,6 +189,12 @@ impl NativeConfig {
             .phantoms
             .pre_compute::<Ctx>(pc, instruction, &mut operands.0))
         .map_err(|error| execution_failure(error.into()))?;
+        // Only now is it known that the config has the instruction. OpenVM says what is wrong with bad operands.
+        if let Some(hint) = pairing_hint(state, instruction) {
+            position.hint_left = hint.len();
+            position.hint = Some(hint.into_iter().map(F::from_u8).collect());
+            return Ok(());
+        }
         state.set_pc(pc);
         // SAFETY: the executor that gave `handler` filled the operands for it, and is alive.
         unsafe { handler(operands.0.as_ptr(), state) };
@@ -214,18 +221,31 @@ impl NativeProgram {
     }
 }
 
+fn bytes(state: &VmState<F>, space: Space) -> &[u8] {
+    state.memory.memory.mem[space as usize].as_slice()
+}
+
+fn register(state: &VmState<F>, operand: F) -> Option<u32> {
+    let bytes = bytes(state, Space::Registers).get(operand.as_canonical_u32() as usize..)?;
+    bytes.first_chunk().copied().map(u32::from_le_bytes)
+}
+
+fn pairing_hint(state: &VmState<F>, it: &Instruction<F>) -> Option<Vec<u8>> {
+    if it.c.as_canonical_u32() != HINT_BN254 {
+        return None;
+    }
+    let slices = [register(state, it.a)?, register(state, it.b)?];
+    bn254_hint(bytes(state, Space::Memory), slices)
+}
+
 /// OpenVM makes all the random bytes that a guest asks for at once, which could exhaust the host's memory.
 fn check_random_length(
     state: &VmState<F>,
     pc: u32,
     instruction: &Instruction<F>,
 ) -> Result<(), Error> {
-    let space = |space: Space| state.memory.memory.mem[space as usize].as_slice();
-    let register = space(Space::Registers).get(instruction.a.as_canonical_u32() as usize..);
-    let words = register
-        .and_then(|it| it.first_chunk())
-        .map_or(0, |it| u32::from_le_bytes(*it));
-    if 4 * words as usize > space(Space::Memory).len() {
+    let words = register(state, instruction.a).unwrap_or(0);
+    if 4 * words as usize > bytes(state, Space::Memory).len() {
         let cause = format!("it asks for {words} random words, which is more than memory holds");
         return Err(Error::GuestFault { pc, cause });
     }

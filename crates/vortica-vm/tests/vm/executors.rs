@@ -11,6 +11,7 @@ use openvm_circuit::{
 use openvm_sdk::F;
 use openvm_sdk_config::{SdkVmConfig, TranspilerConfig};
 use openvm_transpiler::{FromElf, elf::Elf, openvm_platform::memory::MEM_SIZE};
+use rand::{Rng, SeedableRng, rngs::StdRng};
 use sha2::{Digest, Sha256};
 use vortica_vm::{Config, Error, ExecutorUsed, Input, Keys, Program, Prover};
 
@@ -105,6 +106,73 @@ fn both_count_the_same_rows_and_leave_the_same_checkpoints() {
         let [compiled, interpreted] = [true, false]
             .map(|is_known| starts(&prover, &looping(&body, 10_000, is_known), &input));
         assert!(compiled.len() > 1, "{limit:?}");
+        assert_eq!(compiled, interpreted);
+    }
+}
+
+/// Stores the hint of a BN254 pairing for each of these counts of G1 and G2 points, whose numbers are random with
+/// this `top` byte. It then counts down into a second segment.
+fn pairing(counts: &[[u32; 2]], top: u8, is_known: bool) -> Program {
+    let (mut random, mut image) = (StdRng::seed_from_u64(1), Vec::new());
+    let set = |register: usize, value: usize| instruction(0x200, [register, 0, value, 1, 0]);
+    let mut code = vec![set(16, 192)];
+    for (number, counts) in counts.iter().enumerate() {
+        for (register, count) in zip([4, 8], counts) {
+            code.push(set(register, image.len()));
+            image.extend(
+                [image.len() as u32 + 8, *count]
+                    .map(u32::to_le_bytes)
+                    .concat(),
+            );
+            for _ in 0..*count as usize * register / 2 {
+                image.extend(random.random::<[u8; 31]>());
+                image.push(top);
+            }
+        }
+        code.extend([
+            instruction(1, [4, 8, 0x30]),
+            set(12, 0x40000 + 768 * number),
+            instruction(0x261, [16, 12, 0, 1, 2]),
+        ]);
+    }
+    code.extend([
+        set(8, 2_500_000),
+        instruction(0x201, [8, 8, 1, 1, 0]),
+        Instruction::from_isize(VmOpcode::from_usize(0x221), 8, 0, -4, 1, 1),
+        instruction(0, []),
+        load(is_known),
+    ]);
+    let image = zip(0.., image).map(|(address, byte)| ((2, address), byte));
+    let exe = VmExe::new(Code::from_instructions(&code)).with_init_memory(image.collect());
+    Program::new(Arc::new(exe))
+}
+
+const PAIRING: &str = "[app_vm_config.pairing]\nsupported_curves = [\"Bn254\"]\n";
+
+#[test]
+fn a_pairing_has_the_same_hint_in_both() {
+    // A hint has 27 cases, which are equally likely.
+    let counts: Vec<_> = (0..100).map(|it| [1 + it % 3; 2]).collect();
+    let prover = prover(PAIRING, None);
+    let [compiled, interpreted] = [true, false]
+        .map(|is_known| starts(&prover, &pairing(&counts, 0x2f, is_known), &input(&[])));
+    assert_ne!(compiled[0].memory[2], compiled[1].memory[2]);
+    assert_eq!(compiled, interpreted);
+}
+
+#[test]
+fn a_pairing_with_no_hint_fails_alike_in_both() {
+    for (extensions, counts, top) in [
+        (PAIRING, [1, 2], 0),
+        (PAIRING, [1, 1], 0x31),
+        ("", [1, 1], 0),
+    ] {
+        let prover = prover(extensions, None);
+        let [compiled, interpreted] = [true, false].map(|is_known| {
+            let run = (&pairing(&[counts], top, is_known), &input(&[]));
+            let visited = prover.visit_start_states(run, &[], &mut |_, _| {});
+            visited.unwrap_err().to_string()
+        });
         assert_eq!(compiled, interpreted);
     }
 }
