@@ -29,10 +29,11 @@ pub const GIT_CRATES: [&str; 18] = [
     "openvm-transpiler",
     "openvm-verify-stark-host",
 ];
-const FEATURES: [&str; 6] = [
+const FEATURES: [&str; 7] = [
     "baby-bear-bn254-poseidon2",
     "cpu-backend",
     "cuda",
+    "halo2curves",
     "parallel",
     "test-utils",
     "touchemall",
