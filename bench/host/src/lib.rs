@@ -5,10 +5,6 @@ use std::{path::PathBuf, sync::Arc};
 use vortica_runtime::{self as runtime, Transport, Workers};
 use vortica_vm::{Config, DeviceRequest, Input, Keys, Program, Prover};
 
-/// As in `vortica-gpu`, and in stock OpenVM.
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
 /// The limit on a segment where a card has room.
 const SEGMENT_BYTES: u64 = 18 << 30;
 
