@@ -172,7 +172,7 @@ impl Prover {
         (program, input): (&Program, &Input),
         lengths: &[u64],
         visit: &mut dyn FnMut(&openvm_circuit::arch::execution_mode::Segment, &VmState<F>),
-    ) -> Result<(), Error> {
+    ) -> Result<crate::ExecutorUsed, Error> {
         Run::new(self, program, input, Goal::App, None).visit_start_states(lengths, visit)
     }
 }

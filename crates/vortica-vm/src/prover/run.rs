@@ -176,7 +176,7 @@ impl<'a> Run<'a> {
         &self,
         lengths: &[u64],
         visit: &mut dyn FnMut(&VmSegment, &VmState<F>),
-    ) -> Result<(), Error> {
+    ) -> Result<ExecutorUsed, Error> {
         let max_memory = self.prover.keys.config().segment_max_memory();
         let stored = lengths.iter().scan(0, |start, &length| {
             Some(SegmentSpec {
@@ -204,7 +204,7 @@ impl<'a> Run<'a> {
             visit(&SegmentSpec::decode(&segment)?.segment, &start);
             guest.take_back(start.memory, std::iter::empty());
             if segment.last {
-                return Ok(());
+                return Ok(*self.executor.get().expect("one has run"));
             }
         }
     }

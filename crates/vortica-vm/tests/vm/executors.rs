@@ -80,7 +80,17 @@ struct Start {
     memory: Vec<String>,
 }
 
-fn starts(prover: &Prover, program: &Program, input: &Input) -> Vec<Start> {
+/// By the compiled code and by the interpreter, for a `program` whose instructions are all known or not.
+fn starts_by_both(
+    prover: &Prover,
+    program: impl Fn(bool) -> Program,
+    input: &Input,
+) -> [Vec<Start>; 2] {
+    [ExecutorUsed::Compiled, ExecutorUsed::Interpreter]
+        .map(|it| starts(prover, &program(it == ExecutorUsed::Compiled), input, it))
+}
+
+fn starts(prover: &Prover, program: &Program, input: &Input, by: ExecutorUsed) -> Vec<Start> {
     let mut starts = Vec::new();
     let visited = prover.visit_start_states((program, input), &[], &mut |segment, state| {
         let spaces = state.memory.memory.mem.iter();
@@ -94,7 +104,8 @@ fn starts(prover: &Prover, program: &Program, input: &Input) -> Vec<Start> {
                 .collect(),
         });
     });
-    visited.map(|()| starts).unwrap()
+    assert_eq!(visited.unwrap(), by);
+    starts
 }
 
 #[test]
@@ -103,8 +114,8 @@ fn both_count_the_same_rows_and_leave_the_same_checkpoints() {
     let (body, input) = ([reading(), hashes.into()].concat(), input(&[40_000]));
     for limit in [None, Some(3 << 30)] {
         let prover = prover("[app_vm_config.keccak]\n[app_vm_config.sha2]\n", limit);
-        let [compiled, interpreted] = [true, false]
-            .map(|is_known| starts(&prover, &looping(&body, 10_000, is_known), &input));
+        let [compiled, interpreted] =
+            starts_by_both(&prover, |is_known| looping(&body, 10_000, is_known), &input);
         assert!(compiled.len() > 1, "{limit:?}");
         assert_eq!(compiled, interpreted);
     }
@@ -115,8 +126,8 @@ fn both_count_the_same_rows_and_leave_the_same_checkpoints() {
 fn pairing(counts: &[[u32; 2]], top: u8, is_known: bool) -> Program {
     let (mut random, mut image) = (StdRng::seed_from_u64(1), Vec::new());
     let set = |register: usize, value: usize| instruction(0x200, [register, 0, value, 1, 0]);
-    let mut code = vec![set(16, 192)];
-    for (number, counts) in counts.iter().enumerate() {
+    let mut code = vec![set(16, 192), set(12, 0xf000)];
+    for counts in counts {
         for (register, count) in zip([4, 8], counts) {
             code.push(set(register, image.len()));
             image.extend(
@@ -131,12 +142,12 @@ fn pairing(counts: &[[u32; 2]], top: u8, is_known: bool) -> Program {
         }
         code.extend([
             instruction(1, [4, 8, 0x30]),
-            set(12, 0x40000 + 768 * number),
+            instruction(0x200, [12, 12, 768, 1, 0]),
             instruction(0x261, [16, 12, 0, 1, 2]),
         ]);
     }
     code.extend([
-        set(8, 2_500_000),
+        instruction(0x231, [8, 0, 0x280, 1, 0, 1]),
         instruction(0x201, [8, 8, 1, 1, 0]),
         Instruction::from_isize(VmOpcode::from_usize(0x221), 8, 0, -4, 1, 1),
         instruction(0, []),
@@ -154,8 +165,11 @@ fn a_pairing_has_the_same_hint_in_both() {
     // A hint has 27 cases, which are equally likely.
     let counts: Vec<_> = (0..100).map(|it| [1 + it % 3; 2]).collect();
     let prover = prover(PAIRING, None);
-    let [compiled, interpreted] = [true, false]
-        .map(|is_known| starts(&prover, &pairing(&counts, 0x2f, is_known), &input(&[])));
+    let [compiled, interpreted] = starts_by_both(
+        &prover,
+        |is_known| pairing(&counts, 0x2f, is_known),
+        &input(&[]),
+    );
     assert_ne!(compiled[0].memory[2], compiled[1].memory[2]);
     assert_eq!(compiled, interpreted);
 }
@@ -188,11 +202,12 @@ fn any_guest_is_cut_alike_by_both() {
     let exe = VmExe::from_elf(elf, vm.transpiler()).unwrap();
     let keys = Keys::new(Config::read(config.as_ref()).unwrap());
     let prover = Prover::new(keys, "cpu".parse().unwrap(), Default::default()).unwrap();
-    let [compiled, interpreted] = [true, false].map(|is_known| {
+    let program = |is_known| {
         let mut exe = exe.clone();
         exe.program.push_instruction(load(is_known));
-        starts(&prover, &Program::new(Arc::new(exe)), &input)
-    });
+        Program::new(Arc::new(exe))
+    };
+    let [compiled, interpreted] = starts_by_both(&prover, program, &input);
     zip(&compiled, &interpreted).for_each(|(ours, theirs)| assert_eq!(ours, theirs));
     assert_eq!(compiled.len(), interpreted.len());
     println!("{} segments", compiled.len());
