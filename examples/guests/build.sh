@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Rebuilds the example guests. Needs a RISC-V C compiler, such as Debian's gcc-riscv64-unknown-elf.
+# Rebuilds the example guests in C. Needs a RISC-V C compiler, such as Debian's gcc-riscv64-unknown-elf.
 #
 # They are built for RV32I. Without the multiplier and its table of 2^19 rows, they prove at a
 # stacked height of 2^18.

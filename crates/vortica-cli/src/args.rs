@@ -27,6 +27,11 @@ pub struct Cli {
 
 #[derive(Subcommand)]
 pub enum Command {
+    /// Run a program without proving, and print its public values and its size; needs no GPU
+    Run(ExecuteArgs),
+    /// Prove the requests that come over HTTP, with programs and keys kept loaded
+    #[cfg(feature = "host-traces")]
+    Serve(crate::serve::ServeArgs),
     /// Run a program and prove the run
     #[command(subcommand)]
     Prove(Prove),
@@ -89,7 +94,12 @@ pub struct ProgramArgs {
 
 impl ProgramArgs {
     pub fn path(&self) -> &Path {
-        (self.program.as_ref().or(self.exe.as_ref())).expect("clap demands one of the two")
+        self.given().expect("clap demands one of the two")
+    }
+
+    /// Only `verify stark` can do without.
+    pub fn given(&self) -> Option<&Path> {
+        self.program.as_deref().or(self.exe.as_deref())
     }
 }
 
@@ -101,7 +111,7 @@ pub struct Subject {
     /// The proof's file [default: NAME.app.proof or NAME.stark.proof here, for a PROGRAM called
     /// NAME.elf]
     #[arg(long, value_name = "FILE")]
-    proof: Option<PathBuf>,
+    pub proof: Option<PathBuf>,
 }
 
 impl Subject {
@@ -155,15 +165,11 @@ pub struct DeviceArg {
     pub device: DeviceRequest,
 }
 
-/// How to run a program and make its traces.
+/// How to execute a program and cut its run.
 #[derive(Args)]
-pub struct RunArgs {
+pub struct GuestArgs {
     #[command(flatten)]
     pub input: InputArgs,
-    /// auto, cuda, cuda:N, cpu or emulated; or all, or a list such as cuda:0,cuda:2, for one child
-    /// process each
-    #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = Devices::parse)]
-    pub device: Devices,
     /// Cut segments that take at most this much memory to prove, such as 3GiB [default: cut
     /// where it costs least, within what suits the card]
     #[arg(long, value_name = "SIZE")]
@@ -171,8 +177,30 @@ pub struct RunArgs {
     /// Fail if the guest has not ended after this many instructions [default: no limit]
     #[arg(long, value_name = "N")]
     pub max_instructions: Option<u64>,
+}
+
+/// The same, and where to make its traces.
+#[derive(Args)]
+pub struct RunArgs {
+    #[command(flatten)]
+    pub guest: GuestArgs,
+    /// auto, cuda, cuda:N, cpu or emulated; or all, or a list such as cuda:0,cuda:2, for one child
+    /// process each
+    #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = Devices::parse)]
+    pub device: Devices,
     #[command(flatten)]
     pub pool: PoolArgs,
+}
+
+#[derive(Args)]
+pub struct ExecuteArgs {
+    #[command(flatten)]
+    pub program: ProgramArgs,
+    #[command(flatten)]
+    pub guest: GuestArgs,
+    /// Also show the rows and cells of each AIR
+    #[arg(long)]
+    pub by_air: bool,
 }
 
 #[derive(Args)]
@@ -227,10 +255,11 @@ pub struct VerifyArgs {
 }
 
 #[derive(Args)]
+#[command(mut_arg("program", |it| it.required_unless_present("app_baseline")))]
 pub struct VerifyStarkArgs {
     #[command(flatten)]
     pub common: VerifyArgs,
-    /// A .baseline.json, which must be the program's
+    /// A .baseline.json, which must be the program's. Without PROGRAM it is trusted, as is --agg-vk
     #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
     pub app_baseline: Option<PathBuf>,
     #[command(flatten)]

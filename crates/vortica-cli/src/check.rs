@@ -26,7 +26,7 @@ pub struct Checked {
 
 pub fn run(args: &CheckArgs, chips: Chips, clock: &StageClock) -> Result<Checked> {
     let start = Instant::now();
-    let files = RunFiles::read(&args.program, &args.run, None)?;
+    let files = RunFiles::read(&args.program, &args.run.guest, None)?;
     let loaded = (files.settings.into_keys()?, args.run.pool.options());
     let (prover, place) = Place::open(loaded, (&args.run, chips), None, true)?;
     let bar = Bar::new("segments");

@@ -5,7 +5,7 @@ use std::{
     fmt::Display,
     fs::File,
     io::{self, Write},
-    os::fd::AsFd,
+    os::fd::{AsFd, AsRawFd},
     time::Duration,
 };
 
@@ -13,7 +13,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use vortica_vm::{DeviceUsed, Progress};
 
-use crate::{Result, report::Report};
+use crate::{Error, Result, error::Kind, report::Report};
 
 /// Changes when a field of the JSON output is removed or changes its meaning.
 const JSON_VERSION: u32 = 1;
@@ -31,34 +31,61 @@ pub struct Console {
 }
 
 impl Console {
-    /// Takes standard output for itself. OpenVM prints a guest's messages there, where they would
-    /// corrupt the result, so from now on such prints land on standard error.
     pub fn new(json: bool) -> io::Result<Self> {
         let stdout = io::stdout().as_fd().try_clone_to_owned()?.into();
-        // SAFETY: dup2 takes no pointers, and leaves both standard descriptors open.
-        if unsafe { libc::dup2(libc::STDERR_FILENO, libc::STDOUT_FILENO) } < 0 {
-            return Err(io::Error::last_os_error());
-        }
         Ok(Self { stdout, json })
     }
 
-    pub fn show(mut self, report: &impl Report) -> Result<()> {
-        let text = match self.json {
-            true => {
-                serde_json::to_string_pretty(&Versioned {
-                    version: JSON_VERSION,
-                    report,
-                })? + "\n"
-            }
-            false => report.table().to_string(),
-        };
-        match self.stdout.write_all(text.as_bytes()) {
+    pub fn show(&self, report: &impl Report) -> Result<()> {
+        match self.json {
+            true => self.write_json(report),
+            false => self.write(&report.table().to_string()),
+        }
+    }
+
+    /// Says why the command has failed, and under `--json` gives that as its result too.
+    pub fn show_error(&self, error: &Error) {
+        say("error", error);
+        self.write_error(error);
+    }
+
+    /// Only the latter.
+    pub fn write_error(&self, error: &Error) {
+        #[derive(Serialize)]
+        struct Failure<'a> {
+            error: &'a Error,
+        }
+        if self.json {
+            let _ = self.write_json(&Failure { error });
+        }
+    }
+
+    fn write_json(&self, report: &impl Serialize) -> Result<()> {
+        let json = serde_json::to_string_pretty(&Versioned {
+            version: JSON_VERSION,
+            report,
+        });
+        self.write(&(json.map_err(|it| Error::new(Kind::Internal, it))? + "\n"))
+    }
+
+    fn write(&self, text: &str) -> Result<()> {
+        match (&self.stdout).write_all(text.as_bytes()) {
             // A reader that has left, such as `head`, wants no more. The work itself is done.
-            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                Err(format!("cannot write to standard output: {error}").into())
-            }
+            Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::machine(
+                format_args!("cannot write to standard output: {error}"),
+            )),
             _ => Ok(()),
         }
+    }
+}
+
+/// A guest's messages are printed to standard output, where they would corrupt the result. From now on they go
+/// to `file`. A [`Console`] that was made before keeps the real one.
+pub fn send_prints_to(file: impl AsFd) -> io::Result<()> {
+    // SAFETY: dup2 takes no pointers, and leaves both descriptors open.
+    match unsafe { libc::dup2(file.as_fd().as_raw_fd(), libc::STDOUT_FILENO) } {
+        ..0 => Err(io::Error::last_os_error()),
+        _ => Ok(()),
     }
 }
 

@@ -5,15 +5,16 @@ use std::{
     num::NonZeroUsize,
     os::{fd::AsFd, unix::net::UnixStream},
     process::Command,
+    sync::Arc,
 };
 
 use bytesize::ByteSize;
 use clap::Args;
 use vortica::Options;
-use vortica_runtime::{ChildProcesses, WorkerPool, serve_parent};
+use vortica_runtime::{WorkerPool, serve_parent};
 use vortica_vm::{Config, DeviceRequest, Keys, Threads};
 
-use crate::{Chips, Result};
+use crate::{Chips, Error, Result, console::Console};
 
 #[derive(Clone)]
 pub enum Devices {
@@ -53,7 +54,8 @@ impl Devices {
             return Ok(names.clone());
         }
         let found = vortica::device::probe();
-        let unusable = |cause| format!("--device all finds no usable card: {cause}");
+        let unusable =
+            |cause| Error::machine(format_args!("--device all finds no usable card: {cause}"));
         let cards = found.cards.map_err(unusable)?;
         found.nvrtc.map_err(unusable)?;
         Ok((0..cards.len()).map(|it| format!("cuda:{it}")).collect())
@@ -101,8 +103,8 @@ impl PoolArgs {
         Ok(prover.into_pool(only, devices)?)
     }
 
-    /// Starts this executable again for each of `devices`, with these arguments.
-    pub fn start_children(&self, devices: &[String]) -> Result<ChildProcesses> {
+    /// The commands that start this executable again for each of `devices`, with these arguments.
+    pub fn children(&self, devices: &[String]) -> io::Result<Vec<Command>> {
         let command = |device: &String| {
             let mut command = Command::new(env::current_exe()?);
             let count = format!("--devices={}", devices.len());
@@ -111,10 +113,9 @@ impl PoolArgs {
             command.args(memory.map(|bytes| format!("--max-device-memory={bytes}")));
             command.args(self.threads.map(|threads| format!("--threads={threads}")));
             command.args(self.host_traces.then_some("--host-traces"));
-            Ok::<_, io::Error>(command)
+            Ok(command)
         };
-        let commands = devices.iter().map(command).collect::<io::Result<_>>()?;
-        Ok(ChildProcesses::start(commands)?)
+        devices.iter().map(command).collect()
     }
 }
 
@@ -130,9 +131,11 @@ pub struct ChildArgs {
 }
 
 /// Does the jobs of the parent process, whose socket is standard input.
-pub fn run_child(args: &ChildArgs, chips: Chips) -> Result<()> {
+pub fn run_child(args: &ChildArgs, chips: Chips, console: &Console) -> Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let pool = args.pool.start(chips, (&args.device, args.devices), None);
-    let pool = pool.map_err(|error| vortica_runtime::Error::Fatal(error.to_string().into()));
-    crate::exit_at_once(serve_parent(socket, pool.as_ref()).err())
+    let pool = pool
+        .map(Arc::new)
+        .map_err(|error| vortica_runtime::Error::Fatal(error.to_string().into()));
+    crate::exit_at_once(console, serve_parent(socket, pool.as_ref()).err())
 }

@@ -8,7 +8,7 @@ use std::{env, os::unix::process::CommandExt, path::PathBuf, process::Command};
 use vortica::{DeviceChoice, device};
 use vortica_vm::DeviceRequest;
 
-use crate::Result;
+use crate::{Error, Result};
 
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 /// Tells `vortica-gpu` the number by which the user knows its one card.
@@ -47,7 +47,9 @@ pub fn try_gpu_chips(request: &DeviceRequest) -> Result<()> {
         command.env(PAGE_SIZE.0, PAGE_SIZE.1.to_string());
     }
     let (path, cause) = (path.display(), command.exec());
-    Err(format!("cannot start {path}: {cause}; install it again, or pass --host-traces").into())
+    Err(Error::machine(format_args!(
+        "cannot start {path}: {cause}; install it again, or pass --host-traces"
+    )))
 }
 
 /// In `vortica-gpu`: the user's number for its card, if `request` is for that card.
@@ -57,9 +59,9 @@ pub fn own_card(request: &DeviceRequest) -> Result<u32> {
         .and_then(|card| card.parse().ok());
     let own = handed.unwrap_or(0);
     if card(request) != Some(own) {
-        return Err(
-            "vortica-gpu proves on the first card only; run vortica for any other --device".into(),
-        );
+        return Err(Error::input(
+            "vortica-gpu proves on the first card only; run vortica for any other --device",
+        ));
     }
     Ok(own)
 }

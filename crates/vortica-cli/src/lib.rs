@@ -8,6 +8,7 @@ mod cluster;
 mod console;
 mod devices;
 mod doctor;
+mod error;
 mod handover;
 mod input;
 mod keygen;
@@ -15,6 +16,9 @@ mod place;
 mod prepare;
 mod prove;
 mod report;
+mod run;
+#[cfg(feature = "host-traces")]
+mod serve;
 mod settings;
 mod stages;
 mod timeline;
@@ -23,8 +27,6 @@ mod verify;
 
 use std::{
     env,
-    error::Error,
-    fmt::Display,
     io::{self, IsTerminal},
     panic,
     process::ExitCode,
@@ -39,10 +41,10 @@ use crate::{
     args::{Cli, Command, Prove, ProveArgs, ProveStarkArgs, Verify},
     console::Console,
     devices::Devices,
+    error::{Error, Kind, Result},
     stages::StageClock,
 };
 
-type Result<T> = std::result::Result<T, Box<dyn Error>>;
 type Open<Device> = fn(Keys, Device, Options) -> std::result::Result<Prover, vortica_vm::Error>;
 
 /// The chips that an executable links, and how it opens a prover for their traces.
@@ -65,11 +67,18 @@ impl Chips {
 
 /// Runs the command line of this process.
 pub fn main(chips: Chips) -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
+    let console = match Console::new(cli.json) {
+        Ok(console) => console,
+        Err(error) => {
+            console::say("error", format_args!("cannot use standard output: {error}"));
+            return ExitCode::FAILURE;
+        }
+    };
     let clock = StageClock::default();
     let is_traced = matches!(&cli.command, Command::Prove(it) if it.common().trace.is_some());
     let timeline = is_traced.then(Timeline::new);
-    let usual = |_| EnvFilter::new("vortica=warn,vortica_cluster=info");
+    let usual = |_| EnvFilter::new("vortica=warn,vortica_cluster=info,vortica_server=info");
     let filter = EnvFilter::try_from_default_env().unwrap_or_else(usual);
     let log = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
@@ -86,24 +95,44 @@ pub fn main(chips: Chips) -> ExitCode {
         panic::set_hook(Box::new(|_| {}));
     }
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| {
-        run(cli, chips, &clock, timeline)
+        run(cli, chips, &console, &clock, timeline)
     }));
     let outcome = outcome.unwrap_or_else(|payload| {
         let message = vortica_vm::panic_message(&*payload);
-        Err(format!("a bug in vortica: {message}; RUST_BACKTRACE=1 shows where").into())
+        Err(Error::new(
+            Kind::Internal,
+            format_args!("a bug in vortica: {message}; RUST_BACKTRACE=1 shows where"),
+        ))
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            console::say("error", error);
+            console.show_error(&error);
             ExitCode::FAILURE
         }
     }
 }
 
+/// Shows the help, the version, or what is wrong with the command line.
+fn exit_with_usage(error: &clap::Error) -> ! {
+    let mut options = env::args_os().take_while(|it| it != "--");
+    if error.use_stderr()
+        && let Ok(console) = Console::new(options.any(|it| it == "--json"))
+    {
+        let text = error.to_string();
+        console.write_error(&Error::new(
+            Kind::Usage,
+            text.trim_start_matches("error: ").trim_end(),
+        ));
+    }
+    error.exit()
+}
+
 /// Ends a worker's process without CUDA's exit handlers, which would wait for a card that hangs.
-fn exit_at_once(error: Option<impl Display>) -> ! {
-    let status = error.map(|error| console::say("error", error)).is_some();
+fn exit_at_once(console: &Console, error: Option<impl Into<Error>>) -> ! {
+    let status = error
+        .map(|error| console.show_error(&error.into()))
+        .is_some();
     // SAFETY: it takes no pointers.
     unsafe { libc::_exit(status.into()) }
 }
@@ -121,7 +150,7 @@ fn use_only_card(command: &mut Command) -> Result<()> {
     if matches!(devices, Devices::All)
         && let [card] = &devices.names()?[..]
     {
-        *devices = Devices::parse(card)?;
+        *devices = Devices::parse(card).map_err(Error::input)?;
     }
     Ok(())
 }
@@ -142,29 +171,37 @@ fn choose_executable(command: &Command, chips: Chips) -> Result<()> {
     let device = device.filter(|_| !pool.host_traces);
     match (device, chips) {
         (Some(device), Chips::Host(_)) => handover::try_gpu_chips(device),
-        (None, Chips::Gpu(_)) => Err(
+        (None, Chips::Gpu(_)) => Err(Error::input(
             "vortica-gpu has no CPU chips and one card; run vortica for \
-             --host-traces, prove --nats or several devices"
-                .into(),
-        ),
+             --host-traces, prove --nats or several devices",
+        )),
         _ => Ok(()),
     }
 }
 
-fn run(mut cli: Cli, chips: Chips, clock: &StageClock, timeline: Option<Timeline>) -> Result<()> {
+fn run(
+    mut cli: Cli,
+    chips: Chips,
+    console: &Console,
+    clock: &StageClock,
+    timeline: Option<Timeline>,
+) -> Result<()> {
     use_only_card(&mut cli.command)?;
     choose_executable(&cli.command, chips)?;
-    let console = Console::new(cli.json)?;
+    console::send_prints_to(io::stderr())?;
     match cli.command {
+        Command::Run(args) => console.show(&run::run(&args, chips)?),
+        #[cfg(feature = "host-traces")]
+        Command::Serve(args) => serve::run(args),
         Command::Prove(args) => console.show(&prove::run(&args, chips, clock, timeline)?),
         Command::Verify(Verify::App(args)) => console.show(&verify::app(&args)?),
         Command::Verify(Verify::Stark(args)) => console.show(&verify::stark(&args)?),
         Command::Check(args) => console.show(&check::run(&args, chips, clock)?),
         Command::Keygen(args) => console.show(&keygen::run(&args)?),
         Command::Prepare(args) => console.show(&prepare::run(args, chips)?),
-        Command::Worker(args) => cluster::worker::run(&args, chips),
+        Command::Worker(args) => cluster::worker::run(&args, chips, console),
         Command::Status(args) => console.show(&cluster::status::run(&args)?),
-        Command::Child(args) => devices::run_child(&args, chips),
+        Command::Child(args) => devices::run_child(&args, chips, console),
         Command::Doctor => console.show(&doctor::run()),
     }
 }

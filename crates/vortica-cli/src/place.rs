@@ -5,11 +5,11 @@ use std::{collections::BTreeMap, sync::Arc};
 use serde::Serialize;
 use vortica::Options;
 use vortica_cluster::Client;
-use vortica_runtime::DeviceInfo;
+use vortica_runtime::{ChildProcesses, DeviceInfo, Restarts};
 use vortica_vm::{DeviceRequest, DeviceUsed, Keys, Prover, Threads};
 
 use crate::{
-    Chips, Result,
+    Chips, Error, Result,
     args::RunArgs,
     report::{DeviceReport, Table},
     turn,
@@ -48,14 +48,19 @@ impl Place {
             args.pool.threads.inspect(|&it| prover.set_threads(it));
             place = Self::Here;
         } else if options.timeline.is_some() {
-            return Err("--trace shows one device; name one with --device".into());
+            return Err(Error::input(
+                "--trace shows one device; name one with --device",
+            ));
         } else {
-            let children = args.pool.start_children(&args.device.names()?)?;
+            let children = ChildProcesses::start(
+                args.pool.children(&args.device.names()?)?,
+                Restarts::Limited,
+            )?;
             place = Self::Children(children.devices().to_vec());
             prover = chips.open(keys, DeviceRequest::Cpu, options)?;
             prover.set_workers(Arc::new(children));
         }
-        (args.max_instructions).inspect(|&limit| prover.set_max_instructions(limit));
+        (args.guest.max_instructions).inspect(|&limit| prover.set_max_instructions(limit));
         Ok((prover, place))
     }
 

@@ -14,7 +14,7 @@ use vortica_cluster::Client;
 use vortica_vm::{Arity, OutputFile};
 
 use crate::{
-    Chips, Result,
+    Chips, Error, Result,
     args::{Prove, ProveStarkArgs},
     console::Bar,
     place::{Place, PlaceReport},
@@ -64,7 +64,7 @@ pub fn run(
         settings,
         program,
         input,
-    } = RunFiles::read(&subject.program, &args.run, key_files)?;
+    } = RunFiles::read(&subject.program, &args.run.guest, key_files)?;
 
     let mut in_use = settings.paths.clone();
     let mut claim = |path: &Path| {
@@ -147,7 +147,8 @@ fn peak_host_memory() -> u64 {
 
 fn arity(args: &ProveStarkArgs) -> Result<Arity> {
     let problem = "--num-children-leaf must be from 1 to 4, and --num-children-internal 2 or 3";
-    Ok(Arity::new(args.num_children_leaf, args.num_children_internal).ok_or(problem)?)
+    Arity::new(args.num_children_leaf, args.num_children_internal)
+        .ok_or_else(|| Error::input(problem))
 }
 
 /// `NAME.baseline.json`, for a proof called `NAME.stark.proof` or `NAME`.

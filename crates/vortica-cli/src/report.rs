@@ -43,6 +43,10 @@ pub fn path_text(path: &Path) -> String {
     path.display().to_string()
 }
 
+pub fn hex_text(bytes: &[u8]) -> String {
+    format!("0x{}", hex::encode(bytes))
+}
+
 #[derive(Serialize)]
 pub struct DeviceReport {
     device: String,
@@ -110,7 +114,7 @@ impl StatementReport {
     pub fn new(statement: &Statement) -> Self {
         Self {
             exe_commit: statement.exe_commit.to_string(),
-            public_values: format!("0x{}", hex::encode(&statement.public_values)),
+            public_values: hex_text(&statement.public_values),
         }
     }
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use vortica_vm::{Config, Error, Input, KeyFile, KeyKind, Keys, Program};
 
-use crate::args::{AggregationKeyArgs, ConfigArgs, ProgramArgs, RunArgs};
+use crate::args::{AggregationKeyArgs, ConfigArgs, GuestArgs, ProgramArgs};
 
 pub struct Settings {
     pub config: Config,
@@ -76,7 +76,7 @@ pub struct RunFiles {
 impl RunFiles {
     pub fn read(
         program: &ProgramArgs,
-        run: &RunArgs,
+        run: &GuestArgs,
         aggregation: Option<&AggregationKeyArgs>,
     ) -> Result<Self, Error> {
         let mut settings = Settings::read(&program.config, aggregation, Some(program.path()))?;

@@ -1,15 +1,16 @@
 //! `vortica verify`.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use serde::Serialize;
 use vortica_vm::{
-    AppProof, Baseline, Keys, Program, StarkProof, Statement, verify_app, verify_stark,
+    AppProof, Baseline, ErrorKind, Program, StarkProof, StarkVerifier, Statement, verify_app,
 };
 
 use crate::{
-    Result,
-    args::{AggregationKeyArgs, VerifyArgs, VerifyStarkArgs},
+    Error, Result,
+    args::{VerifyArgs, VerifyStarkArgs},
+    error::Kind,
     report::{ConfigReport, Report, StatementReport, Table, path_text},
     settings::Settings,
 };
@@ -19,55 +20,110 @@ pub struct Verified {
     proof: String,
     #[serde(flatten)]
     statement: StatementReport,
+    /// Without the program, the baseline stands for the config too.
     #[serde(flatten)]
-    config: ConfigReport,
+    config: Option<ConfigReport>,
     /// An aggregated proof does not tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     segments: Option<usize>,
+    /// The files that were taken on trust, in place of the program.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    trusted: Vec<String>,
 }
 
 pub fn app(args: &VerifyArgs) -> Result<Verified> {
-    let (keys, program) = load(args, None)?;
-    let path = args.subject.proof_path(".app.proof");
-    let proof = AppProof::read(&path)?;
-    let statement = verify_app(&keys, &program, &proof)?;
-    conclude(args, &path, &keys, &statement, Some(proof.segments()))
+    let path = args.subject.program.path();
+    let settings = Settings::read(&args.subject.program.config, None, Some(path))?;
+    let program = Program::read(path, &settings.config)?;
+    let (keys, path) = (settings.into_keys()?, args.subject.proof_path(".app.proof"));
+    let proof = AppProof::read(&path).map_err(bad_proof_file)?;
+    Ok(Verified {
+        config: Some(ConfigReport::new(keys.config())),
+        segments: Some(proof.segments()),
+        ..conclude(args, &path, &verify_app(&keys, &program, &proof)?)?
+    })
 }
 
 pub fn stark(args: &VerifyStarkArgs) -> Result<Verified> {
-    let (keys, program) = load(&args.common, Some(&args.keys))?;
-    let path = args.common.subject.proof_path(".stark.proof");
-    let proof = StarkProof::read(&path)?;
-    let baseline = Baseline::new(&keys, &program)?;
+    let subject = &args.common.subject;
+    let Some(program) = subject.program.given() else {
+        return stark_without_program(args);
+    };
+    let keys =
+        Settings::read(&subject.program.config, Some(&args.keys), Some(program))?.into_keys()?;
+    let path = subject.proof_path(".stark.proof");
+    // The proof is read before the slow derivation. If its name came from a mistyped PROGRAM, that is the error.
+    let proof = StarkProof::read(&path).map_err(|error| {
+        Program::read(program, keys.config()).map_or_else(Error::from, |_| bad_proof_file(error))
+    })?;
+    let verifier = StarkVerifier::for_program(&keys, program)?;
     if let Some(file) = &args.app_baseline {
-        baseline.check_file(file)?;
+        verifier.baseline().check_file(file)?;
     }
-    let statement = verify_stark(&keys, &baseline, &proof)?;
-    conclude(&args.common, &path, &keys, &statement, None)
+    Ok(Verified {
+        config: Some(ConfigReport::new(keys.config())),
+        ..conclude(&args.common, &path, &verifier.verify(&proof)?)?
+    })
 }
 
-fn load(args: &VerifyArgs, key_files: Option<&AggregationKeyArgs>) -> Result<(Keys, Program)> {
-    let path = args.subject.program.path();
-    let settings = Settings::read(&args.subject.program.config, key_files, Some(path))?;
-    let program = Program::read(path, &settings.config)?;
-    Ok((settings.into_keys()?, program))
+fn stark_without_program(args: &VerifyStarkArgs) -> Result<Verified> {
+    let subject = &args.common.subject;
+    let baseline_path = (args.app_baseline.as_ref()).expect("clap demands a program or a baseline");
+    let baseline = Baseline::read(baseline_path)?;
+    let path = (subject.proof.clone()).unwrap_or_else(|| proof_beside(baseline_path));
+    let proof = StarkProof::read(&path).map_err(bad_proof_file)?;
+    let (config, keys) = (&subject.program.config, &args.keys);
+    let key_files = [
+        &config.config,
+        &config.app_pk,
+        &config.app_vk,
+        &keys.agg_prefix_pk,
+        &keys.agg_pk,
+    ];
+    let names_keys = key_files.iter().any(|it| it.is_some()) || config.log_stacked_height.is_some();
+    let (verifier, trusted_key) = match &keys.agg_vk {
+        Some(file) if !names_keys => (StarkVerifier::for_key_file(file, baseline)?, Some(file)),
+        _ => {
+            let keys = Settings::read(config, Some(keys), None)?.into_keys()?;
+            if names_keys {
+                baseline.check_keys(&keys, baseline_path)?;
+            }
+            (StarkVerifier::for_baseline(&keys, baseline)?, None)
+        }
+    };
+    Ok(Verified {
+        trusted: [baseline_path]
+            .into_iter()
+            .chain(trusted_key)
+            .map(|it| path_text(it))
+            .collect(),
+        ..conclude(&args.common, &path, &verifier.verify(&proof)?)?
+    })
 }
 
-fn conclude(
-    args: &VerifyArgs,
-    proof: &Path,
-    keys: &Keys,
-    statement: &Statement,
-    segments: Option<usize>,
-) -> Result<Verified> {
+/// `NAME.stark.proof`, for a baseline called `NAME.baseline.json`.
+fn proof_beside(baseline: &Path) -> PathBuf {
+    baseline.with_extension("").with_extension("stark.proof")
+}
+
+/// A file that can be read and holds no proof is an invalid proof.
+fn bad_proof_file(error: vortica_vm::Error) -> Error {
+    match error {
+        vortica_vm::Error::BadFile { .. } => Error::new(Kind::Run(ErrorKind::InvalidProof), error),
+        other => other.into(),
+    }
+}
+
+fn conclude(args: &VerifyArgs, proof: &Path, statement: &Statement) -> Result<Verified> {
     if let Some(file) = &args.app_commit {
         Baseline::check_commit_file(file, statement.exe_commit)?;
     }
     Ok(Verified {
         proof: path_text(proof),
         statement: StatementReport::new(statement),
-        config: ConfigReport::new(keys.config()),
-        segments,
+        config: None,
+        segments: None,
+        trusted: Vec::new(),
     })
 }
 
@@ -76,9 +132,19 @@ impl Report for Verified {
         let mut table = Table::default();
         table.row("proof", format_args!("{} (verified)", self.proof));
         self.statement.add_to(&mut table);
-        self.config.add_to(&mut table);
+        self.config.iter().for_each(|it| it.add_to(&mut table));
         if let Some(segments) = self.segments {
             table.row("segments", segments);
+        }
+        let roles = [
+            "to name the program and the VM",
+            "to be the key of OpenVM's aggregation circuit",
+        ];
+        for (file, role) in self.trusted.iter().zip(roles) {
+            table.row("trusted", format_args!("{file}, {role}"));
+        }
+        if !self.trusted.is_empty() {
+            table.row("", "Have that from the program's author: if it came with the proof, this shows nothing.");
         }
         table
     }

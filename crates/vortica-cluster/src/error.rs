@@ -2,6 +2,8 @@
 
 use std::{io, net::SocketAddr, path::PathBuf};
 
+use vortica_runtime::ErrorKind;
+
 /// A failure, whose message names the cause. None shows a credential.
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -32,8 +34,6 @@ pub enum Error {
     NoWorker,
     #[error("no worker takes this run: {0}")]
     Declined(String),
-    #[error("the run was cancelled")]
-    Cancelled,
     #[error("another client has taken the run over, or the server has lost it; run this again")]
     RunLost,
     #[error("{0} has not ended in half an hour, so this worker must be restarted")]
@@ -44,6 +44,19 @@ pub enum Error {
     System(io::Error),
     #[error(transparent)]
     Runtime(#[from] vortica_runtime::Error),
+}
+
+impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::BadUrl(_) | Self::File { .. } | Self::Refused { .. } | Self::Tls { .. } => {
+                ErrorKind::Input
+            }
+            Self::Runtime(error) => error.kind(),
+            _ => ErrorKind::Machine,
+        }
+    }
 }
 
 /// The transport has already waited for the server, so the runtime need not try again.

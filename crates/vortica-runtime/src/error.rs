@@ -61,9 +61,39 @@ pub enum Error {
         /// What is wrong with it.
         cause: Cause,
     },
+    /// The run's [`Cancellation`](crate::Cancellation) was used.
+    #[error("the run was cancelled")]
+    Cancelled,
     /// The system has refused a thread, a process or a socket.
     #[error("cannot start a thread or a process: {0}")]
     System(#[from] io::Error),
+}
+
+/// Whose fault a failure is, and so what a script should do about it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum ErrorKind {
+    /// The guest fails on this input, and will again.
+    Guest,
+    /// A file, an argument or the config is missing, malformed, or does not fit the others.
+    Input,
+    /// The proof does not show what it should.
+    InvalidProof,
+    /// A card, a driver, a disk, a server or a worker has failed. Another attempt or machine may succeed.
+    Machine,
+    /// The run was cancelled.
+    Cancelled,
+}
+
+/// A cause with its kind. Any other cause counts as the machine's fault.
+#[derive(Debug, thiserror::Error)]
+#[error("{cause}")]
+pub struct Classified {
+    /// It survives the way to another process, where the cause is only text.
+    pub kind: ErrorKind,
+    /// The error itself.
+    pub cause: Cause,
 }
 
 pub(crate) fn on(worker: &Option<String>) -> String {
@@ -71,6 +101,17 @@ pub(crate) fn on(worker: &Option<String>) -> String {
 }
 
 impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::Fatal(cause) => {
+                (cause.downcast_ref::<Classified>()).map_or(ErrorKind::Machine, |it| it.kind)
+            }
+            Self::Cancelled => ErrorKind::Cancelled,
+            _ => ErrorKind::Machine,
+        }
+    }
+
     /// The error inside, without what the runtime has added.
     pub fn into_cause(self) -> Cause {
         match self {
@@ -88,6 +129,7 @@ impl Error {
 pub struct Failure {
     cause: String,
     fatal: bool,
+    kind: ErrorKind,
 }
 
 impl From<&Error> for Failure {
@@ -95,15 +137,17 @@ impl From<&Error> for Failure {
         Self {
             cause: error.to_string(),
             fatal: matches!(error, Error::Fatal(_) | Error::Unfit(_)),
+            kind: error.kind(),
         }
     }
 }
 
 impl From<Failure> for Error {
-    fn from(Failure { cause, fatal }: Failure) -> Self {
+    fn from(Failure { cause, fatal, kind }: Failure) -> Self {
+        let cause = cause.into();
         match fatal {
-            true => Self::Fatal(cause.into()),
-            false => Self::Transient(cause.into()),
+            true => Self::Fatal(Classified { kind, cause }.into()),
+            false => Self::Transient(cause),
         }
     }
 }

@@ -13,6 +13,7 @@
 //! This crate serves `vortica-vm` and the `vortica` command, and offers no stable interface.
 
 mod budget;
+mod cancellation;
 mod checkpoint;
 mod coordinator;
 mod error;
@@ -24,14 +25,15 @@ mod transport;
 mod tree;
 
 pub use budget::{MemoryBudget, MemoryNeeds, MemoryShares};
+pub use cancellation::Cancellation;
 pub use checkpoint::{Chain, Checkpoint};
 pub use coordinator::{Coordinator, Counts, Executor, Guest, Outcome, Progress, RunObjects, Store};
-pub use error::{Cause, Error, Failure, Result, panic_message};
+pub use error::{Cause, Classified, Error, ErrorKind, Failure, Result, panic_message};
 pub use job::{Inputs, Job, Report, Segment, StepTimes};
 pub use object::{Object, Objects, Payload};
 pub use pool::{DeviceInfo, Machine, Observer, OpenRun, Role, Update, WorkerPool};
 pub use threads::Threads;
 pub use transport::{
-    ChildProcesses, InProcess, Reports, Transport, Workers, end_with_parent, serve_parent,
+    ChildProcesses, InProcess, Reports, Restarts, Transport, Workers, end_with_parent, serve_parent,
 };
 pub use tree::{Arity, FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF, Node, Tree};

@@ -17,7 +17,7 @@ use openvm_stark_sdk::config::{MAX_APP_LOG_STACKED_HEIGHT, app_params_with_100_b
 use crate::{
     Error, F,
     error::caught,
-    files::{MIB, bad_file, read_text},
+    files::{MIB, as_text, bad_file, read},
 };
 
 /// OpenVM cuts segments every thousand instructions at most, and wants room for twice as many rows.
@@ -69,9 +69,15 @@ impl Config {
 
     /// Reads an `openvm.toml`, with its `system_params` if it has them.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let text = read_text(path, MIB)?;
+        Self::from_bytes(&read(path, MIB)?, path)
+    }
+
+    /// The same for the `bytes` of such a file, which errors call `path`.
+    #[doc(hidden)]
+    pub fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self, Error> {
+        let text = as_text(bytes, path)?;
         let parse = || {
-            toml::from_str::<AppConfig<SdkVmConfig>>(&text).map_err(|error| {
+            toml::from_str::<AppConfig<SdkVmConfig>>(text).map_err(|error| {
                 let offset = error.span().map_or(0, |span| span.start);
                 let line = 1 + text
                     .bytes()

@@ -8,9 +8,18 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use vortica_runtime::panic_message;
+use vortica_runtime::{Classified, ErrorKind, panic_message};
 
-use crate::ExeCommit;
+use crate::{
+    ExeCommit,
+    openvm::{interpreter::EXECUTE, traces::BUILD},
+};
+
+/// The actions that fail only for a bad config or program.
+pub(crate) const MAKE_KEYS: &str = "make the keys for this config";
+pub(crate) const TRANSPILE: &str = "transpile the program";
+pub(crate) const COMMIT_PROGRAM: &str = "commit to the program";
+pub(crate) const LOAD_MEMORY: &str = "load the program's memory";
 
 /// A failure, whose message names the cause. Only a diagnosis has more than one line.
 #[derive(Debug, thiserror::Error)]
@@ -159,6 +168,9 @@ pub enum Error {
          that it was built for with --config"
     )]
     UnknownInstruction(String),
+    /// The run's [`Cancellation`](crate::Cancellation) was used.
+    #[error("the run was cancelled")]
+    Cancelled,
     /// A step of OpenVM failed.
     #[error("cannot {action}: {cause}")]
     OpenVm {
@@ -233,6 +245,57 @@ pub enum Error {
 }
 
 impl Error {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        use Error::*;
+        match self {
+            GuestExited(_)
+            | GuestFault { .. }
+            | TooManyInstructions { .. }
+            | InputExhausted { .. }
+            | InvalidWitness { .. }
+            | OpenVm {
+                action: EXECUTE, ..
+            } => ErrorKind::Guest,
+            Read { .. }
+            | BadFile { .. }
+            | Mismatch { .. }
+            | NoAggregation(_)
+            | BadParams(_)
+            | Deferrals
+            | BadInput(_)
+            | UnknownDevice
+            | NoKernels(_)
+            | HeightOutOfRange { .. }
+            | HeightConflict { .. }
+            | TraceTooTall { .. }
+            | SegmentsTooSmall { .. }
+            | UnknownInstruction(_)
+            | OpenVm {
+                action: MAKE_KEYS | BUILD | TRANSPILE | COMMIT_PROGRAM | LOAD_MEMORY,
+                ..
+            } => ErrorKind::Input,
+            // Without a code from the system, it is `OutputFile` that has refused the path.
+            Write { cause, .. } if cause.kind() == io::ErrorKind::Other => ErrorKind::Input,
+            OtherHeight { .. }
+            | OtherConfig { .. }
+            | OtherAppKey
+            | InvalidProof(_)
+            | OtherProgram { .. } => ErrorKind::InvalidProof,
+            Cancelled => ErrorKind::Cancelled,
+            Run(cause) => {
+                (cause.downcast_ref()).map_or(ErrorKind::Machine, vortica_runtime::Error::kind)
+            }
+            Write { .. }
+            | BadMessage { .. }
+            | Unfit(_)
+            | NoDevice { .. }
+            | OpenVm { .. }
+            | Proving(_)
+            | InvalidProofMade(_) => ErrorKind::Machine,
+        }
+    }
+
     /// A failure of Vortica's prover or of its device.
     pub fn proving(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Proving(Box::new(cause))
@@ -251,14 +314,25 @@ impl From<vortica::Error> for Error {
 /// What the runtime should do about a job that has failed so.
 impl From<Error> for vortica_runtime::Error {
     fn from(error: Error) -> Self {
-        use Error::{BadMessage, InvalidProofMade, OpenVm, Proving, Run, Unfit};
+        use Error::{BadMessage, Cancelled, InvalidProofMade, OpenVm, Proving, Run, Unfit};
+        let kind = error.kind();
+        // Building the machine takes device memory, so that alone may succeed another time.
+        let is_certain =
+            kind != ErrorKind::Machine && !matches!(error, OpenVm { action: BUILD, .. });
         match error {
             Run(cause) => (cause.downcast()).map_or_else(Self::Transient, |own| *own),
-            Proving(_) | InvalidProofMade(_) | OpenVm { .. } | BadMessage { .. } => {
+            Cancelled => Self::Cancelled,
+            Proving(_) | InvalidProofMade(_) | OpenVm { .. } | BadMessage { .. } if !is_certain => {
                 Self::Transient(error.into())
             }
             Unfit(_) => Self::Unfit(error.into()),
-            _ => Self::Fatal(error.into()),
+            _ => Self::Fatal(
+                Classified {
+                    kind,
+                    cause: error.into(),
+                }
+                .into(),
+            ),
         }
     }
 }
@@ -266,10 +340,16 @@ impl From<Error> for vortica_runtime::Error {
 /// An error of this crate that has not left the process comes back as itself.
 impl From<vortica_runtime::Error> for Error {
     fn from(error: vortica_runtime::Error) -> Self {
-        use vortica_runtime::Error::{DeviceLost, Exhausted, Fatal, Transient, Unfit};
+        use vortica_runtime::Error::{Cancelled, DeviceLost, Exhausted, Fatal, Transient, Unfit};
         match error {
+            Cancelled => Self::Cancelled,
+            Fatal(cause)
+                if (cause.downcast_ref::<Classified>()).is_some_and(|it| it.cause.is::<Self>()) =>
+            {
+                let classified = cause.downcast::<Classified>().expect("that is its type");
+                *classified.cause.downcast().expect("that is its type")
+            }
             Transient(cause)
-            | Fatal(cause)
             | Unfit(cause)
             | DeviceLost(cause)
             | Exhausted {

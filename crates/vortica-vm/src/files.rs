@@ -65,9 +65,13 @@ fn too_large(path: &Path, limit: u64) -> Error {
 
 /// The same as text, without the byte order mark that Windows editors add.
 pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
-    let bytes = read(path, limit)?;
-    let text = String::from_utf8(bytes).map_err(|_| bad_file(path, "not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}').to_owned())
+    Ok(as_text(&read(path, limit)?, path)?.to_owned())
+}
+
+/// The same for the `bytes` of a file that has been read.
+pub(crate) fn as_text<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str, Error> {
+    let text = str::from_utf8(bytes).map_err(|_| bad_file(path, "not UTF-8 text"))?;
+    Ok(text.trim_start_matches('\u{feff}'))
 }
 
 /// A file in the binary form of `openvm-sdk`. Errors call it `what`.
@@ -76,8 +80,16 @@ pub(crate) fn read_object<T: DeserializeOwned>(
     what: &str,
     limit: u64,
 ) -> Result<T, Error> {
-    let bytes = read(path, limit)?;
-    caught(|| bitcode::deserialize(&bytes))
+    as_object(&read(path, limit)?, path, what)
+}
+
+/// The same for the `bytes` of a file that has been read.
+pub(crate) fn as_object<T: DeserializeOwned>(
+    bytes: &[u8],
+    path: &Path,
+    what: &str,
+) -> Result<T, Error> {
+    caught(|| bitcode::deserialize(bytes))
         .map_err(|_| bad_file(path, format!("not a complete {what} of OpenVM 2.0")))
 }
 

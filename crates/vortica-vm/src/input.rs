@@ -9,7 +9,7 @@ use vortica_runtime::{Cause, Payload};
 
 use crate::{
     Error, F,
-    files::{GIB, bad_file, read_from, read_or_empty, read_text},
+    files::{GIB, as_text, bad_file, read, read_from, read_or_empty},
     wire,
 };
 
@@ -35,10 +35,19 @@ impl Input {
         match parse_item(&text) {
             Ok(item) => Arc::make_mut(&mut self.items).push(item),
             Err(_) if Path::new(argument).exists() || text.contains(['/', '.']) => {
-                Arc::make_mut(&mut self.items).extend(read_items(Path::new(argument))?);
+                let path = Path::new(argument);
+                self.push_json(&read(path, GIB)?, path)?;
             }
             Err(problem) => return Err(Error::BadInput(problem)),
         }
+        Ok(())
+    }
+
+    /// Appends the items in the `bytes` of a JSON file, which errors call `path`.
+    #[doc(hidden)]
+    pub fn push_json(&mut self, bytes: &[u8], path: &Path) -> Result<(), Error> {
+        let items = parse_items(as_text(bytes, path)?, path)?;
+        Arc::make_mut(&mut self.items).extend(items);
         Ok(())
     }
 
@@ -96,8 +105,8 @@ impl Payload for Input {
     }
 }
 
-fn read_items(path: &Path) -> Result<Vec<Vec<F>>, Error> {
-    let file: InputFile = serde_json::from_str(&read_text(path, GIB)?).map_err(|error| {
+fn parse_items(text: &str, path: &Path) -> Result<Vec<Vec<F>>, Error> {
+    let file: InputFile = serde_json::from_str(text).map_err(|error| {
         bad_file(
             path,
             format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#),

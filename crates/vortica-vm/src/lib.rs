@@ -8,6 +8,7 @@
 //! once, here. OpenVM panics on some faulty programs and configs; those panics are caught and
 //! returned as [`Error`]s, though the process's panic hook still sees them.
 
+mod cache;
 mod config;
 mod device;
 mod error;
@@ -35,9 +36,9 @@ pub use program::{ExeCommit, Program};
 pub use proof::{AppProof, StarkProof};
 #[doc(hidden)]
 pub use prover::host_steps;
-pub use prover::{ExecutorUsed, Progress, Proved, Prover, RunStats};
-pub use verifier::{Statement, verify_app, verify_stark};
-pub use vortica_runtime::{Arity, StepTimes, Threads, panic_message};
+pub use prover::{AirSize, Execution, ExecutorUsed, Progress, Proved, Prover, RunStats};
+pub use verifier::{StarkVerifier, Statement, verify_app, verify_stark};
+pub use vortica_runtime::{Arity, Cancellation, ErrorKind, StepTimes, Threads, panic_message};
 
 use openvm_stark_sdk::config::baby_bear_poseidon2::{
     BabyBearPoseidon2Config as SC, BabyBearPoseidon2CpuEngine, Digest, EF, F,

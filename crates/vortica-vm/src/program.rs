@@ -20,10 +20,12 @@ use openvm_stark_backend::{
 use openvm_transpiler::{
     FromElf, elf::Elf, openvm_platform::memory::MEM_SIZE, transpiler::TranspilerError,
 };
+use parking_lot::Mutex;
 
 use crate::{
     Config, Digest, Error, F, OutputFile, StockEngine,
-    error::{attempt, caught, guard},
+    cache::cached,
+    error::{COMMIT_PROGRAM, LOAD_MEMORY, TRANSPILE, attempt, caught, guard},
     files::{GIB, MIB, bad_file, read},
     openvm::{checkpoint::Checkpoint, native::NativeCache},
     wire::{self, Hash},
@@ -47,7 +49,9 @@ impl fmt::Display for ExeCommit {
 #[derive(Clone)]
 pub struct Program {
     pub(crate) exe: Arc<VmExe<F>>,
-    hash: OnceCell<Hash>,
+    hash: Arc<OnceCell<Hash>>,
+    /// The latest commitment that was computed, with a hash of the settings that it is for.
+    commit: Arc<Mutex<Option<(Hash, ExeCommit)>>>,
     start: Arc<OnceCell<Arc<Checkpoint>>>,
     pub(crate) native: NativeCache,
 }
@@ -63,10 +67,15 @@ impl fmt::Debug for Program {
 impl Program {
     /// Reads a `.vmexe`, or a RISC-V ELF and transpiles it for `config`. The contents tell which.
     pub fn read(path: &Path, config: &Config) -> Result<Self, Error> {
-        let bytes = read(path, GIB)?;
+        Self::from_bytes(&read(path, GIB)?, path, config)
+    }
+
+    /// The same for the `bytes` of such a file, which errors call `path`.
+    #[doc(hidden)]
+    pub fn from_bytes(bytes: &[u8], path: &Path, config: &Config) -> Result<Self, Error> {
         let exe: VmExe<F> = if bytes.starts_with(b"\x7fELF") {
-            check_image(path, &bytes)?;
-            let elf = caught(|| Elf::decode(&bytes, MEM_SIZE as u32)).map_err(|cause| {
+            check_image(path, bytes)?;
+            let elf = caught(|| Elf::decode(bytes, MEM_SIZE as u32)).map_err(|cause| {
                 bad_file(
                     path,
                     format!("not a complete 32-bit RISC-V executable ({cause})"),
@@ -74,7 +83,7 @@ impl Program {
             })?;
             transpile(elf, config)?
         } else {
-            caught(|| bitcode::deserialize(&bytes))
+            caught(|| bitcode::deserialize(bytes))
                 .map_err(|_| bad_file(path, "neither an ELF nor a complete .vmexe of OpenVM 2.0"))?
         };
         if exe
@@ -92,7 +101,8 @@ impl Program {
     pub fn new(exe: Arc<VmExe<F>>) -> Self {
         Self {
             exe,
-            hash: OnceCell::new(),
+            hash: Arc::default(),
+            commit: Arc::default(),
             start: Arc::default(),
             native: NativeCache::default(),
         }
@@ -117,16 +127,25 @@ impl Program {
         file.write_object(&*self.exe)
     }
 
-    /// Computes the program's commitment, on the CPU.
+    /// Computes the program's commitment on the CPU, or takes it from the cache on disk.
     pub fn exe_commit(&self, config: &Config) -> Result<ExeCommit, Error> {
-        self.exe_commit_around(self.code_commit(config)?, config)
+        let settings = (config.params(), &config.system().memory_config);
+        let settings = wire::hash(&wire::encode(&settings)?);
+        let mut latest = self.commit.lock();
+        if let Some((_, commit)) = latest.filter(|(known, _)| *known == settings) {
+            return Ok(commit);
+        }
+        let commit = self.exe_commit_around(self.code_commit(config)?, config)?;
+        *latest = Some((settings, commit));
+        Ok(commit)
     }
 
     /// Commits to its [`trace`](Self::trace), on the CPU.
     pub(crate) fn code_commit(&self, config: &Config) -> Result<Digest, Error> {
-        let engine = StockEngine::new(config.params().clone());
-        let commit = || engine.device().commit(&[&self.trace()]);
-        Ok(attempt("commit to the program", commit)?.0)
+        cached("code commitment", &(self.hash()?, config.params()), || {
+            let engine = StockEngine::new(config.params().clone());
+            Ok(attempt(COMMIT_PROGRAM, || engine.device().commit(&[&self.trace()]))?.0)
+        })
     }
 
     /// The program's commitment, given the commitment to its [`trace`](Self::trace).
@@ -136,9 +155,9 @@ impl Program {
         config: &Config,
     ) -> Result<ExeCommit, Error> {
         let memory = &config.system().memory_config;
-        guard("load the program's memory", || {
-            ExeCommit(compute_exe_commit_from_mem_config(&code, &self.exe, memory))
-        })
+        let commit = || compute_exe_commit_from_mem_config(&code, &self.exe, memory);
+        let inputs = (self.hash()?, code, memory);
+        cached("exe commitment", &inputs, || guard(LOAD_MEMORY, commit)).map(ExeCommit)
     }
 
     /// The cached trace of the program AIR: a row for each instruction, then rows that exit with
@@ -191,7 +210,7 @@ fn check_image(path: &Path, bytes: &[u8]) -> Result<(), Error> {
 }
 
 fn transpile(elf: Elf, config: &Config) -> Result<VmExe<F>, Error> {
-    let action = "transpile the program";
+    let action = TRANSPILE;
     guard(action, || VmExe::from_elf(elf, config.vm().transpiler()))?.map_err(|error| match error {
         TranspilerError::ParseError(word) => Error::UnknownInstruction(format!("{word:#010x}")),
         other => Error::OpenVm {

@@ -12,6 +12,8 @@ use crate::{
     files::{GIB, bad_file, read_json, read_object},
 };
 
+const ENCODE: &str = "encode the proof";
+
 /// A proof for each segment of a run, and the run's public values.
 #[derive(Clone)]
 pub struct AppProof(pub ContinuationVmProof<SC>);
@@ -25,6 +27,11 @@ impl AppProof {
     /// Writes an `.app.proof`, as `openvm-sdk` reads them.
     pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
         file.write_object(&self.0)
+    }
+
+    /// The contents of that file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        attempt(ENCODE, || bitcode::serialize(&self.0))
     }
 
     /// The number of segments.
@@ -53,7 +60,13 @@ impl StarkProof {
 
     /// Writes a `.stark.proof`, as `openvm-sdk` reads them.
     pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
-        let encode = || VersionedVmStarkProof::new(self.0.clone());
-        file.write_json(&attempt("encode the proof", encode)?)
+        let bytes = self.to_bytes()?;
+        file.write(|out| out.write_all(&bytes))
+    }
+
+    /// The contents of that file.
+    pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
+        let file = attempt(ENCODE, || VersionedVmStarkProof::new(self.0.clone()))?;
+        attempt(ENCODE, || serde_json::to_vec_pretty(&file))
     }
 }

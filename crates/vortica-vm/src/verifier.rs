@@ -1,14 +1,20 @@
 //! Verifying proofs with the stock verifier. It needs no GPU.
 
+use std::path::Path;
+
 use openvm_sdk::{SdkError, keygen::AppVerifyingKey, prover::verify_app_proof};
 use openvm_stark_backend::p3_field::PrimeField32;
 use openvm_verify_stark_host::{
     error::VerifyStarkError, verify_vm_stark_proof_decoded, vk::VmStarkVerifyingKey,
 };
+use vortica_runtime::FIRST_RECURSIVE;
 
 use crate::{
-    AppProof, Baseline, Error, ExeCommit, F, Keys, Program, StarkProof, StockEngine,
+    AppProof, Baseline, Error, ExeCommit, F, KeyKind, Keys, Program, StarkProof, StockEngine,
+    cache::cached,
     error::{caught, one_line},
+    files::{GIB, read, read_object},
+    wire,
 };
 
 /// What a valid proof shows: this program exited with code 0, leaving these public values.
@@ -53,7 +59,55 @@ pub fn verify_stark(
     baseline: &Baseline,
     proof: &StarkProof,
 ) -> Result<Statement, Error> {
-    stark_statement(keys.stark_vk(baseline)?, proof)
+    stark_statement(&keys.stark_vk(baseline)?, proof)
+}
+
+/// All that it takes to verify the aggregated proofs of one program.
+pub struct StarkVerifier(VmStarkVerifyingKey);
+
+impl StarkVerifier {
+    /// Derives it from `keys` and the ELF or `.vmexe` at `path`, and so trusts nothing else. The result is
+    /// kept in the cache on disk, under a hash of the config and of the file's contents.
+    pub fn for_program(keys: &Keys, path: &Path) -> Result<Self, Error> {
+        let (bytes, config) = (read(path, GIB)?, keys.config());
+        let derive = || {
+            let program = Program::from_bytes(&bytes, path, config)?;
+            keys.stark_vk(&Baseline::new(keys, &program)?)
+        };
+        cached(
+            "stark verifier",
+            &(wire::hash(&bytes), config.to_parts()),
+            derive,
+        )
+        .map(Self)
+    }
+
+    /// Trusts `baseline` to name the program and its VM. The verifying key is derived from `keys`.
+    pub fn for_baseline(keys: &Keys, baseline: Baseline) -> Result<Self, Error> {
+        let derive = || keys.verifying(FIRST_RECURSIVE).cloned();
+        Ok(Self(VmStarkVerifyingKey {
+            mvk: cached("recursive verifying key", &keys.config().to_parts(), derive)?,
+            baseline: baseline.0,
+        }))
+    }
+
+    /// Trusts `baseline`, and also the `internal_recursive.vk` at `path`.
+    pub fn for_key_file(path: &Path, baseline: Baseline) -> Result<Self, Error> {
+        Ok(Self(VmStarkVerifyingKey {
+            mvk: read_object(path, KeyKind::AggVk.file_name(), GIB)?,
+            baseline: baseline.0,
+        }))
+    }
+
+    /// What it expects of a proof.
+    pub fn baseline(&self) -> Baseline {
+        Baseline(self.0.baseline.clone())
+    }
+
+    /// Checks that `proof` is valid, and that it is of the program.
+    pub fn verify(&self, proof: &StarkProof) -> Result<Statement, Error> {
+        stark_statement(&self.0, proof)
+    }
 }
 
 /// Verifies `proof`, whichever program it is of.
@@ -73,11 +127,11 @@ pub(crate) fn app_statement(vk: &AppVerifyingKey, proof: &AppProof) -> Result<St
 
 #[tracing::instrument(name = "verify_proof", skip_all)]
 pub(crate) fn stark_statement(
-    vk: VmStarkVerifyingKey,
+    vk: &VmStarkVerifyingKey,
     proof: &StarkProof,
 ) -> Result<Statement, Error> {
     use VerifyStarkError::*;
-    let verdict = caught(|| Ok::<_, String>(verify_vm_stark_proof_decoded(&vk, &proof.0)));
+    let verdict = caught(|| Ok::<_, String>(verify_vm_stark_proof_decoded(vk, &proof.0)));
     verdict
         .map_err(Error::InvalidProof)?
         .map_err(|error| match error {

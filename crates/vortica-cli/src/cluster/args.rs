@@ -118,7 +118,9 @@ impl WorkerArgs {
     }
 }
 
-fn address(text: &str) -> Result<SocketAddr, &'static str> {
+/// `ADDRESS:PORT`, or a port on loopback.
+pub fn address(text: &str) -> Result<SocketAddr, &'static str> {
+    let text = text.strip_prefix("localhost:").unwrap_or(text);
     let on_loopback = text
         .parse()
         .map(|port: u16| (Ipv4Addr::LOCALHOST, port).into());

@@ -5,7 +5,7 @@ use std::{env, net::SocketAddr, process::Command, thread, time::Duration};
 
 use vortica_runtime::end_with_parent;
 
-use crate::{Result, console::say};
+use crate::{Error, Result, console::say};
 
 const RESTART_DELAY: Duration = Duration::from_secs(2);
 
@@ -41,7 +41,8 @@ fn command(devices: &[String], place: usize, metrics: Option<SocketAddr>) -> Res
     // Port 0 asks for any free one.
     if let Some(mut address) = metrics.filter(|address| address.port() != 0) {
         let port = u16::try_from(usize::from(address.port()) + place);
-        address.set_port(port.map_err(|_| "--metrics leaves no port for each worker")?);
+        address
+            .set_port(port.map_err(|_| Error::input("--metrics leaves no port for each worker"))?);
         command.arg(format!("--metrics={address}"));
     }
     end_with_parent(&mut command);

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use serde_json::Value;
+use serde_json::{Value, json};
 use vortica_vm::{Config, KeyKind, Keys, OutputFile};
 
 use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, revealing};
@@ -74,8 +74,56 @@ fn an_aggregated_proof_verifies_with_and_without_openvms_files() {
 }
 
 #[test]
+fn without_the_program_a_baseline_and_a_key_serve_and_are_said_to_be_trusted() {
+    let sandbox = sandbox();
+    let verify = "verify stark --app-baseline guest.baseline.json";
+    for (keys, trusted) in [
+        (
+            "--agg-vk internal_recursive.vk",
+            json!(["guest.baseline.json", "internal_recursive.vk"]),
+        ),
+        (
+            "--config quick.toml --agg-prefix-pk agg_prefix.pk",
+            json!(["guest.baseline.json"]),
+        ),
+    ] {
+        let verified = sandbox.json(&format!("{verify} {keys}"));
+        assert_eq!(verified["exe_commit"], PROVED.1["exe_commit"]);
+        assert_eq!(verified["public_values"], revealing(FIBONACCI_90));
+        assert_eq!(verified["trusted"], trusted);
+    }
+
+    let baseline: Value = serde_json::from_slice(&sandbox.read("guest.baseline.json")).unwrap();
+    let verify = format!("{verify} --agg-vk internal_recursive.vk");
+    let other_digest = &baseline["leaf_vk_commit"]["vk_pre_hash"];
+    for (field, cause) in [
+        ("/app_exe_commit", "the proof is of another program"),
+        (
+            "/app_vk_commit/vk_pre_hash",
+            "the proof is for another VM config",
+        ),
+    ] {
+        let mut other = baseline.clone();
+        *other.pointer_mut(field).unwrap() = other_digest.clone();
+        sandbox.write("guest.baseline.json", other.to_string());
+        sandbox.assert_refused(&verify, cause);
+    }
+    sandbox.assert_refused(
+        &format!("{verify} --config quick.toml --agg-prefix-pk agg_prefix.pk"),
+        "its app_vk_commit is of another config",
+    );
+    sandbox.write("guest.baseline.json", baseline.to_string());
+    sandbox.assert_refused(
+        &verify.replace("internal_recursive.vk", "app.pk"),
+        "app.pk: not a complete",
+    );
+}
+
+#[test]
 fn an_aggregated_proof_of_another_program_is_refused() {
     let sandbox = sandbox();
+    // What this leaves in the cache must not serve for other contents under the same name.
+    sandbox.json(&format!("verify {SUBJECT}"));
     // nop
     sandbox.patch_guest("guest.elf", &[0x0000_0013]);
     sandbox.assert_refused(

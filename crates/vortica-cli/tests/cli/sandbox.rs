@@ -100,7 +100,12 @@ impl Sandbox {
             .args(arguments.split_whitespace())
             .current_dir(self.0.path());
         command.env("VORTICA_CACHE_DIR", std::path::absolute(cache).unwrap());
-        for name in ["VORTICA_DEVICE", "RUST_BACKTRACE", "RUST_LOG"] {
+        for name in [
+            "VORTICA_DEVICE",
+            "VORTICA_TOKEN",
+            "RUST_BACKTRACE",
+            "RUST_LOG",
+        ] {
             command.env_remove(name);
         }
         command

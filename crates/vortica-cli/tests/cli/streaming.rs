@@ -7,7 +7,8 @@ use serde_json::Value;
 use sha3::{Digest, Keccak256};
 
 use crate::{
-    cluster::rig::{LONG, Process, eventually, send},
+    cluster::rig::LONG,
+    process::{Process, eventually, send},
     sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, fibonacci, revealing, succeed},
 };
 

@@ -28,14 +28,18 @@ pub struct LiveWorkers {
 }
 
 impl LiveWorkers {
-    /// Waits for a worker of our version.
-    pub async fn gather(roster: Roster) -> Result<Self> {
-        let workers = Self {
+    fn new(roster: Roster) -> Self {
+        Self {
             roster,
             declined: BTreeMap::new(),
             last_seen: Instant::now(),
             warned: false,
-        };
+        }
+    }
+
+    /// Waits for a worker of our version.
+    pub async fn gather(roster: Roster) -> Result<Self> {
+        let workers = Self::new(roster);
         loop {
             let found = workers.fit();
             sleep(STRAGGLERS).await;
@@ -43,6 +47,11 @@ impl LiveWorkers {
                 return found.map(|_| workers);
             }
         }
+    }
+
+    /// The same workers for a new run, which none has declined yet.
+    pub fn for_new_run(&self) -> Self {
+        Self::new(self.roster.clone())
     }
 
     pub fn declined(&mut self, worker: String, reason: String) {

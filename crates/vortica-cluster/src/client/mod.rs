@@ -26,7 +26,8 @@ use crate::{
 /// stays on the server, to be picked up, until it is [closed](Self::close).
 pub struct Client {
     link: Arc<Link>,
-    workers: Arc<Mutex<LiveWorkers>>,
+    workers: LiveWorkers,
+    cancels_on_interrupt: bool,
     /// What `status` calls its runs.
     label: String,
     proved: Mutex<Vec<Arc<ClusterRun>>>,
@@ -42,11 +43,17 @@ impl Client {
             reactor.run(async { LiveWorkers::gather(Roster::call(&link).await?).await })?;
         Ok(Self {
             link,
-            workers: Arc::new(Mutex::new(workers)),
+            workers,
+            cancels_on_interrupt: true,
             label: label.to_owned(),
             proved: Mutex::default(),
             reactor,
         })
+    }
+
+    /// Leaves Ctrl-C to the caller.
+    pub fn ignore_interrupts(&mut self) {
+        self.cancels_on_interrupt = false;
     }
 
     /// Removes the runs that have given their proofs, once those are safe elsewhere.
@@ -59,15 +66,19 @@ impl Client {
 
 impl Workers for Client {
     fn segment_bytes(&self) -> runtime::Result<u64> {
-        let fit = self.workers.lock().fit()?.into_iter();
+        let fit = self.workers.fit()?.into_iter();
         Ok(fit.fold(u64::MAX, |least, it| least.min(it.segment_max_memory)))
     }
 
     fn count(&self) -> usize {
-        self.workers.lock().fit().map_or(0, |fit| fit.len())
+        self.workers.fit().map_or(0, |fit| fit.len())
     }
 
-    fn transport(&self, fingerprint: [u8; 32]) -> runtime::Result<Box<dyn Transport + '_>> {
+    fn transport(
+        &self,
+        fingerprint: &dyn Fn() -> runtime::Result<[u8; 32]>,
+    ) -> runtime::Result<Box<dyn Transport + '_>> {
+        let fingerprint = fingerprint()?;
         Ok(Box::new(
             self.reactor.run(NatsTransport::new(self, fingerprint))?,
         ))

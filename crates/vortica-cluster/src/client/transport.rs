@@ -21,6 +21,7 @@ use super::{
     Client,
     claim::{Claim, Slots},
     follow::Follower,
+    live_workers::LiveWorkers,
 };
 use crate::{
     Error, Result, RunState,
@@ -70,6 +71,7 @@ struct History {
 
 pub struct NatsTransport<'a> {
     client: &'a Client,
+    workers: Arc<Mutex<LiveWorkers>>,
     slots: Slots,
     run: Arc<ClusterRun>,
     history: History,
@@ -112,6 +114,7 @@ impl<'a> NatsTransport<'a> {
                 counts: Mutex::default(),
                 objects: objects.into(),
             }),
+            workers: Arc::new(client.workers.for_new_run().into()),
             client,
             slots,
             history,
@@ -127,7 +130,7 @@ impl<'a> NatsTransport<'a> {
         Ok(self.client.reactor.run(async {
             tokio::select! {
                 result = request => result,
-                _ = cancelled.wait_for(|&it| it) => Err(Error::Cancelled),
+                _ = cancelled.wait_for(|&it| it) => Err(runtime::Error::Cancelled.into()),
             }
         })?)
     }
@@ -158,20 +161,21 @@ impl<'a> NatsTransport<'a> {
                 None => Reader::new(&self.run.link, record).await?,
             },
             run: self.run.clone(),
-            workers: self.client.workers.clone(),
+            workers: self.workers.clone(),
             reports: reports.clone(),
             started: self.history.had_started,
         };
-        let cancelled = self.cancelled.clone();
+        let (cancelled, is_interruptible) =
+            (self.cancelled.clone(), self.client.cancels_on_interrupt);
         let task = tokio::spawn(async move {
             let error = tokio::select! {
-                Err(error) = follower.follow() => error,
-                _ = interrupts.recv() => {
+                Err(error) = follower.follow() => error.into(),
+                _ = interrupts.recv(), if is_interruptible => {
                     cancelled.send_replace(true);
-                    Error::Cancelled
+                    runtime::Error::Cancelled
                 }
             };
-            let _ = reports.send(Report::Ended(error.into()));
+            let _ = reports.send(Report::Ended(error));
         });
         *self.opened.lock() = Some((record.id.clone(), task.abort_handle()));
         Ok(())
@@ -211,7 +215,7 @@ impl Transport for NatsTransport<'_> {
     }
 
     fn slots(&self) -> usize {
-        let fit = self.client.workers.lock().fit().unwrap_or_default();
+        let fit = self.workers.lock().fit().unwrap_or_default();
         fit.iter().fold(0, |sum, it| it.slots.saturating_add(sum))
     }
 
@@ -241,7 +245,7 @@ impl Transport for NatsTransport<'_> {
             // The same command goes on from here, once server and workers are back.
             Some(Error::Server { .. } | Error::NoWorker | Error::RunLost) => return,
             Some(Error::Declined(_)) if has_results => return,
-            Some(Error::Cancelled) => RunState::Cancelled,
+            _ if matches!(failure, runtime::Error::Cancelled) => RunState::Cancelled,
             _ => RunState::Failed,
         };
         self.client.reactor.run(self.run.close(state));

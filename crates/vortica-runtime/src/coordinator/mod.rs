@@ -24,8 +24,8 @@ use self::{
     verifying::{Candidate, Verdict},
 };
 use crate::{
-    Arity, Chain, Checkpoint, Error, Node, Object, Result, Segment, StepTimes, Transport,
-    error::caught,
+    Arity, Cancellation, Chain, Checkpoint, Error, Node, Object, Result, Segment, StepTimes,
+    Transport, error::caught,
 };
 
 /// More threads than this would only wait for results to verify.
@@ -165,6 +165,8 @@ pub struct Coordinator<'a, G> {
     pub arity: Option<Arity>,
     /// The cores on which results may be verified.
     pub cores: usize,
+    /// Ends the run with [`Error::Cancelled`].
+    pub cancellation: &'a Cancellation,
 }
 
 /// Stops the executor in the middle of a segment, when it is dropped.
@@ -209,8 +211,12 @@ impl<G: Guest> Coordinator<'_, G> {
                     let _ = tell.send(Event::Failed(error));
                 }
             })?;
-            Scheduler::new(self.transport, self.store, self.arity, verify, advance)
-                .run(&events, &reports, progress)
+            Scheduler::new(self.transport, self.store, self.arity, verify, advance).run(
+                &events,
+                &reports,
+                self.cancellation,
+                progress,
+            )
         })
     }
 }

@@ -10,7 +10,7 @@ use super::{
     speculation::{Speculation, SpeculativeJob},
     verifying::{Candidate, Origin, Verdict, is_verified},
 };
-use crate::{Arity, Error, Node, Report, Result, Transport};
+use crate::{Arity, Cancellation, Error, Node, Report, Result, Transport};
 
 pub(super) struct Scheduler<'a> {
     transport: &'a dyn Transport,
@@ -57,6 +57,7 @@ impl<'a> Scheduler<'a> {
         mut self,
         events: &Receiver<Event>,
         reports: &Receiver<Report>,
+        cancellation: &Cancellation,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<Outcome> {
         const OPEN: &str = "the verifiers and the caller hold senders until this returns";
@@ -64,6 +65,7 @@ impl<'a> Scheduler<'a> {
         progress(Progress::Executing);
         loop {
             select_biased! {
+                recv(cancellation.receiver()) -> _ => return Err(Error::Cancelled),
                 recv(events) -> event => self.on_event(event.expect(OPEN), progress)?,
                 recv(reports) -> report => self.on_report(report.expect(OPEN))?,
             }

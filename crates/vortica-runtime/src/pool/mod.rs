@@ -51,7 +51,8 @@ pub type Observer = Box<dyn FnMut(Update) + Send>;
 
 /// A run that a pool has loaded.
 pub trait OpenRun: Send + Sync {
-    /// Waits until every thread has built what it needs for this run, or a later run has been opened.
+    /// Waits until every thread has built what it needs for this run, or a later run has been opened. It
+    /// returns at once if the pool was at work when this run was opened, since that work would hold it up.
     fn wait_until_ready(&self);
 
     /// Queues `job`.

@@ -175,7 +175,7 @@ impl<M: Machine> Queues<M> {
     pub fn in_turn<T>(&self, prove: impl FnOnce() -> Result<T>) -> Result<T> {
         let turns = self.threads.provers.get();
         (self.when(|state| (state.proving < turns).then(|| state.proving += 1)))
-            .ok_or_else(cancelled)?;
+            .ok_or(Error::Cancelled)?;
         let result = caught(prove);
         self.update(|state| state.proving -= 1);
         result
@@ -191,10 +191,6 @@ impl<M: Machine> Queues<M> {
     }
 }
 
-pub(super) fn cancelled() -> Error {
-    Error::Fatal("the run was cancelled".into())
-}
-
 impl<M: Machine> AnyQueues for Queues<M> {
     fn open(self: Arc<Self>, objects: Arc<dyn Objects>) -> Result<Arc<dyn OpenRun>> {
         let loaded = caught(|| self.machine.load(&*objects));
@@ -206,15 +202,19 @@ impl<M: Machine> AnyQueues for Queues<M> {
             cancelled: AtomicBool::new(false),
             tracers: AtomicUsize::new(self.threads.tracers.get()),
         });
-        let number = self.update(|state| {
+        let (number, was_idle) = self.update(|state| {
             (state.latest, state.prepared) = (Arc::downgrade(&run), 0);
             state.opened += 1;
-            state.opened
+            (
+                state.opened,
+                state.tracing == 0 && state.segments.is_empty(),
+            )
         });
         Ok(Arc::new(RunHandle {
             queues: self,
             run,
             number,
+            was_idle,
         }))
     }
 
@@ -228,13 +228,16 @@ struct RunHandle<M: Machine> {
     queues: Arc<Queues<M>>,
     run: Arc<Run<M>>,
     number: u64,
+    was_idle: bool,
 }
 
 impl<M: Machine> OpenRun for RunHandle<M> {
     fn wait_until_ready(&self) {
         let threads = self.queues.threads.segments();
         let is_ready = |state: &State<M>| state.opened != self.number || state.prepared == threads;
-        self.queues.when(|state| is_ready(state).then_some(()));
+        if self.was_idle {
+            self.queues.when(|state| is_ready(state).then_some(()));
+        }
     }
 
     fn submit(&self, job: Job, observer: Observer) {

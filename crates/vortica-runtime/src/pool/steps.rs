@@ -10,7 +10,7 @@ use tracing::{Span, info_span};
 
 use super::{
     Machine, Role, Update,
-    queues::{ProveTask, Queues, RecordTask, Recorded, Run, Task, cancelled},
+    queues::{ProveTask, Queues, RecordTask, Recorded, Run, Task},
 };
 use crate::{Chain, Error, Inputs, Node, Object, Result, StepTimes, error::caught};
 
@@ -68,7 +68,7 @@ impl<M: Machine> Run<M> {
         step: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
         if self.cancelled.load(Ordering::Relaxed) {
-            return Err(cancelled());
+            return Err(Error::Cancelled);
         }
         let (_span, start) = (span.entered(), Instant::now());
         let result = step();
@@ -171,7 +171,7 @@ fn trace<M: Machine>(
             run.step(info_span!("segment_memory"), &mut times.memory, || {
                 machine.load_memory(context)
             })?;
-            let recorded = task.records.recv().map_err(|_| cancelled())?;
+            let recorded = task.records.recv().map_err(|_| Error::Cancelled)?;
             let (records, _spent) = (recorded.records?, recorded.spent);
             *times += recorded.times;
             run.step(info_span!("segment_traces"), &mut times.traces, || {

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 
 pub use in_process::InProcess;
 use parking_lot::Mutex;
-pub use process::{ChildProcesses, end_with_parent, serve_parent};
+pub use process::{ChildProcesses, Restarts, end_with_parent, serve_parent};
 
 use crate::{Counts, Error, Job, Object, Objects, Report, Result, Segment, Store};
 
@@ -60,8 +60,12 @@ pub trait Workers: Send + Sync {
     /// How many there are now.
     fn count(&self) -> usize;
 
-    /// A transport for one run. The `fingerprint` is the same for each attempt at that run.
-    fn transport(&self, fingerprint: [u8; 32]) -> Result<Box<dyn Transport + '_>>;
+    /// A transport for one run. One that can resume runs asks for the `fingerprint`, which is the same for
+    /// each attempt at that run.
+    fn transport(
+        &self,
+        fingerprint: &dyn Fn() -> Result<[u8; 32]>,
+    ) -> Result<Box<dyn Transport + '_>>;
 }
 
 /// The objects of a run, in the coordinator's own memory.

@@ -1,8 +1,11 @@
 //! Runs on child processes, which are this executable running its test `child`.
 
-use std::{env, io, os::fd::AsFd, process::Command};
+use std::{env, fs, io, os::fd::AsFd, process::Command};
 
-use vortica_runtime::{Arity, ChildProcesses, Error, Outcome, Result, Workers, serve_parent};
+use vortica_runtime::{
+    Arity, ChildProcesses, Classified, Error, ErrorKind, Outcome, Restarts, Result, Workers,
+    serve_parent,
+};
 
 use crate::fake::{FakeGuest, FakeMachine, Step, expected_shapes, fatal, shapes, transient};
 
@@ -16,6 +19,20 @@ fn child() {
         return;
     };
     let socket = io::stdin().as_fd().try_clone_to_owned().unwrap().into();
+    // It counts its starts in a file. The first has a lasting fault, and the fourth no device.
+    let behaviour = match behaviour.strip_prefix("recovers ") {
+        Some(counter) => {
+            let starts = fs::read(counter).unwrap().len() + 1;
+            fs::write(counter, vec![0; starts]).unwrap();
+            match starts {
+                ..=3 => "dies at once",
+                4 => "has no device",
+                _ => "sound",
+            }
+            .to_owned()
+        }
+        None => behaviour,
+    };
     if behaviour == "has no device" {
         return serve_parent(socket, Err(&fatal("there is no such card"))).unwrap();
     }
@@ -30,6 +47,10 @@ fn child() {
                 Err(transient("an illegal address"))
             }
             ("fails a segment", Step::Trace) if node.index == 5 => Err(transient("no")),
+            ("blames the guest", Step::Trace) => Err(Error::Fatal(Box::new(Classified {
+                kind: ErrorKind::Guest,
+                cause: "no".into(),
+            }))),
             _ => Ok(()),
         }
     });
@@ -38,6 +59,10 @@ fn child() {
 }
 
 fn start(behaviours: &[&str]) -> Result<ChildProcesses> {
+    start_with(behaviours, Restarts::Limited)
+}
+
+fn start_with(behaviours: &[&str], restarts: Restarts) -> Result<ChildProcesses> {
     let command = |behaviour: &&str| {
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--ignored", "--exact", "children::child"]);
@@ -45,11 +70,11 @@ fn start(behaviours: &[&str]) -> Result<ChildProcesses> {
         command.stdout(std::process::Stdio::null());
         command
     };
-    ChildProcesses::start(behaviours.iter().map(command).collect())
+    ChildProcesses::start(behaviours.iter().map(command).collect(), restarts)
 }
 
 fn run(children: &ChildProcesses, segments: usize) -> Result<Outcome> {
-    let (transport, arity) = (children.transport([0; 32])?, Some(Arity::MAX));
+    let (transport, arity) = (children.transport(&|| Ok([0; 32]))?, Some(Arity::MAX));
     let outcome = FakeGuest::of(segments).run(&*transport, None, arity)?;
     assert_eq!(shapes(&outcome), expected_shapes(segments, arity));
     Ok(outcome)
@@ -84,6 +109,14 @@ fn a_child_that_never_proves_is_given_up_and_the_run_ends_only_with_the_last() {
 }
 
 #[test]
+fn a_run_can_wait_for_a_device_that_would_have_been_given_up() {
+    let counter = tempfile::NamedTempFile::new().unwrap();
+    let behaviour = format!("recovers {}", counter.path().display());
+    run(&start_with(&[&behaviour], Restarts::Forever).unwrap(), 9).unwrap();
+    assert_eq!(fs::read(counter.path()).unwrap().len(), 5);
+}
+
+#[test]
 fn a_childs_failure_reaches_the_parent_with_its_cause() {
     let error = start(&["sound", "has no device"]).err().unwrap();
     assert_eq!(error.to_string(), "there is no such card");
@@ -95,7 +128,13 @@ fn a_childs_failure_reaches_the_parent_with_its_cause() {
         "segment 5 has failed 3 times, last on fake (0): no"
     );
 
-    let error = ChildProcesses::start(vec![Command::new("false")])
+    assert_eq!(error.kind(), ErrorKind::Machine);
+    let error = run(&start(&["blames the guest"]).unwrap(), 9)
+        .err()
+        .unwrap();
+    assert_eq!(error.kind(), ErrorKind::Guest);
+
+    let error = ChildProcesses::start(vec![Command::new("false")], Restarts::Forever)
         .err()
         .unwrap();
     assert!(error.to_string().contains("it has ended"), "{error}");

@@ -132,6 +132,7 @@ impl FakeGuest {
     ) -> Result<Outcome> {
         let coordinator = Coordinator {
             cores: 2,
+            cancellation: &Default::default(),
             guest: self,
             transport,
             store,

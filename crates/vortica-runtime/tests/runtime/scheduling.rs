@@ -282,10 +282,36 @@ fn one_pool_serves_runs_in_turn_and_at_once_with_the_same_threads() {
 }
 
 #[test]
+fn a_cancelled_run_ends_and_leaves_the_pool_to_the_next() {
+    let machine = FakeMachine::sound();
+    let pool = machine.pool("2,2,1");
+    let cancellation = vortica_runtime::Cancellation::default();
+    let coordinator = Coordinator {
+        cores: 2,
+        cancellation: &cancellation,
+        guest: &FakeGuest::of(1_000_000),
+        transport: &InProcess::new(|_| Ok(pool.clone())),
+        store: None,
+        arity: STARK,
+    };
+    let mut cancel_midway = |progress| {
+        if matches!(progress, Progress::Proving(it) if it.proved >= 20) {
+            cancellation.cancel();
+        }
+    };
+    let error = coordinator.run(&mut cancel_midway, Ok).err().unwrap();
+    assert!(matches!(error, Error::Cancelled), "{error}");
+
+    let next = FakeGuest::of(9).run(&InProcess::new(|_| Ok(pool.clone())), None, STARK);
+    assert_eq!(shapes(&next.unwrap()), expected_shapes(9, STARK));
+}
+
+#[test]
 fn progress_rises_to_a_total_that_only_grows() {
     let (machine, mut seen) = (FakeMachine::sound(), Vec::new());
     let coordinator = Coordinator {
         cores: 2,
+        cancellation: &Default::default(),
         guest: &FakeGuest::of(40),
         transport: &InProcess::new(|_| Ok(machine.pool("2,2,1"))),
         store: None,

@@ -46,6 +46,13 @@ impl Baseline {
         })
     }
 
+    /// Reads a `.baseline.json`. Nothing shows that it is of the program that its name says.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let file: VerificationBaselineJson = read_json(path, ".baseline.json")?;
+        caught(|| Ok::<_, String>(Self(file.into())))
+            .map_err(|_| bad_file(path, "one of its commitments is damaged"))
+    }
+
     /// Writes a `.baseline.json`, as `openvm-sdk` reads them.
     pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
         file.write_json(&VerificationBaselineJson::from(self.0.clone()))
@@ -71,7 +78,10 @@ impl Baseline {
 
     /// Refuses the `.baseline.json` at `path` unless it is this baseline.
     pub fn check_file(&self, path: &Path) -> Result<(), Error> {
-        let found: VerificationBaselineJson = read_json(path, ".baseline.json")?;
+        self.check_json(path, read_json(path, ".baseline.json")?)
+    }
+
+    fn check_json(&self, path: &Path, found: VerificationBaselineJson) -> Result<(), Error> {
         same_program(path, found.app_exe_commit, ExeCommit(self.0.app_exe_commit))?;
         let own = VerificationBaselineJson::from(self.0.clone());
         let [found, own] = [found, own].map(|json| serde_json::to_value(json).unwrap_or_default());
@@ -83,6 +93,16 @@ impl Baseline {
                 problem: format!("its {name} is of another config, or of other aggregation keys"),
             }),
         }
+    }
+
+    /// Refuses this baseline, which was read from `path`, unless it is of some program under `keys`.
+    pub fn check_keys(&self, keys: &Keys, path: &Path) -> Result<(), Error> {
+        let own = Self::from_commits(
+            keys.config(),
+            ExeCommit(self.0.app_exe_commit),
+            keys.vk_commits()?,
+        );
+        own.check_json(path, self.0.clone().into())
     }
 
     /// Refuses the `.commit.json` at `path` unless it names this program.

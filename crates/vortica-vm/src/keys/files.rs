@@ -15,7 +15,7 @@ use openvm_stark_backend::{
 use super::Keys;
 use crate::{
     Config, Digest, Error, OutputFile, SC,
-    files::{GIB, read_object},
+    files::{GIB, as_object, read},
 };
 
 /// One of the key files that `cargo openvm` keeps.
@@ -96,20 +96,26 @@ pub struct KeyFile {
 impl KeyFile {
     /// Reads `path` as a key of this `kind`.
     pub fn read(kind: KeyKind, path: &Path) -> Result<Self, Error> {
+        Self::from_bytes(kind, &read(path, GIB)?, path)
+    }
+
+    /// The same for the `bytes` of such a file, which errors call `path`.
+    #[doc(hidden)]
+    pub fn from_bytes(kind: KeyKind, bytes: &[u8], path: &Path) -> Result<Self, Error> {
         let what = kind.file_name();
         let mut config = None;
         let keys = match kind {
             KeyKind::AppPk => {
-                let pk: AppProvingKey<SdkVmConfig> = read_object(path, what, GIB)?;
+                let pk: AppProvingKey<SdkVmConfig> = as_object(bytes, path, what)?;
                 config = Some(Config::from_file(path, pk.app_config())?);
                 vec![(Circuit::App, Identity::of_pk(&pk.app_vm_pk.vm_pk))]
             }
             KeyKind::AppVk => {
-                let vk: AppVerifyingKey = read_object(path, what, GIB)?;
+                let vk: AppVerifyingKey = as_object(bytes, path, what)?;
                 vec![(Circuit::App, Identity::of_vk(&vk.vk))]
             }
             KeyKind::AggPrefixPk => {
-                let pk: AggPrefixProvingKey = read_object(path, what, GIB)?;
+                let pk: AggPrefixProvingKey = as_object(bytes, path, what)?;
                 vec![
                     (Circuit::Leaf, Identity::of_pk(&pk.leaf)),
                     (
@@ -120,11 +126,11 @@ impl KeyFile {
             }
             KeyKind::AggPk => vec![(
                 Circuit::Recursive,
-                Identity::of_pk(&read_object(path, what, GIB)?),
+                Identity::of_pk(&as_object(bytes, path, what)?),
             )],
             KeyKind::AggVk => vec![(
                 Circuit::Recursive,
-                Identity::of_vk(&read_object(path, what, GIB)?),
+                Identity::of_vk(&as_object(bytes, path, what)?),
             )],
         };
         Ok(Self {

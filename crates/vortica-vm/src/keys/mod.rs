@@ -14,19 +14,22 @@ use openvm_recursion_circuit::{
     system::{VerifierConfig, VerifierSubCircuit},
 };
 use openvm_sdk::{
-    OPENVM_VERSION,
     keygen::{AggPrefixProvingKey, AggProvingKey, AppProvingKey, AppVerifyingKey},
     prover::vm::types::VmProvingKey,
 };
 use openvm_sdk_config::SdkVmConfig;
-use openvm_stark_backend::{StarkEngine, SystemParams, keygen::types::MultiStarkProvingKey};
+use openvm_stark_backend::{
+    StarkEngine, SystemParams,
+    keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
+};
 use openvm_verify_stark_host::{pvs::VkCommit, vk::VmStarkVerifyingKey};
 use serde::{Serialize, de::DeserializeOwned};
-use vortica::device::CacheKey;
+use vortica_runtime::FIRST_RECURSIVE;
 
 use crate::{
     Arity, Config, Error, F, SC, StockEngine,
-    error::{attempt, caught},
+    cache::cached,
+    error::{MAKE_KEYS, attempt},
 };
 
 type ProvingKey = Arc<MultiStarkProvingKey<SC>>;
@@ -36,6 +39,9 @@ pub struct Keys {
     config: Config,
     app: OnceCell<ProvingKey>,
     aggregation: OnceCell<AggProvingKey>,
+    /// By level of the tree.
+    verifying: [OnceCell<MultiStarkVerifyingKey<SC>>; FIRST_RECURSIVE + 1],
+    vk_commits: OnceCell<[VkCommit<F>; 4]>,
 }
 
 impl Keys {
@@ -45,6 +51,8 @@ impl Keys {
             config,
             app: OnceCell::new(),
             aggregation: OnceCell::new(),
+            verifying: Default::default(),
+            vk_commits: OnceCell::new(),
         }
     }
 
@@ -91,6 +99,12 @@ impl Keys {
         Ok(keys)
     }
 
+    /// The verifying key of the proofs in this `level` of the tree.
+    pub(crate) fn verifying(&self, level: usize) -> Result<&MultiStarkVerifyingKey<SC>, Error> {
+        let level = level.min(FIRST_RECURSIVE);
+        self.verifying[level].get_or_try_init(|| Ok(self.by_level(level > 0)?[level].get_vk()))
+    }
+
     fn app_pk(&self) -> Result<AppProvingKey<SdkVmConfig>, Error> {
         let app_vm_pk = Arc::new(VmProvingKey {
             vm_config: self.config.vm().clone(),
@@ -105,7 +119,7 @@ impl Keys {
 
     pub(crate) fn stark_vk(&self, baseline: &Baseline) -> Result<VmStarkVerifyingKey, Error> {
         Ok(VmStarkVerifyingKey {
-            mvk: self.aggregation()?.internal_recursive.get_vk(),
+            mvk: self.verifying(FIRST_RECURSIVE)?.clone(),
             baseline: baseline.0.clone(),
         })
     }
@@ -113,6 +127,10 @@ impl Keys {
     /// The commitments to the four verifying keys, from the app's to the recursive one. Each is made
     /// on the CPU, under the parameters of the circuit that reads it.
     pub(crate) fn vk_commits(&self) -> Result<[VkCommit<F>; 4], Error> {
+        (self.vk_commits.get_or_try_init(|| self.commit_to_vks())).copied()
+    }
+
+    fn commit_to_vks(&self) -> Result<[VkCommit<F>; 4], Error> {
         let all = self.aggregation()?;
         let (leaf, internal) = (&all.prefix.leaf, &all.prefix.internal_for_leaf);
         let commit = |child: &ProvingKey, reader: &ProvingKey| {
@@ -151,22 +169,12 @@ fn verifier_key<const N: usize>(
     })
 }
 
-/// What `make` makes of `inputs`, from the cache on disk if it is there.
+/// A key or a commitment to one, from the cache on disk if it is there.
 #[tracing::instrument(name = "make_keys", skip_all)]
-pub(crate) fn kept<T: Serialize + DeserializeOwned, E: std::fmt::Display>(
+fn kept<T: Serialize + DeserializeOwned, E: std::fmt::Display>(
     kind: &str,
     inputs: &impl Serialize,
     make: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, Error> {
-    attempt("make the keys for this config", || {
-        let versions = [env!("CARGO_PKG_VERSION"), OPENVM_VERSION].map(str::as_bytes);
-        let inputs = encoded(inputs)?;
-        let name = [versions[0], versions[1], kind.as_bytes(), &inputs];
-        let bytes = CacheKey::new("keys", &name).get_or_make(|| encoded(&caught(make)?))?;
-        bitcode::deserialize(&bytes).map_err(|error| error.to_string())
-    })
-}
-
-fn encoded(value: &impl Serialize) -> Result<Vec<u8>, String> {
-    bitcode::serialize(value).map_err(|error| error.to_string())
+    cached(kind, inputs, || attempt(MAKE_KEYS, make))
 }

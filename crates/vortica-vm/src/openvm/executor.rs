@@ -14,6 +14,7 @@ use std::{
 
 use openvm_circuit::arch::execution_mode::Segment;
 use tracing::warn;
+use vortica_executor::Space;
 use vortica_runtime::Checkpoint as _;
 
 use super::{
@@ -21,7 +22,7 @@ use super::{
     compiled::Compiled,
     counter::RowCounter,
     cuts::{Counts, Cutter},
-    guest::{Guest, streams},
+    guest::{Guest, bytes, streams},
     interpreted::Interpreted,
     interpreter::{EXECUTE, State},
     intervals::Intervals,
@@ -116,6 +117,11 @@ impl Executor {
         Ok((spec, std::mem::replace(&mut self.changes, to_its_end)))
     }
 
+    /// The address space of the public values, as it is now.
+    pub fn public_values(&self) -> &[u8] {
+        bytes(&self.state, Space::PublicValues)
+    }
+
     fn repeat(
         &mut self,
         spec: SegmentSpec,
@@ -167,7 +173,7 @@ impl Executor {
     /// Executes an interval of `count` instructions, or up to the guest's exit.
     fn run(&mut self, count: u64, stop: &AtomicBool) -> Result<(), Error> {
         if stop.load(Ordering::Relaxed) {
-            return Err(Error::Run("the run was cancelled".into()));
+            return Err(Error::Cancelled);
         }
         let limit = self.max_instructions.unwrap_or(u64::MAX);
         let allowed = count.min(limit - self.executed);

@@ -11,12 +11,13 @@ use openvm_circuit::{
     },
 };
 use rand::RngCore;
+use vortica_executor::Space;
 
 use super::{
     checkpoint::{Checkpoint, PAGE_BYTES, Page, PageId, Position, ZERO_PAGE},
     hints::unread,
 };
-use crate::{Error, F, Input};
+use crate::{Error, F, Input, error::LOAD_MEMORY};
 
 /// OpenVM's seed for the guest's random numbers.
 const SEED: u64 = 0;
@@ -96,6 +97,10 @@ impl Guest {
 
 const LOST: &str = "a guest is not used after it has failed";
 
+pub(super) fn bytes(state: &VmState<F>, space: Space) -> &[u8] {
+    state.memory.memory.mem[space as usize].as_slice()
+}
+
 pub(super) fn cell_bytes(memory: &GuestMemory, space: u32) -> usize {
     memory.memory.config[space as usize].layout.size()
 }
@@ -107,7 +112,7 @@ fn write(memory: &mut GuestMemory, id: PageId, page: &Page) -> Result<(), Error>
     let (inside, beyond) = page.split_at(rest.len().min(PAGE_BYTES));
     if beyond.iter().any(|&byte| byte != 0) {
         return Err(Error::OpenVm {
-            action: "load the guest's memory",
+            action: LOAD_MEMORY,
             cause: format!(
                 "the page at {:#x} of address space {} is outside the config's memory",
                 id.first_byte(),

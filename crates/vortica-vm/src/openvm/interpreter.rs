@@ -27,7 +27,7 @@ pub(super) const HINT_INPUT: u16 = 0x20;
 pub(super) const PRINT: u16 = 0x21;
 pub(super) const HINT_RANDOM: u16 = 0x22;
 
-pub(super) const EXECUTE: &str = "execute the guest";
+pub(crate) const EXECUTE: &str = "execute the guest";
 
 pub(super) type State = VmExecState<F, GuestMemory, RowCounter>;
 

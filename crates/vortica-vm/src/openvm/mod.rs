@@ -27,7 +27,7 @@ mod hints;
 #[cfg(feature = "host-traces")]
 pub(crate) mod host;
 mod interpreted;
-mod interpreter;
+pub(crate) mod interpreter;
 mod intervals;
 mod layout;
 pub(crate) mod native;

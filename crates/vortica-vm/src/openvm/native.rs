@@ -29,6 +29,7 @@ use vortica_executor::{
 
 use super::{
     checkpoint::Position,
+    guest::bytes,
     hints::{HintSource, hinted_length},
     interpreter::{
         CacheLine, HINT_INPUT, HINT_RANDOM, execution_failure, hint_kind, note_hint, phantom,
@@ -106,7 +107,7 @@ impl NativeConfig {
         }
     }
 
-    pub(super) fn decode(
+    pub(crate) fn decode(
         &self,
         program: &crate::Program,
     ) -> Result<Arc<NativeProgram>, Unsupported> {
@@ -219,10 +220,6 @@ impl NativeProgram {
         };
         self.code.get_or_try_init(compile).cloned()
     }
-}
-
-fn bytes(state: &VmState<F>, space: Space) -> &[u8] {
-    state.memory.memory.mem[space as usize].as_slice()
 }
 
 fn register(state: &VmState<F>, operand: F) -> Option<u32> {

@@ -68,6 +68,8 @@ pub(crate) struct RunSpec {
     pub program: Hash,
     /// It says which kernels to load, and how much memory the run will take.
     pub first: SegmentSpec,
+    /// Whether loading the run includes compiling every kernel for its keys.
+    pub compiles_kernels: bool,
 }
 
 serde_payload!(RunSpec);

@@ -165,6 +165,9 @@ where
             run.keys.aggregation()?;
         }
         run.keys.app()?;
+        if spec.compiles_kernels {
+            (run.keys).compile_kernels(spec.goal == Goal::Stark, &mut |_, _| {})?;
+        }
         info_span!("load_key").in_scope(|| self.expect(&run, &run.keys.engine()?, &spec.first))?;
         Ok(run)
     }

@@ -2,7 +2,6 @@
 
 use std::{sync::Arc, thread};
 
-use once_cell::sync::OnceCell;
 use openvm_circuit::arch::ContinuationVmProof;
 use openvm_stark_backend::proof::Proof;
 use openvm_verify_stark_host::{VmStarkProof, pvs::VkCommit};
@@ -10,8 +9,7 @@ use vortica_runtime::Outcome;
 
 use super::{ExecutorUsed, Proved, Prover, RunStats};
 use crate::{
-    AppProof, Baseline, Error, ExeCommit, F, Keys, Program, SC, StarkProof, Statement, Threads,
-    keys::kept,
+    AppProof, Baseline, Error, ExeCommit, F, Program, SC, StarkProof, Statement, Threads,
     openvm::{
         proofs::{NodeProof, PublicValues},
         spec::{Goal, SegmentSpec},
@@ -19,75 +17,41 @@ use crate::{
     verifier::{app_statement, stark_statement},
 };
 
-/// What a run's proof must commit to.
+/// What a run's proof must commit to. A process without a card computes that on the CPU, which takes seconds
+/// unless it is in the cache.
 pub(super) struct Commitments<'a> {
-    prover: &'a Prover,
-    on_cpu: Arc<OnCpu>,
+    pub prover: &'a Prover,
+    pub program: &'a Program,
 }
 
-/// The commitments as a process without a card makes them. That takes seconds, so they are kept on disk.
-struct OnCpu {
-    keys: Arc<Keys>,
-    program: Program,
-    exe: OnceCell<ExeCommit>,
-    vks: OnceCell<[VkCommit<F>; 4]>,
-}
-
-impl OnCpu {
-    fn exe(&self) -> Result<ExeCommit, Error> {
-        let (program, config) = (&self.program, self.keys.config());
-        let commit = || {
-            let inputs = (
-                program.hash()?,
-                config.params(),
-                &config.system().memory_config,
-            );
-            kept("exe commitment", &inputs, || {
-                program.exe_commit(config).map(|it| it.0)
-            })
-        };
-        self.exe
-            .get_or_try_init(|| commit().map(ExeCommit))
-            .copied()
-    }
-
-    fn vks(&self) -> Result<[VkCommit<F>; 4], Error> {
-        self.vks.get_or_try_init(|| self.keys.vk_commits()).copied()
-    }
-}
-
-impl<'a> Commitments<'a> {
-    pub fn new(prover: &'a Prover, program: &Program) -> Self {
-        let on_cpu = Arc::new(OnCpu {
-            keys: prover.keys.clone(),
-            program: program.clone(),
-            exe: OnceCell::new(),
-            vks: OnceCell::new(),
-        });
-        Self { prover, on_cpu }
-    }
-
+impl Commitments<'_> {
     /// Starts on those that the CPU has to make. A failure comes again when they are asked for.
     pub fn begin(&self, goal: Goal) {
         if self.prover.workers.is_some() {
-            let on_cpu = self.on_cpu.clone();
-            let make = move || (on_cpu.exe(), (goal == Goal::Stark).then(|| on_cpu.vks()));
+            let (keys, program) = (self.prover.keys.clone(), self.program.clone());
+            let make = move || {
+                (
+                    program.exe_commit(keys.config()),
+                    (goal == Goal::Stark).then(|| keys.vk_commits()),
+                )
+            };
             let _ = thread::Builder::new().spawn(make);
         }
     }
 
-    fn exe(&self) -> Result<ExeCommit, Error> {
+    pub fn exe(&self) -> Result<ExeCommit, Error> {
+        let config = self.prover.keys.config();
         if self.prover.workers.is_some() {
-            return self.on_cpu.exe();
+            return self.program.exe_commit(config);
         }
-        let code = self.prover.backend.code_commit(&self.on_cpu.program)?;
+        let code = self.prover.backend.code_commit(self.program)?;
         let _span = tracing::info_span!("commit_program").entered();
-        (self.on_cpu.program).exe_commit_around(code, self.prover.keys.config())
+        self.program.exe_commit_around(code, config)
     }
 
-    fn vks(&self) -> Result<[VkCommit<F>; 4], Error> {
+    pub fn vks(&self) -> Result<[VkCommit<F>; 4], Error> {
         match self.prover.workers {
-            Some(_) => self.on_cpu.vks(),
+            Some(_) => self.prover.keys.vk_commits(),
             None => self.prover.backend.vk_commits(),
         }
     }
@@ -125,7 +89,7 @@ impl Finished<'_> {
         });
         let (expected, keys) = (self.commitments, &self.commitments.prover.keys);
         let baseline = Baseline::from_commits(keys.config(), expected.exe()?, expected.vks()?);
-        let statement = stark_statement(keys.stark_vk(&baseline)?, &proof)
+        let statement = stark_statement(&keys.stark_vk(&baseline)?, &proof)
             .map_err(|error| Error::InvalidProofMade(error.to_string()))?;
         Ok((self.proved(proof, statement, stats), baseline))
     }

@@ -1,7 +1,9 @@
 //! From a program and its input to a verified proof.
 
+mod execution;
 mod finish;
 pub mod host_steps;
+mod loading;
 mod pools;
 mod run;
 mod stats;
@@ -14,11 +16,16 @@ use parking_lot::Mutex;
 use vortica_runtime::{MemoryBudget, WorkerPool, Workers};
 
 use self::run::Run;
-pub use self::stats::{ExecutorUsed, Progress, Proved, RunStats};
+pub use self::{
+    execution::{AirSize, Execution},
+    stats::{ExecutorUsed, Progress, Proved, RunStats},
+};
 use crate::{
-    AppProof, Arity, Baseline, DeviceUsed, Error, F, Input, Keys, Program, StarkProof, Threads,
+    AppProof, Arity, Baseline, Cancellation, DeviceUsed, Error, F, Input, Keys, Program,
+    StarkProof, Threads,
     openvm::{
         backend::{Backend, memory_needs},
+        cuts::{Cutter, Policy},
         device::LoadedKeys,
         spec::Goal,
         traces::{AnyExecutor, Arena, Traces},
@@ -26,19 +33,21 @@ use crate::{
 };
 
 /// Proves any number of programs for one config, on one device. Its threads, keys and the commitments to
-/// its latest programs stay loaded between runs.
+/// its latest programs stay loaded between runs. Clones share those, and have settings of their own.
+#[derive(Clone)]
 pub struct Prover {
     keys: Arc<Keys>,
     device: DeviceUsed,
-    backend: Box<dyn Backend>,
+    backend: Arc<dyn Backend>,
     /// It is fixed at the start, since later the card's free memory says nothing.
     budget: MemoryBudget,
     threads: Option<Threads>,
     work_dir: Option<PathBuf>,
     max_instructions: Option<u64>,
+    cancellation: Cancellation,
     /// Those that prove in place of `pool`.
     workers: Option<Arc<dyn Workers>>,
-    pool: Mutex<Option<Arc<WorkerPool>>>,
+    pool: Arc<Mutex<Option<Arc<WorkerPool>>>>,
 }
 
 impl Prover {
@@ -69,13 +78,14 @@ impl Prover {
                 cores: thread::available_parallelism().map_or(1, NonZeroUsize::get),
                 needs: memory_needs(T::ON_CARD),
             },
-            backend: Box::new(Arc::new(LoadedKeys::new(Arc::new(traces), keys.clone()))),
+            backend: Arc::new(Arc::new(LoadedKeys::new(Arc::new(traces), keys.clone()))),
             keys,
             threads: None,
             work_dir: None,
             max_instructions: None,
+            cancellation: Cancellation::default(),
             workers: None,
-            pool: Mutex::new(None),
+            pool: Arc::default(),
         })
     }
 
@@ -108,6 +118,11 @@ impl Prover {
     /// Ends a run with [`Error::TooManyInstructions`] once the guest goes beyond `limit`.
     pub fn set_max_instructions(&mut self, limit: u64) {
         self.max_instructions = Some(limit);
+    }
+
+    /// Lets another thread end this prover's runs, with [`Error::Cancelled`].
+    pub fn set_cancellation(&mut self, cancellation: Cancellation) {
+        self.cancellation = cancellation;
     }
 
     /// Has other processes prove. This one then only executes and verifies, so the CPU will do as its
@@ -162,6 +177,19 @@ impl Prover {
     ) -> Result<usize, Error> {
         let run = Run::new(self, program, input, Goal::Check, None);
         run.coordinate(progress, |finished| Ok(finished.outcome.segments))
+    }
+
+    /// Cuts segments of at most `max_memory` bytes for so many `devices`.
+    fn cutter(&self, max_memory: u64, devices: usize) -> Result<Cutter, Error> {
+        Ok(Cutter {
+            sizer: self.backend.sizer()?,
+            policy: match self.keys.config().segment_max_memory() {
+                Some(_) => Policy::Fill,
+                None => Policy::Cheapest,
+            },
+            devices,
+            max_memory,
+        })
     }
 
     /// For tests against OpenVM's plain execution. Cuts the run, after `lengths` instructions at first,

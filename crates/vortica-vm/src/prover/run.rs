@@ -9,7 +9,6 @@ use std::{
 
 use once_cell::sync::OnceCell;
 use openvm_circuit::arch::{VmState, execution_mode::Segment as VmSegment};
-use openvm_stark_backend::keygen::types::MultiStarkVerifyingKey;
 use vortica_runtime::{
     self as runtime, Checkpoint as _, Coordinator, InProcess, Node, Object, RunObjects, Segment,
     Store, Transport,
@@ -21,10 +20,10 @@ use super::{
     work_dir::WorkDir,
 };
 use crate::{
-    Arity, Error, F, Input, Program, SC,
+    Arity, Error, F, Input, Program,
     openvm::{
         checkpoint::Checkpoint,
-        cuts::{Cutter, Policy},
+        cuts::Cutter,
         executor::Executor,
         guest::Guest,
         proofs::NodeProof,
@@ -40,8 +39,8 @@ pub(super) struct Run<'a> {
     goal: Goal,
     arity: Option<Arity>,
     executor: OnceCell<ExecutorUsed>,
-    /// By level. The last serves all levels above too.
-    verifying_keys: OnceCell<Vec<MultiStarkVerifyingKey<SC>>>,
+    /// The input again, so that it is encoded at most once.
+    input_object: Object,
 }
 
 impl<'a> Run<'a> {
@@ -59,7 +58,7 @@ impl<'a> Run<'a> {
             goal,
             arity,
             executor: OnceCell::new(),
-            verifying_keys: OnceCell::new(),
+            input_object: Object::new(input.clone()),
         }
     }
 
@@ -72,7 +71,7 @@ impl<'a> Run<'a> {
         let (prover, goal) = (self.prover, self.goal);
         let here = InProcess::new(|first| Ok(prover.pool_for(&SegmentSpec::decode(first)?, goal)?));
         let elsewhere = match &prover.workers {
-            Some(workers) => Some(workers.transport(self.fingerprint()?)?),
+            Some(workers) => Some(workers.transport(&|| Ok(self.fingerprint()?))?),
             None => None,
         };
         let transport: &dyn Transport = elsewhere.as_deref().unwrap_or(&here);
@@ -85,10 +84,14 @@ impl<'a> Run<'a> {
             store: (folder.as_ref().map(|it| it as &dyn Store)).or(transport.store()),
             arity: self.arity,
             cores: thread::available_parallelism().map_or(1, NonZeroUsize::get),
+            cancellation: &prover.cancellation,
         };
 
         let (commitments, progress) = (
-            Commitments::new(prover, self.program),
+            Commitments {
+                prover,
+                program: self.program,
+            },
             RefCell::new(progress),
         );
         let tell = |step| progress.borrow_mut()(step);
@@ -126,7 +129,7 @@ impl<'a> Run<'a> {
     /// A hash of all that the user has decided, by which the same command finds its run again.
     fn fingerprint(&self) -> Result<wire::Hash, Error> {
         let keys = &self.prover.keys;
-        let input = wire::hash(Object::new(self.input.clone()).bytes()?);
+        let input = wire::hash(self.input_object.bytes()?);
         let decided = (
             KeySpec::new(keys, self.goal)?,
             self.program.hash()?,
@@ -147,16 +150,9 @@ impl<'a> Run<'a> {
             (None, Some(workers)) => workers.segment_bytes()?,
             (None, None) => prover.budget.segment_bytes(),
         };
-        let cutter = Cutter {
-            sizer: prover.backend.sizer()?,
-            policy: match prover.keys.config().segment_max_memory() {
-                Some(_) => Policy::Fill,
-                None => Policy::Cheapest,
-            },
-            devices: (prover.workers.as_ref())
-                .map_or(prover.budget.card.is_some().into(), |it| it.count().max(1)),
-            max_memory: segment_max_memory,
-        };
+        let devices = (prover.workers.as_ref())
+            .map_or(prover.budget.card.is_some().into(), |it| it.count().max(1));
+        let cutter = prover.cutter(segment_max_memory, devices)?;
         Ok(LazyExecutor {
             run: self,
             parts: Some((cutter, stored)),
@@ -164,10 +160,22 @@ impl<'a> Run<'a> {
         })
     }
 
-    fn verifying_keys(&self) -> Result<&Vec<MultiStarkVerifyingKey<SC>>, Error> {
-        self.verifying_keys.get_or_try_init(|| {
-            let levels = self.prover.keys.by_level(self.goal == Goal::Stark)?;
-            Ok(levels.iter().map(|pk| pk.get_vk()).collect())
+    /// What a worker loads for a run that starts with the segment `first`.
+    pub fn objects_for(
+        &self,
+        first: SegmentSpec,
+        compiles_kernels: bool,
+    ) -> Result<RunObjects, Error> {
+        let spec = RunSpec {
+            goal: self.goal,
+            keys: KeySpec::new(&self.prover.keys, self.goal)?,
+            program: self.program.hash()?,
+            first,
+            compiles_kernels,
+        };
+        Ok(RunObjects {
+            spec: Object::new(spec),
+            program: Object::new(Code(self.program.exe.clone())),
         })
     }
 
@@ -253,29 +261,18 @@ impl runtime::Guest for Run<'_> {
     }
 
     fn input(&self) -> Object {
-        Object::new(self.input.clone())
+        self.input_object.clone()
     }
 
     fn objects(&self, first: &Segment) -> runtime::Result<RunObjects> {
-        self.verifying_keys()?;
-        let spec = RunSpec {
-            goal: self.goal,
-            keys: KeySpec::new(&self.prover.keys, self.goal)?,
-            program: self.program.hash()?,
-            first: SegmentSpec::decode(first)?,
-        };
-        Ok(RunObjects {
-            spec: Object::new(spec),
-            program: Object::new(Code(self.program.exe.clone())),
-        })
+        Ok(self.objects_for(SegmentSpec::decode(first)?, false)?)
     }
 
     fn verify(&self, node: Node, proof: &Object) -> runtime::Result<()> {
         if self.goal == Goal::Check {
             return Ok(());
         }
-        let keys = self.verifying_keys()?;
-        let key = &keys[node.level.min(keys.len() - 1)];
+        let key = self.prover.keys.verifying(node.level)?;
         Ok(proof.value::<NodeProof>("the result")?.verify(key)?)
     }
 }

@@ -106,6 +106,7 @@ fn main() -> eyre::Result<()> {
                 },
                 transport: &cluster,
                 store: None,
+                cancellation: &Default::default(),
                 arity: Some(Arity::MAX),
                 cores: model.client.cores,
             };

@@ -2,8 +2,11 @@
 
 use std::net::TcpListener;
 
-use super::rig::{APP, Process, Rig, eventually};
-use crate::sandbox::Sandbox;
+use super::rig::{APP, Rig};
+use crate::{
+    process::{Process, eventually},
+    sandbox::Sandbox,
+};
 
 fn commands() -> [String; 4] {
     let prove = format!("prove {APP}");

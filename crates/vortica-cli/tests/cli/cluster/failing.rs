@@ -14,10 +14,13 @@ use vortica_runtime::{self as runtime, DeviceInfo, Threads, WorkerPool};
 
 use super::{
     faulty::LoadsNothing,
-    rig::{APP, Rig, eventually},
+    rig::{APP, Rig},
     stranger::{Stranger, VERSION},
 };
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing};
+use crate::{
+    process::eventually,
+    sandbox::{FIBONACCI_90, FIBONACCI_INPUT, revealing},
+};
 
 fn prove() -> String {
     format!("prove {APP} --input {FIBONACCI_INPUT}")

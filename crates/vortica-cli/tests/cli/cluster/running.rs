@@ -7,10 +7,13 @@ use std::{
 };
 
 use super::{
-    rig::{APP, LONG, Process, Rig, eventually, send},
+    rig::{APP, LONG, Rig},
     stranger::{Stranger, VERSION},
 };
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, device, revealing, succeed};
+use crate::{
+    process::{Process, eventually, send},
+    sandbox::{FIBONACCI_90, FIBONACCI_INPUT, device, revealing, succeed},
+};
 
 fn scrape(url: &str) -> String {
     let mut stream = TcpStream::connect(url.strip_suffix("/metrics").unwrap()).unwrap();

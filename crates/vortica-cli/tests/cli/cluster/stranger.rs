@@ -10,7 +10,8 @@ use futures_util::{StreamExt, TryStreamExt};
 use serde_json::{Value, json};
 use tokio::{runtime::Runtime, task::JoinHandle};
 
-use super::rig::{Rig, eventually};
+use super::rig::Rig;
+use crate::process::eventually;
 
 /// That of the messages.
 pub const VERSION: u32 = 2;

@@ -3,11 +3,12 @@
 use vortica_vm::{KeyKind, OutputFile};
 
 use super::{
-    rig::{APP, LONG, Process, Rig, eventually},
+    rig::{APP, LONG, Rig},
     stranger::{Stranger, VERSION},
 };
 use crate::{
     aggregating::quick_keys,
+    process::{Process, eventually},
     sandbox::{fibonacci, revealing},
 };
 

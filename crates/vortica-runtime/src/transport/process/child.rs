@@ -11,6 +11,7 @@ use std::{
 };
 
 use crossbeam_channel::{Sender, bounded, select_biased, unbounded};
+use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::frames::{self, Frame, ToChild, ToParent};
@@ -42,9 +43,22 @@ impl Objects for ParentObjects {
     }
 }
 
+/// A run of the parent's, which is loaded when it is first needed.
+struct ParentRun {
+    pool: Arc<WorkerPool>,
+    objects: Arc<ParentObjects>,
+    opened: OnceCell<Arc<dyn OpenRun>>,
+}
+
+impl ParentRun {
+    fn open(&self) -> Result<&Arc<dyn OpenRun>> {
+        (self.opened).get_or_try_init(|| self.pool.open(self.objects.clone()))
+    }
+}
+
 /// Does the jobs of the [`ChildProcesses`](super::ChildProcesses) at the other end of `socket`, or tells
 /// it why there is no pool. It returns when the parent has gone, and fails when the device has.
-pub fn serve_parent(socket: UnixStream, pool: Result<&WorkerPool, &Error>) -> Result<()> {
+pub fn serve_parent(socket: UnixStream, pool: Result<&Arc<WorkerPool>, &Error>) -> Result<()> {
     let hello = pool.map(|pool| pool.info().clone()).map_err(Failure::from);
     frames::write(&socket, &(ToParent::Hello(hello), None))?;
     let Ok(pool) = pool else { return Ok(()) };
@@ -69,11 +83,13 @@ pub fn serve_parent(socket: UnixStream, pool: Result<&WorkerPool, &Error>) -> Re
         *reader.waiting.lock() = None;
     })?;
 
-    let mut runs = HashMap::<u64, Arc<dyn OpenRun>>::new();
-    let open = |runs: &mut HashMap<_, Arc<dyn OpenRun>>, run| match runs.get(&run) {
-        Some(opened) => Ok(opened.clone()),
-        None => (pool.open(Arc::new(ParentObjects(parent.clone(), run))))
-            .inspect(|opened| drop(runs.insert(run, opened.clone()))),
+    let mut runs = HashMap::<u64, Arc<ParentRun>>::new();
+    let new_run = |run| {
+        Arc::new(ParentRun {
+            pool: pool.clone(),
+            objects: Arc::new(ParentObjects(parent.clone(), run)),
+            opened: OnceCell::new(),
+        })
     };
     loop {
         let message = select_biased! {
@@ -81,19 +97,31 @@ pub fn serve_parent(socket: UnixStream, pool: Result<&WorkerPool, &Error>) -> Re
             recv(orders) -> message => message,
         };
         match message {
+            // Loading may take minutes, during which the jobs of other runs must still arrive.
             Ok(ToChild::Open { run }) => {
-                let ready = open(&mut runs, run).map(|opened| opened.wait_until_ready());
-                let failure = ready.as_ref().err().map(Failure::from);
-                parent.tell(ToParent::Opened { run, failure });
+                let entry = runs.entry(run).or_insert_with(|| new_run(run)).clone();
+                let (parent, alarm) = (parent.clone(), alarm.clone());
+                thread::Builder::new().spawn(move || match entry.open() {
+                    Err(error @ Error::DeviceLost(_)) => drop(alarm.send(error)),
+                    opened => {
+                        let ready = opened.map(|it| it.wait_until_ready());
+                        let failure = ready.as_ref().err().map(Failure::from);
+                        parent.tell(ToParent::Opened { run, failure });
+                    }
+                })?;
             }
             Ok(ToChild::Job { run, id, job }) => {
                 let observe = observer(parent.clone(), id, alarm.clone());
-                match open(&mut runs, run) {
+                match runs.entry(run).or_insert_with(|| new_run(run)).open() {
                     Ok(opened) => opened.submit(job, Box::new(observe)),
                     Err(error) => observe(Update::Failed(error)),
                 }
             }
-            Ok(ToChild::Close { run }) => drop(runs.remove(&run).inspect(|it| it.cancel())),
+            Ok(ToChild::Close { run }) => {
+                if let Some(opened) = runs.remove(&run).as_ref().and_then(|it| it.opened.get()) {
+                    opened.cancel();
+                }
+            }
             Ok(ToChild::Object { .. }) => {}
             Err(_parent_has_gone) => return Ok(()),
         }

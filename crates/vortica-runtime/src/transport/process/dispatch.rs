@@ -42,6 +42,10 @@ impl Dispatcher {
         self.last_id
     }
 
+    pub fn children(&self) -> usize {
+        self.children.len()
+    }
+
     pub fn slots(&self) -> usize {
         self.children.values().map(|child| child.slots).sum()
     }

@@ -9,4 +9,4 @@ mod frames;
 mod parent;
 
 pub use child::serve_parent;
-pub use parent::{ChildProcesses, end_with_parent};
+pub use parent::{ChildProcesses, Restarts, end_with_parent};

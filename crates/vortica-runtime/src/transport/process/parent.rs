@@ -9,9 +9,10 @@ use std::{
     process::{Child, Command, Stdio},
     sync::{
         Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering},
+        atomic::{AtomicUsize, Ordering},
     },
     thread::{self, JoinHandle},
+    time::Duration,
 };
 
 use crossbeam_channel::{Sender, unbounded};
@@ -22,12 +23,22 @@ use super::{
     frames::{self, ToParent},
 };
 use crate::{
-    DeviceInfo, Error, Job, Object, Objects, Reports, Result, Segment, Transport, Workers,
-    transport::ObjectMap,
+    Cancellation, DeviceInfo, Error, Job, Object, Objects, Reports, Result, Segment, Transport,
+    Workers, transport::ObjectMap,
 };
 
-/// A child that ends so often in a row without a result is not started again.
+/// A child that ends so often in a row without a result has a lasting fault.
 const FRUITLESS_STARTS: usize = 3;
+const RESTART_DELAY: Duration = Duration::from_secs(2);
+
+/// What becomes of a device whose child keeps ending, or cannot be started again.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Restarts {
+    /// It is given up, and with the last device all runs fail.
+    Limited,
+    /// It is tried again after a pause, and jobs wait meanwhile.
+    Forever,
+}
 
 /// A worker pool for each device of this machine, each in a child process. Dropping it ends them.
 pub struct ChildProcesses {
@@ -42,19 +53,21 @@ struct Shared {
     sockets: Mutex<Vec<Option<UnixStream>>>,
     /// The devices that have a child, or will get one.
     supervised: AtomicUsize,
-    ending: AtomicBool,
+    restarts: Restarts,
+    ending: Cancellation,
 }
 
 impl ChildProcesses {
     /// Runs each of `commands`, which must call [`serve_parent`](super::serve_parent) on its standard
     /// input. It fails unless all open their devices.
-    pub fn start(commands: Vec<Command>) -> Result<Self> {
+    pub fn start(commands: Vec<Command>, restarts: Restarts) -> Result<Self> {
         let mut this = Self {
             shared: Arc::new(Shared {
                 dispatcher: Mutex::default(),
                 sockets: Mutex::new(commands.iter().map(|_| None).collect()),
                 supervised: AtomicUsize::new(commands.len()),
-                ending: AtomicBool::new(false),
+                restarts,
+                ending: Cancellation::default(),
             }),
             devices: Vec::new(),
             supervisors: Vec::new(),
@@ -81,7 +94,7 @@ impl ChildProcesses {
 
 impl Drop for ChildProcesses {
     fn drop(&mut self) {
-        self.shared.ending.store(true, Ordering::SeqCst);
+        self.shared.ending.cancel();
         for socket in self.shared.sockets.lock().iter().flatten() {
             let _ = socket.shutdown(std::net::Shutdown::Both);
         }
@@ -99,6 +112,19 @@ impl Drop for Running {
 }
 
 impl Shared {
+    fn is_ending(&self) -> bool {
+        self.ending.wait(Duration::ZERO)
+    }
+
+    /// Returns whether to start a child again despite a lasting fault.
+    fn pause_after(&self, fault: &str) -> bool {
+        if self.restarts == Restarts::Limited || self.is_ending() {
+            return false;
+        }
+        tracing::warn!("{fault}; trying again in {RESTART_DELAY:?}");
+        !self.ending.wait(RESTART_DELAY)
+    }
+
     /// `greet` is told how the first start went.
     fn supervise(&self, place: usize, mut command: Command, greet: Sender<Result<DeviceInfo>>) {
         end_with_parent(&mut command);
@@ -108,6 +134,7 @@ impl Shared {
                 Ok(started) => started,
                 Err(error) => match greet {
                     Some(greet) => return drop(greet.send(Err(error))),
+                    None if self.pause_after(&error.to_string()) => continue,
                     None => break error.to_string(),
                 },
             };
@@ -120,18 +147,22 @@ impl Shared {
                 self.dispatcher.lock().receive(place, frame);
             }
             self.dispatcher.lock().leave(place);
-            if self.ending.load(Ordering::SeqCst) {
+            if self.is_ending() {
                 return;
             }
             let ended = format!("the worker on {} has ended ({})", info.id, end(&mut child));
             if fruitless >= FRUITLESS_STARTS {
-                break format!("{ended}, {FRUITLESS_STARTS} times in a row without a proof");
+                let fault = format!("{ended}, {fruitless} times in a row without a proof");
+                if self.pause_after(&fault) {
+                    continue;
+                }
+                break fault;
             }
             tracing::warn!("{ended}; starting it again");
         };
         match self.supervised.fetch_sub(1, Ordering::SeqCst) {
             1 => (self.dispatcher.lock()).give_up(&format!("no device is left: {cause}")),
-            _ if self.ending.load(Ordering::SeqCst) => {}
+            _ if self.is_ending() => {}
             _ => tracing::warn!("going on with one device fewer: {cause}"),
         }
     }
@@ -143,7 +174,7 @@ impl Shared {
     ) -> Result<(Running, UnixStream, DeviceInfo)> {
         let (socket, theirs) = UnixStream::pair()?;
         self.sockets.lock()[place] = Some(socket.try_clone()?);
-        if self.ending.load(Ordering::SeqCst) {
+        if self.is_ending() {
             return Err(Error::Fatal("the workers are being stopped".into()));
         }
         let child = command.stdin(OwnedFd::from(theirs)).spawn();
@@ -191,10 +222,10 @@ impl Workers for ChildProcesses {
     }
 
     fn count(&self) -> usize {
-        self.devices.len()
+        self.shared.dispatcher.lock().children()
     }
 
-    fn transport(&self, _: [u8; 32]) -> Result<Box<dyn Transport + '_>> {
+    fn transport(&self, _: &dyn Fn() -> Result<[u8; 32]>) -> Result<Box<dyn Transport + '_>> {
         Ok(Box::new(ChildRun {
             shared: &self.shared,
             id: self.shared.dispatcher.lock().new_id(),

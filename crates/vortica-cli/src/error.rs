@@ -1,0 +1,82 @@
+//! A command's failure, with the kind that scripts act on.
+
+use std::{
+    fmt::{self, Display},
+    io,
+};
+
+use serde::Serialize;
+use vortica_vm::ErrorKind;
+
+pub type Result<T> = std::result::Result<T, Error>;
+
+/// `docs/cli.md` lists them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    /// A malformed command line.
+    Usage,
+    /// A bug in vortica.
+    Internal,
+    #[serde(untagged)]
+    Run(ErrorKind),
+}
+
+#[derive(Debug, Serialize)]
+pub struct Error {
+    pub kind: Kind,
+    message: String,
+}
+
+impl Error {
+    pub fn new(kind: Kind, message: impl Display) -> Self {
+        Self {
+            kind,
+            message: message.to_string(),
+        }
+    }
+
+    pub fn input(message: impl Display) -> Self {
+        Self::new(Kind::Run(ErrorKind::Input), message)
+    }
+
+    pub fn machine(message: impl Display) -> Self {
+        Self::new(Kind::Run(ErrorKind::Machine), message)
+    }
+}
+
+impl Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+macro_rules! with_own_kind {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Error {
+            fn from(error: $error) -> Self {
+                Self::new(Kind::Run(error.kind()), error)
+            }
+        }
+    )*};
+}
+
+with_own_kind!(
+    vortica_vm::Error,
+    vortica_runtime::Error,
+    vortica_cluster::Error
+);
+#[cfg(feature = "host-traces")]
+with_own_kind!(vortica_server::StartError);
+
+macro_rules! of_the_machine {
+    ($($error:ty),*) => {$(
+        impl From<$error> for Error {
+            fn from(error: $error) -> Self {
+                Self::machine(error)
+            }
+        }
+    )*};
+}
+
+of_the_machine!(io::Error, vortica::Error, vortica::device::Error);

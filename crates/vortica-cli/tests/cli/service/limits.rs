@@ -1,0 +1,210 @@
+//! What the service refuses.
+
+use std::io::{Read, repeat};
+
+use reqwest::{Method, blocking::Body};
+
+use super::client::{SERVE, Service, expect, id, refused};
+use crate::sandbox::Sandbox;
+
+#[test]
+fn a_full_queue_and_an_oversized_body_are_refused_and_store_nothing() {
+    let sandbox = Sandbox::with("fibonacci");
+    let service = Service::start(&sandbox, "--max-queue 2 --max-body 64KiB --max-programs 1");
+    let program = service.register("guest.elf");
+    // It is more than the socket's buffers hold, and the client reads no answer until it has sent all.
+    let large = || repeat(0).take(32 << 20);
+    for body in [Body::sized(large(), 32 << 20), Body::new(large())] {
+        refused(
+            service.submission(&program, 0).body(body),
+            (413, "too_large"),
+            "64.0 KiB",
+        );
+    }
+    sandbox.write("large.elf", [0; 65 << 10]);
+    refused(
+        service.registration(&[("program", "large.elf")]),
+        (413, "too_large"),
+        "--max-body",
+    );
+    refused(
+        service.registration(&[("program", "guest.elf")]),
+        (409, "conflict"),
+        "--max-programs",
+    );
+
+    service.freeze();
+    let keyed = || {
+        service
+            .submission(&program, 1)
+            .header("Idempotency-Key", "first")
+    };
+    let (first, second) = (id(expect(202, keyed())), service.submit(&program, 2, &[]));
+    let response = service.submission(&program, 3).send().unwrap();
+    assert!(response.headers().contains_key("retry-after"));
+    refused(
+        service.submission(&program, 3),
+        (429, "queue_full"),
+        "--max-queue",
+    );
+    assert_eq!(id(expect(202, keyed())), first);
+    expect(200, service.cancellation(&second));
+    service.submit(&program, 3, &[]);
+    assert_eq!(
+        expect(200, service.get("/v1/proofs"))["proofs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        3
+    );
+    assert!(
+        service
+            .metrics()
+            .contains("vortica_calls_refused_total{kind=\"queue_full\"} 2\n")
+    );
+}
+
+#[test]
+fn a_malformed_call_is_told_what_is_wrong() {
+    let sandbox = Sandbox::with("fibonacci");
+    let service = Service::start(&sandbox, "");
+    let program = service.register("guest.elf");
+    let (bad, submission) = ((400, "input"), || service.submission(&program, 1));
+    for (option, value, cause) in [
+        ("priority", "high", "priority"),
+        ("prioirty", "1", "unknown field `prioirty`"),
+        ("deadline_seconds", "NaN", "above 0"),
+        ("max_instructions", "99000000000", "from 1 to 10000000000"),
+        ("label", &"x".repeat(257), "256 characters"),
+    ] {
+        refused(submission().query(&[(option, value)]), bad, cause);
+    }
+    refused(
+        submission().header("Content-Type", "application/json; charset=utf-8"),
+        bad,
+        "not JSON of the form",
+    );
+    refused(
+        submission().header("Content-Type", "multipart/form-data"),
+        bad,
+        "--data-binary",
+    );
+    refused(
+        submission().header("Content-Encoding", "gzip"),
+        bad,
+        "not compressed",
+    );
+    refused(
+        submission().header("Idempotency-Key", ""),
+        bad,
+        "Idempotency-Key",
+    );
+    refused(
+        submission().header("Origin", "https://example.org"),
+        (401, "unauthorized"),
+        "web page",
+    );
+    refused(service.get("/v1/proofs/1?wait=-1"), bad, "from 0 to 3600");
+    for path in ["/v1/proofs/1", "/v1/proofs/%ff", "/v1/programs/1", "/v2"] {
+        refused(service.get(path), (404, "not_found"), "");
+    }
+    refused(
+        service.call(Method::PUT, "/v1/programs"),
+        (405, "not_found"),
+        "/openapi.json",
+    );
+
+    for (files, cause) in [
+        (&[("config", "quick.toml")][..], "program is missing"),
+        (&[("program", "quick.toml")], "program: neither an ELF nor"),
+        (
+            &[("program", "guest.elf"), ("config", "guest.elf")],
+            "config: not UTF-8",
+        ),
+        (
+            &[
+                ("program", "guest.elf"),
+                ("log_stacked_height", "quick.toml"),
+            ],
+            "whole number",
+        ),
+        (&[("elf", "guest.elf")], "the field \"elf\" is not"),
+    ] {
+        refused(service.registration(files), bad, cause);
+    }
+    refused(
+        service.call(Method::POST, "/v1/programs").body("ELF"),
+        bad,
+        "curl -F",
+    );
+    assert_eq!(
+        expect(200, service.get("/v1/programs"))["programs"]
+            .as_array()
+            .unwrap()
+            .len(),
+        1
+    );
+
+    let document: serde_json::Value = service.get("/openapi.json").send().unwrap().json().unwrap();
+    assert!(document["paths"]["/v1/programs/{id}/proofs"]["post"]["responses"]["202"].is_object());
+}
+
+#[test]
+fn a_token_is_needed_beyond_loopback_and_reaches_no_log_and_no_child() {
+    const TOKEN: &str = "s3cret-T0KEN";
+    let sandbox = Sandbox::with("fibonacci");
+    sandbox.assert_refused("serve --listen 0.0.0.0:0", "needs a token");
+    sandbox.write("token", "\n");
+    sandbox.assert_refused(
+        &format!("{SERVE} --token-file token"),
+        "the token must be one word",
+    );
+
+    sandbox.write("token", format!("\u{feff}{TOKEN}\r\n\r\n"));
+    for (arguments, variable) in [("--token-file token", "unused"), ("", TOKEN)] {
+        let mut command = Service::command(&sandbox, arguments);
+        let service = Service::run(
+            &sandbox,
+            command
+                .env("VORTICA_TOKEN", variable)
+                .env("RUST_LOG", "trace"),
+        );
+        let denied = (401, "unauthorized");
+        for path in ["/v1/programs", "/metrics", "/openapi.json", "/nowhere"] {
+            refused(service.get(path), denied, "Authorization: Bearer");
+        }
+        refused(
+            service.registration(&[("program", "guest.elf")]),
+            denied,
+            "needs its token",
+        );
+        refused(
+            service.get("/v1/programs").bearer_auth(format!("{TOKEN}2")),
+            denied,
+            "wrong",
+        );
+        expect(200, service.get("/v1/programs").bearer_auth(TOKEN));
+        expect(200, service.get("/readyz"));
+
+        assert!(!service.log().contains(TOKEN), "{}", service.log());
+        let environment =
+            std::fs::read(format!("/proc/{}/environ", service.children()[0])).unwrap();
+        assert!(!String::from_utf8_lossy(&environment).contains("VORTICA_TOKEN"));
+    }
+}
+
+#[test]
+fn a_folder_that_is_in_use_damaged_or_of_a_later_format_is_refused() {
+    let sandbox = Sandbox::with("fibonacci");
+    let service = Service::start(&sandbox, "");
+    sandbox.assert_refused(SERVE, "another vortica serve is using data");
+    drop(service);
+
+    let store = rusqlite::Connection::open(sandbox.path("data/service.sqlite")).unwrap();
+    store.pragma_update(None, "user_version", 2).unwrap();
+    drop(store);
+    sandbox.assert_refused(SERVE, "is of format 2, from a later vortica");
+    sandbox.write("data/service.sqlite", [7; 4096]);
+    sandbox.assert_refused(SERVE, "not a database");
+    assert_eq!(sandbox.read("data/service.sqlite"), [7; 4096]);
+}

@@ -1,0 +1,108 @@
+//! Why the service cannot start, refuses a call, or fails a request.
+
+use std::{
+    fmt::Display,
+    io,
+    net::SocketAddr,
+    panic::{AssertUnwindSafe, catch_unwind},
+    path::PathBuf,
+};
+
+use serde::{Deserialize, Serialize};
+use utoipa::ToSchema;
+use vortica_vm::{ErrorKind, panic_message};
+
+/// A failure before the service answers, whose message names the cause and the remedy.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+#[allow(missing_docs, reason = "each message says what its fields are")]
+pub enum StartError {
+    #[error(
+        "other machines can reach {0}, so it needs a token; set VORTICA_TOKEN, or pass --token-file"
+    )]
+    NoToken(SocketAddr),
+    #[error(
+        "the token must be one word of ASCII letters, digits and punctuation; `openssl rand -hex 32` makes one"
+    )]
+    BadToken,
+    #[error("cannot listen on {address}: {cause}; give --listen another address or port")]
+    Listen {
+        address: SocketAddr,
+        cause: io::Error,
+    },
+    #[error("another vortica serve is using {}; stop that, or give this one its own --data-dir", .0.display())]
+    InUse(PathBuf),
+    #[error("{} is of format {version}, from a later vortica; run that release, or pass another --data-dir", path.display())]
+    LaterFormat { path: PathBuf, version: i64 },
+    #[error("cannot use {}: {cause}; repair or restore it, or pass another --data-dir", path.display())]
+    Store { path: PathBuf, cause: String },
+    #[error("cannot start a thread or a signal handler: {0}")]
+    System(#[from] io::Error),
+}
+
+impl StartError {
+    /// Whose fault it is.
+    pub fn kind(&self) -> ErrorKind {
+        match self {
+            Self::NoToken(_) | Self::BadToken | Self::LaterFormat { .. } => ErrorKind::Input,
+            _ => ErrorKind::Machine,
+        }
+    }
+}
+
+/// What a client should do about an error.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+#[schema(as = ErrorKind)]
+pub enum Kind {
+    Guest,
+    Input,
+    Machine,
+    Internal,
+    Deadline,
+    Unauthorized,
+    NotFound,
+    Conflict,
+    TooLarge,
+    QueueFull,
+    DiskFull,
+    Draining,
+}
+
+/// Why a call was refused, or a request has failed.
+#[derive(Clone, Debug, Serialize, Deserialize, ToSchema, thiserror::Error)]
+#[error("{message}")]
+pub struct Error {
+    pub kind: Kind,
+    /// The cause and the remedy, for people.
+    pub message: String,
+}
+
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Kind {
+    pub fn because(self, message: impl Display) -> Error {
+        Error {
+            kind: self,
+            message: message.to_string(),
+        }
+    }
+}
+
+impl From<vortica_vm::Error> for Error {
+    fn from(error: vortica_vm::Error) -> Self {
+        match error.kind() {
+            ErrorKind::Guest => Kind::Guest,
+            ErrorKind::Input => Kind::Input,
+            _ => Kind::Machine,
+        }
+        .because(error)
+    }
+}
+
+/// Turns a panic of `step` into an error, so that it costs only one request.
+pub fn caught<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+    catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|panic| {
+        Err(Kind::Internal.because(format_args!("a bug in vortica: {}", panic_message(&*panic))))
+    })
+}

@@ -1,0 +1,282 @@
+//! Submitting a request, and `/v1/proofs`.
+
+use std::{sync::Arc, time::Duration};
+
+use axum::{
+    body::Body,
+    extract::State,
+    http::{
+        HeaderMap, StatusCode,
+        header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION},
+    },
+    response::IntoResponse,
+};
+use serde::{Deserialize, Serialize};
+use tokio::time::{Instant, timeout_at};
+use utoipa::{IntoParams, ToSchema};
+
+use super::{
+    Shared,
+    answers::{Answer, Id, Options, Refusal},
+    blocking,
+};
+use crate::{
+    error::{Kind, Result},
+    request::{self, Ending, RawInput, Request, RequestOptions, Submission, word},
+    service::{MAX_CHARACTERS, Service},
+};
+
+const LONGEST_WAIT: Duration = Duration::from_secs(3600);
+const LISTED_BY_DEFAULT: u32 = 100;
+const MOST_LISTED: u32 = 1000;
+
+/// Any bytes.
+#[derive(ToSchema)]
+#[schema(value_type = String, format = Binary)]
+#[expect(dead_code, reason = "it describes a body for the OpenAPI document")]
+struct Binary(Vec<u8>);
+
+/// The input file of `cargo openvm`.
+#[derive(ToSchema)]
+#[expect(dead_code, reason = "it describes a body for the OpenAPI document")]
+struct JsonInput {
+    /// Items in hex: `01` and bytes, or `02` and field elements of four bytes, little-endian.
+    #[schema(example = json!(["0x015a000000"]))]
+    input: Vec<String>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Wait {
+    /// Answer once the request has ended, or after so many seconds.
+    #[param(minimum = 0, maximum = 3600)]
+    wait: Option<f64>,
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct Filter {
+    /// Only those in this state.
+    state: Option<request::State>,
+    /// Only those that were submitted before the request of this id.
+    before: Option<String>,
+    /// 100 by default.
+    #[param(maximum = 1000)]
+    limit: Option<u32>,
+}
+
+#[derive(Serialize, ToSchema)]
+pub struct RequestList {
+    proofs: Vec<Request>,
+}
+
+/// Ask for a proof
+///
+/// The body is one item of the guest's input. As `application/json`, it is OpenVM's form for any number of items.
+#[utoipa::path(post, path = "/v1/programs/{id}/proofs", tag = "proofs", operation_id = "submit_request",
+    params(
+        ("id" = String, Path, description = "The program's id"),
+        ("Idempotency-Key" = Option<String>, Header, min_length = 1, max_length = 256, nullable = false,
+            description = "A submission with the key of an earlier one is answered with that request"),
+        RequestOptions,
+    ),
+    request_body(content((inline(Binary) = "application/octet-stream"), (JsonInput = "application/json"))),
+    responses(
+        (status = 202, description = "The request is on the disk", body = inline(Answer<Request>)),
+        (status = "default", description = "Refused", body = Refusal),
+    ),
+)]
+pub async fn submit(
+    State(Shared { service, uploads }): State<Shared>,
+    Id(program): Id,
+    Options(options): Options<RequestOptions>,
+    headers: HeaderMap,
+    body: Body,
+) -> Result<impl IntoResponse> {
+    let (length, is_json, idempotency_key) = (
+        uploads.length(&headers)?,
+        is_json(&headers)?,
+        idempotency_key(&headers)?,
+    );
+    let mut submission = Submission {
+        program,
+        options,
+        idempotency_key,
+        input: RawInput {
+            is_json,
+            bytes: Default::default(),
+        },
+    };
+    submission = blocking(&service, move |it| {
+        it.check_submission(&submission, length.unwrap_or(0))
+            .map(|()| submission)
+    })
+    .await?;
+    let (bytes, permit) = uploads.read(body, length).await?;
+    submission.input.bytes = bytes;
+    let request = blocking(&service, move |service| {
+        let _permit = permit;
+        service.submit(&submission)
+    });
+    let request = request.await?;
+    let location = format!("/v1/proofs/{}", request.id);
+    Ok((
+        StatusCode::ACCEPTED,
+        [(LOCATION, location)],
+        Answer::from(request),
+    ))
+}
+
+/// It refuses the encodings whose bytes the guest would get in place of those that were meant.
+fn is_json(headers: &HeaderMap) -> Result<bool> {
+    let media = (headers.get(CONTENT_TYPE)).and_then(|it| it.to_str().ok()?.split(';').next());
+    let media = media.unwrap_or_default().trim().to_ascii_lowercase();
+    if media.starts_with("multipart/")
+        || headers
+            .get(CONTENT_ENCODING)
+            .is_some_and(|it| it != "identity")
+    {
+        return Err(Kind::Input.because(
+            "the body must be the input itself, not a form and not compressed; send it as `curl --data-binary @FILE` does",
+        ));
+    }
+    Ok(media == "application/json")
+}
+
+fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
+    let Some(key) = headers.get("idempotency-key") else {
+        return Ok(None);
+    };
+    match key.to_str() {
+        Ok(key) if (1..=MAX_CHARACTERS).contains(&key.len()) => Ok(Some(key.to_owned())),
+        _ => Err(Kind::Input.because(format_args!(
+            "Idempotency-Key must have 1 to {MAX_CHARACTERS} ASCII characters"
+        ))),
+    }
+}
+
+/// List requests, the newest first
+#[utoipa::path(get, path = "/v1/proofs", tag = "proofs", operation_id = "list_requests", params(Filter), responses(
+    (status = 200, description = "The requests", body = inline(Answer<RequestList>)),
+    (status = "default", description = "Refused", body = Refusal),
+))]
+pub async fn list(
+    State(service): State<Arc<Service>>,
+    Options(filter): Options<Filter>,
+) -> Result<Answer<RequestList>> {
+    let limit = filter.limit.unwrap_or(LISTED_BY_DEFAULT);
+    if limit > MOST_LISTED {
+        return Err(Kind::Input.because(format_args!(
+            "limit must be at most {MOST_LISTED}; `before` gives the next page"
+        )));
+    }
+    let proofs = blocking(&service, move |it| {
+        it.requests(filter.state, filter.before.as_deref(), limit)
+    });
+    Ok(RequestList {
+        proofs: proofs.await?,
+    }
+    .into())
+}
+
+/// Show a request, or wait for it
+#[utoipa::path(get, path = "/v1/proofs/{id}", tag = "proofs", operation_id = "show_request",
+    params(("id" = String, Path, description = "The request's id"), Wait),
+    responses(
+        (status = 200, description = "The request", body = inline(Answer<Request>)),
+        (status = "default", description = "Refused", body = Refusal),
+    ),
+)]
+pub async fn show(
+    State(service): State<Arc<Service>>,
+    Id(id): Id,
+    Options(wait): Options<Wait>,
+) -> Result<Answer<Request>> {
+    Ok(wait.for_end(&service, &id).await?.into())
+}
+
+impl Wait {
+    /// The request as it is at its end, or at the end of the wait.
+    async fn for_end(self, service: &Arc<Service>, id: &str) -> Result<Request> {
+        let wait = Duration::try_from_secs_f64(self.wait.unwrap_or(0.0))
+            .ok()
+            .filter(|it| *it <= LONGEST_WAIT);
+        let refused = || {
+            Kind::Input.because(format_args!(
+                "wait must be from 0 to {} seconds",
+                LONGEST_WAIT.as_secs()
+            ))
+        };
+        let (until, mut endings) = (
+            Instant::now() + wait.ok_or_else(refused)?,
+            service.endings.subscribe(),
+        );
+        loop {
+            let (is_last_look, id) = (
+                *endings.borrow_and_update() || Instant::now() >= until,
+                id.to_owned(),
+            );
+            let request = blocking(service, move |it| it.request(&id)).await?;
+            if is_last_look || request.state.has_ended() {
+                return Ok(request);
+            }
+            let _ = timeout_at(until, endings.changed()).await;
+        }
+    }
+}
+
+/// Cancel a request
+///
+/// One that is done or has failed stays as it is, and the answer is 409.
+#[utoipa::path(delete, path = "/v1/proofs/{id}", tag = "proofs", operation_id = "cancel_request",
+    params(("id" = String, Path, description = "The request's id")),
+    responses(
+        (status = 200, description = "It is cancelled", body = inline(Answer<Request>)),
+        (status = "default", description = "Refused", body = Refusal),
+    ),
+)]
+pub async fn cancel(State(service): State<Arc<Service>>, Id(id): Id) -> Result<Answer<Request>> {
+    let request = blocking(&service, move |it| {
+        it.end(&id, &Ending::Cancelled)
+            .and_then(|()| it.request(&id))
+    });
+    match request.await? {
+        request if request.state == request::State::Cancelled => Ok(request.into()),
+        request => Err(Kind::Conflict.because(format_args!(
+            "the request has ended already: its state is {}",
+            word(request.state)
+        ))),
+    }
+}
+
+/// Fetch the proof, or wait for it
+///
+/// It is an `.app.proof` or `.stark.proof` file of OpenVM. Unless the request is done, the answer is 409.
+#[utoipa::path(get, path = "/v1/proofs/{id}/proof", tag = "proofs", operation_id = "download_proof",
+    params(("id" = String, Path, description = "The request's id"), Wait),
+    responses(
+        (status = 200, description = "The file", body = inline(Binary), content_type = "application/octet-stream"),
+        (status = "default", description = "Refused", body = Refusal),
+    ),
+)]
+pub async fn download(
+    State(service): State<Arc<Service>>,
+    Id(id): Id,
+    Options(wait): Options<Wait>,
+) -> Result<Vec<u8>> {
+    let request = wait.for_end(&service, &id).await?;
+    if request.state != request::State::Done {
+        let cause = request
+            .error
+            .map(|it| format!(": {it}"))
+            .unwrap_or_default();
+        return Err(Kind::Conflict.because(format_args!(
+            "there is no proof, since the request's state is {}{cause}",
+            word(request.state)
+        )));
+    }
+    let proof = blocking(&service, move |it| it.store.proof(&id)).await?;
+    proof.ok_or_else(|| Kind::NotFound.because("the proof has just expired"))
+}

@@ -1,0 +1,185 @@
+//! A request for a proof, as clients give it and see it.
+
+use std::{
+    path::Path,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+use axum::body::Bytes;
+use serde::{Deserialize, Serialize};
+use utoipa::{IntoParams, ToSchema};
+use vortica_vm::{Input, Proved};
+
+use crate::error::{Error, Result};
+
+/// Seconds since 1970, in UTC.
+pub type Time = f64;
+
+pub fn now() -> Time {
+    let since = SystemTime::now().duration_since(UNIX_EPOCH);
+    since.unwrap_or_default().as_millis() as f64 / 1e3
+}
+
+/// `app` is one STARK for each segment, and `stark` one for the whole run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum ProofKind {
+    App,
+    #[default]
+    Stark,
+}
+
+/// `done`, `failed` and `cancelled` are final.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    Queued,
+    Proving,
+    Done,
+    Failed,
+    Cancelled,
+}
+
+impl State {
+    pub fn has_ended(self) -> bool {
+        !matches!(self, Self::Queued | Self::Proving)
+    }
+}
+
+/// The word for a variant without fields, as JSON has it.
+pub fn word(variant: impl Serialize) -> String {
+    let json = serde_json::to_value(variant).unwrap_or_default();
+    json.as_str().unwrap_or_default().to_owned()
+}
+
+#[derive(Deserialize, IntoParams)]
+#[serde(deny_unknown_fields)]
+#[into_params(parameter_in = Query)]
+pub struct RequestOptions {
+    /// `stark` by default.
+    #[serde(default)]
+    pub kind: ProofKind,
+    /// Any text of up to 256 characters, such as the block's number.
+    #[param(max_length = 256)]
+    pub label: Option<String>,
+    /// Higher ones start first, and equal ones in the order of their submission. 0 by default.
+    #[serde(default)]
+    pub priority: i32,
+    /// The request fails unless it is done so long after its submission.
+    #[param(exclusive_minimum = 0)]
+    pub deadline_seconds: Option<f64>,
+    /// A lower limit than the service's.
+    #[param(minimum = 1)]
+    pub max_instructions: Option<u64>,
+}
+
+/// The guest's input as it was sent.
+pub struct RawInput {
+    /// Whether it is OpenVM's JSON form, and not the bytes of one item.
+    pub is_json: bool,
+    pub bytes: Bytes,
+}
+
+impl RawInput {
+    pub fn parse(&self) -> Result<Input> {
+        let mut input = Input::default();
+        match self.is_json {
+            true => input.push_json(&self.bytes, Path::new("the body"))?,
+            false => input.push_bytes(&self.bytes),
+        }
+        Ok(input)
+    }
+}
+
+pub struct Submission {
+    pub program: String,
+    pub options: RequestOptions,
+    pub idempotency_key: Option<String>,
+    pub input: RawInput,
+}
+
+/// A request for a proof. Times are seconds since 1970.
+#[derive(Serialize, ToSchema)]
+pub struct Request {
+    pub id: String,
+    pub state: State,
+    /// The program's id.
+    pub program: String,
+    pub kind: ProofKind,
+    pub label: Option<String>,
+    pub priority: i32,
+    /// The limit that was given with it.
+    pub max_instructions: Option<u64>,
+    /// How often its proving has begun.
+    pub attempts: u32,
+    pub submitted_at: f64,
+    pub deadline_at: Option<f64>,
+    /// Of the latest attempt.
+    pub started_at: Option<f64>,
+    pub ended_at: Option<f64>,
+    /// When it will be removed, with its proof.
+    pub expires_at: Option<f64>,
+    /// While it is being proved.
+    pub progress: Option<Progress>,
+    /// Once it has failed.
+    pub error: Option<Error>,
+    #[serde(flatten)]
+    pub run: RunReport,
+}
+
+/// The proofs of a run's segments, and those over them.
+#[derive(Clone, Copy, Default, Serialize, ToSchema)]
+pub struct Progress {
+    pub proofs_done: usize,
+    /// A lower bound until the guest has exited.
+    pub proofs_total: usize,
+    pub guest_exited: bool,
+}
+
+/// What is known once a request is done. The fields mean what they do in `vortica prove --json`.
+#[derive(Default, Serialize, Deserialize, ToSchema)]
+pub struct RunReport {
+    pub public_values: Option<String>,
+    pub exe_commit: Option<String>,
+    pub instructions: Option<u64>,
+    pub segments: Option<usize>,
+    pub cells: Option<u64>,
+    pub run_seconds: Option<f64>,
+    pub first_proof_seconds: Option<f64>,
+}
+
+impl RunReport {
+    pub fn new<P>(
+        Proved {
+            statement, stats, ..
+        }: &Proved<P>,
+    ) -> Self {
+        Self {
+            public_values: Some(format!("0x{}", hex::encode(&statement.public_values))),
+            exe_commit: Some(statement.exe_commit.to_string()),
+            instructions: Some(stats.instructions),
+            segments: Some(stats.segments),
+            cells: Some(stats.cells),
+            run_seconds: Some(stats.time.as_secs_f64()),
+            first_proof_seconds: stats.first_proof.map(|it| it.as_secs_f64()),
+        }
+    }
+}
+
+/// How a request ends.
+pub enum Ending {
+    /// With the contents of the proof's file.
+    Done(RunReport, Vec<u8>),
+    Failed(Error),
+    Cancelled,
+}
+
+impl Ending {
+    pub fn state(&self) -> State {
+        match self {
+            Self::Done(..) => State::Done,
+            Self::Failed(_) => State::Failed,
+            Self::Cancelled => State::Cancelled,
+        }
+    }
+}

@@ -1,0 +1,249 @@
+//! What the HTTP handlers, the scheduler and the proving threads share. Its calls wait for the disk.
+
+use std::{
+    collections::HashMap,
+    sync::atomic::{AtomicBool, Ordering},
+    time::Duration,
+};
+
+use crossbeam_channel::{Receiver, Sender, bounded};
+use parking_lot::Mutex;
+use tokio::sync::watch;
+use tracing::info;
+use vortica_vm::Cancellation;
+
+use crate::{
+    Provers, Settings, StartError,
+    error::{Kind, Result},
+    metrics::Metrics,
+    programs::Programs,
+    request::{Ending, Progress, Request, State, Submission, word},
+    store::Store,
+};
+
+/// Of a label or an idempotency key.
+pub const MAX_CHARACTERS: usize = 256;
+
+pub struct Service {
+    pub settings: Settings,
+    pub store: Store,
+    pub provers: Provers,
+    pub programs: Programs,
+    pub metrics: Metrics,
+    /// The requests that have a proving thread, by id.
+    pub running: Mutex<HashMap<String, Running>>,
+    is_draining: AtomicBool,
+    /// Tells the scheduler that something may have become due.
+    news: (Sender<()>, Receiver<()>),
+    /// It is touched whenever a request ends, and is `true` once no more will.
+    pub endings: watch::Sender<bool>,
+}
+
+pub struct Running {
+    pub cancellation: Cancellation,
+    pub progress: Progress,
+    /// Only a request under these keys may start beside it. `None` if none may.
+    pub shares_with: Option<String>,
+}
+
+impl Service {
+    pub fn new(settings: Settings, store: Store, provers: Provers) -> Result<Self, StartError> {
+        let programs = Programs::new(&store, provers.clone(), &settings).map_err(|error| {
+            StartError::Store {
+                path: settings.data_dir.clone(),
+                cause: error.message,
+            }
+        })?;
+        Ok(Self {
+            settings,
+            store,
+            provers,
+            programs,
+            metrics: Metrics::new(),
+            running: Mutex::default(),
+            is_draining: AtomicBool::new(false),
+            news: bounded(1),
+            endings: watch::Sender::new(false),
+        })
+    }
+
+    /// From now on it takes and starts nothing new.
+    pub fn drain(&self) {
+        self.is_draining.store(true, Ordering::Relaxed);
+        self.wake_scheduler();
+    }
+
+    pub fn is_draining(&self) -> bool {
+        self.is_draining.load(Ordering::Relaxed)
+    }
+
+    /// Answers the clients that wait for a request to end.
+    pub fn stop_waiting(&self) {
+        self.endings.send_replace(true);
+    }
+
+    pub fn wake_scheduler(&self) {
+        let _ = self.news.0.try_send(());
+    }
+
+    pub fn wait_for_news(&self, timeout: Duration) {
+        let _ = self.news.1.recv_timeout(timeout);
+    }
+
+    /// Why a request would not start at full speed, if there is a reason.
+    pub fn not_ready(&self) -> Option<&'static str> {
+        if self.is_draining() {
+            Some("the service is stopping")
+        } else if self.provers.count() == 0 {
+            Some("no worker is running; see the service's log")
+        } else if self.programs.unprepared() > 0 {
+            Some("a program's keys and kernels are being prepared")
+        } else {
+            None
+        }
+    }
+
+    /// Fails unless new work of so many `bytes` can be taken.
+    pub fn admit(&self, bytes: u64) -> Result<()> {
+        if self.is_draining() {
+            return Err(
+                Kind::Draining.because("the service is stopping; try again once it has restarted")
+            );
+        }
+        self.store.check_room(bytes, self.settings.min_free_disk)
+    }
+
+    /// The same for a request, beside so many that are `open`.
+    fn admit_request(&self, bytes: u64, open: u64) -> Result<()> {
+        self.admit(bytes)?;
+        if open >= self.settings.max_queue {
+            return Err(Kind::QueueFull.because(format_args!(
+                "the queue is full, with {open} requests; try again later, or raise --max-queue"
+            )));
+        }
+        Ok(())
+    }
+
+    /// Refuses what can be refused before the input has been read, which is said to have so many `bytes`.
+    pub fn check_submission(&self, submission: &Submission, bytes: u64) -> Result<()> {
+        let Submission {
+            program,
+            options,
+            idempotency_key,
+            ..
+        } = submission;
+        let limit = self.settings.max_instructions;
+        if options
+            .label
+            .as_ref()
+            .is_some_and(|it| it.chars().count() > MAX_CHARACTERS)
+        {
+            return Err(Kind::Input.because(format_args!(
+                "label has more than {MAX_CHARACTERS} characters"
+            )));
+        }
+        if options
+            .deadline_seconds
+            .is_some_and(|it| !(it.is_finite() && it > 0.0))
+        {
+            return Err(Kind::Input.because("deadline_seconds must be a number above 0"));
+        }
+        if options
+            .max_instructions
+            .is_some_and(|it| !(1..=limit).contains(&it))
+        {
+            return Err(Kind::Input.because(format_args!(
+                "max_instructions must be from 1 to {limit}, the service's --max-instructions"
+            )));
+        }
+        // A repeated submission is no new work.
+        if let Some(key) = idempotency_key
+            && self.store.has_idempotency_key(key)?
+        {
+            return Ok(());
+        }
+        self.programs.get(program)?;
+        self.admit_request(bytes, self.store.open_requests()?)
+    }
+
+    /// Returns once the request is on the disk.
+    pub fn submit(&self, submission: &Submission) -> Result<Request> {
+        let input = &submission.input;
+        if input.is_json {
+            input.parse()?;
+        }
+        let admit = |open| self.admit_request(input.bytes.len() as u64, open);
+        let (id, is_new) = self.store.add_request(submission, admit)?;
+        if is_new {
+            let label = submission.options.label.as_deref();
+            info!(label, "request {id} is queued");
+            self.metrics.accepted.inc();
+            self.wake_scheduler();
+        }
+        self.request(&id)
+    }
+
+    pub fn request(&self, id: &str) -> Result<Request> {
+        // Read first, so that a request that ends meanwhile does not show as queued again.
+        let running = self.progress();
+        let unknown = || Kind::NotFound.because("no request has this id; it may have expired");
+        Ok(self.complete(self.store.request(id)?.ok_or_else(unknown)?, &running))
+    }
+
+    /// Up to `limit` of those in `state`, the newest first, from before the request `before`.
+    pub fn requests(
+        &self,
+        state: Option<State>,
+        before: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<Request>> {
+        let running = self.progress();
+        let (stored, candidates) = match state {
+            Some(State::Queued | State::Proving) => (Some(State::Queued), u32::MAX),
+            other => (other, limit),
+        };
+        let found = self
+            .store
+            .newest_requests(stored, before, candidates)?
+            .into_iter();
+        let found = found.map(|it| self.complete(it, &running));
+        Ok(found
+            .filter(|it| state.is_none_or(|state| it.state == state))
+            .take(limit as usize)
+            .collect())
+    }
+
+    fn progress(&self) -> HashMap<String, Progress> {
+        self.running
+            .lock()
+            .iter()
+            .map(|(id, it)| (id.clone(), it.progress))
+            .collect()
+    }
+
+    /// Adds what the store does not know.
+    fn complete(&self, mut request: Request, running: &HashMap<String, Progress>) -> Request {
+        if request.state == State::Queued
+            && let Some(&progress) = running.get(&request.id)
+        {
+            (request.state, request.progress) = (State::Proving, Some(progress));
+        }
+        request.expires_at =
+            (request.ended_at).map(|it| it + self.settings.keep_results.as_secs_f64());
+        request
+    }
+
+    /// Ends a request and stops its proving, unless it has ended already.
+    pub fn end(&self, id: &str, ending: &Ending) -> Result<()> {
+        if self.store.end_request(id, ending)? {
+            self.endings.send_modify(|_| {});
+            self.metrics.ended(ending);
+            match ending {
+                Ending::Failed(error) => info!("request {id} has failed: {:?}", error.message),
+                other => info!("request {id} is {}", word(other.state())),
+            }
+            (self.running.lock().get(id)).inspect(|it| it.cancellation.cancel());
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,47 @@
+//! What the operator decides.
+
+use std::{path::PathBuf, time::Duration};
+
+use sha2::{Digest, Sha256};
+
+use crate::StartError;
+
+/// The service's folder, access and limits. Sizes are in bytes.
+pub struct Settings {
+    /// Where programs, requests and proofs are stored.
+    pub data_dir: PathBuf,
+    /// What clients must show.
+    pub token: Option<Token>,
+    /// Of an HTTP request's body.
+    pub max_body: u64,
+    /// Requests that have not ended.
+    pub max_queue: u64,
+    /// Programs that are registered.
+    pub max_programs: usize,
+    /// Of one run.
+    pub max_instructions: u64,
+    /// New work is refused if it would leave less, so that accepted work can still be stored.
+    pub min_free_disk: u64,
+    /// How long a request is kept once it has ended.
+    pub keep_results: Duration,
+    /// Cuts as OpenVM does, in place of cutting by cost.
+    pub segment_max_memory: Option<u64>,
+}
+
+/// A bearer token. Only its hash is kept, so it cannot be logged, and the time of a comparison tells nothing.
+pub struct Token([u8; 32]);
+
+impl Token {
+    /// Ignores white space around `text`, and a byte order mark.
+    pub fn new(text: &str) -> Result<Self, StartError> {
+        let text = text.trim_start_matches('\u{feff}').trim();
+        if text.is_empty() || !text.bytes().all(|it| it.is_ascii_graphic()) {
+            return Err(StartError::BadToken);
+        }
+        Ok(Self(Sha256::digest(text).into()))
+    }
+
+    pub(crate) fn matches(&self, shown: &str) -> bool {
+        self.0 == <[u8; 32]>::from(Sha256::digest(shown))
+    }
+}

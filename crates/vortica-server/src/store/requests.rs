@@ -1,0 +1,239 @@
+//! The tables of requests, inputs and proofs.
+
+use rusqlite::{Connection, OptionalExtension, Params, Row, params, types::Type};
+use serde::de::DeserializeOwned;
+use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
+
+use super::Store;
+use crate::{
+    error::{Kind, Result},
+    request::{Ending, RawInput, Request, State, Submission, Time, now, word},
+};
+
+impl Store {
+    /// Stores a new request, unless one has the submission's idempotency key. Returns the id of either, and
+    /// whether it is new. `admit` may refuse a new one, given the number of those that have not ended.
+    pub fn add_request(
+        &self,
+        submission: &Submission,
+        admit: impl FnOnce(u64) -> Result<()>,
+    ) -> Result<(String, bool)> {
+        let Submission {
+            program,
+            options,
+            idempotency_key,
+            input,
+        } = submission;
+        let fingerprint = idempotency_key.as_ref().map(|_| fingerprint(submission));
+        let mut connection = self.connection.lock();
+        let transaction = connection.transaction()?;
+        let query = "SELECT id, fingerprint = ?2 FROM requests WHERE idempotency_key = ?1";
+        let earlier = transaction.query_row(query, params![idempotency_key, fingerprint], |row| {
+            row.try_into()
+        });
+        match earlier.optional()? {
+            Some((id, true)) => return Ok((id, false)),
+            Some((id, false)) => {
+                return Err(Kind::Conflict.because(format_args!(
+                    "request {id} has this Idempotency-Key, and another program, kind or input; use a new key"
+                )));
+            }
+            None => admit(count_open(&transaction)?)?,
+        }
+        if !transaction
+            .prepare_cached("SELECT 1 FROM programs WHERE id = ?")?
+            .exists([program])?
+        {
+            return Err(
+                Kind::NotFound.because("the program has just been removed; register it again")
+            );
+        }
+        let (id, now) = (hex::encode(rand::random::<[u8; 16]>()), now());
+        transaction.execute(
+            "INSERT INTO requests (id, state, program, kind, label, priority, max_instructions, idempotency_key,
+                fingerprint, submitted_at, deadline_at) VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+            params![
+                id,
+                program,
+                word(options.kind),
+                options.label,
+                options.priority,
+                options.max_instructions.map(|it| it as i64),
+                idempotency_key,
+                fingerprint,
+                now,
+                options.deadline_seconds.map(|it| now + it),
+            ],
+        )?;
+        transaction.execute(
+            "INSERT INTO inputs VALUES (last_insert_rowid(), ?, ?)",
+            params![input.is_json, &input.bytes[..]],
+        )?;
+        transaction.commit()?;
+        Ok((id, true))
+    }
+
+    pub fn has_idempotency_key(&self, key: &str) -> Result<bool> {
+        let connection = self.connection.lock();
+        Ok(connection
+            .prepare_cached("SELECT 1 FROM requests WHERE idempotency_key = ?")?
+            .exists([key])?)
+    }
+
+    /// The number of requests that have not ended.
+    pub fn open_requests(&self) -> Result<u64> {
+        count_open(&self.connection.lock())
+    }
+
+    pub fn request(&self, id: &str) -> Result<Option<Request>> {
+        Ok(self.select("id = ?", [id])?.pop())
+    }
+
+    /// The newest first, from before the request `before`.
+    pub fn newest_requests(
+        &self,
+        state: Option<State>,
+        before: Option<&str>,
+        limit: u32,
+    ) -> Result<Vec<Request>> {
+        self.select(
+            "(?1 IS NULL OR state = ?1) AND (?2 IS NULL OR number < (SELECT number FROM requests WHERE id = ?2))
+                ORDER BY number DESC LIMIT ?3",
+            params![state.map(word), before, limit],
+        )
+    }
+
+    /// The first of those that have not ended, in the order in which they should start.
+    pub fn first_open_requests(&self, limit: u32) -> Result<Vec<Request>> {
+        self.select(
+            "state = 'queued' ORDER BY priority DESC, number LIMIT ?",
+            [limit],
+        )
+    }
+
+    /// Those that have not ended, though their deadline has passed.
+    pub fn late_requests(&self) -> Result<Vec<Request>> {
+        self.select("state = 'queued' AND deadline_at <= ?", [now()])
+    }
+
+    fn select(&self, condition: &'static str, values: impl Params) -> Result<Vec<Request>> {
+        let connection = self.connection.lock();
+        let mut query =
+            connection.prepare_cached(&format!("SELECT * FROM requests WHERE {condition}"))?;
+        Ok(query
+            .query_map(values, read_request)?
+            .collect::<Result<_, _>>()?)
+    }
+
+    /// Counts an attempt at a request. Returns `false` if it has ended.
+    pub fn begin_attempt(&self, id: &str) -> Result<bool> {
+        let update = "UPDATE requests SET attempts = attempts + 1, started_at = ? WHERE id = ? AND state = 'queued'";
+        Ok(self.connection.lock().execute(update, params![now(), id])? > 0)
+    }
+
+    /// `None` once the request has ended.
+    pub fn input(&self, id: &str) -> Result<Option<RawInput>> {
+        let query =
+            "SELECT is_json, bytes FROM inputs JOIN requests ON request = number WHERE id = ?";
+        let input = self.connection.lock().query_row(query, [id], |row| {
+            Ok(RawInput {
+                is_json: row.get(0)?,
+                bytes: row.get::<_, Vec<u8>>(1)?.into(),
+            })
+        });
+        Ok(input.optional()?)
+    }
+
+    /// Only the first ending of a request counts. Returns whether this was it.
+    pub fn end_request(&self, id: &str, ending: &Ending) -> Result<bool> {
+        let (run, proof, error) = match ending {
+            Ending::Done(run, proof) => (Some(json!(run)), Some(proof), None),
+            Ending::Failed(error) => (None, None, Some(json!(error))),
+            Ending::Cancelled => (None, None, None),
+        };
+        let mut connection = self.connection.lock();
+        let transaction = connection.transaction()?;
+        let number = transaction.query_row(
+            "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ? WHERE id = ? AND state = 'queued' RETURNING number",
+            params![word(ending.state()), now(), run, error, id],
+            |row| row.get::<_, i64>(0),
+        );
+        let Some(number) = number.optional()? else {
+            return Ok(false);
+        };
+        transaction.execute("DELETE FROM inputs WHERE request = ?", [number])?;
+        if let Some(proof) = proof {
+            transaction.execute("INSERT INTO proofs VALUES (?, ?)", params![number, proof])?;
+        }
+        transaction.commit()?;
+        Ok(true)
+    }
+
+    pub fn proof(&self, id: &str) -> Result<Option<Vec<u8>>> {
+        let query = "SELECT bytes FROM proofs JOIN requests ON request = number WHERE id = ?";
+        Ok((self
+            .connection
+            .lock()
+            .query_row(query, [id], |row| row.get(0)))
+        .optional()?)
+    }
+
+    /// Removes some of the requests that ended before `time`: few enough not to hold up other calls, or to
+    /// need much room in the log.
+    pub fn expire(&self, time: Time) -> Result<()> {
+        let removal = "DELETE FROM requests WHERE number IN (SELECT number FROM requests WHERE ended_at < ? LIMIT 16)";
+        self.connection
+            .lock()
+            .prepare_cached(removal)?
+            .execute([time])?;
+        Ok(())
+    }
+}
+
+fn count_open(connection: &Connection) -> Result<u64> {
+    let mut query =
+        connection.prepare_cached("SELECT count(*) FROM requests WHERE state = 'queued'")?;
+    Ok(query.query_row([], |row| row.get::<_, i64>(0))? as u64)
+}
+
+/// A hash of what decides the proof.
+fn fingerprint(
+    Submission {
+        program,
+        options,
+        input,
+        ..
+    }: &Submission,
+) -> [u8; 32] {
+    let head = format!("{program} {} {} ", word(options.kind), input.is_json);
+    Sha256::new_with_prefix(head)
+        .chain_update(&input.bytes)
+        .finalize()
+        .into()
+}
+
+fn read_request(row: &Row) -> rusqlite::Result<Request> {
+    fn typed<T: DeserializeOwned>(json: Value) -> rusqlite::Result<T> {
+        serde_json::from_value(json)
+            .map_err(|cause| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, cause.into()))
+    }
+    Ok(Request {
+        id: row.get("id")?,
+        state: typed(Value::String(row.get("state")?))?,
+        program: row.get("program")?,
+        kind: typed(Value::String(row.get("kind")?))?,
+        label: row.get("label")?,
+        priority: row.get("priority")?,
+        max_instructions: (row.get::<_, Option<i64>>("max_instructions")?).map(|it| it as u64),
+        attempts: row.get("attempts")?,
+        submitted_at: row.get("submitted_at")?,
+        deadline_at: row.get("deadline_at")?,
+        started_at: row.get("started_at")?,
+        ended_at: row.get("ended_at")?,
+        expires_at: None,
+        progress: None,
+        error: typed(row.get("error")?)?,
+        run: typed::<Option<_>>(row.get("run")?)?.unwrap_or_default(),
+    })
+}
