@@ -4,6 +4,7 @@
 //! because the driver is given no length with a cubin.
 
 use std::{
+    env,
     fs::{self, File, Permissions},
     io::{self, Write},
     os::unix::fs::PermissionsExt,
@@ -18,6 +19,8 @@ use crate::setting;
 /// Ends in the format's version.
 const MAGIC: &[u8] = b"vortica cache 1";
 const EXTENSION: &str = "entry";
+/// Where `scripts/package` puts entries, from the folder of the executable. Nothing is written there.
+const PACKAGED: &str = "../share/vortica";
 /// Beyond this in one folder, the files that were used longest ago are removed.
 const MAX_BYTES: u64 = 2 << 30;
 
@@ -39,13 +42,13 @@ impl Key {
 
     /// The entry's contents. If they are missing or damaged, `make` makes them.
     pub fn get_or_make<E>(&self, make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
-        let Some(folder) = self.folder() else {
-            return make();
-        };
-        if let Some(contents) = read(&folder, self) {
+        if let Some(contents) = self.places().find_map(|folder| read(&folder, self)) {
             return Ok(contents);
         }
         let contents = make()?;
+        let Some(folder) = self.folder() else {
+            return Ok(contents);
+        };
         if let Err(error) = write(&folder, self, &contents).and_then(|()| evict(&folder, MAX_BYTES))
         {
             tracing::debug!(%error, folder = %folder.display(), "could not update the cache");
@@ -54,8 +57,15 @@ impl Key {
     }
 
     pub(crate) fn is_stored(&self) -> bool {
-        self.folder()
-            .is_some_and(|folder| self.path(&folder).is_file())
+        self.places().any(|folder| self.path(&folder).is_file())
+    }
+
+    /// Where the entry may be: in the cache, or among those that were packaged with the executable.
+    fn places(&self) -> impl Iterator<Item = PathBuf> {
+        let executable = env::current_exe().ok();
+        let packaged =
+            executable.and_then(|it| Some(it.parent()?.join(PACKAGED).join(self.folder)));
+        self.folder().into_iter().chain(packaged)
     }
 
     fn folder(&self) -> Option<PathBuf> {

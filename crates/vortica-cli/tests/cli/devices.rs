@@ -66,7 +66,7 @@ fn the_environment_names_the_device_unless_the_flag_does() {
 }
 
 #[test]
-fn prepare_fills_an_empty_cache() {
+fn prepare_fills_an_empty_cache_whose_kernels_can_be_packaged() {
     let sandbox = Sandbox::with("fibonacci");
     // The system's own AIRs are enough, and compile sooner than a whole instruction set.
     sandbox.write("bare.toml", "[app_vm_config]");
@@ -85,6 +85,25 @@ fn prepare_fills_an_empty_cache() {
             .next()
             .is_some()
     );
+
+    // Packaged with the command, the same kernels spare another machine the compiling.
+    for folder in ["bin", "share/vortica"] {
+        fs::create_dir_all(sandbox.path(folder)).unwrap();
+    }
+    succeed(
+        Command::new("cp")
+            .arg(binary())
+            .arg(sandbox.path("bin/vortica")),
+    );
+    fs::rename(
+        sandbox.path("cache/kernels"),
+        sandbox.path("share/vortica/kernels"),
+    )
+    .unwrap();
+    let arguments = format!("prepare --config bare.toml --device {}", device());
+    let mut packaged = sandbox.command_of(&sandbox.path("bin/vortica"), &arguments);
+    succeed(packaged.env("VORTICA_CACHE_DIR", sandbox.path("cache")));
+    assert!(!sandbox.path("cache/kernels").exists());
 }
 
 #[test]
