@@ -191,8 +191,21 @@ impl<T: Pod> Buffer<T> {
         }
     }
 
+    /// Whether another view holds the same allocation.
+    pub(crate) fn is_shared(&self) -> bool {
+        matches!(&self.owner, Owner::Owned(owner) if Arc::strong_count(owner) > 1)
+    }
+
     pub(crate) fn bytes(&self) -> usize {
         self.len * size_of::<T>()
+    }
+
+    /// Fails if the memory is known to be on another device. A kernel that was given its address would fault.
+    pub fn check_device(&self, device: &Device) -> Result<()> {
+        match self.owner {
+            Owner::Owned(_) => self.address_on(device).map(drop),
+            Owner::Borrowed | Owner::Counted => Ok(()),
+        }
     }
 
     /// The address, if the memory is on `device`.

@@ -71,6 +71,10 @@ impl Device {
             return Ok(device.clone());
         }
         let backend: &'static dyn Backend = match target {
+            #[cfg(feature = "emulator")]
+            Target::Cuda(index) if crate::faults::is_emulated(index) => {
+                Box::leak(Box::new(crate::emulator::Emulator::open()?))
+            }
             Target::Cuda(index) => Box::leak(Box::new(Cuda::open(index)?)),
             #[cfg(feature = "emulator")]
             Target::Emulated => Box::leak(Box::new(crate::emulator::Emulator::open()?)),

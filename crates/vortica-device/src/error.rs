@@ -31,6 +31,14 @@ pub enum Error {
         /// The number of visible cards.
         count: u32,
     },
+    /// The card is older than any that the kernels are written for.
+    #[error(
+        "this card is sm_{sm}, and Vortica needs sm_75 or later, such as a T4 or any newer card"
+    )]
+    CardTooOld {
+        /// The card's architecture.
+        sm: u32,
+    },
     /// No NVRTC library could be loaded.
     #[error(
         "NVRTC, the CUDA kernel compiler, is missing: {reason}; install it with `pip install \

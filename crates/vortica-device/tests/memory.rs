@@ -198,3 +198,20 @@ fn running_out_of_memory_names_both_figures_and_is_recoverable() {
         [5]
     );
 }
+
+#[test]
+fn scratch_memory_that_outlives_its_stream_goes_to_no_other() {
+    let device = device();
+    let stale = device.stream().unwrap().table(&[1_u32; 4]).unwrap();
+    // Any of the idle lanes may be the one that it came from.
+    let streams: Vec<_> = (0..20).map(|_| device.stream().unwrap()).collect();
+    let tables: Vec<_> = streams
+        .iter()
+        .map(|it| it.table(&[2_u32; 4]).unwrap())
+        .collect();
+    streams[0].upload(&stale, &[3; 4]).unwrap();
+    streams[0].synchronize().unwrap();
+    for (stream, table) in streams.iter().zip(&tables) {
+        assert_eq!(stream.download(table).unwrap(), [2; 4]);
+    }
+}

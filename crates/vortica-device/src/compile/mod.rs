@@ -79,6 +79,10 @@ struct Build {
 impl Module {
     /// Whether the module is loaded, or has failed. Does not block.
     pub fn is_ready(&self) -> bool {
+        #[cfg(feature = "emulator")]
+        if crate::faults::delays_module() {
+            return false;
+        }
         self.0.image.get().is_some()
     }
 

@@ -15,6 +15,9 @@ use parking_lot::Mutex;
 
 use crate::{Error, Result, Source, Version, backend::Compiler, compile::DIALECT};
 
+/// NVRTC 12 would compile for older ones, on which no kernel has been tried.
+const OLDEST_CARD: u32 = 75;
+
 /// Compiles `source` to a cubin for `sm` (90 for an H100), through the disk cache. Needs no GPU.
 pub fn compile_for_architecture(source: &Source, sm: u32) -> Result<Vec<u8>> {
     let compiler = CubinCompiler::new(None, sm)?;
@@ -26,6 +29,9 @@ pub fn compile_for_architecture(source: &Source, sm: u32) -> Result<Vec<u8>> {
 impl Nvrtc {
     /// The first library whose cubins run under `driver` on a card of architecture `sm`.
     pub(crate) fn find(driver: Option<Version>, sm: Option<u32>) -> Result<&'static Self> {
+        if let (Some(_), Some(sm @ ..OLDEST_CARD)) = (driver, sm) {
+            return Err(Error::CardTooOld { sm });
+        }
         let search::Candidates { libraries, if_none } = search::candidates();
         let (mut unsuitable, mut broken) = (None, None);
         for name in libraries {

@@ -73,8 +73,8 @@ impl Stream {
         Ok(Arena::new(Buffer::whole(lease, bytes)))
     }
 
-    /// Uninitialised memory, aligned to 16 bytes and valid until this stream is dropped. Up to some
-    /// megabytes of it cost no allocation.
+    /// Uninitialised memory, aligned to 16 bytes. It is held at least until this stream is dropped, and no
+    /// later stream gets it while a view of it lives. Up to some megabytes of it cost no allocation.
     pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = len.saturating_mul(size_of::<T>());
         self.device

@@ -34,7 +34,10 @@ pub(crate) struct Lanes(Mutex<Vec<Lane>>);
 impl Lanes {
     pub(crate) fn take(&self, backend: &dyn Backend) -> Result<Lane> {
         static NEXT_ID: AtomicUsize = AtomicUsize::new(0);
-        if let Some(lane) = self.0.lock().pop() {
+        let idle = self.0.lock().pop();
+        if let Some(mut lane) = idle {
+            // A buffer that has outlived its stream keeps its chunk to itself.
+            lane.tables.chunks.retain(|chunk| !chunk.is_shared());
             return Ok(lane);
         }
         Ok(Lane {

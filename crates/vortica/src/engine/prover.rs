@@ -56,7 +56,7 @@ impl<H: Hash> Prover<H> {
         Ok(&self.runtime()?.device)
     }
 
-    fn runtime(&self) -> Result<&'static Runtime> {
+    pub(super) fn runtime(&self) -> Result<&'static Runtime> {
         Runtime::open(self.options()?.device.target())
     }
 
@@ -152,6 +152,7 @@ impl<H: Hash> Prover<H> {
         ctx: &ProvingContext<Backend<H>>,
     ) -> Result<Diagnosis, Error> {
         let traces = check::traces(&self.params, pk, ctx)?;
+        self.check_device(&traces)?;
         let subjects = zip(&ctx.per_trace, traces).map(|((id, _), trace)| {
             let air = &pk.per_air[*id];
             Subject {
@@ -166,6 +167,15 @@ impl<H: Hash> Prover<H> {
         diagnose::run(&self.session()?, &subjects)
     }
 
+    /// Fails if any part of `traces` was uploaded by a prover on another device.
+    fn check_device(&self, traces: &[check::Trace]) -> Result<(), Error> {
+        let (device, mut parts) = (
+            &self.runtime()?.device,
+            traces.iter().flat_map(|it| &it.parts),
+        );
+        parts.try_for_each(|part| Ok(part.cells()?.check_device(device)?))
+    }
+
     /// Checks a proof's inputs, and returns a prover that holds all the memory it needs.
     pub(super) fn planned(
         &self,
@@ -173,6 +183,7 @@ impl<H: Hash> Prover<H> {
         ctx: &ProvingContext<Backend<H>>,
     ) -> Result<Self> {
         let statement = Statement::new(&self.params, pk, ctx)?;
+        self.check_device(&statement.traces)?;
         let mut session = self.session()?;
         let arena = plan::take_memory(&mut session, &statement)?;
         Ok(Self {

@@ -41,7 +41,7 @@ impl<H: Hash> TraceCommitter<Backend<H>> for Prover<H> {
     fn commit(&self, traces: &[&Matrix]) -> Result<(Digest<H>, Commitment<H>)> {
         check_params(&self.params)?;
         for trace in traces {
-            trace.cells()?;
+            trace.cells()?.check_device(&self.runtime()?.device)?;
             if let Some(problem) = height_problem(trace.height(), &self.params) {
                 return Err(Error::Traces(format!(
                     "a matrix cannot be committed: {problem}"

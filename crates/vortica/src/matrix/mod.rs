@@ -1,5 +1,7 @@
 //! Trace matrices on the device.
 
+use std::sync::Arc;
+
 use openvm_stark_backend::prover::MatrixDimensions;
 use vortica_device::{Buffer, Grid, Ptr, shared_struct};
 
@@ -39,6 +41,8 @@ pub struct Matrix {
     cells: Result<Buffer<Fp>>,
     height: usize,
     width: usize,
+    /// Counts the clones.
+    clones: Arc<()>,
 }
 
 impl MatrixDimensions for Matrix {
@@ -70,6 +74,7 @@ impl Matrix {
             cells,
             height,
             width,
+            clones: Arc::default(),
         }
     }
 
@@ -95,12 +100,16 @@ impl Matrix {
     }
 
     /// Replaces the cells, which are on `device`, by the row-major `values`. It returns once they
-    /// have arrived.
+    /// have arrived. It fails while a clone exists, as one does in a commitment or in a proof under way.
     pub fn write_rows(&self, device: DeviceChoice, values: &[F]) -> Result<(), Error> {
         let cells = self.cells()?;
         if values.len() != cells.len() {
             let problem = format!("{} values do not fill {} cells", values.len(), cells.len());
             return Err(Error::Traces(problem));
+        }
+        if Arc::strong_count(&self.clones) > 1 {
+            let problem = "a clone or a commitment shares this matrix's cells; drop that first, or write to a new matrix";
+            return Err(Error::Traces(problem.into()));
         }
         transpose(Runtime::open(device.target())?, cells, values, self.width)
     }

@@ -5,6 +5,8 @@
 //! functions on an arena that only counts gives the size of the block.
 
 mod budget;
+#[cfg(test)]
+mod tests;
 
 pub(crate) use budget::take_memory;
 use vortica_device::Arena;

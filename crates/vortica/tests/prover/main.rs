@@ -5,6 +5,7 @@
 mod bn254;
 mod corners;
 mod device;
+mod devices;
 mod diagnosis;
 mod errors;
 mod legal;
