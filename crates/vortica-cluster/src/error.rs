@@ -22,6 +22,10 @@ pub enum Error {
          NATS_PASSWORD, NATS_TOKEN, --nats-creds or --nats-nkey"
     )]
     Refused { server: String },
+    #[error(
+        "the NATS server denies this login a subject ({0}); allow it those that docs/cluster.md lists under Permissions"
+    )]
+    Denied(String),
     #[error("no TLS connection to {server}: {cause}; check --nats-ca, --nats-cert and --nats-key")]
     Tls { server: String, cause: String },
     #[error(
@@ -50,9 +54,11 @@ impl Error {
     /// Whose fault it is.
     pub fn kind(&self) -> ErrorKind {
         match self {
-            Self::BadUrl(_) | Self::File { .. } | Self::Refused { .. } | Self::Tls { .. } => {
-                ErrorKind::Input
-            }
+            Self::BadUrl(_)
+            | Self::File { .. }
+            | Self::Refused { .. }
+            | Self::Tls { .. }
+            | Self::Denied(_) => ErrorKind::Input,
             Self::Runtime(error) => error.kind(),
             _ => ErrorKind::Machine,
         }

@@ -10,6 +10,9 @@ use vortica_runtime::{Failure, Node, Segment, StepTimes};
 /// Changes with any message, and with the format of objects.
 pub const VERSION: u32 = 2;
 
+/// How the name of a worker's result starts.
+pub const RESULT_PREFIX: &str = "proof-";
+
 #[derive(Serialize, Deserialize)]
 struct Envelope<B> {
     version: u32,

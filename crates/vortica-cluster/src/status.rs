@@ -15,15 +15,13 @@ use crate::{
 
 /// The time that workers get to answer.
 const ROLL_CALL: Duration = Duration::from_millis(400);
-/// How many runs are shown.
-const RECENT: usize = 50;
 
 /// One look at a cluster.
 #[derive(Debug, Serialize)]
 pub struct Status {
     /// Those that answer.
     pub workers: Vec<WorkerStatus>,
-    /// Those that were active last, the latest first.
+    /// Those of the last day, the one that was active last first.
     pub runs: Vec<RunStatus>,
 }
 
@@ -64,7 +62,7 @@ impl Status {
         Reactor::new()?.run(async {
             let link = Link::open(server).await?;
             let roster = Roster::call(&link).await?;
-            let (runs, ()) = tokio::join!(runs(&link), sleep(ROLL_CALL));
+            let (runs, ()) = tokio::join!(link.unless_denied(runs(&link)), sleep(ROLL_CALL));
             let workers = roster
                 .present()
                 .into_iter()
@@ -82,8 +80,8 @@ impl Status {
 }
 
 async fn runs(link: &Link) -> Result<Vec<RunStatus>> {
-    let records = (link.recent_runs().await).map_err(|error| failure("list the runs", error))?;
-    let runs = records.into_iter().take(RECENT).map(|record| async move {
+    let records = (link.runs().await).map_err(|error| failure("list the runs", error))?;
+    let runs = records.into_iter().map(|record| async move {
         RunStatus {
             id: record.id.to_string(),
             abandoned: record.state == RunState::Open

@@ -8,6 +8,9 @@ use crate::{
     report::{Report, Table},
 };
 
+/// The runs in the table.
+const SHOWN: usize = 50;
+
 pub fn run(args: &ServerArgs) -> Result<Status> {
     Ok(Status::read(&args.server())?)
 }
@@ -34,7 +37,7 @@ impl Report for Status {
             );
         }
         table.row("runs", self.runs.len());
-        for run in &self.runs {
+        for run in self.runs.iter().take(SHOWN) {
             let state = match run.state {
                 RunState::Open if run.abandoned => "waiting for its client",
                 RunState::Open => "running",
@@ -47,6 +50,9 @@ impl Report for Status {
                 format!("  {}", run.id),
                 format_args!("{program}: {state}, {proved} of {proofs} proofs"),
             );
+        }
+        if self.runs.len() > SHOWN {
+            table.row("", "--json lists the earlier ones too");
         }
         table
     }

@@ -2,13 +2,14 @@
 //! ends the run if no worker is left.
 
 use std::{
+    collections::BTreeMap,
     convert::Infallible,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
     time::{Duration, Instant},
 };
 
 use parking_lot::Mutex;
-use vortica_runtime::{Report, Reports};
+use vortica_runtime::{Node, Report, Reports};
 
 use super::{live_workers::LiveWorkers, transport::ClusterRun};
 use crate::{
@@ -28,6 +29,8 @@ pub struct Follower {
     pub reports: Reports,
     /// Whether a worker has ever taken a job.
     pub started: bool,
+    /// The worker that has each job which has not been reported on.
+    pub holders: BTreeMap<Node, String>,
 }
 
 impl Follower {
@@ -58,6 +61,7 @@ impl Follower {
                     let _ = self.reports.send(report);
                 }
             }
+            (self.run.read_up_to).store(self.reader.position(), Ordering::Relaxed);
         }
     }
 
@@ -65,14 +69,25 @@ impl Follower {
         let event = body.unwrap_or_else(|version| Event::Declined {
             reason: other_version(version),
         });
+        if let Event::Proved { node, .. } | Event::Failed { node, .. } = &event {
+            self.holders.remove(node);
+        }
         Some(match event {
             Event::Cut { .. } => return None,
             Event::Declined { reason } => {
+                self.holders.retain(|_, holder| *holder != sender);
                 self.workers.lock().declined(sender, reason);
                 return None;
             }
             Event::Started { node } => {
                 self.started = true;
+                if let Some(earlier) = self
+                    .holders
+                    .insert(node, sender.clone())
+                    .filter(|it| *it != sender)
+                {
+                    self.workers.lock().lost(earlier);
+                }
                 Report::Started(node)
             }
             Event::Proving => Report::Proving,

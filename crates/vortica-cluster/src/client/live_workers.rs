@@ -1,7 +1,7 @@
 //! Whether any worker will do this run's jobs.
 
 use std::{
-    collections::BTreeMap,
+    collections::{BTreeMap, BTreeSet},
     time::{Duration, Instant},
 };
 
@@ -25,6 +25,9 @@ pub struct LiveWorkers {
     declined: BTreeMap<String, String>,
     last_seen: Instant,
     warned: bool,
+    /// The workers that have been there during the run, and those of them that have been warned of.
+    seen: BTreeSet<String>,
+    lost: BTreeSet<String>,
 }
 
 impl LiveWorkers {
@@ -34,6 +37,8 @@ impl LiveWorkers {
             declined: BTreeMap::new(),
             last_seen: Instant::now(),
             warned: false,
+            seen: BTreeSet::new(),
+            lost: BTreeSet::new(),
         }
     }
 
@@ -56,6 +61,13 @@ impl LiveWorkers {
 
     pub fn declined(&mut self, worker: String, reason: String) {
         self.declined.insert(worker, reason);
+    }
+
+    /// Warns, once, that a `worker` has fallen silent.
+    pub fn lost(&mut self, worker: String) {
+        if self.lost.insert(worker.clone()) {
+            tracing::warn!("the worker {worker:?} has died or stalls; its jobs go to the others");
+        }
     }
 
     /// The workers that take part, or why none does.
@@ -82,6 +94,14 @@ impl LiveWorkers {
     /// Fails once the run has been without a worker for too long. After a run has `started`, one that
     /// could do it is likely to come back.
     pub fn check(&mut self, started: bool) -> Result<()> {
+        let present: BTreeSet<_> = self
+            .roster
+            .present()
+            .into_iter()
+            .map(|(name, _)| name)
+            .collect();
+        let gone = &std::mem::replace(&mut self.seen, present) - &self.seen;
+        gone.into_iter().for_each(|worker| self.lost(worker));
         let Err(error) = self.fit() else {
             (self.last_seen, self.warned) = (Instant::now(), false);
             return Ok(());
@@ -99,5 +119,6 @@ impl LiveWorkers {
     /// Starts the wait anew, after a time in which no worker could have been heard.
     pub fn excuse(&mut self) {
         self.last_seen = Instant::now();
+        self.seen.clear();
     }
 }

@@ -39,8 +39,9 @@ impl Client {
     pub fn connect(server: &Server, label: &str) -> Result<Self> {
         let reactor = Reactor::new()?;
         let link = Arc::new(reactor.run(Link::open(server))?);
-        let workers =
-            reactor.run(async { LiveWorkers::gather(Roster::call(&link).await?).await })?;
+        let workers = reactor.run(
+            link.unless_denied(async { LiveWorkers::gather(Roster::call(&link).await?).await }),
+        )?;
         Ok(Self {
             link,
             workers,
@@ -80,7 +81,10 @@ impl Workers for Client {
     ) -> runtime::Result<Box<dyn Transport + '_>> {
         let fingerprint = fingerprint()?;
         Ok(Box::new(
-            self.reactor.run(NatsTransport::new(self, fingerprint))?,
+            self.reactor.run(
+                self.link
+                    .unless_denied(NatsTransport::new(self, fingerprint)),
+            )?,
         ))
     }
 }

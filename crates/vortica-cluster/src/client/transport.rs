@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
     time::Duration,
 };
 
@@ -14,7 +17,8 @@ use tokio::{
     time::timeout,
 };
 use vortica_runtime::{
-    self as runtime, Counts, Job, Node, Object, Objects, Report, Reports, Segment, Store, Transport,
+    self as runtime, Counts, Inputs, Job, Node, Object, Objects, Report, Reports, Segment, Store,
+    Transport,
 };
 
 use super::{
@@ -25,7 +29,7 @@ use super::{
 };
 use crate::{
     Error, Result, RunState,
-    messages::{Event, RunId},
+    messages::{Event, RESULT_PREFIX, Record, RunId},
     nats::{Link, Reader},
 };
 
@@ -41,6 +45,8 @@ pub struct ClusterRun {
     pub counts: Mutex<Counts>,
     /// The objects to discard with the run.
     pub objects: Mutex<BTreeSet<String>>,
+    /// The number of the last event whose result is among those.
+    pub read_up_to: AtomicU64,
 }
 
 impl ClusterRun {
@@ -51,9 +57,24 @@ impl ClusterRun {
             if let Some(claim) = &mut *self.claim.lock().await {
                 claim.record.state = state;
                 claim.save(&self.link, counts).await?;
+                self.link.keep_ended(&claim.record).await;
+                // Results may have come since the follower stopped. A worker discards any later one itself.
+                let unread = Record {
+                    journal: self
+                        .read_up_to
+                        .load(Ordering::Relaxed)
+                        .max(claim.record.journal),
+                    ..claim.record.clone()
+                };
+                for event in Reader::new(&self.link, &unread).await?.read().await? {
+                    if let Ok(Event::Proved { result, .. }) = event.body {
+                        self.objects.lock().insert(result);
+                    }
+                }
+                self.link.discard_journal(&claim.record.id).await;
             }
             let names = std::mem::take(&mut *self.objects.lock());
-            (self.link.discard(&self.folder, Vec::from_iter(names))).await;
+            self.link.discard_folder(&self.folder, names).await;
             Ok::<_, Error>(())
         };
         let _ = timeout(CLOSE_TIMEOUT, close).await;
@@ -75,6 +96,8 @@ pub struct NatsTransport<'a> {
     slots: Slots,
     run: Arc<ClusterRun>,
     history: History,
+    /// The objects that jobs may still need. A crash of the server's machine can lose what it has acknowledged.
+    needed: Mutex<BTreeMap<String, Object>>,
     /// That of a run that was picked up, which has read the history.
     reader: Mutex<Option<Reader>>,
     /// The name of an open run, and the task that follows it.
@@ -113,11 +136,13 @@ impl<'a> NatsTransport<'a> {
                 claim: claim.into(),
                 counts: Mutex::default(),
                 objects: objects.into(),
+                read_up_to: AtomicU64::new(0),
             }),
             workers: Arc::new(client.workers.for_new_run().into()),
             client,
             slots,
             history,
+            needed: Mutex::default(),
             reader: reader.into(),
             opened: Mutex::new(None),
             cancelled: watch::Sender::new(false),
@@ -129,10 +154,31 @@ impl<'a> NatsTransport<'a> {
         let mut cancelled = self.cancelled.subscribe();
         Ok(self.client.reactor.run(async {
             tokio::select! {
-                result = request => result,
+                result = self.run.link.unless_denied(request) => result,
                 _ = cancelled.wait_for(|&it| it) => Err(runtime::Error::Cancelled.into()),
             }
         })?)
+    }
+
+    /// Stores again what the server has lost of the objects that `job` may need, which is why it may have failed.
+    fn restore_lost(&self, job: &Job) -> runtime::Result<()> {
+        let is_input = |name: &String| match &job.inputs {
+            Inputs::Children(names) if names.contains(name) => true,
+            _ => !name.starts_with(RESULT_PREFIX),
+        };
+        let (link, folder, needed) = (&self.run.link, &self.run.folder, self.needed.lock().clone());
+        for (name, object) in needed.iter().filter(|(name, _)| is_input(name)) {
+            if self.wait(link.fetch(folder, name))?.is_none()
+                && self.needed.lock().contains_key(name)
+            {
+                tracing::warn!(
+                    "the NATS server has lost the object {name:?}, which is stored again"
+                );
+                self.run.objects.lock().insert(name.clone());
+                self.wait(link.store(folder, name, object.bytes()?))?;
+            }
+        }
+        Ok(())
     }
 
     fn id(&self) -> RunId {
@@ -164,12 +210,14 @@ impl<'a> NatsTransport<'a> {
             workers: self.workers.clone(),
             reports: reports.clone(),
             started: self.history.had_started,
+            holders: BTreeMap::new(),
         };
         let (cancelled, is_interruptible) =
             (self.cancelled.clone(), self.client.cancels_on_interrupt);
+        let link = self.run.link.clone();
         let task = tokio::spawn(async move {
             let error = tokio::select! {
-                Err(error) = follower.follow() => error.into(),
+                Err(error) = link.unless_denied(follower.follow()) => error.into(),
                 _ = interrupts.recv(), if is_interruptible => {
                     cancelled.send_replace(true);
                     runtime::Error::Cancelled
@@ -184,33 +232,44 @@ impl<'a> NatsTransport<'a> {
 
 impl Objects for NatsTransport<'_> {
     fn get(&self, name: &str) -> runtime::Result<Option<Object>> {
-        self.wait(self.run.link.fetch(&self.run.folder, name))
+        let found = self.wait(self.run.link.fetch(&self.run.folder, name))?;
+        self.needed
+            .lock()
+            .extend(found.clone().map(|it| (name.to_owned(), it)));
+        Ok(found)
     }
 }
 
 impl Transport for NatsTransport<'_> {
     fn put(&self, name: &str, object: Object) -> runtime::Result<()> {
         self.run.objects.lock().insert(name.to_owned());
+        self.needed.lock().insert(name.to_owned(), object.clone());
         self.wait(self.run.link.store(&self.run.folder, name, object.bytes()?))
     }
 
     /// It does not wait, and the name stays on the run's list until the object has gone.
     fn remove(&self, name: &str) {
+        self.release(name);
         let (run, name) = (self.run.clone(), name.to_owned());
         self.client.reactor.runtime().spawn(async move {
-            run.link.discard(&run.folder, vec![name.clone()]).await;
+            run.link.discard(&run.folder, &name).await;
             run.objects.lock().remove(&name);
         });
     }
 
-    /// A client that picks the run up verifies the tree from its segments.
-    fn release(&self, _: &str) {}
+    /// It stays on the server, since a client that picks the run up verifies the tree from its segments.
+    fn release(&self, name: &str) {
+        self.needed.lock().remove(name);
+    }
 
     fn open(&self, _: &Segment, reports: Reports) -> runtime::Result<()> {
         self.wait(self.open_and_follow(reports))
     }
 
     fn submit(&self, job: &Job) -> runtime::Result<()> {
+        if job.attempt > 0 {
+            self.restore_lost(job)?;
+        }
         self.wait(self.run.link.queue(&self.id(), job))
     }
 
@@ -243,7 +302,9 @@ impl Transport for NatsTransport<'_> {
         let has_results = self.run.counts.lock().proved + self.history.results.len() > 0;
         let state = match own {
             // The same command goes on from here, once server and workers are back.
-            Some(Error::Server { .. } | Error::NoWorker | Error::RunLost) => return,
+            Some(Error::Server { .. } | Error::Denied(_) | Error::NoWorker | Error::RunLost) => {
+                return;
+            }
             Some(Error::Declined(_)) if has_results => return,
             _ if matches!(failure, runtime::Error::Cancelled) => RunState::Cancelled,
             _ => RunState::Failed,

@@ -4,15 +4,12 @@ use std::{sync::Arc, time::Duration};
 
 use async_nats::{
     Subscriber,
-    jetstream::{
-        self,
-        stream::{self, DirectGetErrorKind},
-    },
+    jetstream::{self, stream},
 };
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::timeout;
 
-use super::{Attempt, LIFETIME, Link, failure, persist};
+use super::{Attempt, LIFETIME, Link, failure, next_message, persist};
 use crate::{
     Result,
     messages::{self, Event, Received, Record, RunId},
@@ -47,6 +44,11 @@ impl Link {
             Ok(self.events.get_info().await?.state.last_sequence)
         })
         .await
+    }
+
+    /// What this misses expires.
+    pub async fn discard_journal(&self, run: &RunId) {
+        let _ = self.events.purge().filter(events(run)).await;
     }
 
     /// Returns once the server has stored `event`, perhaps twice.
@@ -85,12 +87,8 @@ impl Reader {
         while let Some(Some(_)) = self.nudges.next().now_or_never() {}
         let mut events = Vec::new();
         loop {
-            let (stream, subject, from) = (&self.link.events, &self.subject, Some(self.next));
-            let message = persist("follow the run", || async {
-                match stream.direct_get_next_for_subject(subject, from).await {
-                    Err(error) if error.kind() == DirectGetErrorKind::NotFound => Ok(None),
-                    found => Ok(Some(found?)),
-                }
+            let message = persist("follow the run", || {
+                next_message(&self.link.events, &self.subject, self.next)
             });
             let Some(message) = message.await? else {
                 return Ok(events);
@@ -98,6 +96,11 @@ impl Reader {
             self.next = message.sequence + 1;
             events.extend(messages::decode(&message.payload));
         }
+    }
+
+    /// The number of the last event that has been read.
+    pub fn position(&self) -> u64 {
+        self.next - 1
     }
 
     /// Returns when there may be more to read.

@@ -10,7 +10,11 @@ use std::time::{Duration, Instant};
 
 use async_nats::{
     Request, RequestErrorKind,
-    jetstream::{self, kv, object_store, stream},
+    jetstream::{
+        self, kv,
+        message::StreamMessage,
+        stream::{self, RawMessageError, RawMessageErrorKind},
+    },
 };
 use serde::Serialize;
 use tokio::{runtime::Runtime, time::sleep};
@@ -19,6 +23,7 @@ pub(crate) use self::{
     journal::Reader,
     queue::{Lane, Lease},
 };
+use server::Denials;
 pub use server::Server;
 
 use crate::{Error, Result, messages};
@@ -43,7 +48,8 @@ pub(crate) struct Link {
     jobs: stream::Stream,
     events: stream::Stream,
     records: kv::Store,
-    objects: object_store::ObjectStore,
+    objects: stream::Stream,
+    denials: Denials,
 }
 
 impl Link {
@@ -53,7 +59,18 @@ impl Link {
         // Containers share host names and process numbers.
         let unique = &messages::nonce()[..4];
         let name = format!("{}:{}:{unique}", host.to_string_lossy(), std::process::id());
-        let (client, server) = server.connect(&name).await?;
+        let (client, server, denials) = server.connect(&name).await?;
+        denials
+            .end(Self::open_streams(name, client, server, &denials))
+            .await
+    }
+
+    async fn open_streams(
+        name: String,
+        client: async_nats::Client,
+        server: String,
+        denials: &Denials,
+    ) -> Result<Self> {
         let mut jetstream = jetstream::new(client.clone());
         jetstream.set_timeout(REQUEST_TIMEOUT);
         let action = "set up the streams";
@@ -68,7 +85,14 @@ impl Link {
         // Processes that start together on a new server get in each other's way.
         let start = Instant::now();
         loop {
-            match Self::set_up(name.clone(), client.clone(), jetstream.clone()).await {
+            match Self::set_up(
+                name.clone(),
+                client.clone(),
+                jetstream.clone(),
+                denials.clone(),
+            )
+            .await
+            {
                 Err(_) if start.elapsed() < REQUEST_TIMEOUT => sleep(RETRY_DELAY).await,
                 result => return result.map_err(|error| failure(action, error)),
             }
@@ -79,6 +103,7 @@ impl Link {
         name: String,
         client: async_nats::Client,
         jetstream: jetstream::Context,
+        denials: Denials,
     ) -> Attempt<Self> {
         Ok(Self {
             jobs: queue::set_up(&jetstream).await?,
@@ -88,19 +113,47 @@ impl Link {
             name,
             client,
             jetstream,
+            denials,
         })
     }
 
     /// For a server that has come back without its store.
     pub async fn set_up_again(&self) -> Attempt<()> {
         let (client, jetstream) = (self.client.clone(), self.jetstream.clone());
-        Self::set_up(String::new(), client, jetstream)
+        Self::set_up(String::new(), client, jetstream, self.denials.clone())
             .await
             .map(drop)
     }
 
+    /// Does `work`, unless the server denies this login a subject first.
+    pub async fn unless_denied<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        self.denials.end(work).await
+    }
+
     pub fn message(&self, body: &impl Serialize) -> Vec<u8> {
         messages::encode(&self.name, body)
+    }
+}
+
+/// The last message on `subject`. The stream's leader answers this and [`next_message`], since another replica
+/// may not have a new message yet.
+async fn last_message(stream: &stream::Stream, subject: &str) -> Attempt<Option<StreamMessage>> {
+    found(stream.get_last_raw_message_by_subject(subject).await)
+}
+
+/// The first message on `subject` from the number `from` on.
+async fn next_message(
+    stream: &stream::Stream,
+    subject: &str,
+    from: u64,
+) -> Attempt<Option<StreamMessage>> {
+    found(stream.get_first_raw_message_by_subject(subject, from).await)
+}
+
+fn found(answer: Result<StreamMessage, RawMessageError>) -> Attempt<Option<StreamMessage>> {
+    match answer {
+        Err(error) if error.kind() == RawMessageErrorKind::NoMessageFound => Ok(None),
+        answer => Ok(Some(answer?)),
     }
 }
 

@@ -1,20 +1,20 @@
 //! The runs, in a key-value store. Only a run's client writes its record.
 
+use std::collections::HashSet;
+
 use async_nats::jetstream::{
     self,
     kv::{Store, UpdateErrorKind},
-    stream::{self, DirectGetErrorKind},
+    stream,
 };
 
-use super::{Attempt, LIFETIME, Link, persist};
+use super::{Attempt, LIFETIME, Link, last_message, next_message, persist};
 use crate::{
     Result, RunState,
     messages::{self, Record, RunId},
 };
 
 const BUCKET: &str = "vortica-runs";
-/// A client writes once a second.
-const RECENT_WRITES: u64 = 2000;
 
 /// The library's own call to create a bucket fails on a 2.9 server, so this makes the bucket's stream.
 pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<Store> {
@@ -41,13 +41,14 @@ pub(crate) struct Slot {
 
 impl Link {
     pub async fn slot(&self, key: &str) -> Result<Slot> {
-        let entry = persist("look a run up", || async {
-            Ok(self.records.entry(key).await?)
+        let subject = format!("$KV.{BUCKET}.{key}");
+        let entry = persist("look a run up", || {
+            last_message(&self.records.stream, &subject)
         })
         .await?;
         Ok(Slot {
-            revision: entry.as_ref().map_or(0, |entry| entry.revision),
-            record: entry.and_then(|entry| read(&entry.value)),
+            revision: entry.as_ref().map_or(0, |entry| entry.sequence),
+            record: entry.and_then(|entry| read(&entry.payload)),
         })
     }
 
@@ -84,24 +85,28 @@ impl Link {
         }
     }
 
-    /// The records that were written lately, the latest first. The library's listing can wait for ever
+    /// Keeps the record of a run that has ended, since the next run of its command takes its slot.
+    pub async fn keep_ended(&self, record: &Record) {
+        let _ = self
+            .records
+            .put(format!("ended.{}", record.id), self.message(record).into())
+            .await;
+    }
+
+    /// The record of every run, the one that was written last first. The library's listing can wait for ever
     /// for a record that has been replaced meanwhile.
-    pub async fn recent_runs(&self) -> Attempt<Vec<Record>> {
-        let (stream, all) = (&self.records.stream, format!("$KV.{BUCKET}.>"));
-        let last = stream.get_info().await?.state.last_sequence;
-        let (mut next, mut records) =
-            (last.saturating_sub(RECENT_WRITES) + 1, Vec::<Record>::new());
-        loop {
-            let message = match stream.direct_get_next_for_subject(&all, Some(next)).await {
-                Err(error) if error.kind() == DirectGetErrorKind::NotFound => return Ok(records),
-                found => found?,
-            };
+    pub async fn runs(&self) -> Attempt<Vec<Record>> {
+        let (all, mut next, mut records) = (format!("$KV.{BUCKET}.>"), 1, Vec::new());
+        while let Some(message) = next_message(&self.records.stream, &all, next).await? {
             next = message.sequence + 1;
-            if let Some(record) = read(&message.payload) {
-                records.retain(|older| older.id != record.id);
-                records.insert(0, record);
-            }
+            records.extend(read(&message.payload));
         }
+        let mut seen = HashSet::new();
+        Ok(records
+            .into_iter()
+            .rev()
+            .filter(|it| seen.insert(it.id.clone()))
+            .collect())
     }
 }
 

@@ -6,9 +6,12 @@ use std::{
     time::Duration,
 };
 
-use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr};
+use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr, ServerError};
 use percent_encoding::percent_decode_str;
-use tokio::time::{sleep, timeout};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use crate::{Error, Result};
 
@@ -42,24 +45,59 @@ pub struct Server {
     pub identity: Option<(PathBuf, PathBuf)>,
 }
 
+/// The first subject that the server has denied a connection. It tells that as an event, and leaves the
+/// request without an answer.
+#[derive(Clone, Default)]
+pub(super) struct Denials(watch::Sender<Option<String>>);
+
+impl Denials {
+    /// Ends `work` with the first denial.
+    pub async fn end<T>(&self, work: impl Future<Output = Result<T>>) -> Result<T> {
+        let mut denials = self.0.subscribe();
+        let denied = async { denials.wait_for(Option::is_some).await.ok()?.clone() };
+        tokio::select! {
+            biased;
+            Some(denial) = denied => Err(Error::Denied(denial)),
+            result = work => result,
+        }
+    }
+
+    fn note(&self, event: Event) {
+        match event {
+            Event::Disconnected => {
+                tracing::warn!("the connection to the NATS server is lost; reconnecting")
+            }
+            Event::ServerError(ServerError::Other(text))
+                if text.to_lowercase().contains("permissions violation") =>
+            {
+                self.0.send_modify(|first| _ = first.get_or_insert(text));
+            }
+            _ => {}
+        }
+    }
+}
+
 impl Server {
-    /// Returns the connection, and the server's name for messages.
-    pub(super) async fn connect(&self, name: &str) -> Result<(async_nats::Client, String)> {
+    /// Returns the connection, the server's name for messages, and what it will deny.
+    pub(super) async fn connect(
+        &self,
+        name: &str,
+    ) -> Result<(async_nats::Client, String, Denials)> {
         let (addresses, options) = self.login()?;
         let names: Vec<_> = addresses.iter().map(ServerAddr::as_url_str).collect();
-        let server = names.join(",");
+        let (server, denials) = (names.join(","), Denials::default());
+        let noted = denials.clone();
         let options = (self.with_files(options)?.name(name))
             .ignore_discovered_servers()
             .connection_timeout(CONNECT_TIMEOUT / 2)
             .ping_interval(PING_INTERVAL)
             .reconnect_delay_callback(|tries| RECONNECT_DELAY * u32::from(tries > 1))
-            .event_callback(|event| async move {
-                if event == Event::Disconnected {
-                    tracing::warn!("the connection to the NATS server is lost; reconnecting");
-                }
+            .event_callback(move |event| {
+                noted.note(event);
+                async {}
             });
         let error = match timeout(CONNECT_TIMEOUT, reach(options, &addresses)).await {
-            Ok(Ok(client)) => return Ok((client, server)),
+            Ok(Ok(client)) => return Ok((client, server, denials)),
             Ok(Err(error)) => error,
             Err(_) => ConnectErrorKind::TimedOut.into(),
         };

@@ -17,8 +17,8 @@ use vortica_runtime::{self as runtime, Job, Object, StepTimes, Update};
 
 use super::{metrics::Metrics, run_cache::RunCache};
 use crate::{
-    Error, Result,
-    messages::{Event, Record, RunId, nonce, other_version},
+    Error, Result, RunState,
+    messages::{Event, RESULT_PREFIX, Record, RunId, nonce, other_version},
     nats::{Lease, Link, blocking},
 };
 
@@ -182,7 +182,7 @@ impl JobsInFlight {
         if tokio::join!(self.link.open_run(id), encode).0?.is_none() {
             return Ok(());
         }
-        let result = format!("proof-{}", nonce());
+        let result = format!("{RESULT_PREFIX}{}", nonce());
         self.link.store(folder, &result, proof.bytes()?).await?;
         let (time, seek) = (underway.taken.elapsed(), times.longest_seek);
         match node.level {
@@ -193,9 +193,21 @@ impl JobsInFlight {
         let proved = Event::Proved {
             node: *node,
             attempt: *attempt,
-            result,
+            result: result.clone(),
             times,
         };
-        self.link.report(id, &proved).await
+        self.link.report(id, &proved).await?;
+        // The client may have tidied up before the report was there.
+        if self
+            .link
+            .slot(id.key())
+            .await?
+            .record
+            .is_some_and(|it| it.id != *id || it.state != RunState::Open)
+        {
+            self.link.discard(folder, &result).await;
+            self.link.discard_journal(id).await;
+        }
+        Ok(())
     }
 }

@@ -19,6 +19,9 @@ use crate::{
     roster,
 };
 
+/// The attempts to reach the queue that a server's restart may cost.
+const QUIET_FAILURES: u64 = 10;
+
 /// A worker's connection to its server.
 pub struct Worker {
     link: Link,
@@ -75,7 +78,7 @@ async fn work(jobs: Arc<JobsInFlight>, device: DeviceInfo) -> Error {
     };
     tokio::select! {
         error = failures => error,
-        Err(error) = roster::announce(&jobs.link, presence) => error,
+        Err(error) = jobs.link.unless_denied(roster::announce(&jobs.link, presence)) => error,
         never = jobs.runs.sweep(&jobs.link) => match never {},
         error = serve(&jobs, Lane::Segments, threads.executors, &alarm) => error,
         error = serve(&jobs, Lane::Nodes, threads.provers, &alarm) => error,
@@ -91,12 +94,23 @@ async fn serve(
     alarm: &mpsc::UnboundedSender<Error>,
 ) -> Error {
     let room = Arc::new(Semaphore::new(ahead.get()));
+    let mut failures = 0;
     loop {
-        let Ok(consumer) = jobs.link.consumer(lane).await else {
-            sleep(RETRY_DELAY).await;
-            let _ = jobs.link.set_up_again().await;
-            continue;
+        let consumer = match jobs.link.consumer(lane).await {
+            Ok(consumer) => consumer,
+            Err(error) => {
+                failures += 1;
+                if failures == QUIET_FAILURES {
+                    tracing::warn!(
+                        "this worker waits, since it cannot reach the queue of jobs: {error}"
+                    );
+                }
+                sleep(RETRY_DELAY).await;
+                let _ = jobs.link.set_up_again().await;
+                continue;
+            }
         };
+        failures = 0;
         loop {
             let place = room
                 .clone()

@@ -156,3 +156,52 @@ fn a_creds_file_may_be_pasted_from_a_terminal() {
     rig.write("pasted.creds", blocks.concat());
     assert!(rig.start("status --nats-creds pasted.creds").report()["workers"].is_array());
 }
+
+#[test]
+fn the_documented_permissions_suffice_and_a_missing_one_is_named() {
+    let page = include_str!("../../../../../docs/cluster.md");
+    let permissions = page
+        .split("```text\npermissions")
+        .nth(1)
+        .unwrap()
+        .split("```")
+        .next()
+        .unwrap();
+    let user = |name: &str, without: &str| {
+        let permissions = permissions.replace(&format!("{without:?}"), r#""none""#);
+        format!("{{ user: {name}, password: word, permissions{permissions} }}")
+    };
+    let lacking = [
+        "$JS.API.CONSUMER.MSG.NEXT.VORTICA_JOBS.*",
+        "$JS.API.INFO",
+        "vortica.>",
+    ];
+    let users = lacking
+        .iter()
+        .zip(1..)
+        .map(|(subject, number)| user(&format!("u{number}"), subject));
+    let users: Vec<_> = users.chain([user("u0", "")]).collect();
+    let sandbox = Sandbox::with("fibonacci");
+    sandbox.write(
+        "server.conf",
+        format!("authorization {{ users: [{}] }}", users.join(",")),
+    );
+    let rig = Rig::with(sandbox, "-js -sd store -c server.conf");
+    let start = |number: usize, arguments: &str| {
+        let login = [
+            ("NATS_USER", format!("u{number}")),
+            ("NATS_PASSWORD", "word".into()),
+        ];
+        Process::start(&rig, rig.online(arguments).envs(login))
+    };
+
+    for (subject, number) in lacking.iter().zip(1..) {
+        let log = start(number, "worker --device cpu").fails("denies this login a subject");
+        assert!(log.contains(subject.trim_end_matches(['*', '>'])), "{log}");
+    }
+    let mut worker = start(0, "worker --device cpu");
+    worker.says("is ready on");
+    start(0, &format!("prove {APP} --input 0105000000")).report();
+    assert_eq!(start(0, "status").report()["runs"][0]["state"], "done");
+    assert!(worker.is_running(), "{}", worker.log());
+}

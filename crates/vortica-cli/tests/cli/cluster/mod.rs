@@ -3,6 +3,7 @@
 mod access;
 mod failing;
 mod faulty;
+mod replicas;
 pub mod rig;
 mod running;
 mod stranger;

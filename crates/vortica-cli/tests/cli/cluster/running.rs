@@ -8,7 +8,7 @@ use std::{
 
 use super::{
     rig::{APP, LONG, Rig},
-    stranger::{Stranger, VERSION},
+    stranger::{STREAMS, Stranger, VERSION},
 };
 use crate::{
     process::{Process, eventually, send},
@@ -61,12 +61,19 @@ fn runs_at_once_do_not_mix_and_leave_nothing() {
         "{table}"
     );
 
+    // This takes the place of an earlier run of the same command, which stays listed.
+    rig.start(&format!("prove {APP} --input 0105000000"))
+        .report();
+    rig.start(&format!("prove {APP} --input 0105000000"))
+        .report();
+    assert_eq!(rig.status()["runs"].as_array().unwrap().len(), 5);
+
     let url = worker.says("metrics are at http://");
     assert!(url.starts_with("127.0.0.1:"), "{url}");
     let metrics = scrape(&url);
     for line in [
-        "vortica_jobs_proved_total 3",
-        r#"vortica_job_seconds_count{kind="segment"} 3"#,
+        "vortica_jobs_proved_total 5",
+        r#"vortica_job_seconds_count{kind="segment"} 5"#,
     ] {
         assert!(metrics.contains(line), "{metrics}");
     }
@@ -75,13 +82,10 @@ fn runs_at_once_do_not_mix_and_leave_nothing() {
         .fails("cannot serve metrics");
 
     let stranger = Stranger::join(&rig);
-    assert_eq!(stranger.stored("").len(), 0);
-    for name in [
-        "VORTICA_JOBS",
-        "VORTICA_EVENTS",
-        "KV_vortica-runs",
-        "OBJ_vortica-objects",
-    ] {
+    let objects = stranger.stream("OBJ_vortica-objects").state;
+    assert_eq!((objects.messages, objects.consumer_count), (0, 0));
+    assert_eq!(stranger.stream("VORTICA_EVENTS").state.messages, 0);
+    for name in STREAMS {
         assert_eq!(
             stranger.stream(name).config.max_age,
             Duration::from_secs(86_400)

@@ -15,6 +15,12 @@ use crate::process::eventually;
 
 /// That of the messages.
 pub const VERSION: u32 = 2;
+pub const STREAMS: [&str; 4] = [
+    "VORTICA_JOBS",
+    "VORTICA_EVENTS",
+    "KV_vortica-runs",
+    "OBJ_vortica-objects",
+];
 
 pub struct Stranger {
     client: Client,
@@ -37,8 +43,12 @@ impl Stranger {
     pub fn join(rig: &Rig) -> Self {
         // It makes the streams.
         rig.status();
+        Self::connect(&rig.address)
+    }
+
+    pub fn connect(address: &str) -> Self {
         let runtime = Runtime::new().unwrap();
-        let client = runtime.block_on(async_nats::connect(&rig.address)).unwrap();
+        let client = runtime.block_on(async_nats::connect(address)).unwrap();
         Self {
             jetstream: runtime.block_on(async { jetstream::new(client.clone()) }),
             client,
@@ -150,6 +160,42 @@ impl Stranger {
             }
             contents
         })
+    }
+
+    /// Has the server lose the objects whose names hold `word`, and returns their number.
+    pub fn lose(&self, word: &str) -> usize {
+        self.runtime.block_on(async {
+            let (objects, mut count) = (self.objects().await, 0);
+            let list: Vec<_> = objects.list().await.unwrap().try_collect().await.unwrap();
+            for info in list.into_iter().filter(|info| info.name.contains(word)) {
+                objects.delete(info.name).await.unwrap();
+                count += 1;
+            }
+            count
+        })
+    }
+
+    /// Gives each stream three replicas. A cluster that has just started refuses for a while.
+    pub fn replicate(&self) {
+        for name in STREAMS {
+            let config = jetstream::stream::Config {
+                num_replicas: 3,
+                ..self.stream(name).config
+            };
+            eventually(|| {
+                self.runtime
+                    .block_on(self.jetstream.update_stream(&config))
+                    .ok()
+            });
+            eventually(|| {
+                let stream = self
+                    .runtime
+                    .block_on(self.jetstream.get_stream(name))
+                    .ok()?;
+                let replicas = &stream.cached_info().cluster.as_ref()?.replicas;
+                (replicas.len() == 2 && replicas.iter().all(|it| it.current)).then_some(())
+            });
+        }
     }
 
     pub fn stream(&self, name: &str) -> jetstream::stream::Info {

@@ -44,6 +44,7 @@ fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
 
     let killed = busy(&rig, &mut workers, &mut client);
     workers.remove(killed);
+    client.says("has died or stalls");
     let frozen = busy(&rig, &mut workers, &mut client);
     workers[frozen].signal(libc::SIGSTOP);
     let before = proved(&rig);
@@ -74,6 +75,29 @@ fn an_aggregated_run_outlives_workers_the_server_and_its_client() {
     for field in ["exe_commit", "public_values"] {
         assert_eq!(verified[field], alone[field], "{field}");
     }
+}
+
+#[test]
+fn objects_that_the_server_loses_are_stored_again() {
+    let rig = Rig::new();
+    let file = OutputFile::new(&rig.path("agg_prefix.pk"), &[]).unwrap();
+    quick_keys(&rig).write(KeyKind::AggPrefixPk, &file).unwrap();
+    let (stranger, worker) = (Stranger::join(&rig), rig.worker(""));
+    worker.signal(libc::SIGSTOP);
+    let _heartbeat = stranger.announce(VERSION);
+    eventually(|| (stranger.segments_consumer().num_waiting == 0).then_some(()));
+    let mut client = rig.start(&format!("prove {STARK} {LONG}"));
+    let held = stranger.hold(stranger.take_segment());
+    assert_eq!(stranger.lose("/input"), 1);
+    worker.signal(libc::SIGCONT);
+    client.says("has lost the object \"input\"");
+
+    // The second segment's proof is verified, and the leaf over it is not due until the first is let go.
+    eventually(|| (proved(&rig) == 1).then_some(()));
+    assert_eq!(stranger.lose("/proof-"), 1);
+    held.abort();
+    client.says("has lost the object \"proof-");
+    assert_eq!(client.report()["public_values"], revealing(fibonacci(600)));
 }
 
 #[test]
