@@ -71,7 +71,10 @@ impl Workers for Cards {
         self.0
     }
 
-    fn transport(&self, _: &dyn Fn() -> runtime::Result<[u8; 32]>) -> runtime::Result<Box<dyn Transport + '_>> {
+    fn transport(
+        &self,
+        _: &dyn Fn() -> runtime::Result<[u8; 32]>,
+    ) -> runtime::Result<Box<dyn Transport + '_>> {
         Err(runtime::Error::Fatal("these cards are only cut for".into()))
     }
 }

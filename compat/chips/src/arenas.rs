@@ -3,7 +3,7 @@
 use std::{io::Cursor, thread};
 
 use openvm_circuit::arch::{Arena, DenseRecordArena};
-use vortica_vm::traces::{ArenaShape, RecordArenas};
+use vortica_vm::traces::{ArenaShape, RecordArenas, make_room};
 
 use crate::pinned::{LEAST_PIECE, PinnedBuffer};
 
@@ -21,6 +21,8 @@ pub struct PinnedArenas {
     pub(crate) arenas: Vec<DenseRecordArena>,
     /// The AIR of each pinned arena, and how far its old contents have been zeroed.
     zeroed: Vec<(usize, usize)>,
+    /// The AIR of each other arena, and the bytes that it was made for.
+    unpinned: Vec<(usize, usize)>,
     _buffer: Option<PinnedBuffer>,
 }
 
@@ -42,10 +44,12 @@ impl RecordArenas<DenseRecordArena> for PinnedArenas {
     fn new(shapes: &[ArenaShape]) -> Self {
         let bytes = |shape: &ArenaShape| (shape.rows + SPARE_RECORDS) * RECORD_BYTES;
         let buffer = PinnedBuffer::take(shapes.iter().filter(|it| it.is_rv32im).map(bytes).sum());
-        let (mut offset, mut zeroed) = (0, Vec::new());
+        let (mut offset, mut zeroed, mut unpinned) = (0, Vec::new(), Vec::new());
         let arenas = shapes.iter().enumerate().map(|(air, shape)| {
             let Some(buffer) = buffer.as_ref().filter(|_| shape.is_rv32im) else {
-                return DenseRecordArena::with_capacity(shape.rows, shape.width);
+                let arena = DenseRecordArena::with_capacity(shape.rows, shape.width);
+                unpinned.push((air, arena.records_buffer.get_ref().len()));
+                return arena;
             };
             // SAFETY: the pieces lie end to end in the sum of their lengths, and stay with the buffer.
             let piece = unsafe { buffer.piece(offset, bytes(shape)) };
@@ -58,6 +62,7 @@ impl RecordArenas<DenseRecordArena> for PinnedArenas {
         Self {
             arenas: arenas.collect(),
             zeroed,
+            unpinned,
             _buffer: buffer,
         }
     }
@@ -79,6 +84,9 @@ impl RecordArenas<DenseRecordArena> for PinnedArenas {
                 (records.position() as usize + instructions as usize * RECORD_BYTES).max(*zeroed);
             records.get_mut().get_mut(*zeroed..end)?.fill(0);
             *zeroed = end;
+        }
+        for &(air, bytes) in &self.unpinned {
+            make_room(&mut self.arenas[air], bytes, instructions)?;
         }
         Some(execute(&mut self.arenas))
     }

@@ -1,7 +1,17 @@
 //! The card's chips and aggregation circuits, with the drop-in behind them.
 
-use std::{cell::OnceCell, ffi::c_int, sync::Arc, thread};
+use std::{
+    cell::OnceCell,
+    ffi::c_int,
+    panic::{AssertUnwindSafe, catch_unwind},
+    sync::Arc,
+    thread,
+};
 
+use openvm_circuit_primitives::{
+    Chip,
+    var_range::{VariableRangeCheckerBus, VariableRangeCheckerChipGPU},
+};
 use openvm_continuations::circuit::inner::InnerTraceGenImpl;
 use openvm_cuda_backend::{
     BabyBearPoseidon2GpuEngine as Engine, GpuBackend, GpuDevice, GpuProverConfig, ProverError,
@@ -19,14 +29,16 @@ use openvm_stark_backend::{
     keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
     p3_matrix::dense::RowMajorMatrix,
     proof::Proof,
-    prover::{CommittedTraceData, DeviceDataTransporter, ProvingContext, TraceCommitter},
+    prover::{
+        CommittedTraceData, DeviceDataTransporter, ProverDevice, ProvingContext, TraceCommitter,
+    },
 };
 use vortica::{
     Diagnosis, Options,
     device::{Device, Target},
 };
 use vortica_vm::{
-    Arity, DeviceUsed, Error,
+    Arity, Config, DeviceUsed, Error, panic_message,
     traces::{Aggregator, Key, Needs, Traces, Verifier},
 };
 
@@ -73,7 +85,7 @@ impl GpuTraces {
         })?;
         let setting = |name| std::env::var(name).ok()?.parse::<u64>().ok();
         let pool = setting("VPMM_PAGES").zip(setting("VPMM_PAGE_SIZE"));
-        Ok(Self {
+        let traces = Self {
             used: DeviceUsed {
                 id,
                 name: card.info().name.clone(),
@@ -82,6 +94,28 @@ impl GpuTraces {
             card,
             options,
             pooled: pool.map_or(0, |(pages, size)| pages * size),
+        };
+        traces.test_chips()?;
+        Ok(traces)
+    }
+
+    /// Runs one of OpenVM's kernels. Unlike ours they are compiled ahead, for the cards that were named then.
+    fn test_chips(&self) -> Result<(), Error> {
+        let engine = self.engine(Config::default().params())?;
+        let launch = || {
+            let queue = engine.device().device_ctx().clone();
+            let chip = VariableRangeCheckerChipGPU::new(VariableRangeCheckerBus::new(0, 8), queue);
+            drop(Chip::<(), GpuBackend>::generate_proving_ctx(&chip, ()));
+        };
+        catch_unwind(AssertUnwindSafe(launch)).map_err(|panic| {
+            let (DeviceUsed { id, name, .. }, (major, minor)) =
+                (&self.used, self.card.info().capability);
+            let cause = panic_message(&*panic);
+            let cause = cause.rsplit("value: ").next().unwrap_or_default();
+            Error::Proving(format!(
+                "OpenVM's GPU chips do not run on {id}, a {name} ({cause}); build them for it with \
+                 CUDA_ARCH={major}{minor} scripts/install, or pass --host-traces"
+            ).into())
         })
     }
 }

@@ -53,6 +53,9 @@ pub enum Command {
     /// Prove on one device for a command that has several, and has started this
     #[command(hide = true)]
     Child(ChildArgs),
+    /// Open a device, which runs a kernel of OpenVM's GPU chips, for `doctor`
+    #[command(hide = true)]
+    TestChips(DeviceArg),
 }
 
 #[derive(Subcommand)]
@@ -129,8 +132,8 @@ pub fn named_after(program: &Path, ending: &str) -> PathBuf {
 
 #[derive(Args)]
 pub struct ConfigArgs {
-    /// An openvm.toml [default: the one beside PROGRAM, or the config in --app-pk, or else RV32IM
-    /// with input and output]
+    /// An openvm.toml [default: the one beside PROGRAM, or the config in --app-pk, or that of the
+    /// Cargo project that built PROGRAM, or else RV32IM with input and output]
     #[arg(long, value_name = "FILE")]
     pub config: Option<PathBuf>,
     /// Stack the traces in columns of 2^N rows; less is faster for small programs [default: the
@@ -249,9 +252,10 @@ pub struct ProveStarkArgs {
 pub struct VerifyArgs {
     #[command(flatten)]
     pub subject: Subject,
-    /// A .commit.json, which must be the program's
-    #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
-    pub app_commit: Option<PathBuf>,
+    /// A .commit.json, which must be the program's [without FILE: the one that keygen or cargo openvm
+    /// has written for PROGRAM]
+    #[arg(long, value_name = "FILE", num_args = 0..=1, help_heading = KEY_FILES)]
+    pub app_commit: Option<Option<PathBuf>>,
 }
 
 #[derive(Args)]

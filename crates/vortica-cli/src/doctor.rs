@@ -69,8 +69,16 @@ pub fn run() -> Diagnosis {
         architecture: format!("sm_{major}{minor}"),
         memory_bytes: total_bytes,
     };
+    let gpu_usable = found.cards.is_ok() && found.nvrtc.is_ok();
+    let cards = found
+        .cards
+        .as_ref()
+        .ok()
+        .filter(|_| gpu_usable)
+        .map_or(0, Vec::len);
+    let driver = found.driver.clone().ok();
     Diagnosis {
-        gpu_usable: found.cards.is_ok() && found.nvrtc.is_ok(),
+        gpu_usable,
         driver: Finding::new(found.driver, |version| version.to_string()),
         cards: Finding::new(found.cards, |cards| cards.into_iter().map(card).collect()),
         nvrtc: Finding::new(found.nvrtc, |nvrtc| Nvrtc {
@@ -80,7 +88,10 @@ pub fn run() -> Diagnosis {
         cpp_compiler: Finding::new(found.cpp_compiler, |version| version),
         cache_dir: Finding::new(found.cache_dir, |path| path_text(&path)),
         gpu_traces: match handover::installed() {
-            Some(path) => Finding::Found(path_text(&path)),
+            Some(path) => match driver.map(|driver| handover::test(&path, driver, cards)) {
+                Some(Err(problem)) => Finding::Missing(problem.to_string()),
+                _ => Finding::Found(path_text(&path)),
+            },
             None => Finding::Missing(
                 "no vortica-gpu beside this command, so the CPU makes the traces; \
                  scripts/install installs both"

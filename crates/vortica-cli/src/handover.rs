@@ -3,9 +3,20 @@
 //! Their memory pool takes the first visible card before `main`, and panics without one. So that
 //! executable is started only once a card is known to be usable, and sees no other.
 
-use std::{env, os::unix::process::CommandExt, path::PathBuf, process::Command};
+use std::{
+    env,
+    fmt::Display,
+    fs::File,
+    os::unix::process::CommandExt,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
-use vortica::{DeviceChoice, device};
+use elf::{ElfStream, endian::LittleEndian};
+use vortica::{
+    DeviceChoice,
+    device::{self, Version},
+};
 use vortica_vm::DeviceRequest;
 
 use crate::{Error, Result};
@@ -31,13 +42,74 @@ pub fn try_gpu_chips(request: &DeviceRequest) -> Result<()> {
     if found.nvrtc.is_err() || !found.cards.is_ok_and(|cards| (card as usize) < cards.len()) {
         return Ok(());
     }
+    check_driver(&path, found.driver?)?;
+    let cause = command(&path, card).args(env::args_os().skip(1)).exec();
+    Err(cannot_start(&path, cause))
+}
 
+/// Fails unless the `vortica-gpu` at `path` starts, and its chips run on each of so many `cards`.
+pub fn test(path: &Path, driver: Version, cards: usize) -> Result<()> {
+    check_driver(path, driver)?;
+    for card in 0..cards as u32 {
+        let test = command(path, card)
+            .args(["test-chips", &format!("--device=cuda:{card}")])
+            .output();
+        let test = test.map_err(|cause| cannot_start(path, cause))?;
+        if !test.status.success() {
+            let said = String::from_utf8_lossy(&test.stderr);
+            return Err(
+                match said.lines().find_map(|it| it.strip_prefix("error: ")) {
+                    Some(cause) => Error::machine(cause),
+                    None => cannot_start(
+                        path,
+                        format_args!("on cuda:{card} it ends with {}", test.status),
+                    ),
+                },
+            );
+        }
+    }
+    Ok(())
+}
+
+fn cannot_start(path: &Path, cause: impl Display) -> Error {
+    Error::machine(format_args!(
+        "cannot start {}: {cause}; install it again, or pass --host-traces",
+        path.display()
+    ))
+}
+
+/// An executable whose CUDA runtime is newer than the `driver` would abort before it could say so.
+fn check_driver(path: &Path, driver: Version) -> Result<()> {
+    match runtime_release(path) {
+        Some(release) if release > driver.major => Err(Error::machine(format_args!(
+            "{} is built with CUDA {release}, and the driver supports only {driver}; update the driver, run \
+             scripts/install on this machine, or pass --host-traces",
+            path.display()
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// The major release of the `libcudart` that an executable links.
+fn runtime_release(path: &Path) -> Option<u32> {
+    let mut elf = ElfStream::<LittleEndian, _>::open_stream(File::open(path).ok()?).ok()?;
+    let section = *elf.section_header_by_name(".dynstr").ok()??;
+    let mut names = elf.section_data(&section).ok()?.0.split(|&byte| byte == 0);
+    names.find_map(|name| {
+        str::from_utf8(name.strip_prefix(b"libcudart.so.")?)
+            .ok()?
+            .parse()
+            .ok()
+    })
+}
+
+/// Starts the `vortica-gpu` at `path` for this `card`.
+fn command(path: &Path, card: u32) -> Command {
     // Cards are numbered by their place in the list of visible ones.
     let list = env::var(VISIBLE).ok();
     let entry = (list.as_deref()).and_then(|list| list.split(',').nth(card as usize));
-    let mut command = Command::new(&path);
+    let mut command = Command::new(path);
     command
-        .args(env::args_os().skip(1))
         .env(
             VISIBLE,
             entry.map_or(card.to_string(), |name| name.trim().into()),
@@ -46,10 +118,7 @@ pub fn try_gpu_chips(request: &DeviceRequest) -> Result<()> {
     if env::var_os(PAGE_SIZE.0).is_none() {
         command.env(PAGE_SIZE.0, PAGE_SIZE.1.to_string());
     }
-    let (path, cause) = (path.display(), command.exec());
-    Err(Error::machine(format_args!(
-        "cannot start {path}: {cause}; install it again, or pass --host-traces"
-    )))
+    command
 }
 
 /// In `vortica-gpu`: the user's number for its card, if `request` is for that card.

@@ -30,6 +30,9 @@ impl InputArgs {
                 _ => input.push(value)?,
             }
         }
+        if self.0.iter().any(|(option, _)| *option == SPELLED) {
+            input.warning().inspect(|it| tracing::warn!("{it}"));
+        }
         Ok(input)
     }
 

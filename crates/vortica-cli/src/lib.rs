@@ -14,6 +14,7 @@ mod input;
 mod keygen;
 mod place;
 mod prepare;
+mod project;
 mod prove;
 mod report;
 mod run;
@@ -35,7 +36,7 @@ use std::{
 use clap::Parser;
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, util::SubscriberInitExt};
 use vortica::{Options, device::Timeline};
-use vortica_vm::{DeviceRequest, Keys, Prover};
+use vortica_vm::{Config, DeviceRequest, Keys, Prover};
 
 use crate::{
     args::{Cli, Command, Prove, ProveArgs, ProveStarkArgs, Verify},
@@ -98,10 +99,10 @@ pub fn main(chips: Chips) -> ExitCode {
         run(cli, chips, &console, &clock, timeline)
     }));
     let outcome = outcome.unwrap_or_else(|payload| {
-        let message = vortica_vm::panic_message(&*payload);
+        let message = vortica_runtime::describe_panic(&*payload);
         Err(Error::new(
             Kind::Internal,
-            format_args!("a bug in vortica: {message}; RUST_BACKTRACE=1 shows where"),
+            format_args!("a bug in vortica, which we ask you to report: {message}"),
         ))
     });
     match outcome {
@@ -202,6 +203,12 @@ fn run(
         Command::Worker(args) => cluster::worker::run(&args, chips, console),
         Command::Status(args) => console.show(&cluster::status::run(&args)?),
         Command::Child(args) => devices::run_child(&args, chips, console),
+        Command::TestChips(args) => (chips.open(
+            Keys::new(Config::default()),
+            args.device,
+            Options::default(),
+        ))
+        .map(drop),
         Command::Doctor => console.show(&doctor::run()),
     }
 }

@@ -4,7 +4,10 @@ use std::path::{Path, PathBuf};
 
 use vortica_vm::{Config, Error, Input, KeyFile, KeyKind, Keys, Program};
 
-use crate::args::{AggregationKeyArgs, ConfigArgs, GuestArgs, ProgramArgs};
+use crate::{
+    args::{AggregationKeyArgs, ConfigArgs, GuestArgs, ProgramArgs},
+    project,
+};
 
 pub struct Settings {
     pub config: Config,
@@ -44,6 +47,11 @@ impl Settings {
             && let Some(in_key) = key_files.iter().find_map(KeyFile::config)
         {
             config = in_key.clone();
+        }
+        if config.path().is_none()
+            && let Some(path) = program.and_then(project::config)
+        {
+            config = Config::read(&path)?;
         }
         if let Some(height) = args.log_stacked_height {
             config.set_log_stacked_height(height)?;

@@ -11,6 +11,7 @@ use crate::{
     Error, Result,
     args::{VerifyArgs, VerifyStarkArgs},
     error::Kind,
+    project,
     report::{ConfigReport, Report, StatementReport, Table, path_text},
     settings::Settings,
 };
@@ -116,7 +117,12 @@ fn bad_proof_file(error: vortica_vm::Error) -> Error {
 
 fn conclude(args: &VerifyArgs, proof: &Path, statement: &Statement) -> Result<Verified> {
     if let Some(file) = &args.app_commit {
-        Baseline::check_commit_file(file, statement.exe_commit)?;
+        let file = file
+            .clone()
+            .or_else(|| args.subject.program.given().map(project::commit_file));
+        let file =
+            file.ok_or_else(|| Error::input("without PROGRAM, --app-commit needs its FILE"))?;
+        Baseline::check_commit_file(&file, statement.exe_commit)?;
     }
     Ok(Verified {
         proof: path_text(proof),

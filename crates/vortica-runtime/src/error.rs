@@ -160,8 +160,27 @@ pub fn panic_message(payload: &(dyn Any + Send)) -> String {
     words.join(" ")
 }
 
+/// The same for a user. What an `unwrap` has found is kept, and an assertion says nothing but to its author.
+pub fn describe_panic(payload: &(dyn Any + Send)) -> String {
+    const FOR_AUTHORS: [&str; 6] = [
+        "assertion",
+        "unwrap()",
+        "out of bounds",
+        "out of range for",
+        "unreachable",
+        "attempt to ",
+    ];
+    let message = panic_message(payload);
+    let message = message.trim_start_matches("called `Result::unwrap()` on an `Err` value: ");
+    if FOR_AUTHORS.iter().any(|word| message.contains(word)) {
+        tracing::debug!("a panic was caught: {message}");
+        return "an internal check has failed; RUST_BACKTRACE=1 shows which".into();
+    }
+    message.to_owned()
+}
+
 /// Turns a panic of `step` into an error, since other threads wait for its result.
 pub(crate) fn caught<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(step))
-        .unwrap_or_else(|panic| Err(Error::Transient(panic_message(&*panic).into())))
+        .unwrap_or_else(|panic| Err(Error::Transient(describe_panic(&*panic).into())))
 }

@@ -28,7 +28,9 @@ pub use budget::{MemoryBudget, MemoryNeeds, MemoryShares};
 pub use cancellation::Cancellation;
 pub use checkpoint::{Chain, Checkpoint};
 pub use coordinator::{Coordinator, Counts, Executor, Guest, Outcome, Progress, RunObjects, Store};
-pub use error::{Cause, Classified, Error, ErrorKind, Failure, Result, panic_message};
+pub use error::{
+    Cause, Classified, Error, ErrorKind, Failure, Result, describe_panic, panic_message,
+};
 pub use job::{Inputs, Job, Report, Segment, StepTimes};
 pub use object::{Object, Objects, Payload};
 pub use pool::{DeviceInfo, Machine, Observer, OpenRun, Role, Update, WorkerPool};

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use vortica_vm::{ErrorKind, panic_message};
+use vortica_runtime::{ErrorKind, describe_panic};
 
 /// A failure before the service answers, whose message names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -34,7 +34,7 @@ pub enum StartError {
     InUse(PathBuf),
     #[error("{} is of format {version}, from a later vortica; run that release, or pass another --data-dir", path.display())]
     LaterFormat { path: PathBuf, version: i64 },
-    #[error("cannot use {}: {cause}; repair or restore it, or pass another --data-dir", path.display())]
+    #[error("cannot use {}: {cause}; free some space if the disk is full, restore the folder if it is damaged, or pass another --data-dir", path.display())]
     Store { path: PathBuf, cause: String },
     #[error("cannot start a thread or a signal handler: {0}")]
     System(#[from] io::Error),
@@ -103,6 +103,9 @@ impl From<vortica_vm::Error> for Error {
 /// Turns a panic of `step` into an error, so that it costs only one request.
 pub fn caught<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
     catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|panic| {
-        Err(Kind::Internal.because(format_args!("a bug in vortica: {}", panic_message(&*panic))))
+        Err(Kind::Internal.because(format_args!(
+            "a bug in vortica: {}",
+            describe_panic(&*panic)
+        )))
     })
 }

@@ -55,6 +55,8 @@ pub struct ProgramReport {
     exe_commit: Option<String>,
     /// Why it will never be ready.
     error: Option<Error>,
+    /// What may be wrong with it or its config, such as a key that has no effect.
+    warnings: Vec<String>,
 }
 
 impl Entry {
@@ -75,6 +77,15 @@ impl Entry {
             ready: exe_commit.is_some(),
             exe_commit,
             error: prepared.and_then(Result::err).cloned(),
+            warnings: self
+                .loaded
+                .get()
+                .map_or_else(Vec::new, |Loaded { prover, program }| {
+                    let of_config = prover.keys().config().warnings().iter().cloned();
+                    of_config
+                        .chain(program.warning().map(str::to_owned))
+                        .collect()
+                }),
         }
     }
 }

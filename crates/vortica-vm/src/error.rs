@@ -8,7 +8,7 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use vortica_runtime::{Classified, ErrorKind, panic_message};
+use vortica_runtime::{Classified, ErrorKind, describe_panic};
 
 use crate::{
     ExeCommit,
@@ -74,6 +74,9 @@ pub enum Error {
     /// The proof system's parameters are out of range.
     #[error("in the config's system_params, {0}")]
     BadParams(String),
+    /// A setting of the VM cannot work.
+    #[error("in the config, {0}")]
+    BadConfig(String),
     /// The input is for a guest with deferrals.
     #[error("the input has deferrals, which need openvm-sdk; prove with that and the drop-in")]
     Deferrals,
@@ -140,11 +143,14 @@ pub enum Error {
     GuestExited(u32),
     /// The guest has done what no proof can contain.
     #[error(
-        "the guest fails at pc {pc:#x}: {cause}; fix the guest, or the input or config that leads it there"
+        "the guest fails at pc {pc:#x}{}: {cause}; fix the guest, or the input or config that leads it there",
+        function.as_ref().map(|it| format!(", in {}", it.escape_debug())).unwrap_or_default()
     )]
     GuestFault {
         /// The instruction.
         pc: u32,
+        /// The function that it is in, if the ELF has symbols.
+        function: Option<String>,
         /// What it did, and at which address.
         cause: String,
     },
@@ -164,8 +170,8 @@ pub enum Error {
     },
     /// The program has an instruction that the config does not enable.
     #[error(
-        "the program has an instruction that the VM config lacks ({0}); pass the openvm.toml \
-         that it was built for with --config"
+        "the program has an instruction that the VM config lacks ({0}); add that, or pass the \
+         openvm.toml that the program was built for with --config"
     )]
     UnknownInstruction(String),
     /// The run's [`Cancellation`](crate::Cancellation) was used.
@@ -195,6 +201,15 @@ pub enum Error {
         segment: usize,
         /// Its faults.
         diagnosis: vortica::Diagnosis,
+    },
+    /// The same, as the CPU prover finds it. That has no diagnosis.
+    #[error(
+        "segment {segment} cannot be proved, since the program does what OpenVM's constraints forbid, or a chip \
+         has a bug; `vortica check` names the constraint, on a GPU or with --device emulated"
+    )]
+    UndiagnosedWitness {
+        /// The first such segment.
+        segment: usize,
     },
     /// A proof that was just made does not verify.
     #[error(
@@ -254,6 +269,7 @@ impl Error {
             | TooManyInstructions { .. }
             | InputExhausted { .. }
             | InvalidWitness { .. }
+            | UndiagnosedWitness { .. }
             | OpenVm {
                 action: EXECUTE, ..
             } => ErrorKind::Guest,
@@ -262,6 +278,7 @@ impl Error {
             | Mismatch { .. }
             | NoAggregation(_)
             | BadParams(_)
+            | BadConfig(_)
             | Deferrals
             | BadInput(_)
             | UnknownDevice
@@ -293,6 +310,14 @@ impl Error {
             | OpenVm { .. }
             | Proving(_)
             | InvalidProofMade(_) => ErrorKind::Machine,
+        }
+    }
+
+    pub(crate) fn guest_fault(pc: u32, cause: impl Into<String>) -> Self {
+        Self::GuestFault {
+            pc,
+            function: None,
+            cause: cause.into(),
         }
     }
 
@@ -371,7 +396,7 @@ pub(crate) fn one_line(text: &str) -> String {
 pub(crate) fn caught<T, E: Display>(step: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
     match catch_unwind(AssertUnwindSafe(step)) {
         Ok(result) => result.map_err(|error| one_line(&error.to_string())),
-        Err(payload) => Err(panic_message(&*payload)),
+        Err(payload) => Err(describe_panic(&*payload)),
     }
 }
 

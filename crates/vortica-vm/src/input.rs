@@ -36,7 +36,15 @@ impl Input {
             Ok(item) => Arc::make_mut(&mut self.items).push(item),
             Err(_) if Path::new(argument).exists() || text.contains(['/', '.']) => {
                 let path = Path::new(argument);
-                self.push_json(&read(path, GIB)?, path)?;
+                let bytes = read(path, GIB)?;
+                let is_raw = !as_text(&bytes, path)
+                    .is_ok_and(|it| it.trim_start().starts_with('{') && it.contains("\"input"));
+                self.push_json(&bytes, path).map_err(|error| match error {
+                    Error::BadFile { path, problem } if is_raw => {
+                        bad_file(&path, format!("{problem}; --input takes a JSON file, so to give the guest this file's own bytes, pass --input-file"))
+                    }
+                    other => other,
+                })?;
             }
             Err(problem) => return Err(Error::BadInput(problem)),
         }
@@ -64,6 +72,19 @@ impl Input {
         };
         self.push_bytes(&bytes);
         Ok(())
+    }
+
+    /// Says which element first exceeds a byte, if any does. A guest reads only the low byte of each.
+    pub fn warning(&self) -> Option<String> {
+        self.items.iter().zip(1..).find_map(|(item, number)| {
+            let mut values = item.iter().map(F::as_canonical_u32).zip(1..);
+            let (value, place) = values.find(|&(value, _)| value > u8::MAX.into())?;
+            Some(format!(
+                "element {place} of item {number} of the input is {value:#x}, and the guest reads only its low byte, \
+                 {:#04x}; spell the item as 01 and its bytes",
+                value as u8
+            ))
+        })
     }
 
     /// The items, with each byte as one field element.

@@ -1,11 +1,11 @@
 //! `prove stark` and `verify stark`.
 
-use std::sync::LazyLock;
+use std::{fs, path::PathBuf, sync::LazyLock};
 
 use serde_json::{Value, json};
 use vortica_vm::{Config, KeyKind, Keys, OutputFile};
 
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, revealing};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, revealing, succeed};
 
 const SUBJECT: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
 
@@ -117,6 +117,32 @@ fn without_the_program_a_baseline_and_a_key_serve_and_are_said_to_be_trusted() {
         &verify.replace("internal_recursive.vk", "app.pk"),
         "app.pk: not a complete",
     );
+}
+
+#[test]
+fn a_program_that_was_seen_before_is_verified_with_nothing_derived() {
+    let (sandbox, verify) = (sandbox(), &format!("verify {SUBJECT}"));
+    let entries = || {
+        succeed(
+            sandbox
+                .command(verify)
+                .env("VORTICA_CACHE_DIR", sandbox.path("cache")),
+        );
+        sandbox
+            .path("cache/keys")
+            .read_dir()
+            .unwrap()
+            .map(|it| it.unwrap().path())
+            .collect::<Vec<_>>()
+    };
+    // The commitments are the only small entries.
+    let is_commitment = |path: &PathBuf| path.metadata().unwrap().len() < 200;
+    let commitments: Vec<_> = entries().into_iter().filter(is_commitment).collect();
+    assert!(commitments.len() >= 5, "{commitments:?}");
+    commitments
+        .iter()
+        .for_each(|it| fs::remove_file(it).unwrap());
+    assert!(!entries().iter().any(is_commitment));
 }
 
 #[test]

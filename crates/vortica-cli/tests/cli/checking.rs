@@ -65,6 +65,19 @@ fn check_and_a_failed_proof_name_the_air_the_row_and_the_cells() {
 }
 
 #[test]
+fn the_cpu_prover_says_at_its_first_attempt_where_to_get_a_diagnosis() {
+    let prove =
+        format!("prove app guest.vmexe --config quick.toml --input {FIBONACCI_INPUT} --device cpu");
+    let sandbox = sandbox();
+    let said = sandbox.command(&prove).output().unwrap().stderr;
+    let said = String::from_utf8_lossy(&said);
+    assert!(
+        said.contains("`vortica check` names the constraint") && !said.contains("tried again"),
+        "{said}"
+    );
+}
+
+#[test]
 fn check_needs_kernels() {
     let sandbox = Sandbox::with("fibonacci");
     let check = format!("check guest.elf --config quick.toml --input {FIBONACCI_INPUT}");

@@ -5,13 +5,17 @@
 //! the cluster need `nats-server` on `PATH`.
 
 mod aggregating;
+mod bad_configs;
+mod bad_guests;
 mod checking;
 mod cluster;
 mod devices;
 mod errors;
 mod executing;
+mod installing;
 mod keygen;
 mod process;
+mod project;
 mod proving;
 mod refusals;
 mod resuming;

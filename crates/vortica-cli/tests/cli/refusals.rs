@@ -142,7 +142,7 @@ fn a_guests_prints_stay_out_of_standard_output() {
         .command("prove app prints --device cpu --json")
         .output()
         .unwrap();
-    assert_eq!(output.stdout, b"");
+    assert!(output.stdout.starts_with(b"{"), "{output:?}");
     assert!(
         output.stderr.starts_with(b"\nerror: the guest exited"),
         "{output:?}"

@@ -59,6 +59,25 @@ impl Sandbox {
         sandbox
     }
 
+    /// Holds the files of a folder of `cases/`, each of whose ELFs has its source beside it, and its config with
+    /// quick parameters as `quick.toml`.
+    pub fn with_case(case: &str) -> Self {
+        let cases = env_or(
+            "VORTICA_TEST_CASES_DIR",
+            concat!(env!("CARGO_MANIFEST_DIR"), "/tests/cli/cases"),
+        );
+        let sandbox = Self(TempDir::new().unwrap());
+        for file in Path::new(&cases).join(case).read_dir().unwrap().flatten() {
+            sandbox.write(
+                file.file_name().to_str().unwrap(),
+                fs::read(file.path()).unwrap(),
+            );
+        }
+        let config = String::from_utf8(sandbox.read("openvm.toml")).unwrap();
+        sandbox.write("quick.toml", config + include_str!("quick_params.toml"));
+        sandbox
+    }
+
     pub fn path(&self, name: &str) -> PathBuf {
         self.0.path().join(name)
     }
@@ -143,6 +162,10 @@ impl Sandbox {
             "{context}"
         );
         assert!(stderr.contains(cause), "expected {cause:?}, but {context}");
+        assert!(
+            !["assertion", "unwrap"].iter().any(|it| stderr.contains(it)),
+            "{context}"
+        );
         assert!(stdout.is_empty(), "{context}");
         assert!(self.files() == before, "files changed, and {context}");
     }

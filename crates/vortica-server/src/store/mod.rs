@@ -27,12 +27,10 @@ const VERSION: i64 = 1;
 /// A service that has just been killed may take a moment to lose its lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// The lock keeps out a second service. It also spares the log its shared memory, which faults on a full disk.
-/// Large pages suit inputs and proofs.
+/// Large pages suit inputs and proofs, and the file shrinks as those expire. Setting that writes, so it is
+/// done only once, and a later start needs no room on the disk.
+const NEW_FILE: &str = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;";
 const SETTINGS: &str = "
-    PRAGMA locking_mode = EXCLUSIVE;
-    PRAGMA page_size = 16384;
-    PRAGMA auto_vacuum = FULL;
     PRAGMA journal_mode = WAL;
     PRAGMA journal_size_limit = 33554432;
     PRAGMA synchronous = FULL;
@@ -60,6 +58,11 @@ impl Store {
         let open = || {
             let mut connection = Connection::open(absolute)?;
             connection.busy_timeout(LOCK_TIMEOUT)?;
+            // The lock keeps out a second service, and spares the log shared memory, which faults on a full disk.
+            connection.pragma_update(None, "locking_mode", "EXCLUSIVE")?;
+            if connection.pragma_query_value(None, "page_count", |row| row.get::<_, i64>(0))? == 0 {
+                connection.execute_batch(NEW_FILE)?;
+            }
             connection.execute_batch(SETTINGS)?;
             let transaction = connection.transaction()?;
             let version = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;

@@ -19,10 +19,11 @@ use vortica_executor::{Code, Meter, Space, Stop, Unsupported};
 use super::{
     checkpoint::{Checkpoint, PAGE_BYTES, PageId, Position, ZERO_PAGE},
     hints::HintSource,
-    interpreter::State,
+    interpreter::{PRINT, State, phantom},
     intervals::Intervals,
     layout::Layout,
     native::{fault, instruction_at},
+    prints::Printer,
 };
 use crate::{Error, F, Input};
 
@@ -32,6 +33,7 @@ pub(super) struct Compiled {
     input: Input,
     layout: Arc<Layout>,
     meter: Meter,
+    printer: Printer,
     /// The instructions that the latest interval was to have, and the hints that it took.
     count: u64,
     hints: VecDeque<u8>,
@@ -54,6 +56,7 @@ impl Compiled {
             input,
             layout,
             meter,
+            printer: Printer::default(),
             count: 0,
             hints: VecDeque::new(),
             position: Position::default(),
@@ -84,7 +87,15 @@ impl Compiled {
                 (Some(Stop::Exit(code)), _) => return Err(Error::GuestExited(code)),
                 (Some(Stop::Phantom(pc)), Some(position)) => {
                     let instruction = instruction_at(&self.exe.program, pc);
-                    native.run_phantom(state, (pc, instruction), (&self.input, position))?;
+                    match phantom(instruction) {
+                        Some(PRINT) => {
+                            self.printer
+                                .print(state, pc, [instruction.a, instruction.b])?
+                        }
+                        _ => {
+                            native.run_phantom(state, (pc, instruction), (&self.input, position))?
+                        }
+                    }
                 }
                 _ => {}
             }

@@ -33,6 +33,7 @@ use crate::{Config, Error, ExecutorUsed, Input, Program, error::guard};
 pub(crate) struct Executor {
     intervals: Box<dyn Intervals>,
     pub used: ExecutorUsed,
+    program: Program,
     state: State,
     position: Position,
     executed: u64,
@@ -57,6 +58,11 @@ impl Executor {
         max_instructions: Option<u64>,
     ) -> Result<Self, Error> {
         let (layout, code) = (&cutter.sizer.layout, &program.exe.program);
+        if let Some(parameter) = cutter.sizer.exceeded_parameter(&layout.empty_segment(code)) {
+            return Err(Error::BadParams(format!(
+                "{parameter} is too small even for the VM's fixed tables; raise it"
+            )));
+        }
         let (compiled, start) =
             rayon::join(|| layout.native.decode(program)?.code(), || program.start());
         let memory = &config.system().memory_config;
@@ -89,6 +95,7 @@ impl Executor {
         Ok(Self {
             intervals,
             used,
+            program: program.clone(),
             state,
             position: start.position.clone(),
             executed: 0,
@@ -111,7 +118,15 @@ impl Executor {
         });
         // A print without a newline would otherwise appear after the error that follows it.
         let _ = io::stdout().flush();
-        let (spec, to_its_end) = executed??;
+        let pc = self.state.pc();
+        let panicked = |_| {
+            Error::guest_fault(
+                pc,
+                "OpenVM cannot execute the instruction, most likely since an operand points outside memory",
+            )
+        };
+        let executed = executed.map_err(panicked).flatten();
+        let (spec, to_its_end) = executed.map_err(|error| self.program.explain(error, pc))?;
         (self.index, self.first) = (self.index + 1, spec.end());
         self.start = Arc::new(self.start.then(&to_its_end));
         Ok((spec, std::mem::replace(&mut self.changes, to_its_end)))

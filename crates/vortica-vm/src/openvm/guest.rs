@@ -10,6 +10,7 @@ use openvm_circuit::{
         online::{GuestMemory, LinearMemory},
     },
 };
+use openvm_stark_backend::p3_field::PrimeField32;
 use rand::RngCore;
 use vortica_executor::Space;
 
@@ -99,6 +100,11 @@ const LOST: &str = "a guest is not used after it has failed";
 
 pub(super) fn bytes(state: &VmState<F>, space: Space) -> &[u8] {
     state.memory.memory.mem[space as usize].as_slice()
+}
+
+pub(super) fn register(state: &VmState<F>, operand: F) -> Option<u32> {
+    let bytes = bytes(state, Space::Registers).get(operand.as_canonical_u32() as usize..)?;
+    bytes.first_chunk().copied().map(u32::from_le_bytes)
 }
 
 pub(super) fn cell_bytes(memory: &GuestMemory, space: u32) -> usize {

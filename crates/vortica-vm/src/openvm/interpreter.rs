@@ -6,10 +6,10 @@
 use bytemuck::{Pod, Zeroable};
 use openvm_circuit::{
     arch::{
-        ExecuteFunc, ExecutionError, ExecutorInventory, InterpreterMeteredExecutor, VmExecState,
-        VmState,
+        ExecuteFunc, ExecutionError, ExecutorInventory, InterpreterMeteredExecutor,
+        StaticProgramError, VmExecState, VmState,
         instructions::{
-            LocalOpcode, SystemOpcode,
+            LocalOpcode, SystemOpcode, VmOpcode,
             instruction::Instruction,
             program::{DEFAULT_PC_STEP, Program},
         },
@@ -17,9 +17,14 @@ use openvm_circuit::{
     system::memory::online::GuestMemory,
 };
 use openvm_stark_backend::p3_field::PrimeField32;
+use vortica_executor::Cause;
 
-use super::{checkpoint::Position, counter::RowCounter, traces::AnyExecutor};
-use crate::{Error, F, error::one_line};
+use super::{checkpoint::Position, counter::RowCounter, prints::Printer, traces::AnyExecutor};
+use crate::{
+    Error, F,
+    error::{guard, one_line},
+    program::extensions::{Table, lacking},
+};
 
 /// The discriminants of the phantom instructions of OpenVM's input and output extension. Those below
 /// are the system's own, and change no stream.
@@ -47,6 +52,8 @@ enum Step {
     Plain(ExecuteFunc<F, RowCounter>),
     /// A phantom instruction with this discriminant, which replaces the hint.
     Hint(ExecuteFunc<F, RowCounter>, u16),
+    /// The handler only counts its row.
+    Print(ExecuteFunc<F, RowCounter>, [F; 2]),
     Exit(u32),
     /// A word that is no instruction.
     Gap,
@@ -64,6 +71,7 @@ pub(super) struct Interpreter {
     /// What each step's executor has decoded for it, `stride` bytes apart.
     operands: Vec<CacheLine>,
     stride: usize,
+    printer: Printer,
     /// The operands may point into these.
     _executors: ExecutorInventory<AnyExecutor>,
 }
@@ -94,10 +102,17 @@ impl Interpreter {
             if instruction.opcode == SystemOpcode::TERMINATE.global_opcode() {
                 return Ok(Step::Exit(instruction.c.as_canonical_u32()));
             }
-            let (executor, air) = executor_of(instruction)
-                .ok_or_else(|| Error::UnknownInstruction(instruction.opcode.to_string()))?;
-            let handler = (executor.metered_pre_compute(air, pc, instruction, slot))
-                .map_err(|error| execution_failure(error.into()))?;
+            let (executor, air) =
+                executor_of(instruction).ok_or_else(|| unknown(instruction, pc))?;
+            let is_print = phantom(instruction) == Some(PRINT);
+            let nothing = Instruction::from_usize(instruction.opcode, []);
+            let executed = if is_print { &nothing } else { instruction };
+            let handler = handler_for(instruction, pc, || {
+                executor.metered_pre_compute(air, pc, executed, slot)
+            })?;
+            if is_print {
+                return Ok(Step::Print(handler, [instruction.a, instruction.b]));
+            }
             Ok(hint_kind(instruction)
                 .map_or(Step::Plain(handler), |kind| Step::Hint(handler, kind)))
         });
@@ -106,6 +121,7 @@ impl Interpreter {
             steps: steps.collect::<Result<_, Error>>()?,
             operands,
             stride,
+            printer: Printer::default(),
             _executors: executors,
         })
     }
@@ -113,30 +129,43 @@ impl Interpreter {
     /// Executes `count` instructions, and moves `position` along. If the guest exits with code 0 in one of
     /// them, it returns how many it has executed.
     pub fn run(
-        &self,
+        &mut self,
         state: &mut State,
         position: &mut Position,
         count: u64,
     ) -> Result<Option<u64>, Error> {
-        let operands = self.operands.as_ptr().cast::<u8>();
+        let (operands, stride) = (self.operands.as_ptr().cast::<u8>(), self.stride);
+        let mut pc = state.pc();
         for executed in 1..=count {
-            let pc = state.pc();
+            let previous = std::mem::replace(&mut pc, state.pc());
             let at = ((pc / DEFAULT_PC_STEP) as usize).wrapping_sub(self.first);
             let call = |handler: ExecuteFunc<F, RowCounter>, state: &mut State| {
                 // SAFETY: `at` is the number of a step, so its slot is within `operands`. The executor
                 // that gave `handler` filled that slot for it, and is alive.
-                unsafe { handler(operands.add(at * self.stride), state) }
+                unsafe { handler(operands.add(at * stride), state) }
             };
-            match self.steps.get(at) {
+            match self
+                .steps
+                .get(at)
+                .filter(|_| pc.is_multiple_of(DEFAULT_PC_STEP))
+            {
                 Some(&Step::Plain(handler)) => call(handler, state),
                 Some(&Step::Hint(handler, kind)) => {
                     call(handler, state);
                     note_hint(kind, state, position);
                 }
+                Some(&Step::Print(handler, operands)) => {
+                    self.printer.print(state, pc, operands)?;
+                    call(handler, state);
+                }
                 Some(Step::Exit(0)) => return Ok(Some(executed)),
                 Some(&Step::Exit(code)) => return Err(Error::GuestExited(code)),
-                Some(Step::Gap) => state.exit_code = Err(ExecutionError::Unreachable(pc)),
-                None => state.exit_code = Err(ExecutionError::PcOutOfBounds(pc)),
+                Some(Step::Gap) | None => {
+                    return Err(Error::guest_fault(
+                        previous,
+                        Cause::NoInstruction { target: pc }.to_string(),
+                    ));
+                }
             }
             if state.exit_code.is_err() {
                 std::mem::replace(&mut state.exit_code, Ok(None)).map_err(execution_failure)?;
@@ -161,6 +190,32 @@ pub(super) fn note_hint(kind: u16, state: &VmState<F>, position: &mut Position) 
     }
 }
 
+/// What an executor's `prepare` gives for `instruction`. It panics at a phantom instruction that the config lacks.
+pub(super) fn handler_for<T>(
+    instruction: &Instruction<F>,
+    pc: u32,
+    prepare: impl FnOnce() -> Result<T, StaticProgramError>,
+) -> Result<T, Error> {
+    match guard(EXECUTE, prepare) {
+        Err(_) if phantom(instruction).is_some() => Err(unknown(instruction, pc)),
+        prepared => prepared?.map_err(|error| execution_failure(error.into())),
+    }
+}
+
+fn unknown(instruction: &Instruction<F>, pc: u32) -> Error {
+    match Table::of(instruction) {
+        Some((table, entry)) => lacking(table, entry, pc),
+        None => unknown_opcode(instruction.opcode),
+    }
+}
+
+fn unknown_opcode(opcode: VmOpcode) -> Error {
+    Error::UnknownInstruction(format!(
+        "its opcode, {:#x}, is of a custom extension",
+        opcode.as_usize()
+    ))
+}
+
 #[cold]
 pub(super) fn execution_failure(error: ExecutionError) -> Error {
     use openvm_circuit::arch::{ExecutionError as Dynamic, StaticProgramError as Static};
@@ -173,7 +228,15 @@ pub(super) fn execution_failure(error: ExecutionError) -> Error {
         Dynamic::DisabledOperation { opcode, .. }
         | Dynamic::Static(
             Static::DisabledOperation { opcode, .. } | Static::ExecutorNotFound { opcode },
-        ) => Error::UnknownInstruction(opcode.to_string()),
+        ) => unknown_opcode(opcode),
+        Dynamic::Phantom { pc, inner, .. } => Error::guest_fault(
+            pc,
+            format!("its hint cannot be made ({})", one_line(&inner.to_string())),
+        ),
+        Dynamic::Fail { pc, msg } => Error::guest_fault(pc, msg),
+        Dynamic::Static(Static::InvalidInstruction(pc)) => {
+            Error::guest_fault(pc, "the instruction's operands are not legal")
+        }
         other => Error::OpenVm {
             action: EXECUTE,
             cause: one_line(&other.to_string()),

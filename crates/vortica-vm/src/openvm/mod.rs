@@ -5,6 +5,7 @@
 //! | `executor`, `intervals`, `counter` | The one execution, which counts rows and makes checkpoints |
 //! | `native`, `compiled`, `hints`, `pairing` | That execution in `vortica-executor` |
 //! | `interpreter`, `interpreted` | The same on OpenVM's handlers, for what cannot be compiled |
+//! | `prints` | What the guest prints, in either |
 //! | `cuts`, `sizer`, `layout` | Where a segment ends, by its rows and by what the AIRs allow |
 //! | `checkpoint`, `guest` | The guest's state as data, and as OpenVM's `VmState` |
 //! | `records`, `native_recorder`, `recorder` | A segment's records, by either executor, and its traces |
@@ -33,6 +34,7 @@ mod layout;
 pub(crate) mod native;
 pub(crate) mod native_recorder;
 mod pairing;
+mod prints;
 pub(crate) mod proofs;
 mod recorder;
 mod records;

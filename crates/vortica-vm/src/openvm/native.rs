@@ -29,10 +29,11 @@ use vortica_executor::{
 
 use super::{
     checkpoint::Position,
-    guest::bytes,
+    guest::{bytes, register},
     hints::{HintSource, hinted_length},
     interpreter::{
-        CacheLine, HINT_INPUT, HINT_RANDOM, execution_failure, hint_kind, note_hint, phantom,
+        CacheLine, HINT_INPUT, HINT_RANDOM, execution_failure, handler_for, hint_kind, note_hint,
+        phantom,
     },
     pairing::{HINT_BN254, bn254_hint},
     traces::AnyExecutor,
@@ -46,7 +47,7 @@ const REGISTER_BYTES: usize = 128;
 pub(crate) struct NativeConfig {
     /// `None` if the address spaces are not those that it serves.
     isa: Option<Isa>,
-    /// Prints and the making of rare hints stay OpenVM's. Their results are not constrained.
+    /// The making of rare hints stays OpenVM's. Their results are not constrained.
     phantoms: PhantomExecutor<F>,
 }
 
@@ -186,10 +187,9 @@ impl NativeConfig {
             _ => {}
         }
         let mut operands = CacheLine([0; _]);
-        let handler = (self
-            .phantoms
-            .pre_compute::<Ctx>(pc, instruction, &mut operands.0))
-        .map_err(|error| execution_failure(error.into()))?;
+        let handler = handler_for(instruction, pc, || {
+            (self.phantoms).pre_compute::<Ctx>(pc, instruction, &mut operands.0)
+        })?;
         // Only now is it known that the config has the instruction. OpenVM says what is wrong with bad operands.
         if let Some(hint) = pairing_hint(state, instruction) {
             position.hint_left = hint.len();
@@ -222,11 +222,6 @@ impl NativeProgram {
     }
 }
 
-fn register(state: &VmState<F>, operand: F) -> Option<u32> {
-    let bytes = bytes(state, Space::Registers).get(operand.as_canonical_u32() as usize..)?;
-    bytes.first_chunk().copied().map(u32::from_le_bytes)
-}
-
 fn pairing_hint(state: &VmState<F>, it: &Instruction<F>) -> Option<Vec<u8>> {
     if it.c.as_canonical_u32() != HINT_BN254 {
         return None;
@@ -244,7 +239,7 @@ fn check_random_length(
     let words = register(state, instruction.a).unwrap_or(0);
     if 4 * words as usize > bytes(state, Space::Memory).len() {
         let cause = format!("it asks for {words} random words, which is more than memory holds");
-        return Err(Error::GuestFault { pc, cause });
+        return Err(Error::guest_fault(pc, cause));
     }
     Ok(())
 }
@@ -267,10 +262,11 @@ pub(super) fn fault(Fault { pc, cause }: Fault) -> Error {
     match cause {
         Cause::HintsExhausted => Error::InputExhausted { pc },
         Cause::ArenaFull => too_many_rows(),
-        other => Error::GuestFault {
+        Cause::HintLength { words: 1.., .. } => Error::guest_fault(
             pc,
-            cause: other.to_string(),
-        },
+            format!("{cause}; a guest that was built for OpenVM 1.x does that"),
+        ),
+        other => Error::guest_fault(pc, other.to_string()),
     }
 }
 

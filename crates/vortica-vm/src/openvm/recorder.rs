@@ -38,7 +38,7 @@ use crate::{
 const SILENT_PRINT: VmOpcode = VmOpcode::from_usize(u32::MAX as usize);
 
 /// The instructions for which the arenas are readied at a time. Their records stay in a core's cache.
-const STRETCH: u64 = 4096;
+const STRETCH: u64 = 512;
 
 pub(super) type OpenVmRecorder = PreflightInterpretedInstance<F, AnyExecutor>;
 
@@ -96,7 +96,10 @@ where
             state.ctx.instret_left = stretch_length;
             let executed = guard(EXECUTE, || recorder.execute_from_state(&mut state));
             std::mem::swap(&mut state.ctx.arenas, arenas);
-            executed?.map_err(execution_failure)
+            // The first execution has passed, so a panic is that of an arena that is full.
+            executed
+                .map_err(|_| too_many_rows())?
+                .map_err(execution_failure)
         };
         arenas
             .fill(stretch_length, stretch)

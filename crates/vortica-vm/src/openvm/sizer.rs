@@ -76,27 +76,54 @@ impl SegmentSizer {
     /// Whether so many `rows` are within `max_memory`, and within all that the verifier allows.
     pub fn fits(&self, rows: &[u32], max_memory: u64) -> bool {
         let (pk, params) = (&self.pk, &self.pk.params);
-        // The verifier counts a short trace as one of the least height.
-        let lifted = |height: u64| height.max(1 << params.l_skip) * u64::from(height > 0);
-        let sum = |weight: &dyn Fn(usize) -> u64| {
-            let heights = self.padded(rows).map(lifted).enumerate();
-            heights.fold(0u64, |sum, (air, height)| {
-                sum.saturating_add(height.saturating_mul(weight(air)))
-            })
-        };
-        let cells = sum(&|air| pk.per_air[air].vk.params.width.total_width() as u64);
-        let interactions = sum(&|air| match self.is_fixed(air) {
+        let interactions = self.weighted_sum(rows, |air| match self.is_fixed(air) {
             true => 0,
             false => pk.per_air[air].vk.symbolic_constraints.interactions.len() as u64,
         });
         let stacked_height = 1 << params.log_stacked_height();
         let mut growing = (self.padded(rows).enumerate()).filter(|(air, _)| !self.is_fixed(*air));
         growing.all(|(_, height)| height <= stacked_height)
-            && cells.div_ceil(stacked_height) <= params.w_stack as u64
             && interactions < INTERACTIONS_PER_TIMESTAMP << self.timestamp_bits
-            && (pk.trace_height_constraints.iter())
-                .all(|it| sum(&|air| it.coefficients[air].into()) < it.threshold.into())
+            && self.exceeded_parameter(rows).is_none()
             && self.proof_bytes(rows) <= max_memory
+    }
+
+    /// The parameter that allows no proof of so many `rows`, if there is one.
+    pub fn exceeded_parameter(&self, rows: &[u32]) -> Option<&'static str> {
+        let (pk, params) = (&self.pk, &self.pk.params);
+        let cells = self.weighted_sum(rows, |air| {
+            pk.per_air[air].vk.params.width.total_width() as u64
+        });
+        if cells.div_ceil(1 << params.log_stacked_height()) > params.w_stack as u64 {
+            return Some("w_stack");
+        }
+        (pk.trace_height_constraints.iter())
+            .any(|it| {
+                self.weighted_sum(rows, |air| it.coefficients[air].into()) >= it.threshold.into()
+            })
+            .then_some("logup.max_interaction_count")
+    }
+
+    /// Of the traces' heights. The verifier counts a short trace as one of the least height.
+    fn weighted_sum(&self, rows: &[u32], weight: impl Fn(usize) -> u64) -> u64 {
+        let lifted = |height: u64| height.max(1 << self.pk.params.l_skip) * u64::from(height > 0);
+        let heights = self.padded(rows).map(lifted).enumerate();
+        heights.fold(0, |sum, (air, height)| {
+            height.saturating_mul(weight(air)).saturating_add(sum)
+        })
+    }
+
+    /// Fails for a cut from another process that no executor makes under this key, before it sizes anything.
+    pub fn check_received(&self, segment: &Segment) -> Result<(), Error> {
+        if segment.trace_heights.len() != self.pk.per_air.len()
+            || self.check_heights(segment).is_err()
+        {
+            return Err(Error::BadMessage {
+                what: "a segment's cut",
+                cause: "its traces do not fit the key".into(),
+            });
+        }
+        Ok(())
     }
 
     /// Segments are cut to the stacked height, but the program and the fixed tables cannot be cut.

@@ -122,6 +122,7 @@ impl<T: Traces> Worker<T> {
         engine: &T::Engine,
         spec: &SegmentSpec,
     ) -> Result<(), Error> {
+        run.sizer.check_received(&spec.segment)?;
         let needed = run.sizer.proof_bytes(&spec.segment.trace_heights);
         if let Some(free) = self.largest_segment.filter(|&free| free < needed) {
             let [needed, free] = [needed, free].map(ByteSize::b);
@@ -320,8 +321,21 @@ where
                 run.keys.aggregation()?.key(level),
             ),
         };
-        let proof = traces.prove(|traces| self.traces.prove(engine, key, traces))?;
-        Ok(Object::new(proof))
+        let proof = traces.prove(|traces| self.traces.prove(engine, key, traces));
+        // The CPU prover would give the same on another attempt, and has no diagnosis to add.
+        if node.level == 0 && self.traces.device().id == "cpu" {
+            let is_invalid = match &proof {
+                Ok(proof) => proof.verify(run.keys.keys.verifying(0)?).is_err(),
+                Err(error) => error.to_string().contains("root sum"),
+            };
+            if is_invalid {
+                return Err(Error::UndiagnosedWitness {
+                    segment: node.index,
+                }
+                .into());
+            }
+        }
+        Ok(Object::new(proof?))
     }
 
     fn self_test(&self) -> runtime::Result<()> {

@@ -15,13 +15,13 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use openvm_circuit::arch::execution_mode::Segment as VmSegment;
+use openvm_circuit::arch::{execution_mode::Segment as VmSegment, instructions::exe::VmExe};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use vortica_runtime::{self as runtime, Node, Object, Segment, Store};
 
 use crate::{
-    Error, Input, Keys, OutputFile, Program,
+    Error, F, Input, Keys, OutputFile, Program,
     files::{DRAFT_PREFIX, GIB, read},
     openvm::{proofs::NodeProof, spec::SegmentSpec},
     wire::{self, Hash},
@@ -53,9 +53,26 @@ impl WorkDir {
     /// Opens the folder of this run under `root`, and makes it if it is new.
     pub fn open(root: &Path, keys: &Keys, program: &Program, input: &Input) -> Result<Self, Error> {
         let limit = keys.config().segment_max_memory();
-        let identity = (keys.app()?.vk_pre_hash, &*program.exe, input.items(), limit);
-        let run = wire::hash(&wire::encode(&identity)?);
-        let folder = root.join(format!("run-{}", hex::encode(&run[..12])));
+        let name = |exe: &VmExe<F>| {
+            let run = wire::hash(&wire::encode(&(
+                keys.app()?.vk_pre_hash,
+                exe,
+                input.items(),
+                limit,
+            ))?);
+            Ok::<_, Error>((run, root.join(format!("run-{}", hex::encode(&run[..12])))))
+        };
+        let (mut run, mut folder) = name(&program.exe)?;
+        // The name of a folder of version 1 covers the zeros of an ELF too, which take long to add.
+        let mut folders = fs::read_dir(root).into_iter().flatten().flatten();
+        if !folder.exists()
+            && folders.any(|it| it.path().join("plan").exists())
+            && let Some(exe) = program.with_zeros()
+            && let earlier = name(&exe)?
+            && earlier.1.exists()
+        {
+            (run, folder) = earlier;
+        }
         let take = || {
             fs::create_dir_all(&folder)?;
             let lock = File::create(folder.join("lock"))?;

@@ -57,9 +57,9 @@ fn a_damaged_program_is_read_or_refused() {
 #[test]
 fn an_elf_that_claims_most_of_memory_is_refused_before_it_is_loaded() {
     let mut elf = FIBONACCI.to_vec();
-    // p_memsz of the first program header, which e_phoff locates.
-    let at = u32::from_le_bytes(elf[28..32].try_into().unwrap()) as usize + 20;
-    elf[at..at + 4].copy_from_slice(&(400_u32 << 20).to_le_bytes());
+    // p_filesz and p_memsz of the first program header, which e_phoff locates.
+    let at = u32::from_le_bytes(elf[28..32].try_into().unwrap()) as usize + 16;
+    elf[at..at + 8].copy_from_slice([(400_u32 << 20).to_le_bytes(); 2].as_flattened());
     let error = Program::read(&file("guest.elf", elf).1, &config()).unwrap_err();
     assert!(
         error.to_string().contains("above the limit of 64"),

@@ -24,7 +24,7 @@ fn instruction<const N: usize>(opcode: usize, operands: [usize; N]) -> Instructi
     Instruction::from_usize(VmOpcode::from_usize(opcode), operands)
 }
 
-fn prover(extensions: &str, limit: Option<u64>) -> Prover {
+pub fn prover(extensions: &str, limit: Option<u64>) -> Prover {
     let mut config = config_from(&(config_text() + MEMORY + extensions));
     limit.inspect(|&bytes| config.set_segment_max_memory(bytes));
     Prover::new(
@@ -42,7 +42,7 @@ fn load(is_known: bool) -> Instruction<F> {
 
 /// Does the `body` so many `times`, with an address in x1 that moves on, and reveals the word there. After its
 /// exit comes a [`load`].
-fn looping(body: &[Instruction<F>], times: usize, is_known: bool) -> Program {
+pub fn looping(body: &[Instruction<F>], times: usize, is_known: bool) -> Program {
     let back = -4 * (body.len() as isize + 2);
     let mut code = vec![
         instruction(0x200, [8, 0, times, 1, 0]),
@@ -62,7 +62,7 @@ fn looping(body: &[Instruction<F>], times: usize, is_known: bool) -> Program {
 }
 
 /// Reads a word of input to the address, and loads one from further on.
-fn reading() -> Vec<Instruction<F>> {
+pub fn reading() -> Vec<Instruction<F>> {
     vec![
         instruction(0x260, [0, 4, 0, 1, 2]),
         instruction(0x210, [12, 4, 0x7000, 1, 2, 1]),
@@ -248,8 +248,36 @@ fn a_fault_ends_the_first_execution_with_its_pc_and_address() {
             .prove_app(&looping(body, 1, true), &input, &mut |_| {})
             .err();
         assert!(
-            matches!(&error, Some(Error::GuestFault { pc, cause }) if *pc == at && cause.contains(words)),
+            matches!(&error, Some(Error::GuestFault { pc, cause, .. }) if *pc == at && cause.contains(words)),
             "{error:?}"
+        );
+    }
+}
+
+#[test]
+fn the_interpreters_faults_have_their_pc_and_show_no_assertion() {
+    let (prover, mut input) = (prover("", None), Input::default());
+    input.push_bytes(&[]);
+    // x3 is 2^28, which is beyond this config's memory.
+    let far = instruction(0x231, [12, 0, 1 << 16, 1, 0, 1]);
+    for (wrong, words) in [
+        (instruction(0x210, [8, 12, 0, 1, 2, 1]), "outside memory"),
+        (
+            instruction(0x235, [0, 12, 0, 1, 0, 0]),
+            "address 0x10000000, where there is no instruction",
+        ),
+        (
+            instruction(1, [12, 4, 0x21]),
+            "prints 100 bytes at address 0x10000000",
+        ),
+    ] {
+        let error = prover
+            .execute(&looping(&[far.clone(), wrong], 1, false), &input)
+            .unwrap_err()
+            .to_string();
+        assert!(
+            error.contains("at pc 0x10:") && error.contains(words),
+            "{error}"
         );
     }
 }

@@ -12,6 +12,7 @@ mod keys;
 mod output;
 mod program;
 mod quick;
+mod wrong_cuts;
 
 use std::{fs, path::PathBuf};
 

@@ -9,9 +9,9 @@ use openvm_sdk_config::{SdkVmConfig, TranspilerConfig};
 use openvm_stark_backend::StarkEngine;
 use openvm_stark_sdk::config::baby_bear_poseidon2::BabyBearPoseidon2CpuEngine;
 use openvm_transpiler::{FromElf, elf::Elf};
-use vortica_vm::{Config, ExeCommit, Program};
+use vortica_vm::{Config, ExeCommit, Input, Keys, Program, Prover};
 
-use crate::file;
+use crate::{file, quick};
 
 const ELF: &[u8] = include_bytes!("../../../../examples/guests/fibonacci/fibonacci.elf");
 
@@ -49,4 +49,58 @@ fn an_elf_and_its_vmexe_have_the_commitment_that_openvm_gives_them() {
     let vmexe_path = folder.path().join("guest.vmexe");
     write_object_to_file(&vmexe_path, &exe).unwrap();
     assert_eq!(commit(&vmexe_path), expected);
+}
+
+#[test]
+fn zeros_that_an_elf_declares_are_not_stored_and_change_neither_its_commitment_nor_its_old_work_folder()
+ {
+    let config = quick::config();
+    let with_zeros = |bytes: u32| {
+        // p_memsz of the first program header, which e_phoff locates.
+        let (mut elf, at) = (
+            ELF.to_vec(),
+            u32::from_le_bytes(ELF[28..32].try_into().unwrap()) as usize + 20,
+        );
+        elf[at..at + 4].copy_from_slice(&bytes.to_le_bytes());
+        elf
+    };
+    let (folder, path) = file("guest.elf", with_zeros(400 << 20));
+    let vmexe = quick::written(folder.path(), "guest.vmexe", |file| {
+        Program::read(&path, &config)?.write(file)
+    });
+    assert!(vmexe.metadata().unwrap().len() < 10_000);
+
+    let elf = with_zeros(5001);
+    let ours = Program::read(&file("guest.elf", &elf).1, &config).unwrap();
+    let exe = VmExe::from_elf(
+        Elf::decode(&elf, 1 << 29).unwrap(),
+        SdkVmConfig::riscv32().transpiler(),
+    );
+    let openvms = Program::new(exe.unwrap().into());
+    assert_eq!(
+        ours.exe_commit(&config).unwrap(),
+        openvms.exe_commit(&config).unwrap()
+    );
+
+    let mut prover = Prover::new(
+        Keys::new(config),
+        "cpu".parse().unwrap(),
+        Default::default(),
+    )
+    .unwrap();
+    let (work, mut input) = (folder.path().join("work"), Input::default());
+    prover.set_work_dir(work.clone());
+    input.push_bytes(&[9, 0, 0, 0]);
+    prover.prove_app(&openvms, &input, &mut |_| {}).unwrap();
+    // The last release named its folders after OpenVM's executable, and each has this file.
+    let run = work.read_dir().unwrap().next().unwrap().unwrap().path();
+    std::fs::write(run.join("plan"), "").unwrap();
+    assert_eq!(
+        prover
+            .prove_app(&ours, &input, &mut |_| {})
+            .unwrap()
+            .stats
+            .resumed_segments,
+        1
+    );
 }

@@ -104,6 +104,11 @@ fn a_malformed_call_is_told_what_is_wrong() {
         (401, "unauthorized"),
         "web page",
     );
+    refused(
+        submission().json(&serde_json::json!({"input": ["0234120000"]})),
+        bad,
+        "only its low byte",
+    );
     refused(service.get("/v1/proofs/1?wait=-1"), bad, "from 0 to 3600");
     for path in ["/v1/proofs/1", "/v1/proofs/%ff", "/v1/programs/1", "/v2"] {
         refused(service.get(path), (404, "not_found"), "");
@@ -143,6 +148,23 @@ fn a_malformed_call_is_told_what_is_wrong() {
             .unwrap()
             .len(),
         1
+    );
+
+    sandbox.write(
+        "typo.toml",
+        [
+            &b"[app_vm_config.keccack]\n"[..],
+            &sandbox.read("quick.toml"),
+        ]
+        .concat(),
+    );
+    let warned = expect(
+        200,
+        service.registration(&[("program", "guest.elf"), ("config", "typo.toml")]),
+    );
+    assert!(
+        warned["warnings"][0].as_str().unwrap().contains("keccack"),
+        "{warned}"
     );
 
     let document: serde_json::Value = service.get("/openapi.json").send().unwrap().json().unwrap();

@@ -176,7 +176,15 @@ fn a_full_disk_refuses_new_work_and_damages_nothing() {
     assert_eq!(service.assert_proved(&proving, 2)["attempts"], 1);
     drop(service);
 
-    let service = Service::start(&sandbox, "--min-free-disk 1000PB");
+    // It also starts on a disk that is full, and serves what it has.
+    // SAFETY: prlimit may be called between fork and exec.
+    unsafe {
+        command.args(["--min-free-disk", "1000PB"]).pre_exec(|| {
+            limit_files(0, 32 << 10);
+            Ok(())
+        })
+    };
+    let service = Service::run(&sandbox, &mut command);
     refused(
         service.submission(&program, 3),
         (507, "disk_full"),

@@ -1,5 +1,7 @@
 //! The VM's extensions and the proof system's parameters, from an `openvm.toml`.
 
+mod checks;
+
 use std::{
     mem,
     path::{Path, PathBuf},
@@ -11,19 +13,15 @@ use openvm_circuit::arch::{
 use openvm_recursion_circuit::system::check_param_compatibility;
 use openvm_sdk::config::{AggregationSystemParams, AppConfig};
 use openvm_sdk_config::SdkVmConfig;
-use openvm_stark_backend::{SystemParams, p3_field::TwoAdicField};
+use openvm_stark_backend::SystemParams;
 use openvm_stark_sdk::config::{MAX_APP_LOG_STACKED_HEIGHT, app_params_with_100_bits_security};
 
+use self::checks::{MIN_LOG_STACKED_HEIGHT, check_app_params, check_params, check_vm, ignored};
 use crate::{
-    Error, F,
+    Error,
     error::caught,
     files::{MIB, as_text, bad_file, read},
 };
-
-/// OpenVM cuts segments every thousand instructions at most, and wants room for twice as many rows.
-const MIN_LOG_STACKED_HEIGHT: usize = 11;
-/// A proof-of-work witness is one field element.
-const MAX_GRINDING_BITS: usize = 30;
 
 /// The app's config, and the parameters of leaves and of internal nodes.
 pub(crate) type ConfigParts = (AppConfig<SdkVmConfig>, SystemParams, SystemParams);
@@ -35,6 +33,7 @@ pub struct Config {
     aggregation: AggregationSystemParams,
     segment_max_memory: Option<u64>,
     path: Option<PathBuf>,
+    warnings: Vec<String>,
 }
 
 /// RV32IM with input and output, and OpenVM's default parameters.
@@ -46,6 +45,7 @@ impl Default for Config {
             aggregation: AggregationSystemParams::default(),
             segment_max_memory: None,
             path: None,
+            warnings: Vec::new(),
         }
     }
 }
@@ -56,7 +56,9 @@ impl Config {
         mut app: AppConfig<SdkVmConfig>,
         aggregation: AggregationSystemParams,
     ) -> Result<Self, Error> {
-        check_params(&app.system_params).map_err(Error::BadParams)?;
+        check_app_params(&app.system_params).map_err(Error::BadParams)?;
+        let warnings = check_vm(&app.app_vm_config).map_err(Error::BadConfig)?;
+        warnings.iter().for_each(|it| tracing::warn!("{it}"));
         let system: &mut SystemConfig = app.app_vm_config.as_mut();
         let limit = mem::replace(&mut system.segmentation_max_memory, DEFAULT_MAX_MEMORY);
         Ok(Self {
@@ -64,10 +66,12 @@ impl Config {
             aggregation,
             segment_max_memory: (limit != DEFAULT_MAX_MEMORY).then_some(limit as u64),
             path: None,
+            warnings,
         })
     }
 
-    /// Reads an `openvm.toml`, with its `system_params` if it has them.
+    /// Reads an `openvm.toml`, with its `system_params` if it has them. A key that has no effect gets a
+    /// warning in the log.
     pub fn read(path: &Path) -> Result<Self, Error> {
         Self::from_bytes(&read(path, MIB)?, path)
     }
@@ -76,8 +80,13 @@ impl Config {
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self, Error> {
         let text = as_text(bytes, path)?;
+        let mut unknown = Vec::new();
         let parse = || {
-            toml::from_str::<AppConfig<SdkVmConfig>>(text).map_err(|error| {
+            // The path of a key in an optional table has a question mark.
+            let note = |key: serde_ignored::Path| {
+                unknown.push(ignored(&key.to_string().replace(".?", "")))
+            };
+            serde_ignored::deserialize(toml::Deserializer::new(text), note).map_err(|error| {
                 let offset = error.span().map_or(0, |span| span.start);
                 let line = 1 + text
                     .bytes()
@@ -89,13 +98,17 @@ impl Config {
         };
         let app = caught(parse)
             .map_err(|cause| bad_file(path, format!("not a valid openvm.toml: {cause}")))?;
-        Self::from_file(path, app)
+        let mut config = Self::from_file(path, app)?;
+        config.warnings.extend(unknown);
+        (config.warnings.iter()).for_each(|it| tracing::warn!("{}: {it}", path.display()));
+        Ok(config)
     }
 
     pub(crate) fn from_file(path: &Path, app: AppConfig<SdkVmConfig>) -> Result<Self, Error> {
-        check_params(&app.system_params)
+        check_app_params(&app.system_params)
             .map_err(|problem| bad_file(path, format!("in system_params, {problem}")))?;
         Ok(Self {
+            warnings: check_vm(&app.app_vm_config).map_err(|problem| bad_file(path, problem))?,
             app,
             path: Some(path.to_owned()),
             ..Self::default()
@@ -109,7 +122,8 @@ impl Config {
     }
 
     pub(crate) fn from_parts((app, leaf, internal): ConfigParts) -> Result<Self, String> {
-        check_params(&app.system_params)?;
+        check_app_params(&app.system_params)?;
+        check_vm(&app.app_vm_config)?;
         Ok(Self {
             app,
             aggregation: AggregationSystemParams { leaf, internal },
@@ -130,6 +144,12 @@ impl Config {
     /// The file that this was read from.
     pub fn path(&self) -> Option<&Path> {
         self.path.as_deref()
+    }
+
+    /// What was logged when it was read.
+    #[doc(hidden)]
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
     }
 
     /// The proof system's parameters.
@@ -217,33 +237,5 @@ impl Config {
 
     pub(crate) fn system(&self) -> &SystemConfig {
         self.vm().as_ref()
-    }
-}
-
-/// Refuses parameters with which OpenVM would overflow, exhaust memory or grind for ever.
-fn check_params(params: &SystemParams) -> Result<(), String> {
-    let whir = &params.whir;
-    let height = params.l_skip.saturating_add(params.n_stack);
-    let grinding = [
-        params.logup.pow_bits,
-        whir.mu_pow_bits,
-        whir.folding_pow_bits,
-        whir.query_phase_pow_bits,
-    ];
-    if height < MIN_LOG_STACKED_HEIGHT {
-        Err(format!(
-            "l_skip + n_stack must be at least {MIN_LOG_STACKED_HEIGHT}"
-        ))
-    } else if height.saturating_add(params.log_blowup) > F::TWO_ADICITY {
-        Err(format!(
-            "l_skip + n_stack + log_blowup must be at most {}",
-            F::TWO_ADICITY
-        ))
-    } else if !(1..=height).contains(&whir.k.saturating_mul(whir.rounds.len())) {
-        Err("whir.k times the number of whir.rounds must be from 1 to l_skip + n_stack".into())
-    } else if grinding.iter().any(|&bits| bits > MAX_GRINDING_BITS) {
-        Err(format!("no pow_bits may be above {MAX_GRINDING_BITS}"))
-    } else {
-        Ok(())
     }
 }

@@ -1,38 +1,36 @@
 //! A guest program, and the commitment that names it.
 
-use std::{fmt, path::Path, sync::Arc};
+mod elf;
+pub(crate) mod extensions;
+mod symbols;
+mod words;
 
-use bytesize::ByteSize;
-use elf::{ElfBytes, abi::PT_LOAD, endian::LittleEndian};
+use std::{fmt, ops::Range, path::Path, sync::Arc};
+
 use once_cell::sync::OnceCell;
 use openvm_circuit::{
     arch::instructions::{
         LocalOpcode, SystemOpcode, exe::VmExe, instruction::Instruction, program::DEFAULT_PC_STEP,
+        riscv::RV32_MEMORY_AS,
     },
     system::program::{ProgramExecutionCols, trace::compute_exe_commit_from_mem_config},
 };
 use openvm_continuations::CommitBytes;
-use openvm_sdk_config::TranspilerConfig;
 use openvm_stark_backend::{
     StarkEngine, p3_field::PrimeCharacteristicRing, p3_matrix::dense::RowMajorMatrix,
     prover::TraceCommitter,
 };
-use openvm_transpiler::{
-    FromElf, elf::Elf, openvm_platform::memory::MEM_SIZE, transpiler::TranspilerError,
-};
 use parking_lot::Mutex;
 
+use self::symbols::Symbols;
 use crate::{
     Config, Digest, Error, F, OutputFile, StockEngine,
     cache::cached,
-    error::{COMMIT_PROGRAM, LOAD_MEMORY, TRANSPILE, attempt, caught, guard},
-    files::{GIB, MIB, bad_file, read},
+    error::{COMMIT_PROGRAM, LOAD_MEMORY, attempt, caught, guard},
+    files::{GIB, bad_file, read},
     openvm::{checkpoint::Checkpoint, native::NativeCache},
     wire::{self, Hash},
 };
-
-/// OpenVM keeps a map entry for each byte that an ELF loads, zeros included.
-const MAX_IMAGE: u64 = 64 * MIB;
 
 /// OpenVM's commitment to a program's code, initial memory and entry point. It depends on the
 /// config, and is displayed as `cargo openvm` displays it.
@@ -54,6 +52,16 @@ pub struct Program {
     commit: Arc<Mutex<Option<(Hash, ExeCommit)>>>,
     start: Arc<OnceCell<Arc<Checkpoint>>>,
     pub(crate) native: NativeCache,
+    origin: Arc<Origin>,
+}
+
+/// What a program's file has told besides its executable.
+#[derive(Default)]
+struct Origin {
+    symbols: Symbols,
+    /// The addresses that an ELF fills with zeros. The executable leaves them out, since all memory starts so.
+    zeros: Vec<Range<u32>>,
+    warning: Option<String>,
 }
 
 impl fmt::Debug for Program {
@@ -73,15 +81,12 @@ impl Program {
     /// The same for the `bytes` of such a file, which errors call `path`.
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8], path: &Path, config: &Config) -> Result<Self, Error> {
+        let mut origin = Origin::default();
         let exe: VmExe<F> = if bytes.starts_with(b"\x7fELF") {
-            check_image(path, bytes)?;
-            let elf = caught(|| Elf::decode(bytes, MEM_SIZE as u32)).map_err(|cause| {
-                bad_file(
-                    path,
-                    format!("not a complete 32-bit RISC-V executable ({cause})"),
-                )
-            })?;
-            transpile(elf, config)?
+            let exe;
+            (exe, origin.zeros) = elf::load(bytes, path, config)?;
+            origin.symbols = Symbols::read(bytes);
+            exe
         } else {
             caught(|| bitcode::deserialize(bytes))
                 .map_err(|_| bad_file(path, "neither an ELF nor a complete .vmexe of OpenVM 2.0"))?
@@ -94,7 +99,12 @@ impl Program {
         {
             return Err(bad_file(path, "the program has no instructions"));
         }
-        Ok(Self::new(Arc::new(exe)))
+        origin.warning = extensions::check(&exe.program, config, path)?;
+        (origin.warning.iter()).for_each(|it| tracing::warn!("{}: {it}", path.display()));
+        Ok(Self {
+            origin: Arc::new(origin),
+            ..Self::new(Arc::new(exe))
+        })
     }
 
     /// From an executable of the SDK's.
@@ -105,7 +115,47 @@ impl Program {
             commit: Arc::default(),
             start: Arc::default(),
             native: NativeCache::default(),
+            origin: Arc::default(),
         }
+    }
+
+    /// What was logged when it was read.
+    #[doc(hidden)]
+    pub fn warning(&self) -> Option<&str> {
+        self.origin.warning.as_deref()
+    }
+
+    /// Says more of an `error` that the guest has met at `pc`, from what only the program knows.
+    pub(crate) fn explain(&self, error: Error, pc: u32) -> Error {
+        let byte = |offset| {
+            *(self
+                .exe
+                .init_memory
+                .get(&(RV32_MEMORY_AS, pc.wrapping_add(offset))))
+            .unwrap_or(&0)
+        };
+        let (pc, cause) = match (
+            error,
+            words::trap(u32::from_le_bytes([0, 1, 2, 3].map(byte))),
+        ) {
+            (Error::GuestExited(words::TRAP_CODE), Some(cause)) => (pc, cause.to_owned()),
+            (Error::GuestFault { pc, cause, .. }, _) => (pc, cause),
+            (other, _) => return other,
+        };
+        Error::GuestFault {
+            pc,
+            function: self.origin.symbols.function_at(pc),
+            cause,
+        }
+    }
+
+    /// The executable with an entry for each of its zeros, as OpenVM makes it. `None` if it has none to add.
+    pub(crate) fn with_zeros(&self) -> Option<VmExe<F>> {
+        let mut exe = (!self.origin.zeros.is_empty()).then(|| VmExe::clone(&self.exe))?;
+        let addresses = self.origin.zeros.iter().cloned().flatten();
+        exe.init_memory
+            .extend(addresses.map(|it| ((RV32_MEMORY_AS, it), 0)));
+        Some(exe)
     }
 
     /// The state before its first instruction.
@@ -186,36 +236,4 @@ impl Program {
         });
         RowMajorMatrix::new(cells.collect(), ProgramExecutionCols::<F>::width())
     }
-}
-
-/// Leaves an ELF that cannot be parsed to OpenVM, which says why.
-fn check_image(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    let segments = ElfBytes::<LittleEndian>::minimal_parse(bytes)
-        .ok()
-        .and_then(|elf| elf.segments());
-    let loaded = segments
-        .into_iter()
-        .flatten()
-        .filter(|it| it.p_type == PT_LOAD);
-    let size = loaded.fold(0, |sum, it| it.p_memsz.saturating_add(sum));
-    if size > MAX_IMAGE {
-        let [size, limit] = [size, MAX_IMAGE].map(ByteSize::b);
-        let problem = format!(
-            "its code and static data take {size}, above the limit of {limit}; it is damaged, or should \
-             keep large buffers on the heap"
-        );
-        return Err(bad_file(path, problem));
-    }
-    Ok(())
-}
-
-fn transpile(elf: Elf, config: &Config) -> Result<VmExe<F>, Error> {
-    let action = TRANSPILE;
-    guard(action, || VmExe::from_elf(elf, config.vm().transpiler()))?.map_err(|error| match error {
-        TranspilerError::ParseError(word) => Error::UnknownInstruction(format!("{word:#010x}")),
-        other => Error::OpenVm {
-            action,
-            cause: other.to_string(),
-        },
-    })
 }
