@@ -100,8 +100,11 @@ impl TryFrom<StdIn> for Input {
         if !input.deferrals.is_empty() {
             return Err(Error::Deferrals);
         }
-        let items = Arc::new(input.buffer.into());
-        Ok(Self { items })
+        let input = Self {
+            items: Arc::new(input.buffer.into()),
+        };
+        input.warning().inspect(|it| tracing::warn!("{it}"));
+        Ok(input)
     }
 }
 
