@@ -26,6 +26,22 @@ fn an_unknown_key_gets_a_warning_and_the_run_goes_on() {
 }
 
 #[test]
+fn a_note_of_openvms_version_is_warned_of_only_if_that_is_another() {
+    let sandbox = Sandbox::with_case("endless-loop");
+    let config = |version| {
+        format!("openvm_version = \"{version}\"\n[app_vm_config.rv32i]\n[app_vm_config.io]")
+    };
+    sandbox.write("openvm.toml", config("v2.0"));
+    sandbox.json("run short.elf");
+    sandbox.write("openvm.toml", config("v1.4"));
+    let (_, said) = succeed(&mut sandbox.command("run short.elf"));
+    assert!(
+        said.contains(r#"is "v1.4", and this prover is for OpenVM 2.0"#),
+        "{said}"
+    );
+}
+
+#[test]
 fn a_value_that_cannot_work_is_refused_by_its_key() {
     Sandbox::with_case("composite-modulus").assert_refused(
         "run guest.elf",

@@ -6,6 +6,7 @@ use openvm_circuit::{
     arch::SystemConfig,
     system::memory::{CHUNK, merkle::public_values::PUBLIC_VALUES_AS},
 };
+use openvm_sdk::OPENVM_VERSION;
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{SystemParams, p3_field::TwoAdicField};
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -26,9 +27,17 @@ const NON_RESIDUE_TRIALS: usize = 512;
 const TABLES: &str =
     "system, rv32i, rv32m, io, keccak, sha2, bigint, modular, fp2, ecc, pairing and deferral";
 
-/// The warning for a `key` that OpenVM does not read.
-pub(super) fn ignored(key: &str) -> String {
+/// The warning for a `key` of the file `text` that OpenVM does not read.
+pub(super) fn ignored(key: &str, text: &str) -> Option<String> {
     let advice = match key.split('.').collect::<Vec<_>>()[..] {
+        // Configs note there what their guest is built with.
+        ["openvm_version"] => {
+            let version = text.parse::<toml::Table>().ok()?.remove(key)?.to_string();
+            let is_ours = version
+                .trim_start_matches(['"', '\'', 'v'])
+                .starts_with(OPENVM_VERSION);
+            return (!is_ours).then(|| format!("its openvm_version is {version}, and this prover is for OpenVM {OPENVM_VERSION}"));
+        }
         ["app_vm_config", "sha256"] => {
             "that is its name in OpenVM 1.x, and 2.0 calls it sha2".into()
         }
@@ -39,7 +48,9 @@ pub(super) fn ignored(key: &str) -> String {
         [.., "segmentation_max_memory"] => "pass --segment-max-memory".into(),
         _ => "correct its spelling, or remove it".to_owned(),
     };
-    format!("the key {key:?} is unknown, and has no effect; {advice}")
+    Some(format!(
+        "the key {key:?} is unknown, and has no effect; {advice}"
+    ))
 }
 
 /// Refuses parameters with which OpenVM would overflow, exhaust memory or grind for ever.

@@ -84,7 +84,7 @@ impl Config {
         let parse = || {
             // The path of a key in an optional table has a question mark.
             let note = |key: serde_ignored::Path| {
-                unknown.push(ignored(&key.to_string().replace(".?", "")))
+                unknown.extend(ignored(&key.to_string().replace(".?", ""), text))
             };
             serde_ignored::deserialize(toml::Deserializer::new(text), note).map_err(|error| {
                 let offset = error.span().map_or(0, |span| span.start);
