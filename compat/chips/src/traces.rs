@@ -29,9 +29,7 @@ use openvm_stark_backend::{
     keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
     p3_matrix::dense::RowMajorMatrix,
     proof::Proof,
-    prover::{
-        CommittedTraceData, DeviceDataTransporter, ProverDevice, ProvingContext, TraceCommitter,
-    },
+    prover::{CommittedTraceData, DeviceDataTransporter, ProvingContext, TraceCommitter},
 };
 use vortica::{
     Diagnosis, Options,
@@ -103,7 +101,7 @@ impl GpuTraces {
     fn test_chips(&self) -> Result<(), Error> {
         let engine = self.engine(Config::default().params())?;
         let launch = || {
-            let queue = engine.device().device_ctx().clone();
+            let queue = engine.device().device_ctx.clone();
             let chip = VariableRangeCheckerChipGPU::new(VariableRangeCheckerBus::new(0, 8), queue);
             drop(Chip::<(), GpuBackend>::generate_proving_ctx(&chip, ()));
         };

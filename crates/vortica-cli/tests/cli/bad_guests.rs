@@ -217,4 +217,24 @@ fn untouched_zeros_cost_next_to_nothing() {
         sandbox.json(&format!("{PROVE} guest.elf"))["public_values"],
         revealing(0)
     );
+
+    // The same zeros at other addresses: under the code, over it, and beyond memory.
+    let (sandbox, elf) = (&sandbox, sandbox.read("guest.elf"));
+    let headers = (52..).step_by(32).take(elf[44].into());
+    let data = headers.last().unwrap();
+    let moved = |address: u32| {
+        let (mut elf, p_vaddr) = (elf.clone(), data + 8);
+        elf[p_vaddr..p_vaddr + 4].copy_from_slice(&address.to_le_bytes());
+        sandbox.write("moved.elf", elf);
+    };
+    moved(0x1000);
+    sandbox.json("keygen moved.elf --config quick.toml --app-only");
+    assert!(sandbox.read("moved.vmexe").len() < 1000);
+    for address in [0x20_0800, 0x1f00_0000] {
+        moved(address);
+        sandbox.assert_refused(
+            "run moved.elf",
+            "reaches into another segment or beyond memory",
+        );
+    }
 }

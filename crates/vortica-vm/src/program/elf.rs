@@ -23,6 +23,8 @@ use crate::{
 
 /// OpenVM keeps a map entry for each byte that an ELF loads.
 const MAX_IMAGE: u64 = 64 * MIB;
+/// Of a segment that has to stay whole, which no linker makes.
+const MAX_KEPT_ZEROS: u64 = MIB;
 /// The size of a 32-bit program header, and the place of `p_memsz` in it.
 const HEADER_BYTES: usize = 32;
 const MEMORY_SIZE_AT: usize = 20;
@@ -101,7 +103,7 @@ fn is_data(parsed: &Parsed, address: u64) -> bool {
 }
 
 /// A copy of the ELF whose segments end with their contents, and the addresses that they no longer cover. A
-/// segment stays whole if that would change what OpenVM makes of it, or says of it.
+/// segment stays whole if that would change what OpenVM makes of it.
 fn without_zeros(
     bytes: &[u8],
     parsed: &Parsed,
@@ -117,11 +119,26 @@ fn without_zeros(
     for (number, segment) in segments.clone() {
         let end = |it: &ProgramHeader, length: u64| it.p_vaddr + length.next_multiple_of(4);
         let zeros = end(&segment, segment.p_filesz)..end(&segment, segment.p_memsz);
+        // Segments are loaded in the order of their addresses, and executable ones must lie end to end.
         let is_met = segments.clone().any(|(other, it)| {
-            let overlaps = it.p_vaddr < zeros.end && zeros.start < end(&it, it.p_memsz);
-            other != number && (overlaps || it.p_flags & segment.p_flags & PF_X != 0)
+            let is_overwritten =
+                it.p_vaddr <= segment.p_vaddr && zeros.start < end(&it, it.p_filesz);
+            let is_later_code =
+                it.p_vaddr >= segment.p_vaddr && it.p_flags & segment.p_flags & PF_X != 0;
+            other != number && (is_overwritten || is_later_code)
         });
-        if zeros.is_empty() || is_met || zeros.end > MEM_SIZE as u64 {
+        if !zeros.is_empty()
+            && (zeros.end > MEM_SIZE as u64 || is_met && zeros.end - zeros.start > MAX_KEPT_ZEROS)
+        {
+            return Err(bad_file(
+                path,
+                format!(
+                    "its zeroed data at {:#x} reaches into another segment or beyond memory; it is damaged, or should keep large buffers on the heap",
+                    zeros.start
+                ),
+            ));
+        }
+        if zeros.is_empty() || is_met {
             size += segment.p_memsz;
             continue;
         }

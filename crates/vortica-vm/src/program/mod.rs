@@ -152,9 +152,11 @@ impl Program {
     /// The executable with an entry for each of its zeros, as OpenVM makes it. `None` if it has none to add.
     pub(crate) fn with_zeros(&self) -> Option<VmExe<F>> {
         let mut exe = (!self.origin.zeros.is_empty()).then(|| VmExe::clone(&self.exe))?;
-        let addresses = self.origin.zeros.iter().cloned().flatten();
-        exe.init_memory
-            .extend(addresses.map(|it| ((RV32_MEMORY_AS, it), 0)));
+        for address in self.origin.zeros.iter().cloned().flatten() {
+            exe.init_memory
+                .entry((RV32_MEMORY_AS, address))
+                .or_default();
+        }
         Some(exe)
     }
 
