@@ -107,6 +107,15 @@ impl Nvrtc {
         &self.info
     }
 
+    /// NVRTC registers the last of its destructors during its first compilation, and an `exit` meanwhile would
+    /// run them under it. So a trivial one is made before any can begin in the background.
+    pub(super) fn warm_up(&self, options: &[CString]) {
+        self.warmed_up.call_once(|| {
+            let _ = self.run(c"extern \"C\" __global__ void warm_up() {}", options);
+            exit::register_handler();
+        });
+    }
+
     pub(super) fn compile(
         &self,
         source: &Source,
@@ -115,13 +124,6 @@ impl Nvrtc {
     ) -> Result<Vec<u8>> {
         let text = CString::new(source.after(header)).map_err(|e| source.failure(e.to_string()))?;
         let _inside = Inside::enter()?;
-        // NVRTC registers the last of its destructors during its first compilation. A trivial one
-        // gets that over with, so that our handler is ahead of them during the long ones.
-        self.warmed_up.call_once(|| {
-            exit::register_handler();
-            let _ = self.run(c"extern \"C\" __global__ void warm_up() {}", options);
-            exit::register_handler();
-        });
         self.run(&text, options).map_err(|log| source.failure(log))
     }
 

@@ -115,7 +115,8 @@ impl CubinCompiler {
         // NVRTC does not report its patch level; its size tells patches apart.
         let size = nvrtc.info().path.metadata().map_or(0, |file| file.len());
         let identity = format!("nvrtc {version} {size} {options:?}\n{header}");
-        let options = options.into_iter().flat_map(CString::new).collect();
+        let options: Vec<_> = options.into_iter().flat_map(CString::new).collect();
+        nvrtc.warm_up(&options);
         Ok(Self {
             nvrtc,
             header,
