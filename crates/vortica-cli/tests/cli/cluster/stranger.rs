@@ -6,7 +6,7 @@ use async_nats::{
     Client,
     jetstream::{self, consumer::PullConsumer},
 };
-use futures_util::{StreamExt, TryStreamExt};
+use futures_util::StreamExt;
 use serde_json::{Value, json};
 use tokio::{runtime::Runtime, task::JoinHandle};
 
@@ -148,13 +148,39 @@ impl Stranger {
         (self.jetstream.get_object_store("vortica-objects").await).unwrap()
     }
 
+    /// Those of the stored objects that hold `word`. The library's listing can wait for ever while objects change.
+    async fn names(&self, word: &str) -> Vec<String> {
+        let stream = self
+            .jetstream
+            .get_stream("OBJ_vortica-objects")
+            .await
+            .unwrap();
+        let (mut next, mut names) = (1, Vec::new());
+        loop {
+            let found = stream.get_first_raw_message_by_subject("$O.vortica-objects.M.>", next);
+            let message = match found.await {
+                Err(error)
+                    if error.kind() == jetstream::stream::RawMessageErrorKind::NoMessageFound =>
+                {
+                    return names;
+                }
+                found => found.unwrap(),
+            };
+            next = message.sequence + 1;
+            let info: Value = serde_json::from_slice(&message.payload).unwrap();
+            let name = info["name"].as_str().unwrap();
+            if name.contains(word) && info["deleted"] != true {
+                names.push(name.to_owned());
+            }
+        }
+    }
+
     /// The contents of the stored objects whose names hold `word`.
     pub fn stored(&self, word: &str) -> Vec<Vec<u8>> {
         self.runtime.block_on(async {
             let (objects, mut contents) = (self.objects().await, Vec::new());
-            let list: Vec<_> = objects.list().await.unwrap().try_collect().await.unwrap();
-            for info in list.into_iter().filter(|info| info.name.contains(word)) {
-                let (mut object, mut bytes) = (objects.get(info.name).await.unwrap(), Vec::new());
+            for name in self.names(word).await {
+                let (mut object, mut bytes) = (objects.get(name).await.unwrap(), Vec::new());
                 tokio::io::copy(&mut object, &mut bytes).await.unwrap();
                 contents.push(bytes);
             }
@@ -166,9 +192,8 @@ impl Stranger {
     pub fn lose(&self, word: &str) -> usize {
         self.runtime.block_on(async {
             let (objects, mut count) = (self.objects().await, 0);
-            let list: Vec<_> = objects.list().await.unwrap().try_collect().await.unwrap();
-            for info in list.into_iter().filter(|info| info.name.contains(word)) {
-                objects.delete(info.name).await.unwrap();
+            for name in self.names(word).await {
+                objects.delete(name).await.unwrap();
                 count += 1;
             }
             count
