@@ -75,7 +75,8 @@ pub const FIRST_RECURSIVE: usize = 3;
 ///
 /// Until the last segment it has only nodes with a full set of children, since those are in the tree of
 /// any longer run. Then it gets the nodes at its right edge: recursive levels until one proof is left,
-/// and one more to shrink that proof.
+/// and more until the last two have one child each. A proof's size follows from the two nodes under it, so
+/// the result is then as small as that of the shortest run.
 #[derive(Clone, Debug)]
 pub struct Tree {
     /// The number of nodes in each level.
@@ -109,7 +110,7 @@ impl Tree {
                 break;
             }
             self.widths.push(width);
-            if level > FIRST_RECURSIVE && below == 1 {
+            if last && level > FIRST_RECURSIVE && self.widths[level - 2] == 1 {
                 break;
             }
         }

@@ -379,8 +379,8 @@ impl Machine for FakeMachine {
     }
 }
 
-/// The shapes at the top of a run, as OpenVM's SDK builds it when it knows all segments: leaves, one level
-/// over those, recursive levels until one proof is left, and one more.
+/// The shapes at the top of a run, built with all segments known: leaves, one level over those, recursive
+/// levels until one proof is left, and two wraps.
 pub fn expected_shapes(segments: usize, arity: Option<Arity>) -> Vec<String> {
     let mut level: Vec<_> = (0..segments).map(|it| it.to_string()).collect();
     let Some(arity) = arity else { return level };
@@ -388,13 +388,11 @@ pub fn expected_shapes(segments: usize, arity: Option<Arity>) -> Vec<String> {
         let nodes = below.chunks(fan).map(|it| format!("({})", it.join(" ")));
         nodes.collect::<Vec<_>>()
     };
-    for fan in [arity.leaf(), arity.internal(), arity.internal()] {
-        level = over(level, fan);
-    }
+    level = over(over(level, arity.leaf()), arity.internal());
     while level.len() > 1 {
         level = over(level, arity.internal());
     }
-    over(level, 1)
+    over(over(level, 1), 1)
 }
 
 pub fn shapes(outcome: &Outcome) -> Vec<String> {

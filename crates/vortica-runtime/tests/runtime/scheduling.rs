@@ -30,7 +30,7 @@ const STEPS: [(Step, Node); 5] = [
 ];
 
 #[test]
-fn the_tree_is_openvms() {
+fn the_tree_ends_in_two_nodes_of_one_child() {
     let top = |segments, arity| {
         let outcome = FakeMachine::sound().run(&FakeGuest::of(segments), "2,2,1", arity);
         shapes(&outcome.unwrap()).join(", ")
@@ -40,12 +40,12 @@ fn the_tree_is_openvms() {
     assert_eq!(top(5, STARK), "((((0 1 2 3) (4))))");
     assert_eq!(
         top(5, Arity::new(1, 2)),
-        "(((((0) (1)) ((2) (3))) (((4)))))"
+        "((((((0) (1)) ((2) (3))) (((4))))))"
     );
 }
 
 #[test]
-fn a_tree_of_any_length_and_arity_grows_into_openvms_and_changes_no_node() {
+fn a_tree_of_any_length_and_arity_grows_into_the_whole_and_changes_no_node() {
     fn shape(tree: &Tree, node: Node) -> String {
         let children = Vec::from_iter(tree.children(node).map(|it| shape(tree, it)));
         match node.level {
@@ -331,6 +331,6 @@ fn progress_rises_to_a_total_that_only_grows() {
             .iter()
             .any(|&(proved, _, whole)| proved > 0 && !whole)
     );
-    // 40 segments, 10 leaves, and 4, 2, 1 and 1 over them.
-    assert_eq!(counts.last(), Some(&(58, 58, true)));
+    // 40 segments, 10 leaves, and 4, 2, 1, 1 and 1 over them.
+    assert_eq!(counts.last(), Some(&(59, 59, true)));
 }
