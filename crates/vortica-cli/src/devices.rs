@@ -134,8 +134,6 @@ pub struct ChildArgs {
 pub fn run_child(args: &ChildArgs, chips: Chips, console: &Console) -> Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
     let pool = args.pool.start(chips, (&args.device, args.devices), None);
-    let pool = pool
-        .map(Arc::new)
-        .map_err(|error| vortica_runtime::Error::Fatal(error.to_string().into()));
+    let pool = pool.map(Arc::new).map_err(Error::into_fatal);
     crate::exit_at_once(console, serve_parent(socket, pool.as_ref()).err())
 }

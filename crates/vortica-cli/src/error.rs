@@ -6,6 +6,7 @@ use std::{
 };
 
 use serde::Serialize;
+use vortica_runtime::Classified;
 use vortica_vm::ErrorKind;
 
 pub type Result<T> = std::result::Result<T, Error>;
@@ -42,6 +43,17 @@ impl Error {
 
     pub fn machine(message: impl Display) -> Self {
         Self::new(Kind::Run(ErrorKind::Machine), message)
+    }
+
+    /// The form in which its kind reaches a parent process.
+    pub fn into_fatal(self) -> vortica_runtime::Error {
+        let kind = match self.kind {
+            Kind::Run(kind) => kind,
+            Kind::Usage => ErrorKind::Input,
+            Kind::Internal => ErrorKind::Machine,
+        };
+        let cause = self.message.into();
+        vortica_runtime::Error::Fatal(Classified { kind, cause }.into())
     }
 }
 

@@ -7,7 +7,6 @@ use super::Store;
 use crate::error::{Kind, Result};
 
 /// What a registration gives.
-#[derive(Default)]
 pub struct ProgramFiles {
     pub program: Vec<u8>,
     pub config: Option<Vec<u8>>,
