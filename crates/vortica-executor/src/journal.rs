@@ -1,7 +1,7 @@
 //! What the first execution keeps of one address space: which leaves of memory's Merkle tree the segment has
 //! touched, and what the latest interval has overwritten.
 
-use std::io;
+use std::{io, ops::Range};
 
 use memmap2::{MmapMut, MmapOptions};
 
@@ -51,6 +51,27 @@ impl Journal {
     pub fn write(&mut self, word: usize, old: u32) {
         self.raise(word, TOUCHED | WRITTEN);
         self.overwritten.push([4 * word as u32, old]);
+    }
+
+    #[inline(always)]
+    pub fn read_all(&mut self, words: Range<usize>) {
+        self.raise_all(words, TOUCHED);
+    }
+
+    /// The words from `first` on, which held `old`, are written.
+    #[inline(always)]
+    pub fn write_all(&mut self, first: usize, old: &[u32]) {
+        self.raise_all(first..first + old.len(), TOUCHED | WRITTEN);
+        let entry = |(index, &old): (usize, &u32)| [4 * (first + index) as u32, old];
+        self.overwritten.extend(old.iter().enumerate().map(entry));
+    }
+
+    #[inline(always)]
+    fn raise_all(&mut self, words: Range<usize>, flags: u8) {
+        let leaves = words.start / 2..words.end.div_ceil(2);
+        if !words.is_empty() && self.flags[leaves.clone()].iter().any(|&it| it < flags) {
+            leaves.for_each(|leaf| self.raise(2 * leaf, flags));
+        }
     }
 
     #[inline(always)]

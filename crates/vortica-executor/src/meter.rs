@@ -163,6 +163,11 @@ impl Observer for Counts {
     }
 
     #[inline(always)]
+    fn journal(&mut self) -> Option<&mut Journal> {
+        Some(&mut self.memory)
+    }
+
+    #[inline(always)]
     fn record(&mut self, chip: usize, _: &[u32], _: &[u32]) -> Result<(), Cause> {
         self.commit(chip, 0, 1)
     }

@@ -1,6 +1,6 @@
 //! What the interpreter tells of each step. The meter and the recorder keep different parts of it.
 
-use crate::{Cause, state::Space};
+use crate::{Cause, journal::Journal, state::Space};
 
 /// Every access takes one tick of the clock, and returns the time of the one before it at that place, or 0.
 /// Words are numbered within their space, and are known to lie in it.
@@ -21,6 +21,12 @@ pub(crate) trait Observer {
 
     /// A word that held `old` is written.
     fn write(&mut self, space: Space, word: usize, old: u32) -> u32;
+
+    /// An observer that keeps no times may take the words of an operand all at once, through this.
+    #[inline(always)]
+    fn journal(&mut self) -> Option<&mut Journal> {
+        None
+    }
 
     /// One row of a chip, in the two parts that make its record.
     fn record(&mut self, chip: usize, adapter: &[u32], core: &[u32]) -> Result<(), Cause>;

@@ -7,7 +7,6 @@ use crate::{
     Cause,
     interpreter::{Interpreter, address_of},
     observer::Observer,
-    state::Space,
 };
 
 /// The words that Keccak-256 absorbs at a time.
@@ -23,11 +22,10 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
         self.put_start();
         self.read_registers(&[pointer]);
-        for (word, &value) in self.pointed_to(pointer, 50)?.zip(cast_slice(&after)) {
-            let old = std::mem::replace(&mut self.state.memory[word], value);
-            let time = self.observer.write(Space::Memory, word, old);
-            self.put(&[time]);
-        }
+        let state = self.pointed_to(pointer, 50)?;
+        self.write_each(state, cast_slice(&after), |this, time, _, _| {
+            this.put(&[time])
+        });
         self.put(cast_slice(&before));
         self.observer.commit(call.chip, 0, 1)
     }
@@ -50,8 +48,9 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         };
         let (buffer, input) = (words_at(buffer)?, words_at(input)?);
         let mut sum = [0; RATE];
-        for (sum, (x, y)) in sum.iter_mut().zip(buffer.clone().zip(input.clone())) {
-            *sum = self.state.memory[x] ^ self.state.memory[y];
+        let [x, y] = [&buffer, &input].map(|words| &self.state.memory[words.clone()]);
+        for (sum, (x, y)) in sum.iter_mut().zip(x.iter().zip(y)) {
+            *sum = x ^ y;
         }
 
         self.put_start();

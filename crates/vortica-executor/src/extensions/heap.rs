@@ -68,6 +68,9 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     /// Reads each, and adds the time of the access before.
     pub(super) fn read_words(&mut self, words: Range<usize>) {
+        if let Some(journal) = self.observer.journal() {
+            return journal.read_all(words);
+        }
         for word in words {
             let time = self.observer.read(word);
             self.put(&[time]);
@@ -76,10 +79,27 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     /// Writes each, and adds the time of the access before and the old value.
     pub(super) fn write_words(&mut self, words: Range<usize>, values: &[u32]) {
+        self.write_each(words, values, |this, time, old, _| this.put(&[time, old]));
+    }
+
+    /// Writes each. Where records are kept, `note` then gets the time of the access before, the old value and
+    /// the new one.
+    #[inline(always)]
+    pub(super) fn write_each(
+        &mut self,
+        words: Range<usize>,
+        values: &[u32],
+        mut note: impl FnMut(&mut Self, u32, u32, u32),
+    ) {
+        if let Some(journal) = self.observer.journal() {
+            let target = &mut self.state.memory[words.clone()];
+            journal.write_all(words.start, target);
+            return target.copy_from_slice(&values[..words.len()]);
+        }
         for (word, &value) in words.zip(values) {
             let old = std::mem::replace(&mut self.state.memory[word], value);
             let time = self.observer.write(Space::Memory, word, old);
-            self.put(&[time, old]);
+            note(self, time, old, value);
         }
     }
 

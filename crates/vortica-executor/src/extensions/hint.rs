@@ -21,7 +21,11 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             return Err(Cause::HintLength { address, words });
         }
         let target = self.state.words_at(address, words as usize)?;
-        let values = &mut [0; MAX_WORDS][..target.len()];
+        // Most hints are one word, for which clearing the long buffer would take most of the time.
+        let values = match target.len() {
+            1 => &mut [0][..],
+            words => &mut [0; MAX_WORDS][..words],
+        };
         if !self.state.hints.take(bytemuck::cast_slice_mut(values)) {
             return Err(Cause::HintsExhausted);
         }
@@ -36,15 +40,16 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             self.put(&[NO_REGISTER, 0]);
             self.observer.tick();
         }
-        for (word, &value) in target.clone().zip(&*values) {
+        let mut later_rows = words;
+        self.write_each(target, values, |this, time, old, value| {
+            this.put(&[time, old, value]);
             // A later row has the ticks of the first, without its two reads.
-            if word != target.start {
-                self.observer.tick();
-                self.observer.tick();
+            later_rows -= 1;
+            if later_rows > 0 {
+                this.observer.tick();
+                this.observer.tick();
             }
-            self.write_words(word..word + 1, &[value]);
-            self.put(&[value]);
-        }
+        });
         self.observer.commit(call.chip, 0, words)
     }
 }

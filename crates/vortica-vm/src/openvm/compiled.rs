@@ -103,9 +103,8 @@ impl Compiled {
         for (air, rows) in meter.rows(self.code.program()) {
             state.ctx.on_height_change(air, rows);
         }
-        for touch in meter.latest_touches() {
-            (state.ctx).on_memory_operation(touch.space as u32, touch.address, 1);
-        }
+        (meter.latest_touches())
+            .for_each(|it| (state.ctx).on_memory_operation(it.space as u32, it.address, 1));
         state.ctx.end_interval();
         Ok(exit)
     }
@@ -130,12 +129,15 @@ impl Intervals for Compiled {
     }
 
     fn cut_after(&mut self, state: &mut State, start: &Checkpoint) -> Checkpoint {
-        let written = self.meter.touches().filter(|it| it.is_write);
-        let written = written.map(|it| PageId::of(it.space as u32, it.address as usize));
-        let ids = written
-            .dedup()
-            .chain([PageId::of(Space::Registers as u32, 0)]);
-        let pages = ids.sorted_unstable().dedup().map(|id| {
+        let mut ids = vec![PageId::of(Space::Registers as u32, 0)];
+        self.meter.touches().for_each(|it| {
+            let id = PageId::of(it.space as u32, it.address as usize);
+            if it.is_write && ids.last() != Some(&id) {
+                ids.push(id);
+            }
+        });
+        ids.sort_unstable();
+        let pages = ids.into_iter().dedup().map(|id| {
             let bytes = &state.memory.memory.mem[id.space as usize].as_slice()[id.first_byte()..];
             let (mut page, length) = (Arc::new(*ZERO_PAGE), bytes.len().min(PAGE_BYTES));
             Arc::make_mut(&mut page)[..length].copy_from_slice(&bytes[..length]);

@@ -3,6 +3,8 @@
 //! Traces are padded to powers of two, so a segment's cost rises in steps. The best place to end it is just
 //! before a step, and which step is best follows from the rates at which its traces have grown so far.
 
+use std::iter::zip;
+
 use super::{counter::Charge, sizer::SegmentSizer};
 
 /// Row counts are looked at after this many instructions, as OpenVM does. In a long segment it is less often,
@@ -66,8 +68,9 @@ impl Cutter {
     /// Whether the segment of this `index` should end with the counts `before`, and not go on to those `now`.
     /// A segment in which the guest `exits` is cut only if it must be.
     pub(super) fn should_cut(&self, index: usize, [before, now]: [Counts; 2], exits: bool) -> bool {
-        let padded = |rows: &u32| rows.checked_next_power_of_two().filter(|_| *rows > 0);
-        let has_stepped = (before.rows.iter().map(padded)).ne(now.rows.iter().map(padded));
+        let has_stepped = zip(before.rows, now.rows).any(|(&before, &now)| {
+            now != before && (before == 0 || u64::from(now) > u64::from(before).next_power_of_two())
+        });
         // The rows of its first interval have not been judged, if that was taken from the segment before.
         let is_new = before.instructions <= LONGEST_INTERVAL;
         if (has_stepped || is_new) && !self.sizer.fits(now.rows, self.max_memory) {
