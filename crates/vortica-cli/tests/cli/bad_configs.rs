@@ -97,6 +97,13 @@ fn a_value_that_cannot_work_is_refused_by_its_key() {
         refused(format!("{quick}[app_vm_config.{table}"), cause);
     }
 
+    // Address spaces that are not used cost little, however many there are.
+    let wide = quick.replace("addr_space_height = 3", "addr_space_height = 14");
+    sandbox.write("wide.toml", wide);
+    sandbox.json(&format!(
+        "prove app guest.elf --config wide.toml --input {FIBONACCI_INPUT} --device cpu"
+    ));
+
     // OpenVM needs no search for these, prime or not, or finds what it looks for.
     sandbox.write(
         "odd.toml",

@@ -18,8 +18,8 @@ pub(super) const MIN_LOG_STACKED_HEIGHT: usize = 11;
 /// A proof-of-work witness is one field element.
 const MAX_GRINDING_BITS: usize = 30;
 const MAX_MODULUS_BITS: u64 = 384;
-/// Of an address with its address space. The executor has a bit for each leaf of memory's tree.
-const MAX_ADDRESS_BITS: usize = 38;
+/// OpenVM and our traces hold the tree over all address spaces, used or not. At this height it takes 2 GiB.
+const MAX_ADDRESS_SPACE_HEIGHT: usize = 25;
 /// Half of all numbers are no squares modulo a prime.
 const NON_RESIDUE_TRIALS: usize = 512;
 
@@ -187,10 +187,11 @@ fn check_system(system: &SystemConfig, has_rv32i: bool) -> Result<(), String> {
         (7..=32).contains(&memory.pointer_max_bits),
         "memory_config.pointer_max_bits must be from 7 to 32; OpenVM's is 29",
     )?;
-    let most = MAX_ADDRESS_BITS - memory.pointer_max_bits;
     require(
-        (2..=most).contains(&memory.addr_space_height),
-        &format!("memory_config.addr_space_height must be from 2 to {most}; OpenVM's is 3"),
+        (2..=MAX_ADDRESS_SPACE_HEIGHT).contains(&memory.addr_space_height),
+        &format!(
+            "memory_config.addr_space_height must be from 2 to {MAX_ADDRESS_SPACE_HEIGHT}; OpenVM's is 3"
+        ),
     )?;
     require(
         limb_bits < F::TWO_ADICITY && (limb_bits >= 16 || !has_rv32i),

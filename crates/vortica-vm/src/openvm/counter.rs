@@ -2,7 +2,7 @@
 
 use openvm_circuit::{
     arch::{
-        ADDR_SPACE_OFFSET, BOUNDARY_AIR_ID, MERKLE_AIR_ID, VmExecState,
+        ADDR_SPACE_OFFSET, BOUNDARY_AIR_ID, MERKLE_AIR_ID, MemoryConfig, VmExecState,
         execution_mode::{ExecutionCtxTrait, MeteredExecutionCtxTrait},
         instructions::riscv::{RV32_NUM_REGISTERS, RV32_REGISTER_AS, RV32_REGISTER_NUM_LIMBS},
     },
@@ -32,7 +32,7 @@ pub(super) struct RowCounter {
     rows: Vec<u32>,
     /// Of this segment before the latest interval.
     before: Vec<u32>,
-    /// For every block, the leaves that the interval under way has touched, and the blocks that have any.
+    /// For every block up to the last address space with cells, the leaves that the interval under way has touched, and the blocks that have any.
     fresh: Vec<u64>,
     fresh_blocks: Vec<u32>,
     /// The same for the latest interval that has ended.
@@ -53,9 +53,12 @@ struct TouchedTree {
 
 impl RowCounter {
     /// `fixed` has the heights of the traces that do not grow, and zeros for the others.
-    pub fn new(dimensions: MemoryDimensions, fixed: Vec<u32>, charge: Charge) -> Self {
+    pub fn new(memory: &MemoryConfig, fixed: Vec<u32>, charge: Charge) -> Self {
+        let dimensions = memory.memory_dimensions();
+        let last_space = (memory.addr_spaces.iter()).rposition(|space| space.num_cells > 0);
+        let leaves = last_space.unwrap_or(0) << dimensions.address_height;
         Self {
-            fresh: vec![0; 1 << dimensions.overall_height().saturating_sub(BLOCK_HEIGHT)],
+            fresh: vec![0; leaves.div_ceil(1 << BLOCK_HEIGHT)],
             dimensions,
             charge,
             rows: fixed.clone(),

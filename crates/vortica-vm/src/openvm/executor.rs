@@ -58,21 +58,17 @@ impl Executor {
         max_instructions: Option<u64>,
     ) -> Result<Self, Error> {
         let (layout, code) = (&cutter.sizer.layout, &program.exe.program);
-        if let Some(parameter) = cutter.sizer.exceeded_parameter(&layout.empty_segment(code)) {
+        let fixed_rows = layout.empty_segment(code);
+        if let Some(parameter) = cutter.sizer.exceeded_parameter(&fixed_rows) {
             return Err(Error::BadParams(format!(
                 "{parameter} is too small even for the VM's fixed tables; raise it"
             )));
         }
-        let (compiled, start) =
-            rayon::join(|| layout.native.decode(program)?.code(), || program.start());
+        let (compiled, start) = (layout.native.load(program), program.start());
         let memory = &config.system().memory_config;
         let mut guest = Guest::new(memory);
         guest.restore(&start)?;
-        let counter = RowCounter::new(
-            memory.memory_dimensions(),
-            layout.empty_segment(code),
-            cutter.charge(),
-        );
+        let counter = RowCounter::new(memory, fixed_rows, cutter.charge());
         let mut state = State::new(guest.lend_without_streams().0, counter);
         let compiled = compiled.and_then(|it| {
             Compiled::new(

@@ -132,6 +132,11 @@ impl NativeConfig {
         Ok(native)
     }
 
+    /// Compiles `program` and makes its initial state, unless it has those already.
+    pub(crate) fn load(&self, program: &crate::Program) -> Result<Arc<Code>, Unsupported> {
+        rayon::join(|| self.decode(program)?.code(), || program.start()).0
+    }
+
     /// Calls `execute` with the executor's view of `state`.
     pub(super) fn with_state<R>(
         &self,

@@ -17,8 +17,7 @@ impl Prover {
         let sizer = self.backend.sizer()?;
         sizer.check_heights(&self.empty_segment(program)?.segment)?;
         // The interpreter serves where this fails.
-        let _ = sizer.layout.native.decode(program).and_then(|it| it.code());
-        program.start();
+        let _ = sizer.layout.native.load(program);
         Ok(())
     }
 

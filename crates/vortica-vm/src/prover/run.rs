@@ -153,6 +153,8 @@ impl<'a> Run<'a> {
         let devices = (prover.workers.as_ref())
             .map_or(prover.budget.card.is_some().into(), |it| it.count().max(1));
         let cutter = prover.cutter(segment_max_memory, devices)?;
+        // The executor finds both kept with the program. It gives the reason if there is no code.
+        let _ = cutter.sizer.layout.native.load(self.program);
         Ok(LazyExecutor {
             run: self,
             parts: Some((cutter, stored)),
@@ -218,7 +220,7 @@ impl<'a> Run<'a> {
     }
 }
 
-/// Decodes the program and builds the guest with its first segment, so that those count as execution.
+/// Builds the guest's memory with its first segment, so that this counts as execution.
 struct LazyExecutor<'a> {
     run: &'a Run<'a>,
     parts: Option<(Cutter, Vec<SegmentSpec>)>,
