@@ -14,6 +14,16 @@ pub(crate) fn cached<T: Serialize + DeserializeOwned>(
     inputs: &impl Serialize,
     make: impl FnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
+    cached_in("keys", kind, inputs, make)
+}
+
+/// The same in another `folder` of the cache, which is trimmed apart from the keys.
+pub(crate) fn cached_in<T: Serialize + DeserializeOwned>(
+    folder: &'static str,
+    kind: &str,
+    inputs: &impl Serialize,
+    make: impl FnOnce() -> Result<T, Error>,
+) -> Result<T, Error> {
     let versions = [env!("CARGO_PKG_VERSION"), OPENVM_VERSION].map(str::as_bytes);
     let name = [
         versions[0],
@@ -21,6 +31,6 @@ pub(crate) fn cached<T: Serialize + DeserializeOwned>(
         kind.as_bytes(),
         &wire::encode(inputs)?,
     ];
-    let bytes = CacheKey::new("keys", &name).get_or_make(|| wire::encode(&make()?))?;
+    let bytes = CacheKey::new(folder, &name).get_or_make(|| wire::encode(&make()?))?;
     wire::decode("an entry of the cache", &bytes)
 }

@@ -71,6 +71,35 @@ fn keys_are_cached_and_a_damaged_cache_costs_only_time() {
 }
 
 #[test]
+fn a_large_elf_gives_the_same_executable_from_the_cache_until_it_changes() {
+    let sandbox = Sandbox::with("fibonacci");
+    let transpile = || {
+        let mut command = sandbox.command("keygen guest.elf --config quick.toml --app-only");
+        succeed(command.env("VORTICA_CACHE_DIR", sandbox.path("cache")));
+        let entries = sandbox.path("cache/programs").read_dir();
+        (
+            sandbox.read("guest.vmexe"),
+            entries.map_or(0, Iterator::count),
+        )
+    };
+    let (exe, entries) = transpile();
+    assert_eq!(entries, 0);
+
+    // What follows an ELF's contents changes only its size.
+    sandbox.write(
+        "guest.elf",
+        [sandbox.read("guest.elf"), vec![0; 1 << 20]].concat(),
+    );
+    assert!(transpile() == (exe.clone(), 1));
+    assert!(transpile() == (exe.clone(), 1));
+
+    // nop
+    sandbox.patch_guest("guest.elf", &[0x0000_0013]);
+    let (other, entries) = transpile();
+    assert!(other != exe && entries == 2);
+}
+
+#[test]
 fn keygen_overwrites_none_of_its_inputs() {
     let sandbox = Sandbox::with("fibonacci");
     sandbox.json("keygen guest.elf --app-only");

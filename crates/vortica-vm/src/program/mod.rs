@@ -3,6 +3,7 @@
 mod elf;
 pub(crate) mod extensions;
 mod symbols;
+mod transpiled;
 mod words;
 
 use std::{fmt, ops::Range, path::Path, sync::Arc};
@@ -22,7 +23,7 @@ use openvm_stark_backend::{
 };
 use parking_lot::Mutex;
 
-use self::symbols::Symbols;
+use self::{symbols::Symbols, transpiled::Transpiled};
 use crate::{
     Config, Digest, Error, F, OutputFile, StockEngine,
     cache::cached,
@@ -81,12 +82,12 @@ impl Program {
     /// The same for the `bytes` of such a file, which errors call `path`.
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8], path: &Path, config: &Config) -> Result<Self, Error> {
-        let mut origin = Origin::default();
+        let (mut origin, mut hash) = (Origin::default(), None);
         let exe: VmExe<F> = if bytes.starts_with(b"\x7fELF") {
-            let exe;
-            (exe, origin.zeros) = elf::load(bytes, path, config)?;
+            let transpiled = Transpiled::from_elf(bytes, path, config)?;
+            (origin.zeros, hash) = (transpiled.zeros, transpiled.hash);
             origin.symbols = Symbols::read(bytes);
-            exe
+            transpiled.exe
         } else {
             caught(|| bitcode::deserialize(bytes))
                 .map_err(|_| bad_file(path, "neither an ELF nor a complete .vmexe of OpenVM 2.0"))?
@@ -103,6 +104,7 @@ impl Program {
         (origin.warning.iter()).for_each(|it| tracing::warn!("{}: {it}", path.display()));
         Ok(Self {
             origin: Arc::new(origin),
+            hash: Arc::new(hash.map_or_else(OnceCell::new, OnceCell::with_value)),
             ..Self::new(Arc::new(exe))
         })
     }
@@ -170,8 +172,7 @@ impl Program {
 
     /// Names the program, with its initial memory, in caches.
     pub(crate) fn hash(&self) -> Result<Hash, Error> {
-        let hash = || Ok(wire::hash(&wire::encode(&*self.exe)?));
-        self.hash.get_or_try_init(hash).copied()
+        self.hash.get_or_try_init(|| hash_of(&self.exe)).copied()
     }
 
     /// Writes a `.vmexe`, as `openvm-sdk` reads them.
@@ -238,4 +239,8 @@ impl Program {
         });
         RowMajorMatrix::new(cells.collect(), ProgramExecutionCols::<F>::width())
     }
+}
+
+fn hash_of(exe: &VmExe<F>) -> Result<Hash, Error> {
+    Ok(wire::hash(&wire::encode(exe)?))
 }
