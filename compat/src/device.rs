@@ -63,7 +63,7 @@ pub struct GpuDeviceConfig {
     prover_config: GpuProverConfig,
     /// The card's number.
     pub id: u32,
-    /// Its multiprocessors.
+    /// The card's multiprocessors.
     pub sm_count: u32,
     /// Vortica's further settings. Its `device` is not read.
     pub vortica: vortica::Options,
@@ -80,7 +80,7 @@ impl GpuDeviceConfig {
         &self.prover_config
     }
 
-    /// The same, to change.
+    /// The prover's settings, to change.
     pub fn prover_config_mut(&mut self) -> &mut GpuProverConfig {
         &mut self.prover_config
     }
@@ -94,7 +94,7 @@ impl GpuDeviceConfig {
 /// The prover device, for either hash.
 #[derive(Clone)]
 pub struct GpuDevice {
-    /// Its settings.
+    /// The device's settings.
     pub config: GpuDeviceConfig,
     /// The card, and the stream on which traces are made.
     pub device_ctx: GpuDeviceCtx,
@@ -130,7 +130,7 @@ impl GpuDevice {
         self.config.prover_config()
     }
 
-    /// The same, to change.
+    /// The prover's settings, to change.
     pub fn prover_config_mut(&mut self) -> &mut GpuProverConfig {
         self.config.prover_config_mut()
     }

@@ -41,7 +41,7 @@ pub struct Report {
     pub settings: Settings,
     /// How many segments the program has.
     pub total_segments: usize,
-    /// Those that were measured, from the first.
+    /// The segments that were measured, from the first.
     pub segments: Vec<Segment>,
     /// From opening the device and loading the key to the end of Vortica's first proof.
     pub first_proof_seconds: Option<f64>,

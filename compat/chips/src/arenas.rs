@@ -15,9 +15,9 @@ const SPARE_RECORDS: usize = 4096;
 const PINNED_ARENAS: usize = 13;
 const _: () = assert!(SPARE_RECORDS * RECORD_BYTES >= LEAST_PIECE);
 
-/// It must be dropped only once the copies from it have ended.
+/// The record arenas of one segment, which must be dropped only once the copies from them have ended.
 pub struct PinnedArenas {
-    /// By AIR. They come before their buffer, so that they are dropped first.
+    /// The arena of each AIR. They come before their buffer, so that they are dropped first.
     pub(crate) arenas: Vec<DenseRecordArena>,
     /// The AIR of each pinned arena, and how far its old contents have been zeroed.
     zeroed: Vec<(usize, usize)>,

@@ -35,13 +35,13 @@ use crate::{GpuTraces, arenas::PinnedArenas};
 /// The place of the Poseidon2 chip among the inventory's, which are in the reverse order of their AIRs.
 const POSEIDON2_CHIP: usize = 1;
 
-/// By AIR.
+/// The traces that have been made, by AIR.
 type Made = BTreeMap<usize, AirProvingContext<GpuBackend>>;
 
 pub struct GpuChips {
     stock: VmChipComplex<SC, DenseRecordArena, GpuBackend, SystemChipInventoryGPU>,
     memory: MemoryTracer,
-    /// With their AIRs.
+    /// The tracers of the modular, Fp2 and curve chips, each with its AIR.
     modular: Vec<(usize, ModularTracer)>,
     start: Arc<Checkpoint>,
     card: Device,

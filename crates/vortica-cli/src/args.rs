@@ -100,7 +100,7 @@ impl ProgramArgs {
         self.given().expect("clap demands one of the two")
     }
 
-    /// Only `verify stark` can do without.
+    /// The program's path, which only `verify stark` can do without.
     pub fn given(&self) -> Option<&Path> {
         self.program.as_deref().or(self.exe.as_deref())
     }

@@ -49,7 +49,7 @@ impl Console {
         self.write_error(error);
     }
 
-    /// Only the latter.
+    /// Writes the error as JSON, and not as text.
     pub fn write_error(&self, error: &Error) {
         #[derive(Serialize)]
         struct Failure<'a> {
@@ -98,7 +98,7 @@ pub fn say(kind: &str, message: impl Display) {
 pub struct Bar {
     bar: ProgressBar,
     counting: ProgressStyle,
-    /// For a total that may still grow.
+    /// The bar's style while its total may still grow.
     open_ended: ProgressStyle,
     is_executing: Cell<bool>,
 }

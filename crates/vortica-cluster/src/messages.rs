@@ -35,7 +35,7 @@ pub struct Received<B> {
     pub body: Result<B, u32>,
 }
 
-/// `None` for what no version of Vortica sends.
+/// Decodes a message, or gives `None` for what no version of Vortica sends.
 pub fn decode<B: DeserializeOwned>(bytes: &[u8]) -> Option<Received<B>> {
     let envelope: Envelope<serde_json::Value> = serde_json::from_slice(bytes).ok()?;
     Some(Received {
@@ -97,13 +97,13 @@ impl fmt::Display for RunId {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum RunState {
-    /// Its jobs are worth doing.
+    /// The run's jobs are worth doing.
     Open,
-    /// Its client has the proof.
+    /// The run's client has the proof.
     Done,
-    /// It cannot be proved.
+    /// The run cannot be proved.
     Failed,
-    /// Its user has stopped it.
+    /// The user has stopped the run.
     Cancelled,
 }
 
@@ -118,11 +118,11 @@ pub struct Record {
     pub client: String,
     /// Seconds since 1970.
     pub opened: u64,
-    /// Its events come after this one of their stream.
+    /// The run's events come after this sequence number of their stream.
     pub journal: u64,
     /// The names of its objects start with this.
     pub folder: RunId,
-    /// Its counts so far.
+    /// The run's segments so far.
     pub segments: usize,
     pub proofs: usize,
     pub proved: usize,
@@ -139,7 +139,7 @@ pub enum Event {
     Started {
         node: Node,
     },
-    /// It has begun its first proof of the run.
+    /// The worker has begun its first proof of the run.
     Proving,
     Proved {
         node: Node,
@@ -153,7 +153,7 @@ pub enum Event {
         attempt: u32,
         failure: Failure,
     },
-    /// It leaves all of the run's jobs to others.
+    /// The worker leaves all of the run's jobs to others.
     Declined {
         reason: String,
     },

@@ -19,9 +19,9 @@ const ROLL_CALL: Duration = Duration::from_millis(400);
 /// One look at a cluster.
 #[derive(Debug, Serialize)]
 pub struct Status {
-    /// Those that answer.
+    /// The workers that answer.
     pub workers: Vec<WorkerStatus>,
-    /// Those of the last day, the one that was active last first.
+    /// The runs of the last day, the one that was active last first.
     pub runs: Vec<RunStatus>,
 }
 
@@ -32,7 +32,7 @@ pub struct WorkerStatus {
     pub name: String,
     /// The version of its messages.
     pub message_version: u32,
-    /// `None` if that is not ours.
+    /// What the worker says of itself, or `None` if its version is not ours.
     #[serde(flatten)]
     pub presence: Option<Presence>,
 }
@@ -40,17 +40,17 @@ pub struct WorkerStatus {
 /// A run.
 #[derive(Debug, Serialize)]
 pub struct RunStatus {
-    /// Its name on the server.
+    /// The run's name on the server.
     pub id: String,
     /// The name of its program's file.
     pub program: String,
-    /// Where it stands.
+    /// Where the run stands.
     pub state: RunState,
     /// Whether it is open and its client is gone.
     pub abandoned: bool,
-    /// Its segments.
+    /// The run's segments.
     pub segments: usize,
-    /// Those, and the proofs over them.
+    /// The segments' proofs, and the aggregation proofs over them.
     pub proofs: usize,
     /// How many of them its client has verified.
     pub proved: usize,

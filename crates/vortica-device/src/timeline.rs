@@ -14,7 +14,7 @@ use serde_json::json;
 use crate::backend::Queue;
 
 const FORMAT_VERSION: u32 = 1;
-/// Above those of any streams.
+/// The number of the first track of host threads, above those of any streams.
 const FIRST_HOST_TRACK: usize = 1 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

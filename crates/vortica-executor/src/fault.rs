@@ -6,7 +6,7 @@ use std::io;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("at pc {pc:#x}, {cause}")]
 pub struct Fault {
-    /// Of the instruction.
+    /// The address of the instruction at fault.
     pub pc: u32,
     /// What is wrong with it.
     pub cause: Cause,

@@ -68,7 +68,7 @@ pub(crate) enum Chip {
 impl Chip {
     pub const COUNT: usize = 13;
 
-    /// Of one row, in a dense arena.
+    /// The bytes of one row's record, in a dense arena.
     pub const fn record_bytes(self) -> usize {
         match self {
             Self::LoadStore => 60,

@@ -17,7 +17,7 @@ pub struct RawInstruction {
 /// A short Weierstrass curve. Numbers are little-endian bytes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Curve {
-    /// Of the coordinates.
+    /// The modulus of the coordinates.
     pub modulus: Vec<u8>,
     /// The coefficient of x.
     pub a: Vec<u8>,
@@ -30,11 +30,11 @@ pub struct Isa {
     pub airs: HashMap<u32, usize>,
     /// Every pointer is below 2 to this power.
     pub pointer_bits: u32,
-    /// Of modular arithmetic, as little-endian bytes.
+    /// The moduli of modular arithmetic, as little-endian bytes.
     pub moduli: Vec<Vec<u8>>,
-    /// Of arithmetic in quadratic extensions.
+    /// The moduli of arithmetic in quadratic extensions.
     pub fp2_moduli: Vec<Vec<u8>>,
-    /// Of curve arithmetic.
+    /// The curves of curve arithmetic.
     pub curves: Vec<Curve>,
 }
 

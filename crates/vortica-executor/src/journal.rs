@@ -24,7 +24,7 @@ pub(crate) struct Journal {
 }
 
 impl Journal {
-    /// For addresses below 2 to the power of `address_bits`.
+    /// An empty journal, for addresses below 2 to the power of `address_bits`.
     pub fn new(address_bits: u32) -> io::Result<Self> {
         let leaves = 1 << address_bits.saturating_sub(LEAF_BITS);
         let flags = MmapOptions::new()

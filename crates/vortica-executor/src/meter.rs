@@ -23,23 +23,23 @@ pub struct Meter {
 /// The first time in a segment that a leaf of memory's Merkle tree is touched, or is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Touch {
-    /// Never the registers.
+    /// The leaf's address space, which is never that of the registers.
     pub space: Space,
-    /// Of the leaf's first byte.
+    /// The address of the leaf's first byte.
     pub address: u32,
     /// Whether it is written.
     pub is_write: bool,
 }
 
 pub(crate) struct Counts {
-    /// Of the interval, by chip.
+    /// The rows of the interval, by chip.
     pub rows: Vec<u32>,
     pub memory: Journal,
     public_values: Journal,
 }
 
 impl Meter {
-    /// For states of the sizes of this one, in a new segment.
+    /// A meter in a new segment, for states whose memories have the sizes of this one's.
     pub fn new(program: &Program, state: &State) -> Result<Self, Unsupported> {
         let sizes = [state.memory.len(), state.public_values.len()];
         if sizes.iter().any(|&words| words >= 1 << 30) || !sizes[0].is_multiple_of(2) {
@@ -105,12 +105,12 @@ impl Meter {
         })
     }
 
-    /// Those of the interval.
+    /// The leaves that the interval was the first to touch or to write.
     pub fn latest_touches(&self) -> impl Iterator<Item = Touch> {
         self.touches_from(|journal| journal.earlier_touches)
     }
 
-    /// Those of the segment.
+    /// The leaves that the segment has touched or written.
     pub fn touches(&self) -> impl Iterator<Item = Touch> {
         self.touches_from(|_| 0)
     }

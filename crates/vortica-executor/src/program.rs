@@ -18,7 +18,7 @@ pub struct Program {
     pub(crate) calls: Vec<Call>,
     pub(crate) fields: Fields,
     pub(crate) pointer_bits: u32,
-    /// Those of RV32IM, then those that the calls use.
+    /// The chips of RV32IM, and then the chips that the calls use.
     pub(crate) chips: Vec<ChipPlace>,
 }
 

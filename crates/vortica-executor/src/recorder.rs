@@ -27,13 +27,13 @@ pub struct Arena<'a> {
 /// A word that a segment has accessed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct TouchedWord {
-    /// Its address space.
+    /// The word's address space.
     pub space: Space,
-    /// Of its first byte.
+    /// The address of the word's first byte.
     pub address: u32,
-    /// Of the last access.
+    /// The time of the last access to the word.
     pub time: u32,
-    /// At the end.
+    /// The word's value at the end of the segment.
     pub value: u32,
 }
 

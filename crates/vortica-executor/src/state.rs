@@ -21,7 +21,7 @@ pub trait Hints {
 
 /// A guest between two instructions.
 pub struct State<'a> {
-    /// Of the next instruction.
+    /// The address of the next instruction.
     pub pc: u32,
     /// `x0` is a register like the others. It stays zero because the transpiler drops writes to it.
     pub registers: &'a mut [u32; 32],
@@ -29,16 +29,16 @@ pub struct State<'a> {
     pub memory: &'a mut [u32],
     /// What the guest reveals.
     pub public_values: &'a mut [u32],
-    /// What it reads.
+    /// The hints that the guest reads.
     pub hints: &'a mut dyn Hints,
 }
 
 /// How far an execution got.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ran {
-    /// Those executed, with the one that stopped it.
+    /// The instructions executed, with the one that stopped the execution.
     pub instructions: u64,
-    /// `None` if it executed as many as it was asked to.
+    /// Why the execution stopped early, or `None` if it did not.
     pub stop: Option<Stop>,
 }
 

@@ -15,7 +15,7 @@ pub(crate) struct Timestamps {
     used: usize,
 }
 
-/// The same for compiled code.
+/// The tables of [`Timestamps`], as compiled code sees them.
 #[cfg(target_arch = "x86_64")]
 #[repr(C)]
 pub(crate) struct RawTimestamps {

@@ -35,7 +35,7 @@ impl Default for Cancellation {
 }
 
 impl Cancellation {
-    /// It returns at once. A proof that is under way on a device still runs to its end.
+    /// Cancels the run, and returns at once. A proof that is under way on a device still runs to its end.
     pub fn cancel(&self) {
         self.0.is_cancelled.store(true, Ordering::Relaxed);
         *self.0.sender.lock() = None;
@@ -46,7 +46,7 @@ impl Cancellation {
         (self.0.receiver.recv_timeout(timeout)).is_err_and(|it| it.is_disconnected())
     }
 
-    /// For a loop that cannot wait.
+    /// The flag that cancelling sets, for a loop that cannot wait on a channel.
     #[doc(hidden)]
     pub fn flag(&self) -> &AtomicBool {
         &self.0.is_cancelled

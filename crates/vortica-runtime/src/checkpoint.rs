@@ -119,7 +119,7 @@ type SharedFetch<C> = OnceCell<Arc<C>>;
 
 /// A worker's side: the states at the start of the latest segments that it has had.
 pub(crate) struct RecentStates<C> {
-    /// By segment, in the order in which they were reached.
+    /// The states by their segments, in the order in which they were reached.
     states: Mutex<VecDeque<(usize, Arc<C>)>>,
     capacity: usize,
     fetches: Mutex<HashMap<String, Weak<SharedFetch<C>>>>,

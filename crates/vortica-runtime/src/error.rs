@@ -19,10 +19,10 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 /// A failure, whose message names the cause.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// It may pass, so its job is tried again.
+    /// The failure may pass, so its job is retried.
     #[error("{0}")]
     Transient(Cause),
-    /// It is certain to repeat, so it ends the run.
+    /// The failure is certain to repeat, so it ends the run.
     #[error("{0}")]
     Fatal(Cause),
     /// This worker cannot do the run, though another may.
@@ -38,9 +38,9 @@ pub enum Error {
         node: Node,
         /// How often it was tried.
         attempts: u32,
-        /// Where it failed last, unless that was in this process.
+        /// The worker on which the job failed last, unless that was in this process.
         worker: Option<String>,
-        /// Why it failed there.
+        /// Why the job failed there.
         cause: Cause,
     },
     /// A job is started again and again, and never reported on.
@@ -56,7 +56,7 @@ pub enum Error {
     /// What another process of the run has sent cannot be used.
     #[error("{what} is missing or damaged, or is from another version of vortica ({cause})")]
     BadMessage {
-        /// What it should hold.
+        /// What the message should hold.
         what: String,
         /// What is wrong with it.
         cause: Cause,
@@ -160,7 +160,8 @@ pub fn panic_message(payload: &(dyn Any + Send)) -> String {
     words.join(" ")
 }
 
-/// The same for a user. What an `unwrap` has found is kept, and an assertion says nothing but to its author.
+/// The text of a caught panic, for a user. What an `unwrap` has found is kept, and an assertion says nothing but to
+/// its author.
 pub fn describe_panic(payload: &(dyn Any + Send)) -> String {
     const FOR_AUTHORS: [&str; 6] = [
         "assertion",

@@ -9,7 +9,7 @@ use crate::{Chain, Error, Node};
 /// A stretch of the guest's execution that is proved by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Segment {
-    /// Where it is cut, in the machine's own encoding.
+    /// Where the segment is cut, in the machine's own encoding.
     pub spec: Vec<u8>,
     /// Whether the guest exits in it.
     pub last: bool,
@@ -18,11 +18,11 @@ pub struct Segment {
 /// One proof to make.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
-    /// Its place in the tree.
+    /// The proof's place in the tree.
     pub node: Node,
     /// How often it has failed.
     pub attempt: u32,
-    /// What it is made from.
+    /// What the proof is made from.
     pub inputs: Inputs,
 }
 

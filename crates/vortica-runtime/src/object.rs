@@ -80,7 +80,7 @@ fn bad(what: &str, cause: Cause) -> Error {
 
 /// The objects of one run, by name.
 pub trait Objects: Send + Sync {
-    /// `None` if there is no such object.
+    /// The object of this name, or `None` if there is none.
     fn get(&self, name: &str) -> Result<Option<Object>>;
 
     /// An object that a job cannot do without.

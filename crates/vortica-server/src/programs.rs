@@ -38,7 +38,7 @@ pub struct Entry {
 }
 
 pub struct Loaded {
-    /// It is shared by the programs that have the same keys.
+    /// The prover, which the programs that have the same keys share.
     pub prover: Prover,
     pub program: Program,
 }
@@ -91,7 +91,7 @@ impl Entry {
 }
 
 impl Programs {
-    /// Those in `store`. None is loaded yet.
+    /// The programs that are registered in `store`. None is loaded yet.
     pub fn new(store: &Store, provers: Provers, settings: &Settings) -> Result<Self> {
         let programs = Self {
             provers,

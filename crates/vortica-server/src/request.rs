@@ -168,7 +168,7 @@ impl RunReport {
 
 /// How a request ends.
 pub enum Ending {
-    /// With the contents of the proof's file.
+    /// The request is done, and these are the contents of its proof's file.
     Done(RunReport, Vec<u8>),
     Failed(Error),
     Cancelled,

@@ -21,7 +21,7 @@ use crate::{
     store::Store,
 };
 
-/// Of a label or an idempotency key.
+/// The longest label or idempotency key.
 pub const MAX_CHARACTERS: usize = 256;
 
 pub struct Service {
@@ -67,7 +67,7 @@ impl Service {
         })
     }
 
-    /// From now on it takes and starts nothing new.
+    /// From now on the service accepts and starts no request.
     pub fn drain(&self) {
         self.is_draining.store(true, Ordering::Relaxed);
         self.wake_scheduler();
@@ -113,7 +113,7 @@ impl Service {
         self.store.check_room(bytes, self.settings.min_free_disk)
     }
 
-    /// The same for a request, beside so many that are `open`.
+    /// Fails unless there is room for a request of so many `bytes`, beside so many that are `open`.
     fn admit_request(&self, bytes: u64, open: u64) -> Result<()> {
         self.admit(bytes)?;
         if open >= self.settings.max_queue {

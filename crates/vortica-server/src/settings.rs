@@ -12,13 +12,13 @@ pub struct Settings {
     pub data_dir: PathBuf,
     /// What clients must show.
     pub token: Option<Token>,
-    /// Of an HTTP request's body.
+    /// The most bytes in an HTTP request's body.
     pub max_body: u64,
     /// Requests that have not ended.
     pub max_queue: u64,
     /// Programs that are registered.
     pub max_programs: usize,
-    /// Of one run.
+    /// The most instructions in one run.
     pub max_instructions: u64,
     /// New work is refused if it would leave less, so that accepted work can still be stored.
     pub min_free_disk: u64,

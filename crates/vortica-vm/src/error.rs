@@ -199,10 +199,10 @@ pub enum Error {
     InvalidWitness {
         /// The first such segment.
         segment: usize,
-        /// Its faults.
+        /// What the diagnosis has found in the segment's traces.
         diagnosis: vortica::Diagnosis,
     },
-    /// The same, as the CPU prover finds it. That has no diagnosis.
+    /// A segment's witness is invalid, as the CPU prover finds. That prover has no diagnosis.
     #[error(
         "segment {segment} cannot be proved, since the program does what OpenVM's constraints forbid, or a chip \
          has a bug; `vortica check` names the constraint, on a GPU or with --device emulated"
@@ -254,7 +254,7 @@ pub enum Error {
     OtherProgram {
         /// The commitment in the proof.
         made: ExeCommit,
-        /// That of the verifier's program.
+        /// The commitment to the verifier's program.
         given: ExeCommit,
     },
 }

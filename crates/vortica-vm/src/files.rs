@@ -31,7 +31,7 @@ pub(crate) fn read(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     bytes.ok_or_else(|| bad_file(path, "the file is empty"))
 }
 
-/// The same for a file that may be empty.
+/// Reads a file of at most `limit` bytes, which may be empty.
 pub(crate) fn read_or_empty(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let file = File::open(path).map_err(|cause| unreadable(path, cause))?;
     match file.metadata() {
@@ -40,7 +40,7 @@ pub(crate) fn read_or_empty(path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     }
 }
 
-/// The same for an open file, which errors call `path`.
+/// Reads at most `limit` bytes from an open file, which errors call `path`.
 pub(crate) fn read_from(file: impl Read, path: &Path, limit: u64) -> Result<Vec<u8>, Error> {
     let mut bytes = Vec::new();
     match file.take(limit + 1).read_to_end(&mut bytes) {
@@ -68,7 +68,7 @@ pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
     Ok(as_text(&read(path, limit)?, path)?.to_owned())
 }
 
-/// The same for the `bytes` of a file that has been read.
+/// The `bytes` of a file as text, without a byte order mark.
 pub(crate) fn as_text<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str, Error> {
     let text = str::from_utf8(bytes).map_err(|_| bad_file(path, "not UTF-8 text"))?;
     Ok(text.trim_start_matches('\u{feff}'))
@@ -83,7 +83,7 @@ pub(crate) fn read_object<T: DeserializeOwned>(
     as_object(&read(path, limit)?, path, what)
 }
 
-/// The same for the `bytes` of a file that has been read.
+/// Decodes the `bytes` of one of OpenVM's binary files.
 pub(crate) fn as_object<T: DeserializeOwned>(
     bytes: &[u8],
     path: &Path,
@@ -93,7 +93,7 @@ pub(crate) fn as_object<T: DeserializeOwned>(
         .map_err(|_| bad_file(path, format!("not a complete {what} of OpenVM 2.0")))
 }
 
-/// The same for a JSON file.
+/// Reads and decodes a JSON file.
 pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
     let bad = |cause| {
         bad_file(
@@ -108,7 +108,7 @@ pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<
 /// A file to be written at the end of a long job, known at the start to be writable.
 #[derive(Debug)]
 pub struct OutputFile {
-    /// As the user named it.
+    /// The file's path, as the user named it.
     path: PathBuf,
     target: PathBuf,
 }

@@ -99,7 +99,7 @@ impl StarkVerifier {
         }))
     }
 
-    /// What it expects of a proof.
+    /// The commitments that the verifier expects of a proof.
     pub fn baseline(&self) -> Baseline {
         Baseline(self.0.baseline.clone())
     }

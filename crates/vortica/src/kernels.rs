@@ -17,7 +17,7 @@ pub fn prelude() -> Result<String, Error> {
     Ok(unit.source()?.text)
 }
 
-/// The same with Poseidon2.
+/// The field, the helpers for grids, and Poseidon2.
 pub fn poseidon2_prelude() -> Result<String, Error> {
     let unit = Unit {
         name: "poseidon2_prelude",

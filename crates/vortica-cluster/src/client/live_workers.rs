@@ -21,7 +21,7 @@ const STRAGGLERS: Duration = Duration::from_millis(20);
 
 pub struct LiveWorkers {
     roster: Roster,
-    /// By worker.
+    /// Why each worker that has declined the run did so.
     declined: BTreeMap<String, String>,
     last_seen: Instant,
     warned: bool,

@@ -40,7 +40,7 @@ const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct ClusterRun {
     pub link: Arc<Link>,
     folder: RunId,
-    /// `None` until a new run is opened.
+    /// This client's claim on the run, which is `None` until a new run is opened.
     pub claim: tokio::sync::Mutex<Option<Claim>>,
     pub counts: Mutex<Counts>,
     /// The objects to discard with the run.
@@ -98,7 +98,7 @@ pub struct NatsTransport<'a> {
     history: History,
     /// The objects that jobs may still need. A crash of the server's machine can lose what it has acknowledged.
     needed: Mutex<BTreeMap<String, Object>>,
-    /// That of a run that was picked up, which has read the history.
+    /// The journal's reader, if the run was picked up and its history has been read.
     reader: Mutex<Option<Reader>>,
     /// The name of an open run, and the task that follows it.
     opened: Mutex<Option<(RunId, AbortHandle)>>,

@@ -127,12 +127,12 @@ impl Lease {
         }))
     }
 
-    /// The same for each delivery of one job.
+    /// The job's subject, which is the same for each delivery of it.
     pub fn subject(&self) -> &str {
         &self.message.subject
     }
 
-    /// `None` for what no client sends.
+    /// The job and its run, or `None` for a message that no client sends.
     pub fn job(&self) -> Option<(RunId, Received<Job>)> {
         let run = self
             .subject()

@@ -27,11 +27,11 @@ const UNENCODED: &str = "one has no host, or a password that is not percent-enco
 /// The client library's options. It is not `Debug`, since it holds secrets.
 #[derive(Clone, Default)]
 pub struct Server {
-    /// One or more, with commas between. One may hold `USER:PASSWORD@` or `TOKEN@`.
+    /// The URLs of one or more servers, with commas between. One may hold `USER:PASSWORD@` or `TOKEN@`.
     pub urls: String,
     /// A user's name.
     pub user: Option<String>,
-    /// Its password.
+    /// The user's password.
     pub password: Option<String>,
     /// A token.
     pub token: Option<String>,

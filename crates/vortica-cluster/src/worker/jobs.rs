@@ -46,9 +46,9 @@ pub struct Underway {
 
 /// What becomes of a job's message.
 enum End {
-    /// It has been reported on, or its run is over.
+    /// The job has been reported on, or its run is over.
     Settled,
-    /// It goes to another worker, for this reason.
+    /// The job goes to another worker, for this reason.
     Declined(String),
 }
 

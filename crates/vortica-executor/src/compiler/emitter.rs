@@ -70,7 +70,7 @@ pub(super) struct Emitter<'a, M> {
     pub routines: Routines,
     /// Within the block, for each register an offset at which it is known to give a multiple of 4.
     pub aligned_at: [Option<u32>; 32],
-    /// By the word at which a block begins, counted from the `first`.
+    /// The label of each block, by the word at which it begins, counted from the `first`.
     labels: Vec<Option<DynamicLabel>>,
     first: usize,
     rare_paths: Vec<(DynamicLabel, RarePath)>,

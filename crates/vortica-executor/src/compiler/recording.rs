@@ -37,7 +37,8 @@ pub struct RecordingCode {
 #[derive(Default)]
 struct Region {
     interpreted: AtomicU32,
-    /// `None` if the system gives no executable memory. The region then stays the interpreter's.
+    /// The region's code, or `None` if the system gives no executable memory. The region then stays the
+    /// interpreter's.
     text: OnceLock<Option<Mmap>>,
 }
 

@@ -49,7 +49,7 @@ pub(super) struct Own {
     pub clock: u32,
 }
 
-/// From `rsi`.
+/// The offset of a field of `Own` from `rsi`.
 macro_rules! own {
     ($($name:ident).+) => {
         offset_of!(Own, $($name).+) as i32 - offset_of!(Own, arenas) as i32
@@ -70,7 +70,7 @@ fn kept(chip: Chip) -> Option<u8> {
     KEPT.iter().find(|it| it.0 == chip).map(|it| it.1)
 }
 
-/// From `rsi`.
+/// The offset from `rsi` of the time of a register's last access.
 fn register_time(register: u8) -> i8 {
     (own!(register_times) + 4 * i32::from(register)) as i8
 }

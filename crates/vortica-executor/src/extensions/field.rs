@@ -19,7 +19,7 @@ enum Operation {
     Sub,
     Mul,
     Div,
-    /// That of any of the four above.
+    /// The setup of any of the four operations above.
     Setup,
     IsEqual {
         is_setup: bool,
@@ -40,7 +40,7 @@ pub(super) struct FieldOp {
     opcode: u8,
     /// The numbers in an operand.
     coordinates: usize,
-    /// Its place in [`Fields`].
+    /// The place of its modulus in [`Fields`].
     modulus: usize,
 }
 

@@ -34,7 +34,7 @@ pub(crate) struct Call {
 
 #[derive(Clone, Copy)]
 enum Kind {
-    /// With its operands `a`, `b` and `c`.
+    /// A phantom instruction, with its operands `a`, `b` and `c`.
     Phantom([u32; 3]),
     /// A store to the public values.
     Reveal(Instruction),
@@ -110,7 +110,7 @@ impl Call {
         }
     }
 
-    /// 0 if its chip has no adapter apart from its core.
+    /// The columns of its chip's adapter, or 0 if the chip has none apart from its core.
     pub fn adapter_columns(&self, fields: &Fields) -> usize {
         match self.kind {
             Kind::Int256(_) => heap::adapter_columns(2, int256::WORDS),

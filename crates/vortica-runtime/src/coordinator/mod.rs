@@ -107,7 +107,7 @@ pub struct Counts {
     pub complete: bool,
     /// The proofs of the run. Until it is complete, this is a lower bound.
     pub proofs: usize,
-    /// Those that have been made.
+    /// The proofs that have been made.
     pub proved: usize,
 }
 
@@ -131,7 +131,7 @@ pub struct Outcome {
     pub segments: usize,
     /// The last of them.
     pub last_segment: Option<Segment>,
-    /// Those whose proofs were in the store.
+    /// The segments whose proofs were in the store.
     pub resumed_segments: usize,
     /// How many proofs were taken from each worker in another process.
     pub workers: BTreeMap<String, usize>,
@@ -139,7 +139,7 @@ pub struct Outcome {
     pub steps: StepTimes,
     /// From the input to the last proof, less the loading of keys and program.
     pub time: Duration,
-    /// The same up to the start of the first proof, if any was made.
+    /// The run's time up to the start of the first proof, if any was made.
     pub first_proof: Option<Duration>,
 }
 
@@ -161,7 +161,7 @@ pub struct Coordinator<'a, G> {
     pub transport: &'a dyn Transport,
     /// Where to resume from.
     pub store: Option<&'a dyn Store>,
-    /// `None` leaves the segments' proofs as they are.
+    /// The shape of the aggregation tree, or `None` to leave the segments' proofs as they are.
     pub arity: Option<Arity>,
     /// The cores on which results may be verified.
     pub cores: usize,

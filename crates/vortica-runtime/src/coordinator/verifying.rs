@@ -16,7 +16,7 @@ pub(super) struct Candidate {
     /// The name of its object.
     pub result: String,
     pub arrived: Instant,
-    /// `None` for one from the store.
+    /// Where the proof was made, or `None` for one from the store.
     pub origin: Option<Origin>,
 }
 

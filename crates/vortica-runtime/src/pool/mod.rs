@@ -36,13 +36,13 @@ pub struct DeviceInfo {
 
 /// A step in the life of a job.
 pub enum Update {
-    /// Its traces are made, so the pool has room for another.
+    /// The job's traces are made, so the pool has room for another job.
     Traced,
-    /// Its proof begins, as this pool's first of the run.
+    /// The job's proof begins, as this pool's first of the run.
     FirstProof,
-    /// It has ended with a proof.
+    /// The job has ended with a proof.
     Proved(Object, StepTimes),
-    /// It has ended without one.
+    /// The job has ended without a proof.
     Failed(Error),
 }
 

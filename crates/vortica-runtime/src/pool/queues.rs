@@ -51,7 +51,7 @@ pub(super) struct ProveTask<M: Machine> {
     pub job: Job,
     pub records: Receiver<Recorded<M>>,
     pub observer: Observer,
-    /// Its part of the room for traces.
+    /// The job's part of the card's memory for traces.
     pub share: f64,
 }
 

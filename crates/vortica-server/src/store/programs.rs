@@ -42,7 +42,7 @@ impl ProgramFiles {
 }
 
 impl Store {
-    /// Each one's id and the id of its keys, oldest first.
+    /// Each program's id and the id of its keys, oldest first.
     pub fn programs(&self) -> Result<Vec<(String, String)>> {
         let connection = self.connection.lock();
         let mut query = connection.prepare("SELECT id, keys_id FROM programs ORDER BY rowid")?;

@@ -112,7 +112,7 @@ impl Store {
         )
     }
 
-    /// Those that have not ended, though their deadline has passed.
+    /// The requests that have not ended, though their deadline has passed.
     pub fn late_requests(&self) -> Result<Vec<Request>> {
         self.select("state = 'queued' AND deadline_at <= ?", [now()])
     }
@@ -132,7 +132,7 @@ impl Store {
         Ok(self.connection.lock().execute(update, params![now(), id])? > 0)
     }
 
-    /// `None` once the request has ended.
+    /// A request's input, or `None` once the request has ended.
     pub fn input(&self, id: &str) -> Result<Option<RawInput>> {
         let query =
             "SELECT is_json, bytes FROM inputs JOIN requests ON request = number WHERE id = ?";

@@ -100,7 +100,7 @@ pub struct MemoryTraces {
     pub boundary: Trace,
     /// The trace of `MemoryMerkleAir`.
     pub merkle: Trace,
-    /// Its public values: the roots before and after the segment.
+    /// The Merkle trace's public values: the roots before and after the segment.
     pub roots: [Digest; 2],
     /// The trace of `Poseidon2PeripheryAir`.
     pub poseidon2: Trace,

@@ -72,7 +72,7 @@ pub(super) struct Roots {
 
 #[derive(Default)]
 pub(super) struct Pages {
-    /// Those that are known, and room for the rest.
+    /// The digests that are known, and room for the rest.
     pub digests: Vec<Words>,
     pub subtrees: Vec<Subtree>,
     /// The digest of each initial page.

@@ -24,7 +24,7 @@ shared_struct! {
 }
 
 pub(super) struct Top {
-    /// From the lowest to the root.
+    /// The nodes to hash, from the lowest to the root.
     pub nodes: Vec<TopNode>,
     /// Where those of each height end.
     pub ends: Vec<u32>,

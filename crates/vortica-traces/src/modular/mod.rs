@@ -75,9 +75,9 @@ pub struct Lookups {
 /// Makes the traces of one AIR.
 pub struct ModularTracer {
     module: Module,
-    /// `None` for a comparison.
+    /// The program of the AIR's field expression, or `None` for a comparison.
     program: Option<Program>,
-    /// Without its pointers.
+    /// The kernel's parameters, without their pointers.
     params: ModularRows,
 }
 

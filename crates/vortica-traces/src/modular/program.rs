@@ -115,7 +115,7 @@ pub(super) struct Program {
 }
 
 impl Program {
-    /// `None` if the kernel cannot do it.
+    /// Compiles the AIR's field expression, or gives `None` if the kernel cannot run it.
     pub fn compile(air: &FieldExpressionCoreAir) -> Option<Self> {
         let expr = &air.expr;
         let limbs = expr.q_limbs.iter().chain(&expr.carry_limbs);

@@ -51,7 +51,7 @@ impl Default for Config {
 }
 
 impl Config {
-    /// From the SDK's own. A limit on segments other than its default is kept.
+    /// Makes a config from the SDK's own. A limit on segments other than its default is kept.
     pub fn new(
         mut app: AppConfig<SdkVmConfig>,
         aggregation: AggregationSystemParams,

@@ -24,13 +24,13 @@ use crate::{
 pub enum KeyKind {
     /// The proving key of segments, with the VM's config.
     AppPk,
-    /// Its verifying key.
+    /// The verifying key of segments.
     AppVk,
     /// The proving keys of leaves and of the nodes over them.
     AggPrefixPk,
     /// The proving key of all higher nodes.
     AggPk,
-    /// Its verifying key, which is that of an aggregated proof.
+    /// The verifying key of the recursive circuit, and so of an aggregated proof.
     AggVk,
 }
 

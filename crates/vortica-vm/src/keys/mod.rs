@@ -39,7 +39,7 @@ pub struct Keys {
     config: Config,
     app: OnceCell<ProvingKey>,
     aggregation: OnceCell<AggProvingKey>,
-    /// By level of the tree.
+    /// The verifying key of each level of the tree.
     verifying: [OnceCell<MultiStarkVerifyingKey<SC>>; FIRST_RECURSIVE + 1],
     vk_commits: OnceCell<[VkCommit<F>; 4]>,
 }

@@ -62,7 +62,7 @@ pub(crate) struct Position {
 #[derive(Clone, Default)]
 pub struct Checkpoint {
     pub(crate) position: Position,
-    /// In the order of their ids. One that is missing is zero or, in a change, as it was.
+    /// The pages, in the order of their ids. One that is missing is zero or, in a change, as it was.
     pub(crate) pages: Vec<(PageId, Arc<Page>)>,
 }
 

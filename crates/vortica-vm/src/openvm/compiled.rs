@@ -37,7 +37,7 @@ pub(super) struct Compiled {
     /// The instructions that the latest interval was to have, and the hints that it took.
     count: u64,
     hints: VecDeque<u8>,
-    /// After the last interval that was kept.
+    /// The guest's position after the last interval that was kept.
     position: Position,
 }
 

@@ -26,16 +26,16 @@ pub(crate) enum Charge {
 pub(super) struct RowCounter {
     dimensions: MemoryDimensions,
     charge: Charge,
-    /// Of an empty segment, by AIR.
+    /// The rows of an empty segment, by AIR.
     fixed: Vec<u32>,
-    /// Of this segment so far. Those of memory are counted at the end of each interval.
+    /// The rows of this segment so far. Those of memory are counted at the end of each interval.
     rows: Vec<u32>,
-    /// Of this segment before the latest interval.
+    /// The rows of this segment before the latest interval.
     before: Vec<u32>,
     /// For every block up to the last address space with cells, the leaves that the interval under way has touched, and the blocks that have any.
     fresh: Vec<u64>,
     fresh_blocks: Vec<u32>,
-    /// The same for the latest interval that has ended.
+    /// The blocks that the latest whole interval has touched, with their leaves.
     latest: Vec<(u32, u64)>,
     tree: TouchedTree,
 }
@@ -44,10 +44,10 @@ pub(super) struct RowCounter {
 #[derive(Default)]
 struct TouchedTree {
     blocks: FxHashMap<u32, u64>,
-    /// Those above the blocks. The root is number 1, and the children of n are 2n and 2n + 1.
+    /// The touched nodes above the blocks. The root is number 1, and the children of n are 2n and 2n + 1.
     upper: FxHashSet<u64>,
     leaves: u32,
-    /// Those within the blocks, besides the leaves.
+    /// The touched nodes within the blocks, besides the leaves.
     lower: u32,
 }
 
@@ -70,12 +70,12 @@ impl RowCounter {
         }
     }
 
-    /// By AIR, up to the end of the latest interval.
+    /// The segment's rows by AIR, up to the end of the latest interval.
     pub fn rows(&self) -> &[u32] {
         &self.rows
     }
 
-    /// The same up to its start.
+    /// The segment's rows by AIR, up to the start of the latest interval.
     pub fn rows_before(&self) -> &[u32] {
         &self.before
     }

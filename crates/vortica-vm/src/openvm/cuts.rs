@@ -43,7 +43,7 @@ pub(crate) struct Cutter {
 #[derive(Clone, Copy)]
 pub(super) struct Counts<'a> {
     pub instructions: u64,
-    /// By AIR.
+    /// The segment's rows, by AIR.
     pub rows: &'a [u32],
 }
 

@@ -34,7 +34,7 @@ pub(crate) struct Guest {
 }
 
 impl Guest {
-    /// All zeros.
+    /// A guest whose memory is all zeros.
     pub fn new(config: &MemoryConfig) -> Self {
         let memory = GuestMemory::new(AddressMap::from_mem_config(config));
         ask_for_huge_pages(&memory);

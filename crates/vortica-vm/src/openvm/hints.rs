@@ -42,7 +42,7 @@ pub(super) fn unread<'a>(
 
 /// Where hints come from.
 pub(super) enum HintSource<'a> {
-    /// For a look at the state.
+    /// No hints, for a caller that only looks at the state.
     Nothing,
     /// The run's, with a copy of what is taken if there is room for one.
     Run(&'a Input, &'a mut Position, Option<&'a mut VecDeque<u8>>),

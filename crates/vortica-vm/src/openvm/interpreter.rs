@@ -42,7 +42,7 @@ pub(super) fn phantom(instruction: &Instruction<F>) -> Option<u16> {
     is_phantom.then(|| instruction.c.as_canonical_u32() as u16)
 }
 
-/// The same, if the instruction replaces the hint.
+/// The discriminant of a phantom instruction, if that replaces the hint.
 pub(super) fn hint_kind(instruction: &Instruction<F>) -> Option<u16> {
     phantom(instruction).filter(|&kind| kind >= HINT_INPUT && kind != PRINT)
 }

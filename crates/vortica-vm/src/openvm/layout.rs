@@ -27,7 +27,7 @@ pub(crate) struct Layout {
     pub fixed_heights: Vec<Option<u32>>,
     /// What the native executor needs.
     pub native: NativeConfig,
-    /// By AIR, with no rows.
+    /// The shape of each AIR's arena, with no rows.
     shapes: Vec<ArenaShape>,
 }
 

@@ -45,7 +45,7 @@ const REGISTER_BYTES: usize = 128;
 
 /// What the executor needs of a config.
 pub(crate) struct NativeConfig {
-    /// `None` if the address spaces are not those that it serves.
+    /// The config's instruction set, or `None` if the executor does not serve its address spaces.
     isa: Option<Isa>,
     /// The making of rare hints stays OpenVM's. Their results are not constrained.
     phantoms: PhantomExecutor<F>,

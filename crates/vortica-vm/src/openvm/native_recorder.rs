@@ -27,7 +27,7 @@ use crate::{Error, F, Input, Program, error::guard};
 
 /// One of OpenVM's arenas, as plain words.
 pub trait RecordBuffer: openvm_circuit::arch::Arena {
-    /// Its room after the records so far.
+    /// The arena's room after the records so far.
     fn free(&mut self) -> Arena<'_>;
 
     /// Counts so many `words` of that as records.

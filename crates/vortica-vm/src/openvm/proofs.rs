@@ -27,7 +27,7 @@ pub(crate) struct NodeProof<P = Proof<SC>> {
     pub proof: P,
     /// Cells of their main traces.
     pub cells: u64,
-    /// Only the last segment has them.
+    /// The guest's public values, which only the last segment and the nodes over it have.
     pub public_values: Option<PublicValues>,
 }
 

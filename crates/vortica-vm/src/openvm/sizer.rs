@@ -104,7 +104,8 @@ impl SegmentSizer {
             .then_some("logup.max_interaction_count")
     }
 
-    /// Of the traces' heights. The verifier counts a short trace as one of the least height.
+    /// The sum of the traces' heights, each times the `weight` of its AIR. The verifier counts a short trace as one
+    /// of the least height.
     fn weighted_sum(&self, rows: &[u32], weight: impl Fn(usize) -> u64) -> u64 {
         let lifted = |height: u64| height.max(1 << self.pk.params.l_skip) * u64::from(height > 0);
         let heights = self.padded(rows).map(lifted).enumerate();

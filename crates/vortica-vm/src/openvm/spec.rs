@@ -27,7 +27,7 @@ pub(crate) enum Goal {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct KeySpec {
     pub config: Vec<u8>,
-    /// One for an app proof, and four for an aggregated one.
+    /// The hashes of the verifying keys: one for an app proof, and four for an aggregated one.
     pub hashes: Vec<Digest>,
 }
 
@@ -92,7 +92,7 @@ impl Payload for Code {
 /// Where a segment is cut. Work folders hold this, so it changes only with their version.
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct SegmentSpec {
-    /// Its instructions, and a bound on the height of each trace.
+    /// The segment's instructions, and a bound on the height of each trace.
     pub segment: Segment,
     /// Whether the guest exits in it.
     pub last: bool,

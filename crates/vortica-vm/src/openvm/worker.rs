@@ -46,7 +46,7 @@ pub(crate) struct Worker<T: Traces> {
 
 enum ServedKeys<T: Traces> {
     Only(Arc<LoadedKeys<T>>),
-    /// By the hash of their config.
+    /// The keys that were used last, by the hash of their config.
     Recent(Mutex<LruCache<Hash, Arc<LoadedKeys<T>>>>),
 }
 

@@ -23,7 +23,7 @@ use crate::{
 
 /// OpenVM keeps a map entry for each byte that an ELF loads.
 const MAX_IMAGE: u64 = 64 * MIB;
-/// Of a segment that has to stay whole, which no linker makes.
+/// The most zeros in an ELF segment that has to stay whole, which no linker makes.
 const MAX_KEPT_ZEROS: u64 = MIB;
 /// The size of a 32-bit program header, and the place of `p_memsz` in it.
 const HEADER_BYTES: usize = 32;
@@ -85,7 +85,7 @@ pub(super) fn load(
     Err(words::explain(code[index], pc as u32, place, config, path))
 }
 
-/// Each with its number among the program headers.
+/// The ELF's loaded segments, each with its number among the program headers.
 fn loaded<'a>(parsed: &Parsed<'a>) -> impl Iterator<Item = (usize, ProgramHeader)> + Clone + 'a {
     let all: Vec<_> = parsed.segments().into_iter().flatten().collect();
     all.into_iter()

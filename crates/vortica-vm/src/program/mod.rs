@@ -109,7 +109,7 @@ impl Program {
         })
     }
 
-    /// From an executable of the SDK's.
+    /// Makes a program from an executable of the SDK's.
     pub fn new(exe: Arc<VmExe<F>>) -> Self {
         Self {
             exe,

@@ -17,21 +17,21 @@ use crate::{
     },
 };
 
-/// Of a program with its input.
+/// The host's steps for one program and its input.
 pub struct HostSteps<'a> {
     run: Run<'a>,
     input: &'a Input,
     sizer: SegmentSizer,
     guest: Guest,
     recorder: NativeRecorder,
-    /// By AIR. They are used again, as the pinned ones of a card are.
+    /// The record arena of each AIR. They are used again, as the pinned ones of a card are.
     arenas: Vec<DenseRecordArena>,
 }
 
 /// What the time of a segment's steps follows from.
 #[derive(Clone, Copy)]
 pub struct SegmentSize {
-    /// Those executed in it.
+    /// The instructions executed in the segment.
     pub instructions: u64,
     /// Of its proof, in cells, by the measure that cuts are chosen by.
     pub cost: f64,

@@ -45,7 +45,7 @@ pub struct Prover {
     work_dir: Option<PathBuf>,
     max_instructions: Option<u64>,
     cancellation: Cancellation,
-    /// Those that prove in place of `pool`.
+    /// The other processes that prove in place of `pool`.
     workers: Option<Arc<dyn Workers>>,
     pool: Arc<Mutex<Option<Arc<WorkerPool>>>>,
 }
@@ -154,7 +154,7 @@ impl Prover {
         run.coordinate(progress, |finished| finished.into_app())
     }
 
-    /// The same, with the segments aggregated into one proof. It comes with the baseline that
+    /// Executes and proves `program`, with the segments aggregated into one proof. It comes with the baseline that
     /// OpenVM's verifier wants.
     pub fn prove_stark(
         &self,

@@ -62,7 +62,7 @@ pub struct RunStats {
     pub executor: ExecutorUsed,
     /// Segments that they were cut into.
     pub segments: usize,
-    /// Those whose proofs an earlier attempt had left.
+    /// The segments whose proofs an earlier attempt had left.
     pub resumed_segments: usize,
     /// Cells of the segments' main traces, padding included.
     pub cells: u64,
@@ -72,7 +72,7 @@ pub struct RunStats {
     pub threads: Option<Threads>,
     /// From the input to the finished proof, less the loading of keys and program.
     pub time: Duration,
-    /// The same up to the start of the first segment's proof. `None` if nothing had to be proved.
+    /// The run's time up to the start of the first segment's proof. `None` if nothing had to be proved.
     pub first_proof: Option<Duration>,
     /// The time of the workers' threads, wherever they were.
     pub steps: StepTimes,
@@ -83,7 +83,7 @@ pub struct RunStats {
 pub struct Proved<P> {
     /// The proof.
     pub proof: P,
-    /// What it shows.
+    /// What the proof shows.
     pub statement: Statement,
     /// The run behind it.
     pub stats: RunStats,

@@ -29,7 +29,7 @@ pub(crate) struct Committed {
     pub width: usize,
     code: [usize; 4],
     pub tree: Tree,
-    /// `None` if it was dropped to save memory.
+    /// The codeword, or `None` if it was dropped to save memory.
     codeword: Option<Encoded>,
 }
 

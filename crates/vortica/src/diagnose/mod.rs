@@ -59,7 +59,7 @@ impl Subject<'_> {
 
 struct Buffers {
     values: Buffer<Fp>,
-    /// For each constraint of each trace.
+    /// The first row that fails, for each constraint of each trace.
     first_rows: Buffer<u32>,
     row_counts: Buffer<u32>,
     buses: buses::Buffers,

@@ -26,7 +26,7 @@ macro_rules! operations {
         #[allow(non_camel_case_types, clippy::upper_case_acronyms, reason = "C++ has these names")]
         #[derive(Clone, Copy)]
         enum Op { $($name),* }
-        /// The same in C++.
+        /// The operations' numbers, as a C++ enum.
         pub(super) const OPERATIONS: &str = concat!("enum : u32 { ", stringify!($($name),*), " };\n");
     };
 }

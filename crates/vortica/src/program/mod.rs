@@ -72,7 +72,7 @@ pub(crate) struct Listing {
     mode: Mode,
     variables: Variables,
     chunks: Vec<Chunk>,
-    /// In the order of their chunks.
+    /// The items, in the order of their chunks.
     items: Vec<Item>,
     code: Vec<Instruction>,
     registers: u32,

@@ -47,7 +47,7 @@ pub(crate) struct Buffers {
     table: Buffer<Ext>,
     /// Each group's combined column.
     combined: Buffer<Ext>,
-    /// Those, and their kernels, once Z is bound.
+    /// The combined columns and their kernels, once Z is bound.
     pair: Pair,
     tallies: Tallies,
 }

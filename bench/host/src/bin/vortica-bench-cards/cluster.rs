@@ -35,7 +35,7 @@ struct Server {
     /// When its link is next free, inwards and outwards.
     free_at: [Mutex<Instant>; 2],
     served: AtomicU64,
-    /// Of segments, and of nodes.
+    /// The queue of segments, and the queue of nodes.
     queues: Mutex<[Queue; 2]>,
     run: OnceLock<(Vec<Arc<dyn OpenRun>>, Reports)>,
 }

@@ -7,7 +7,7 @@ use serde::Deserialize;
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Model {
-    /// Of each worker, as `--threads` takes them.
+    /// Each worker's threads, as `--threads` takes them.
     pub threads: String,
     pub client: Client,
     pub segment: SegmentSteps,
@@ -21,7 +21,7 @@ pub struct Model {
 #[serde(deny_unknown_fields)]
 pub struct Client {
     pub cores: usize,
-    /// For each proof.
+    /// The seconds to verify one proof.
     pub verifying: f64,
     /// For each instruction, to stand for a client that is slower than this machine.
     #[serde(default)]
@@ -31,7 +31,7 @@ pub struct Client {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SegmentSteps {
-    /// For each instruction.
+    /// The seconds to record one instruction.
     pub records: f64,
     /// These two are for each cell of its cost. Proving is the time of a card that does nothing else.
     pub traces: f64,
@@ -51,11 +51,11 @@ pub struct NodeSteps {
 #[serde(deny_unknown_fields)]
 pub struct Network {
     pub bytes_per_second: f64,
-    /// Of each request.
+    /// The seconds that each request to the server takes.
     pub round_trip: f64,
     pub segment_proof_bytes: u64,
     pub node_proof_bytes: u64,
-    /// For each byte of the checkpoints that a worker fetches.
+    /// The seconds to decode one byte of the checkpoints that a worker fetches.
     pub decoding: f64,
 }
 

@@ -28,7 +28,7 @@ struct Run {
 
 #[derive(Default)]
 pub(super) struct Dispatcher {
-    /// By their place in the list of devices.
+    /// The child processes, by their places in the list of devices.
     children: BTreeMap<usize, Child>,
     runs: HashMap<u64, Run>,
     /// The jobs that no child holds, the oldest first.

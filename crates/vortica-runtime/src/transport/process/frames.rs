@@ -27,7 +27,7 @@ pub(super) enum ToChild {
         id: u64,
         job: Job,
     },
-    /// With the object, if there is one.
+    /// The answer to a request for an object, which comes with the frame if there is one.
     Object {
         request: u64,
     },
@@ -52,7 +52,7 @@ pub(super) enum ToParent {
     FirstProof {
         id: u64,
     },
-    /// With the proof.
+    /// A job is done, and its proof comes with the frame.
     Proved {
         id: u64,
         times: StepTimes,

@@ -34,9 +34,9 @@ const RESTART_DELAY: Duration = Duration::from_secs(2);
 /// What becomes of a device whose child keeps ending, or cannot be started again.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Restarts {
-    /// It is given up, and with the last device all runs fail.
+    /// The device is given up, and with the last device all runs fail.
     Limited,
-    /// It is tried again after a pause, and jobs wait meanwhile.
+    /// The device is tried again after a pause, and jobs wait meanwhile.
     Forever,
 }
 

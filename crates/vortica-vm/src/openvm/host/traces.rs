@@ -27,7 +27,7 @@ use crate::{
 
 pub(crate) struct HostTraces {
     used: DeviceUsed,
-    /// `None` for the stock prover.
+    /// Our prover, or `None` if the stock CPU prover serves.
     vortica: Option<Vortica>,
 }
 
