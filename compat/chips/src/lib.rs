@@ -8,6 +8,7 @@ mod allocator;
 mod arenas;
 mod chips;
 mod pinned;
+mod pool;
 mod traces;
 
 pub use traces::GpuTraces;

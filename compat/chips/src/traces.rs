@@ -5,7 +5,7 @@ use std::{
     ffi::c_int,
     panic::{AssertUnwindSafe, catch_unwind},
     sync::Arc,
-    thread,
+    thread::{self, JoinHandle},
 };
 
 use openvm_circuit_primitives::{
@@ -18,10 +18,7 @@ use openvm_cuda_backend::{
     data_transporter::transport_matrix_h2d_row,
     prelude::{F, SC},
 };
-use openvm_cuda_common::{
-    memory_manager::{d_free, d_malloc_on},
-    stream::{GpuDeviceCtx, cudaStream_t},
-};
+use openvm_cuda_common::stream::{GpuDeviceCtx, cudaStream_t};
 use openvm_recursion_circuit::system::VerifierSubCircuit;
 use openvm_sdk_config::{SdkVmConfig, SdkVmGpuBuilder};
 use openvm_stark_backend::{
@@ -31,25 +28,29 @@ use openvm_stark_backend::{
     proof::Proof,
     prover::{CommittedTraceData, DeviceDataTransporter, ProvingContext, TraceCommitter},
 };
+use parking_lot::Mutex;
 use vortica::{
     Diagnosis, Options,
     device::{Device, Target},
 };
 use vortica_vm::{
-    Arity, Config, DeviceUsed, Error, panic_message,
-    traces::{Aggregator, Key, Needs, Traces, Verifier},
+    Arity, Config, DeviceUsed, Error,
+    traces::{Aggregator, Key, Needs, Traces, Verifier, describe_panic},
 };
 
-use crate::{arenas::PinnedArenas, chips::GpuChips};
+use crate::{arenas::PinnedArenas, chips::GpuChips, pool};
 
 thread_local! {
     /// One stream for all engines of a thread. OpenVM's pool joins free pages only within a stream.
     static QUEUE: OnceCell<GpuDeviceCtx> = const { OnceCell::new() };
 }
 
-/// `cudaLaunchAttributePriority`, and a priority above the default, which every card has.
+/// What the driver must keep for kernels and for OpenVM's small buffers.
+const DRIVER_RESERVE: u64 = 2 << 30;
+
+/// `cudaLaunchAttributePriority`, and a priority above that of proofs. The driver keeps it within the card's range.
 const PRIORITY_ATTRIBUTE: c_int = 8;
-const HIGH_PRIORITY: c_int = -1;
+const HIGH_PRIORITY: c_int = -2;
 
 unsafe extern "C" {
     fn cudaStreamSetAttribute(
@@ -71,6 +72,8 @@ pub struct GpuTraces {
     options: Options,
     /// What the user had the pool take before `main`.
     pooled: u64,
+    /// The thread that pins host memory while the keys are loaded.
+    pinning: Mutex<Option<JoinHandle<()>>>,
 }
 
 impl GpuTraces {
@@ -92,9 +95,15 @@ impl GpuTraces {
             card,
             options,
             pooled: pool.map_or(0, |(pages, size)| pages * size),
+            pinning: Mutex::default(),
         };
         traces.test_chips()?;
         Ok(traces)
+    }
+
+    fn wait_for_pinning(&self) {
+        let mut pinning = self.pinning.lock();
+        let _ = pinning.take().map(JoinHandle::join);
     }
 
     /// Runs one of OpenVM's kernels. Unlike ours they are compiled ahead, for the cards that were named then.
@@ -108,13 +117,19 @@ impl GpuTraces {
         catch_unwind(AssertUnwindSafe(launch)).map_err(|panic| {
             let (DeviceUsed { id, name, .. }, (major, minor)) =
                 (&self.used, self.card.info().capability);
-            let cause = panic_message(&*panic);
-            let cause = cause.rsplit("value: ").next().unwrap_or_default();
+            let cause = describe_panic(&*panic);
             Error::Proving(format!(
                 "OpenVM's GPU chips do not run on {id}, a {name} ({cause}); build them for it with \
                  CUDA_ARCH={major}{minor} scripts/install, or pass --host-traces"
             ).into())
         })
+    }
+}
+
+/// A process must not end while that thread is in the driver.
+impl Drop for GpuTraces {
+    fn drop(&mut self) {
+        self.wait_for_pinning();
     }
 }
 
@@ -142,24 +157,35 @@ impl Traces for GpuTraces {
     }
 
     fn reserve(&self, needs: Needs) {
-        let (segments, instructions) = needs.records;
-        thread::scope(|scope| {
-            // Without this thread, the buffers are pinned when they are first needed.
-            let pin = || PinnedArenas::reserve(segments, instructions);
-            let _ = thread::Builder::new().spawn_scoped(scope, pin);
-            let _span = tracing::info_span!("reserve_device_memory").entered();
+        let (card, (segments, instructions)) = (self.card.clone(), needs.records);
+        let pin = move || {
+            // A stream leaves its pinned memory to the next. Executors and tracers each use one at a time.
+            let streams = || drop(Vec::from_iter((0..2 * segments).map(|_| card.stream())));
+            thread::scope(|scope| {
+                let _ = thread::Builder::new().spawn_scoped(scope, streams);
+                PinnedArenas::reserve(segments, instructions);
+            });
+        };
+        self.wait_for_pinning();
+        // Without this thread, the buffers are pinned when they are first needed.
+        *self.pinning.lock() = thread::Builder::new().spawn(pin).ok();
+
+        let _span = tracing::info_span!("reserve_device_memory").entered();
+        self.release();
+        let (card, (proofs, bytes)) = (&self.card, needs.proofs.unwrap_or_default());
+        // The pool keeps whatever it has taken before, so the driver may not have all this.
+        let from_driver = (card.free_bytes()).is_ok_and(|free| free >= needs.card + DRIVER_RESERVE);
+        let outside_pool = u64::from(from_driver) * proofs as u64 * bytes;
+        pool::grow(needs.card.saturating_sub(outside_pool));
+        pool::keep_small_buffers();
+        let reserved = card.reserve_arenas(proofs, bytes as usize, from_driver);
+        if reserved.is_err() {
             self.release();
-            grow_pool(needs.card);
-            if let Some((proofs, bytes)) = needs.proofs
-                && self.card.reserve_arenas(proofs, bytes as usize).is_err()
-            {
-                self.release();
-            }
-        });
+        }
     }
 
     fn release(&self) {
-        let _ = self.card.reserve_arenas(0, 0);
+        let _ = self.card.reserve_arenas(0, 0, false);
     }
 
     fn engine(&self, params: &SystemParams) -> Result<Engine, Error> {
@@ -183,7 +209,10 @@ impl Traces for GpuTraces {
         key: &Key<Self>,
     ) -> Result<GpuChips, Error> {
         let card = (&self.card, self.options.timeline.clone());
-        GpuChips::new(card, &engine.device().device_ctx, config, key)
+        let chips = GpuChips::new(card, &engine.device().device_ctx, config, key);
+        // A run begins once its tracers have their chips.
+        self.wait_for_pinning();
+        chips
     }
 
     fn load_key(&self, engine: &Engine, pk: &MultiStarkProvingKey<SC>) -> Result<Key<Self>, Error> {
@@ -253,18 +282,6 @@ impl Traces for GpuTraces {
             ProverError::Vortica(cause) => cause.into(),
             other => Error::proving(other),
         })
-    }
-}
-
-/// Grows OpenVM's pool in one step. It keeps its pages, and growing it during a run would hold up every thread.
-/// If the card has less, the allocation that really fails will say so.
-fn grow_pool(bytes: u64) {
-    if let Ok(context) = GpuDeviceCtx::for_current_device()
-        && let Ok(address) = d_malloc_on(bytes.max(1) as usize, &context.stream)
-    {
-        // SAFETY: the pool has just given this address, and nothing has used it.
-        let _ = unsafe { d_free(address) };
-        let _ = context.stream.synchronize();
     }
 }
 

@@ -24,8 +24,11 @@ use crate::{Error, Result};
 const VISIBLE: &str = "CUDA_VISIBLE_DEVICES";
 /// Tells `vortica-gpu` the number by which the user knows its one card.
 const HANDED_CARD: &str = "VORTICA_HANDED_CARD";
-/// The page of OpenVM's pool. Larger pages are mapped in fewer calls, and waste more of each buffer.
+/// The size of the pages of OpenVM's pool that a user counts in `VPMM_PAGES`. Without that variable,
+/// `vortica-gpu` chooses larger ones.
 const PAGE_SIZE: (&str, usize) = ("VPMM_PAGE_SIZE", 4 << 20);
+/// A kernel that is loaded at its first use waits for the proofs that run then.
+const MODULE_LOADING: (&str, &str) = ("CUDA_MODULE_LOADING", "EAGER");
 
 /// The `vortica-gpu` beside this executable.
 pub fn installed() -> Option<PathBuf> {
@@ -115,8 +118,11 @@ fn command(path: &Path, card: u32) -> Command {
             entry.map_or(card.to_string(), |name| name.trim().into()),
         )
         .env(HANDED_CARD, card.to_string());
-    if env::var_os(PAGE_SIZE.0).is_none() {
+    if env::var_os("VPMM_PAGES").is_some() && env::var_os(PAGE_SIZE.0).is_none() {
         command.env(PAGE_SIZE.0, PAGE_SIZE.1.to_string());
+    }
+    if env::var_os(MODULE_LOADING.0).is_none() {
+        command.env(MODULE_LOADING.0, MODULE_LOADING.1);
     }
     command
 }

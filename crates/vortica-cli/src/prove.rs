@@ -114,7 +114,7 @@ pub fn run(
     if let Some((file, timeline)) = trace_file.zip(timeline) {
         file.write(|out| timeline.write_json(out))?;
     }
-    Ok(Proved {
+    let proved = Proved {
         proof: path_text(&proof_path),
         baseline: baseline_path.as_deref().map(path_text),
         statement: StatementReport::new(&statement),
@@ -131,7 +131,12 @@ pub fn run(
         longest_seek_seconds: stats.steps.longest_seek.as_secs_f64(),
         peak_host_memory: peak_host_memory(),
         seconds: clock.read(start.elapsed()),
-    })
+    };
+    if prover.traces_on_card() {
+        // The process is about to end, which frees their memory sooner than they would, piece by piece.
+        std::mem::forget((prover, program));
+    }
+    Ok(proved)
 }
 
 /// The most bytes that this process has had resident.

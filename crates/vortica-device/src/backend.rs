@@ -93,7 +93,14 @@ pub(crate) trait Queue: Send {
     unsafe fn fill(&mut self, to: u64, byte: u8, bytes: usize) -> Result<()>;
 
     /// The grid is within the function's limits, and the function is of this device.
-    unsafe fn launch(&mut self, function: &Function, grid: Grid, params: &[u8]) -> Result<()>;
+    /// A kernel that `yields` gets only the room that those of other queues leave.
+    unsafe fn launch(
+        &mut self,
+        function: &Function,
+        grid: Grid,
+        params: &[u8],
+        yields: bool,
+    ) -> Result<()>;
 
     fn is_idle(&mut self) -> Result<bool>;
 

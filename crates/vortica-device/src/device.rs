@@ -46,6 +46,8 @@ pub struct Info {
     pub total_bytes: u64,
     /// The compute capability, major and minor; zeros on the emulator.
     pub capability: (u32, u32),
+    /// Whether doubles have half the rate of floats, as on most data-centre cards, and not a 32nd or less.
+    pub has_fast_fp64: bool,
     /// What names the card in every process; zero on the emulator.
     pub uuid: u128,
 }
@@ -144,10 +146,11 @@ impl Device {
     }
 
     /// Replaces the cached blocks by `count` of so many `bytes`, for arenas to come. Unless `count` is 0, blocks
-    /// from a [`Pool`] are then cached too, since a pool may have to move pages to find a large one.
+    /// from a [`Pool`] are then cached too, since a pool may have to move pages to find a large one. They can come
+    /// `from_driver` although there is a pool, which would take far longer to grow by them.
     #[doc(hidden)]
-    pub fn reserve_arenas(&self, count: usize, bytes: usize) -> Result<()> {
-        self.heap().reserve(self, count, bytes)
+    pub fn reserve_arenas(&self, count: usize, bytes: usize, from_driver: bool) -> Result<()> {
+        self.heap().reserve(self, count, bytes, from_driver)
     }
 
     /// Takes a stream from the pool. It is not ordered with CUDA's default stream.

@@ -46,7 +46,7 @@ pub unsafe trait Pool: Sync {
 struct Block {
     address: u64,
     bytes: usize,
-    /// Where it is from, if not from the driver.
+    /// The pool that the block is from, if it is not from the driver.
     pool: Option<&'static dyn Pool>,
 }
 
@@ -174,11 +174,18 @@ impl Heap {
         self.vacated.notify_all();
     }
 
-    pub(crate) fn reserve(&self, device: &Device, count: usize, bytes: usize) -> Result<()> {
+    pub(crate) fn reserve(
+        &self,
+        device: &Device,
+        count: usize,
+        bytes: usize,
+        from_driver: bool,
+    ) -> Result<()> {
         self.keeps_pool_blocks.store(count > 0, Ordering::Relaxed);
         self.trim(device);
+        let pool = self.pool.get().copied().filter(|_| !from_driver);
         for _ in 0..count {
-            let block = self.acquire(device, bytes.max(1))?;
+            let block = self.acquire_from(pool, device, bytes.max(1))?;
             self.idle.lock().push(block);
         }
         Ok(())
@@ -215,7 +222,15 @@ impl Heap {
     }
 
     fn acquire(&self, device: &Device, bytes: usize) -> Result<Block> {
-        let pool = self.pool.get().copied();
+        self.acquire_from(self.pool.get().copied(), device, bytes)
+    }
+
+    fn acquire_from(
+        &self,
+        pool: Option<&'static dyn Pool>,
+        device: &Device,
+        bytes: usize,
+    ) -> Result<Block> {
         let take = || match pool {
             _ if bytes == 0 => Ok(0),
             Some(pool) => pool.take(bytes),

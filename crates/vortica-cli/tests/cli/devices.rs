@@ -203,6 +203,7 @@ fn with_a_gpu_proving_is_handed_to_vortica_gpu() {
         let mut command = sandbox.command_of(&sandbox.path("vortica"), arguments);
         command
             .env("CUDA_VISIBLE_DEVICES", "0")
+            .env("VPMM_PAGES", "256")
             .env_remove("VPMM_PAGE_SIZE");
         command.output().unwrap()
     };

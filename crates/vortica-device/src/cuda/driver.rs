@@ -117,6 +117,9 @@ impl Driver {
             )?
             .min(SHARED_BYTES as u32),
             total_bytes: total_bytes as u64,
+            has_fast_fp64: attribute(
+                Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
+            )? <= 2,
             capability: (
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,

@@ -7,6 +7,9 @@ use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 use super::driver::{Context, Status, describe};
 use crate::{Error, Result, backend::HostMemory};
 
+/// That of a plain CUDA stream. Ours are one above it, which is a smaller number.
+pub(super) const LOWEST_PRIORITY: i32 = 0;
+
 /// Page-locked host memory, mapped into the card's address space.
 pub(super) struct Pinned {
     context: Context,
@@ -81,8 +84,9 @@ impl RawStream {
     pub(super) fn new(context: Context) -> Result<Self> {
         context.bind()?;
         let mut handle = ptr::null_mut();
+        let flags = CUstream_flags::CU_STREAM_NON_BLOCKING as u32;
         // SAFETY: the output is valid.
-        unsafe { sys::cuStreamCreate(&mut handle, CUstream_flags::CU_STREAM_NON_BLOCKING as u32) }
+        unsafe { sys::cuStreamCreateWithPriority(&mut handle, flags, LOWEST_PRIORITY - 1) }
             .during("creating a stream")?;
         Ok(Self { context, handle })
     }

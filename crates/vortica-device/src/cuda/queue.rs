@@ -6,7 +6,7 @@ use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult};
 
 use super::{
     driver::{Context, Status},
-    handles::{Event, RawStream},
+    handles::{Event, LOWEST_PRIORITY, RawStream},
     ring::Ring,
 };
 use crate::{
@@ -60,7 +60,13 @@ impl Queue for CudaQueue {
             .during("filling memory")
     }
 
-    unsafe fn launch(&mut self, function: &Function, grid: Grid, params: &[u8]) -> Result<()> {
+    unsafe fn launch(
+        &mut self,
+        function: &Function,
+        grid: Grid,
+        params: &[u8],
+        yields: bool,
+    ) -> Result<()> {
         let stream = self.stream.bind()?;
         let handle = function.handle as sys::CUfunction;
         if grid.shared_bytes > DEFAULT_SHARED_BYTES {
@@ -71,26 +77,29 @@ impl Queue for CudaQueue {
                 .during("raising a kernel's shared memory")?;
         }
         let mut arguments = [params.as_ptr().cast_mut().cast()];
-        let (blocks, shared) = (grid.blocks as u32, grid.shared_bytes as u32);
-        let (arguments, extra) = (arguments.as_mut_ptr(), ptr::null_mut());
+        let mut priority = sys::CUlaunchAttribute {
+            id: sys::CUlaunchAttributeID::CU_LAUNCH_ATTRIBUTE_PRIORITY,
+            pad: [0; 4],
+            value: sys::CUlaunchAttributeValue {
+                priority: LOWEST_PRIORITY,
+            },
+        };
+        let config = sys::CUlaunchConfig {
+            gridDimX: grid.blocks as u32,
+            gridDimY: 1,
+            gridDimZ: 1,
+            blockDimX: grid.threads,
+            blockDimY: 1,
+            blockDimZ: 1,
+            sharedMemBytes: grid.shared_bytes as u32,
+            hStream: stream,
+            attrs: &raw mut priority,
+            numAttrs: yields.into(),
+        };
         // SAFETY: the kernel takes one parameter, which the driver copies before it returns. The
         // caller vouches for its layout and for what the kernel does.
-        unsafe {
-            sys::cuLaunchKernel(
-                handle,
-                blocks,
-                1,
-                1,
-                grid.threads,
-                1,
-                1,
-                shared,
-                stream,
-                arguments,
-                extra,
-            )
-        }
-        .during("queuing work")
+        unsafe { sys::cuLaunchKernelEx(&config, handle, arguments.as_mut_ptr(), ptr::null_mut()) }
+            .during("queuing work")
     }
 
     fn is_idle(&mut self) -> Result<bool> {

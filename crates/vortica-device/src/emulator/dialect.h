@@ -74,6 +74,7 @@ VORTICA_ORDER(i32)
 VORTICA_ORDER(u64)
 VORTICA_ORDER(i64)
 
+inline double fma(double a, double b, double c) { return __builtin_fma(a, b, c); }
 inline u32 __umulhi(u32 a, u32 b) { return u64(a) * b >> 32; }
 inline i32 __mulhi(i32 a, i32 b) { return i64(a) * b >> 32; }
 inline i32 __clz(u32 x) { return x ? __builtin_clz(x) : 32; }

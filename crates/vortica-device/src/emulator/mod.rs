@@ -45,6 +45,7 @@ impl Emulator {
             shared_bytes: SHARED_BYTES as u32,
             total_bytes: (pages as u64).saturating_mul(page_bytes as u64),
             capability: (0, 0),
+            has_fast_fp64: false,
             uuid: 0,
         };
         Ok(Self {
@@ -172,7 +173,13 @@ impl Queue for HostQueue {
         Ok(())
     }
 
-    unsafe fn launch(&mut self, function: &Function, grid: Grid, params: &[u8]) -> Result<()> {
+    unsafe fn launch(
+        &mut self,
+        function: &Function,
+        grid: Grid,
+        params: &[u8],
+        _: bool,
+    ) -> Result<()> {
         // SAFETY: an emulated function's handle is its entry, and the caller vouches for the rest.
         unsafe { launch::run(&*(function.handle as *const launch::Entry), grid, params) }
     }

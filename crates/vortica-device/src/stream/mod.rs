@@ -155,6 +155,23 @@ impl Stream {
     /// `P` must have the layout of the kernel's parameter. The kernel, run on this grid, must stay
     /// within memory that is valid as the [crate's contract](crate) describes, and free of races.
     pub unsafe fn launch<P: Pod>(&self, kernel: &Kernel, grid: Grid, params: &P) -> Result<()> {
+        // SAFETY: the caller's.
+        unsafe { self.launch_yielding(kernel, grid, params, false) }
+    }
+
+    /// Queues a kernel, as [`launch`](Self::launch) does. If the kernel `yields`, the blocks of other streams'
+    /// kernels start before its own.
+    ///
+    /// # Safety
+    /// As for [`launch`](Self::launch).
+    #[doc(hidden)]
+    pub unsafe fn launch_yielding<P: Pod>(
+        &self,
+        kernel: &Kernel,
+        grid: Grid,
+        params: &P,
+        yields: bool,
+    ) -> Result<()> {
         if grid.blocks == 0 {
             return Ok(());
         }
@@ -165,7 +182,7 @@ impl Stream {
         let launched = unsafe {
             self.lane()
                 .queue
-                .launch(function, grid, bytemuck::bytes_of(params))
+                .launch(function, grid, bytemuck::bytes_of(params), yields)
         };
         launched.map_err(|error| kernel.blame(error))
     }

@@ -2,6 +2,8 @@
 
 pub(crate) mod bn254;
 #[cfg(test)]
+pub(crate) mod probe;
+#[cfg(test)]
 mod tests;
 
 use bytemuck::{Pod, Zeroable};

@@ -7,50 +7,14 @@ use std::iter::zip;
 use itertools::Itertools;
 use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField, PrimeField32};
 use rand::{Rng, SeedableRng, rngs::StdRng};
-use vortica_device::{Priority, Ptr, shared_struct};
 
-use super::{EF, Ext, F, Fp, bn254};
-use crate::{
-    Bn254Poseidon2, DeviceChoice, Hash, Options, Poseidon2,
-    runtime::{Runtime, Session, definitions},
+use super::{
+    EF, Ext, F, Fp, bn254,
+    probe::{CASES, probe},
 };
+use crate::{Bn254Poseidon2, Poseidon2};
 
 const P: u32 = F::ORDER_U32;
-const CASES: usize = 20_000;
-
-shared_struct! {
-    struct Probe {
-        pub words: Ptr<u32>,
-    }
-}
-
-/// Runs `body` on each case, which it reads and overwrites as `u32 words[16]`.
-fn probe<H: Hash>(cases: &[[u32; 16]], body: &str) -> Vec<[u32; 16]> {
-    let device = match DeviceChoice::from_env().unwrap() {
-        DeviceChoice::Auto => DeviceChoice::Emulated,
-        named => named,
-    };
-    let runtime = Runtime::open(device.target()).unwrap();
-    let params = openvm_stark_sdk::config::app_params_with_100_bits_security(20);
-    let session = Session::new(runtime, &params, &Options::default()).unwrap();
-    let mut source = H::unit().source().unwrap();
-    source.text += &definitions!(Probe);
-    source.text += &format!(
-        "KERNEL(probe, Probe, 256, 1) {{
-            if (thread_index() >= {CASES}) return;
-            u32 (&words)[16] = *(u32 (*)[16])(p.words + 16 * thread_index());
-            {body}
-        }}"
-    );
-    let module = runtime.device.compile(source, Priority::Needed);
-    let words = session.keep(cases).unwrap();
-    let params = Probe {
-        words: words.ptr().cast(),
-    };
-    // SAFETY: each of the first `CASES` threads touches its own case.
-    unsafe { session.launch_from(&module, "probe", session.threads(CASES), &params) }.unwrap();
-    session.stream.download(&words).unwrap()
-}
 
 /// Cases whose word i is below `bound(i)`, and mostly at one end of that range.
 fn edge_cases(bound: impl Fn(usize) -> u64) -> Vec<[u32; 16]> {
@@ -69,7 +33,7 @@ fn edge_cases(bound: impl Fn(usize) -> u64) -> Vec<[u32; 16]> {
 #[test]
 fn extension_arithmetic_equals_the_hosts() {
     let cases = edge_cases(|_| P.into());
-    let found = probe::<Poseidon2>(
+    let found = probe::<Poseidon2, _>(
         &cases,
         "Ext *io = (Ext *)words;
          const Ext a = io[0], b = io[1], c = io[2], d = io[3];
@@ -107,7 +71,7 @@ fn poseidon2_keeps_its_loose_lanes_within_their_bounds() {
         _ => 2 * u64::from(P),
     };
     let cases = edge_cases(bound);
-    let found = probe::<Poseidon2>(
+    let found = probe::<Poseidon2, _>(
         &cases,
         "Fp first = {words[0]}; internal_layer(first, words); words[0] = first.v;",
     );
@@ -150,7 +114,7 @@ fn bn254_arithmetic_equals_the_hosts_and_stays_below_twice_the_order() {
         let body = format!(
             "Fr *io = (Fr *)words; const Fr a = io[0], b = io[1]; io[0] = {first}; io[1] = {second};"
         );
-        bytemuck::cast_vec::<_, [[u32; 8]; 2]>(probe::<Bn254Poseidon2>(&cases, &body))
+        bytemuck::cast_vec::<_, [[u32; 8]; 2]>(probe::<Bn254Poseidon2, _>(&cases, &body))
     };
     let found = zip(run("a * b", "square(a)"), run("a + b", "to_integer(a)"));
     for (case, ([product, square], [sum, plain])) in zip(&cases, found) {

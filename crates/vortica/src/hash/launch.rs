@@ -1,4 +1,4 @@
-//! Launches of `merkle.cu`.
+//! Launches of `merkle.cu` and `merkle_fp64.cu`.
 
 use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
@@ -14,6 +14,8 @@ use crate::{
 const THREADS: usize = 128;
 /// Grinding blocks for each multiprocessor. More would overshoot the witness by more.
 const GRINDING_BLOCKS: usize = 4;
+/// The blocks for each multiprocessor from which there are warps for both the integer and the FP64 units.
+const FP64_BLOCKS: usize = 2;
 /// The shared memory that every card gives a block.
 const SHARED_BYTES: usize = 48 << 10;
 
@@ -69,6 +71,22 @@ impl Tree {
 
     /// Hashes the rows of `codeword` into this tree.
     pub(crate) fn build<H: Hash>(&self, session: &Session, codeword: &Encoded) -> Result<()> {
+        let is_large = 1 << self.log_leaves >= session.per_multiprocessor(FP64_BLOCKS * THREADS);
+        let has_fp64 = H::HAS_FP64 && session.runtime.device.info().has_fast_fp64;
+        let kernel = match has_fp64 && is_large && codeword.width > 0 {
+            true => "hash_leaves_with_fp64",
+            false => "hash_leaves",
+        };
+        self.build_with::<H>(session, codeword, kernel)
+    }
+
+    /// Hashes the rows of `codeword` into this tree, with this `kernel` for the leaves.
+    pub(super) fn build_with<H: Hash>(
+        &self,
+        session: &Session,
+        codeword: &Encoded,
+        kernel: &str,
+    ) -> Result<()> {
         let log_leaf_rows = codeword.log_height - self.log_leaves;
         let waiting_bytes = log_leaf_rows * size_of::<Node>();
         let threads = if THREADS * waiting_bytes <= SHARED_BYTES {
@@ -88,8 +106,10 @@ impl Tree {
             unused: 0,
         };
         let leaves = grid(1 << self.log_leaves, threads * waiting_bytes);
+        let kernel = session.runtime.module(H::unit())?.kernel(kernel)?;
+        // It yields, and so fills whatever another proof's short kernels and round trips leave of the card.
         // SAFETY: the kernel reads each row of the codeword, and writes one node for each leaf.
-        unsafe { session.launch(H::unit(), "hash_leaves", leaves, &params) }?;
+        unsafe { (session.stream).launch_yielding(&kernel, leaves, &params, true) }?;
 
         let mut level = self.nodes.clone();
         for parents in (0..self.log_leaves).rev().map(|log| 1usize << log) {

@@ -3,6 +3,8 @@
 mod bn254;
 mod launch;
 mod poseidon2;
+#[cfg(test)]
+mod tests;
 
 pub use bn254::Bn254Poseidon2;
 pub(crate) use launch::{Node, Tree, grind};
@@ -38,6 +40,9 @@ pub(crate) type Digest<H> = <<H as Hash>::Config as StarkProtocolConfig>::Digest
 
 /// The device side of a hash.
 pub(crate) trait Kernels<Digest, Transcript> {
+    /// Whether its unit also has `merkle_fp64.cu`.
+    const HAS_FP64: bool = false;
+
     /// `merkle.cu`, after the functions that it needs from the hash.
     fn unit() -> &'static Unit;
     fn digest(node: Node) -> Digest;

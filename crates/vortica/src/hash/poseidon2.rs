@@ -31,14 +31,18 @@ impl Hash for Poseidon2 {
 }
 
 impl Kernels<Digest, Transcript> for Poseidon2 {
+    const HAS_FP64: bool = true;
+
     fn unit() -> &'static Unit {
         static UNIT: Unit = Unit {
             name: "merkle_poseidon2",
-            definitions: || launch::definitions() + &round_constants(),
+            definitions: || launch::definitions() + &round_constants() + &constants_as_doubles(),
             files: &[
                 ntt::CODEWORD_SOURCE,
                 kernel_file!("hash/poseidon2.cuh"),
                 kernel_file!("hash/merkle.cu"),
+                kernel_file!("hash/poseidon2_fp64.cuh"),
+                kernel_file!("hash/merkle_fp64.cu"),
             ],
         };
         &UNIT
@@ -57,13 +61,29 @@ impl Kernels<Digest, Transcript> for Poseidon2 {
     }
 }
 
+/// The round constants in Montgomery form, less p.
 pub(crate) fn round_constants() -> String {
-    let table = |name: &str, constants: &[F]| {
-        let less_p = |&constant: &F| Fp::from(constant).0.wrapping_sub(F::ORDER_U32);
-        let words = constants.iter().map(less_p).join("u, ");
-        format!("__constant__ u32 {name}[] = {{{words}u}};\n")
+    constant_tables("u32", "CONSTANTS", |constant| {
+        format!("{}u", Fp::from(constant).0.wrapping_sub(F::ORDER_U32))
+    })
+}
+
+/// The round constants as the integers of least magnitude.
+fn constants_as_doubles() -> String {
+    constant_tables("double", "DOUBLES", |constant| {
+        let (value, order) = (constant.as_canonical_u32(), F::ORDER_U32);
+        let shift = if value > order / 2 { order } else { 0 };
+        format!("{}.0", i64::from(value) - i64::from(shift))
+    })
+}
+
+/// The arrays `EXTERNAL_name` and `INTERNAL_name`.
+fn constant_tables(cpp_type: &str, name: &str, literal: fn(F) -> String) -> String {
+    let table = |rounds: &str, constants: &[F]| {
+        let values = constants.iter().copied().map(literal).join(", ");
+        format!("__constant__ {cpp_type} {rounds}_{name}[] = {{{values}}};\n")
     };
     let external = [BABYBEAR_RC16_EXTERNAL_INITIAL, BABYBEAR_RC16_EXTERNAL_FINAL];
-    table("EXTERNAL_CONSTANTS", external.as_flattened().as_flattened())
-        + &table("INTERNAL_CONSTANTS", &BABYBEAR_RC16_INTERNAL)
+    table("EXTERNAL", external.as_flattened().as_flattened())
+        + &table("INTERNAL", &BABYBEAR_RC16_INTERNAL)
 }

@@ -1,0 +1,114 @@
+//! Poseidon2 in doubles against exact integers, on the operands where its bounds have least room.
+
+use std::iter::zip;
+
+use itertools::Itertools;
+use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField32};
+use openvm_stark_sdk::p3_baby_bear::BABYBEAR_RC16_INTERNAL;
+use rand::{Rng, SeedableRng, rngs::StdRng};
+
+use super::{Poseidon2, Tree};
+use crate::{
+    field::{
+        F, Fp,
+        probe::{CASES, probe, session},
+    },
+    ntt::Encoded,
+};
+
+const P: i64 = F::ORDER_U32 as i64;
+
+/// Integers of at most this magnitude. The first two cases have it in every lane, all with one sign, and the
+/// others come more or less close to it.
+fn extremes(bound: i64) -> Vec<[f64; 16]> {
+    let rng = &mut StdRng::seed_from_u64(0);
+    let case = |index: usize| {
+        let room = (bound >> (index % 40)) * i64::from(index >= 2);
+        std::array::from_fn(|_| {
+            let is_negative = index == 1 || index > 1 && rng.random();
+            ((bound - rng.random_range(0..=room)) * if is_negative { -1 } else { 1 }) as f64
+        })
+    };
+    (0..CASES).map(case).collect()
+}
+
+fn residue(lane: f64) -> F {
+    assert_eq!(lane.fract(), 0.0);
+    F::from_i64(lane as i64)
+}
+
+fn is_within(lanes: [f64; 16], multiples_of_p: f64) -> bool {
+    lanes.iter().all(|it| it.abs() <= multiples_of_p * P as f64)
+}
+
+#[test]
+fn the_sbox_in_doubles_is_exact_up_to_its_bound() {
+    let cases = extremes(1 << 36);
+    let found = probe::<Poseidon2, _>(
+        &cases,
+        "for (double& x : (double (&)[16])words) x = fp64::sbox(x);",
+    );
+    for (case, found) in zip(cases, found) {
+        assert_eq!(
+            found.map(residue),
+            case.map(|it| residue(it).exp_u64(7)),
+            "{case:?}"
+        );
+        assert!(is_within(found, 0.63), "{case:?}");
+    }
+}
+
+#[test]
+fn the_internal_rounds_in_doubles_are_exact_up_to_their_bound() {
+    let cases = extremes(P * 221 / 10);
+    let found = probe::<Poseidon2, _>(&cases, "fp64::internal_rounds((double (&)[16])words);");
+    let numerators = [-2, 1, 2, 1, 3, 4, -1, -3, -4, 1, 1, 1, 1, -1, -1, -1].map(F::from_i32);
+    let halvings =
+        [0, 0, 0, 1, 0, 0, 1, 0, 0, 8, 2, 3, 27, 8, 4, 27].map(|k| F::from_u32(1 << k).inverse());
+    for (case, found) in zip(cases, found) {
+        let mut lanes = case.map(residue);
+        for constant in BABYBEAR_RC16_INTERNAL {
+            lanes[0] = (lanes[0] + constant).exp_u64(7);
+            let sum: F = lanes.into_iter().sum();
+            lanes = std::array::from_fn(|i| sum + lanes[i] * numerators[i] * halvings[i]);
+        }
+        assert_eq!(found.map(residue), lanes, "{case:?}");
+        assert!(is_within(found, 8.1), "{case:?}");
+    }
+}
+
+#[test]
+fn trees_are_the_same_with_and_without_doubles() {
+    let (session, rng) = (session(), &mut StdRng::seed_from_u64(0));
+    // A card gives doubles to a multiprocessor's first block, and the emulated device to every other.
+    let log_leaves = session.per_multiprocessor(2 * 128).ilog2() as usize + 1;
+    for (width, log_leaf_rows) in [(1, 0), (4, 4), (8, 1), (21, 2)] {
+        let log_height = log_leaves + log_leaf_rows;
+        let cell = |_| {
+            let choices = [0, F::ORDER_U32 - 1, rng.random_range(0..F::ORDER_U32)];
+            Fp(choices[rng.random_range(0..choices.len())])
+        };
+        let cells = (0..Encoded::words(width, log_height))
+            .map(cell)
+            .collect_vec();
+        let codeword = Encoded {
+            cells: session.keep(&cells).unwrap(),
+            width,
+            log_height,
+        };
+        let [integers, both] = ["hash_leaves", "hash_leaves_with_fp64"].map(|kernel| {
+            let nodes = session.runtime.device.alloc(Tree::nodes(log_leaves));
+            let tree = Tree {
+                nodes: nodes.unwrap(),
+                log_leaves,
+            };
+            tree.build_with::<Poseidon2>(&session, &codeword, kernel)
+                .unwrap();
+            tree.root::<Poseidon2>(&session).unwrap()
+        });
+        assert_eq!(
+            integers, both,
+            "{width} columns, 2^{log_leaf_rows} rows a leaf"
+        );
+    }
+}
