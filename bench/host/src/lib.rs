@@ -6,7 +6,7 @@ use vortica_runtime::{self as runtime, Transport, Workers};
 use vortica_vm::{Config, DeviceRequest, Input, Keys, Program, Prover};
 
 /// The limit on a segment where a card has room.
-const SEGMENT_BYTES: u64 = 18 << 30;
+const SEGMENT_BYTES: u64 = 27 << 30;
 
 /// A guest, and its inputs.
 #[derive(clap::Args)]
@@ -19,13 +19,13 @@ pub struct GuestArgs {
     input_file: Vec<PathBuf>,
 }
 
-/// The same, loaded.
+/// What the arguments name, loaded.
 pub struct Guest {
-    /// It only cuts.
+    /// A prover without a card, which only cuts segments.
     pub prover: Prover,
     /// The guest's.
     pub program: Program,
-    /// Each with its file.
+    /// Each input, with its file.
     pub inputs: Vec<(PathBuf, Input)>,
 }
 

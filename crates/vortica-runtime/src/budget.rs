@@ -3,7 +3,7 @@
 use crate::Threads;
 
 /// More executors would hold records for nothing: the card sets the pace.
-const MAX_EXECUTORS: usize = 6;
+const MAX_EXECUTORS: usize = 4;
 /// Tracers and provers, best first, if the card makes the traces and if the host does. Two provers fill each
 /// other's waits for the host.
 const ON_CARD: &[(usize, usize)] = &[(4, 2), (3, 2), (4, 1), (3, 1), (2, 1)];
@@ -15,8 +15,10 @@ const MOST_TRACES: u64 = 3;
 /// What a machine takes on the card, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryNeeds {
-    /// The proof of a segment where there is room. A larger one would gain little.
+    /// The proof of a segment, beyond which a second proof at once gains more than a larger one.
     pub segment: u64,
+    /// The proof of a segment on a card that has room for two such proofs at once.
+    pub largest_segment: u64,
     /// An aggregation proof.
     pub node: u64,
     /// Keys, cached commitments, twiddles and kernels.
@@ -39,7 +41,7 @@ pub struct MemoryBudget {
 /// What a pool's threads get of the card, in bytes.
 #[derive(Clone, Copy, Debug)]
 pub struct MemoryShares {
-    /// All that they will come to hold.
+    /// All the memory that the threads will come to hold.
     pub total: u64,
     /// What is set aside for each proof that runs at once, if anything is.
     pub proof: Option<u64>,
@@ -62,7 +64,8 @@ impl MemoryBudget {
         } else {
             room
         };
-        largest.min(self.needs.segment)
+        let paired = room / self.need(Threads::new(1, 3, 2), UNIT) * UNIT;
+        largest.min(paired.clamp(self.needs.segment, self.needs.largest_segment))
     }
 
     /// The most threads that fit, if a segment's proof takes `segment` bytes.

@@ -4,6 +4,7 @@ const GIB: u64 = 1 << 30;
 /// Those of OpenVM with its GPU chips.
 const NEEDS: MemoryNeeds = MemoryNeeds {
     segment: 18 * GIB,
+    largest_segment: 27 * GIB,
     node: 8 * GIB,
     reserve: 3 * GIB,
     traces_on_card: true,
@@ -11,6 +12,7 @@ const NEEDS: MemoryNeeds = MemoryNeeds {
 /// With its CPU chips.
 const HOST_NEEDS: MemoryNeeds = MemoryNeeds {
     segment: 15 * GIB,
+    largest_segment: 15 * GIB,
     node: 15 * GIB,
     traces_on_card: false,
     ..NEEDS
@@ -57,14 +59,24 @@ fn by_default_traces_overlap_proofs_from_16_gib_on_and_all_fits_the_card() {
 }
 
 #[test]
+fn segments_grow_beyond_18_gib_only_while_two_proofs_still_fit() {
+    for (gib, expected) in [(32, 18), (52, 18), (64, 22), (78, 27), (140, 27)] {
+        let segment = card(gib).segment_bytes();
+        assert_eq!(segment / GIB, expected, "{gib} GiB");
+        let provers = card(gib).threads(segment, true).provers.get();
+        assert_eq!(provers, if gib > 52 { 2 } else { 1 }, "{gib} GiB");
+    }
+}
+
+#[test]
 fn a_second_proof_runs_only_where_it_fits() {
     for (gib, expected) in [
-        (78, "6,4,2"),
-        (45, "6,4,2"),
-        (44, "6,4,1"),
-        (27, "6,4,1"),
-        (26, "6,1,1"),
-        (4, "6,1,1"),
+        (78, "4,4,2"),
+        (45, "4,4,2"),
+        (44, "4,4,1"),
+        (27, "4,4,1"),
+        (26, "4,1,1"),
+        (4, "4,1,1"),
     ] {
         assert_eq!(
             card(gib).threads(15 * GIB, false).to_string(),
@@ -76,8 +88,8 @@ fn a_second_proof_runs_only_where_it_fits() {
 
 #[test]
 fn small_segments_leave_room_for_aggregation() {
-    assert_eq!(card(23).threads(3 * GIB, false).to_string(), "6,4,2");
-    assert_eq!(card(23).threads(3 * GIB, true).to_string(), "6,4,1");
+    assert_eq!(card(23).threads(3 * GIB, false).to_string(), "4,4,2");
+    assert_eq!(card(23).threads(3 * GIB, true).to_string(), "4,4,1");
 }
 
 #[test]

@@ -20,13 +20,14 @@ const GIB: u64 = 1 << 30;
 
 /// What OpenVM's machine takes on the card.
 pub(crate) fn memory_needs(traces_on_card: bool) -> MemoryNeeds {
-    // With host traces both are OpenVM's limit, for which it also sizes aggregation proofs.
-    let (segment, node) = match traces_on_card {
-        true => (18 * GIB, 8 * GIB),
-        false => (15 * GIB, 15 * GIB),
+    // With host traces all are OpenVM's limit, for which it also sizes aggregation proofs.
+    let (segment, largest_segment, node) = match traces_on_card {
+        true => (18 * GIB, 27 * GIB, 8 * GIB),
+        false => (15 * GIB, 15 * GIB, 15 * GIB),
     };
     MemoryNeeds {
         segment,
+        largest_segment,
         node,
         reserve: 3 * GIB,
         traces_on_card,
@@ -36,11 +37,11 @@ pub(crate) fn memory_needs(traces_on_card: bool) -> MemoryNeeds {
 /// Whose runs a pool does.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Serves {
-    /// This process's.
+    /// The runs of this process.
     OwnRuns,
     /// Other processes' under these keys, as far as the card has room for their segments.
     OwnKeys,
-    /// The same under any keys.
+    /// The runs of other processes, under any keys.
     AnyKeys,
 }
 

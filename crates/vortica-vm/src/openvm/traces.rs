@@ -18,6 +18,7 @@ use openvm_stark_backend::{
     prover::{CommittedTraceData, DeviceMultiStarkProvingKey, ProverBackend, ProvingContext},
 };
 use vortica::Diagnosis;
+pub use vortica_runtime::describe_panic;
 
 pub use super::{checkpoint::Checkpoint, native_recorder::RecordBuffer};
 use crate::{DeviceUsed, Digest, EF, Error, F, SC};
@@ -74,7 +75,7 @@ pub trait RecordArenas<A>: Send + Sized {
 /// `instructions` of any kind. `None` if it holds more bytes than it was `made_for`. An empty one is enlarged first, by
 /// memory that stays untouched unless the cut is wrong.
 pub fn make_room(arena: &mut DenseRecordArena, made_for: usize, instructions: u64) -> Option<()> {
-    /// Of a hint of 1,023 words, which is the longest.
+    /// The longest record, which is that of a hint of 1,023 words.
     const RECORD_BYTES: usize = 32 << 10;
     let (used, spare) = (
         arena.records_buffer.position() as usize,

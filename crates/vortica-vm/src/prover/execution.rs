@@ -22,7 +22,7 @@ pub struct Execution {
     pub segments: usize,
     /// Each AIR that has a trace, in the order of the key.
     pub airs: Vec<AirSize>,
-    /// From the input to the guest's exit, without making the key.
+    /// The time from the input to the guest's exit, without making the key.
     pub time: Duration,
 }
 
@@ -51,7 +51,7 @@ impl Prover {
     /// segments, it cuts them as for one large card. It fails unless the program exits with code 0.
     pub fn execute(&self, program: &Program, input: &Input) -> Result<Execution, Error> {
         let config = self.keys.config();
-        let limit = (config.segment_max_memory()).unwrap_or(memory_needs(true).segment);
+        let limit = (config.segment_max_memory()).unwrap_or(memory_needs(true).largest_segment);
         let cutter = self.cutter(limit, 1)?;
         let (sizer, start) = (cutter.sizer.clone(), Instant::now());
         let airs = sizer.pk.per_air.iter().map(|air| AirSize {
