@@ -75,7 +75,7 @@ impl StarkVerifier {
             keys.stark_vk(&Baseline::new(keys, &program)?)
         };
         cached(
-            "stark verifier",
+            "stark verifier 2",
             &(wire::hash(&bytes), config.to_parts()),
             derive,
         )

@@ -25,8 +25,9 @@ use crate::{
 const MAX_IMAGE: u64 = 64 * MIB;
 /// The most zeros in an ELF segment that has to stay whole, which no linker makes.
 const MAX_KEPT_ZEROS: u64 = MIB;
-/// The size of a 32-bit program header, and the place of `p_memsz` in it.
+/// The size of a 32-bit program header, and the places of `p_offset` and `p_memsz` in it.
 const HEADER_BYTES: usize = 32;
+const OFFSET_AT: usize = 4;
 const MEMORY_SIZE_AT: usize = 20;
 
 type Parsed<'a> = ElfBytes<'a, LittleEndian>;
@@ -104,6 +105,9 @@ fn is_data(parsed: &Parsed, address: u64) -> bool {
 
 /// A copy of the ELF whose segments end with their contents, and the addresses that they no longer cover. A
 /// segment stays whole if that would change what OpenVM makes of it.
+///
+/// A linker may load the program headers too, which makes them part of the program's commitment. So the
+/// segments take their contents from a second, unchanged copy of the file.
 fn without_zeros(
     bytes: &[u8],
     parsed: &Parsed,
@@ -115,8 +119,16 @@ fn without_zeros(
     } else {
         0
     });
-    let (mut trimmed, mut left_out, mut size) = (bytes.to_vec(), Vec::new(), 0);
+    let (mut trimmed, mut left_out, mut size) = (bytes.repeat(2), Vec::new(), 0);
     for (number, segment) in segments.clone() {
+        let mut set = |field: usize, value: u32| {
+            let at = parsed.ehdr.e_phoff as usize + number * HEADER_BYTES + field;
+            trimmed[at..at + 4].copy_from_slice(&value.to_le_bytes());
+        };
+        set(
+            OFFSET_AT,
+            (segment.p_offset as u32).saturating_add(bytes.len() as u32),
+        );
         let end = |it: &ProgramHeader, length: u64| it.p_vaddr + length.next_multiple_of(4);
         let zeros = end(&segment, segment.p_filesz)..end(&segment, segment.p_memsz);
         // Segments are loaded in the order of their addresses, and executable ones must lie end to end.
@@ -142,8 +154,7 @@ fn without_zeros(
             size += segment.p_memsz;
             continue;
         }
-        let at = parsed.ehdr.e_phoff as usize + number * HEADER_BYTES + MEMORY_SIZE_AT;
-        trimmed[at..at + 4].copy_from_slice(&(segment.p_filesz as u32).to_le_bytes());
+        set(MEMORY_SIZE_AT, segment.p_filesz as u32);
         left_out.push(zeros.start as u32..zeros.end as u32);
         size += segment.p_filesz;
     }

@@ -51,6 +51,24 @@ fn an_elf_and_its_vmexe_have_the_commitment_that_openvm_gives_them() {
     assert_eq!(commit(&vmexe_path), expected);
 }
 
+/// Rust's linker does both, so this is every guest that `cargo openvm` builds.
+#[test]
+fn an_elf_that_loads_its_own_headers_and_has_zeroed_data_has_the_commitment_that_openvm_gives_it() {
+    let elf = include_bytes!("../../../../examples/guests/primes/primes.elf");
+    let mut config = Config::default();
+    config.set_log_stacked_height(12).unwrap();
+    let exe = VmExe::from_elf(
+        Elf::decode(elf, 1 << 29).unwrap(),
+        SdkVmConfig::riscv32().transpiler(),
+    );
+    let openvms = Program::new(exe.unwrap().into());
+    let ours = Program::read(&file("guest.elf", elf).1, &config).unwrap();
+    assert_eq!(
+        ours.exe_commit(&config).unwrap(),
+        openvms.exe_commit(&config).unwrap()
+    );
+}
+
 #[test]
 fn zeros_that_an_elf_declares_are_not_stored_and_change_neither_its_commitment_nor_its_old_work_folder()
  {
