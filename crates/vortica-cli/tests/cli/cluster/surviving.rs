@@ -83,6 +83,8 @@ fn objects_that_the_server_loses_are_stored_again() {
     let file = OutputFile::new(&rig.path("agg_prefix.pk"), &[]).unwrap();
     quick_keys(&rig).write(KeyKind::AggPrefixPk, &file).unwrap();
     let (stranger, worker) = (Stranger::join(&rig), rig.worker(""));
+    // A worker says that it is ready before it makes its consumers.
+    eventually(|| (stranger.stream("VORTICA_JOBS").state.consumer_count == 2).then_some(()));
     worker.signal(libc::SIGSTOP);
     let _heartbeat = stranger.announce(VERSION);
     eventually(|| (stranger.segments_consumer().num_waiting == 0).then_some(()));
