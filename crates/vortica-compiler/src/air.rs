@@ -11,10 +11,14 @@ use openvm_stark_backend::{
 use crate::{
     Chunk, EF, F,
     chunk::{Builder, Limits, cut},
-    collapse::{Collapse, Seed},
+    cluster::cluster,
+    collapse::{LogUpSum, Seed},
     factor::{Term, weighted_sum},
     graph::{Graph, Id, Node},
+    regroup::{Regrouper, Regrouping},
+    rewrite::rewrite,
     shorten::Shortener,
+    weights::Weight,
 };
 
 /// A key that key generation cannot have made.
@@ -94,8 +98,8 @@ pub struct Air {
     variables: Variables,
     constraints: Vec<Id>,
     interactions: Vec<Interaction<Id>>,
-    numerator: Collapse,
-    denominator: Collapse,
+    numerator: LogUpSum,
+    denominator: LogUpSum,
 }
 
 impl Air {
@@ -119,7 +123,7 @@ impl Air {
         };
         let dag = &vk.symbolic_constraints;
         let constraints = dag.constraints.constraint_idx.iter().map(root);
-        let constraints = constraints.try_collect()?;
+        let constraints: Vec<_> = constraints.try_collect()?;
         let interactions = dag.interactions.iter().map(|interaction| {
             Ok(Interaction {
                 message: interaction.message.iter().map(root).try_collect()?,
@@ -143,11 +147,11 @@ impl Air {
             fields.extend(message.chain([bus]).enumerate().map(seed));
         }
         Ok(Self {
-            numerator: Collapse::new(&mut graph, &counts),
-            denominator: Collapse::new(&mut graph, &fields),
+            numerator: LogUpSum::new(&mut graph, counts),
+            denominator: LogUpSum::new(&mut graph, fields),
+            constraints: rewrite(&mut graph, &constraints),
             graph,
             variables,
-            constraints,
             interactions,
         })
     }
@@ -162,38 +166,61 @@ impl Air {
         self.constraints.iter().map(|&id| self.graph.degree(id))
     }
 
-    /// The zerocheck's sums, in chunks of about `chunk_size` operations.
-    ///
-    /// Linear constraints are left out: one that holds on every row holds on every extension of
-    /// the rows.
-    pub fn sums(&self, chunk_size: usize, round: Round) -> Vec<Class> {
-        let mut graph = self.graph.clone();
+    /// The terms of each channel, less the linear constraints.
+    fn channels(&self) -> [(Channel, Vec<Term>); 3] {
         let numerators = self.numerator.atoms();
         let constraints = terms(&self.constraints, 0).filter(|t| self.graph.degree(t.node) > 1);
-        let channels = [
+        [
             (Channel::Numerator, terms(numerators, 0).collect_vec()),
             (
                 Channel::Denominator,
                 terms(self.denominator.atoms(), numerators.len()).collect_vec(),
             ),
             (Channel::Constraints, constraints.collect_vec()),
-        ];
+        ]
+    }
+
+    /// The sums of the multilinear rounds, as chunks of about `chunk_size` operations whose weights all come from
+    /// the [`Regrouping`]. It changes as the prover does.
+    #[doc(hidden)]
+    pub fn regrouped_sums(&self, chunk_size: usize) -> ([(Channel, Vec<Chunk>); 3], Regrouping) {
+        let logup = self.numerator.atoms().len() + self.denominator.atoms().len();
+        let given = logup + self.constraints.len();
+        let mut regrouper = Regrouper::new(self.graph.clone(), given, chunk_size);
+        let sums = self.channels().map(|(channel, terms)| {
+            let first = if channel == Channel::Constraints {
+                logup
+            } else {
+                0
+            };
+            let weighted = |term: Term| (term.node, Weight::given(first + term.weight));
+            (
+                channel,
+                regrouper.chunks(terms.into_iter().map(weighted).collect()),
+            )
+        });
+        (sums, regrouper.finish())
+    }
+
+    /// The zerocheck's sums, in chunks of about `chunk_size` operations.
+    ///
+    /// Linear constraints are left out: one that holds on every row holds on every extension of
+    /// the rows.
+    pub fn sums(&self, chunk_size: usize, round: Round) -> Vec<Class> {
+        let mut graph = self.graph.clone();
         let mut classes = Vec::new();
-        for (channel, mut terms) in channels {
+        for (channel, mut terms) in self.channels() {
             let mut limits = Limits::thrifty(chunk_size);
-            if round == Round::Multilinear {
-                limits.allowance = 2 * self.graph.len();
-                let mut shortener = Shortener::new(&mut graph, chunk_size);
-                let pieces = |term: Term| {
-                    let nodes = shortener.pieces(term.node).into_iter();
-                    nodes.map(move |node| Term { node, ..term }).enumerate()
-                };
-                // The n-th pieces of neighbouring terms tend to share their atoms.
-                let pieces = terms
-                    .into_iter()
-                    .flat_map(pieces)
-                    .sorted_by_key(|(index, _)| *index);
-                terms = pieces.map(|(_, piece)| piece).collect();
+            match round {
+                Round::Univariate => terms = cluster(&graph, &terms, chunk_size),
+                Round::Multilinear => {
+                    limits.allowance = 2 * self.graph.len();
+                    let whole = terms.iter().map(|term| (term.node, term.weight)).collect();
+                    let pieces = Shortener::new(&mut graph, chunk_size)
+                        .pieces(whole)
+                        .into_iter();
+                    terms = pieces.map(|(node, weight)| Term { node, weight }).collect();
+                }
             }
             let mut classify = |key| classify(&mut graph, channel, &terms, limits, key);
             classes.extend(match round {

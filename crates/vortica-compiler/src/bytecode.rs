@@ -1,10 +1,11 @@
-//! Register allocation and encoding for the interpreter.
+//! Bytecode with one instruction for each operation, for a caller's own interpreter.
 
-use std::collections::BTreeSet;
+use itertools::Itertools;
 
 use crate::{
     Chunk,
     chunk::{Op, Operand},
+    registers::Allocation,
     word,
 };
 
@@ -20,7 +21,7 @@ macro_rules! shared_enum {
         pub(crate) enum $name { $($(#[$inner])* $variant,)* }
 
         impl $name {
-            const CPP: &str = concat!(
+            pub(crate) const CPP: &str = concat!(
                 "enum class ", stringify!($name), " { ", $(stringify!($variant), ", ",)* "};\n"
             );
             #[cfg(test)]
@@ -28,6 +29,7 @@ macro_rules! shared_enum {
         }
     };
 }
+pub(crate) use shared_enum;
 
 shared_enum! {
     /// One for each [`Op`].
@@ -48,9 +50,6 @@ shared_enum! {
     }
 }
 
-/// A value that lives for more instructions than this leaves the last registers to others.
-const SHORT_LIFE: usize = 16;
-
 /// A chunk, encoded.
 #[derive(Clone, Debug)]
 pub struct Bytecode {
@@ -70,18 +69,13 @@ impl Bytecode {
 
     /// Encodes `chunk` for a machine with `max_registers` registers.
     pub fn new(chunk: &Chunk, max_registers: u32) -> Self {
-        let readers = chunk.readers();
-        let (mut registers, mut spills) = (Slots::default(), Slots::default());
-        let mut homes: Vec<(Place, u32)> = Vec::with_capacity(chunk.ops.len());
-        let mut instructions = Vec::with_capacity(chunk.ops.len());
-        for (index, &op) in chunk.ops.iter().enumerate() {
-            let locate = |operand| match operand {
-                Operand::Result(source) if source + 1 == index => (Place::Previous, 0),
-                Operand::Result(source) => homes[source],
-                Operand::Variable(variable) => (Place::Variable, variable),
-                Operand::Public(index) => (Place::Public, index),
-                Operand::Constant(value) => (Place::Constant, word(value)),
-            };
+        let sources = chunk.ops.iter().map(|op| {
+            let mut sources = op.operands().map(Operand::source);
+            [(); 2].map(|()| sources.next().flatten())
+        });
+        let allocation = Allocation::new(&sources.collect_vec(), max_registers);
+        let encode = |(index, &op): (usize, &Op)| {
+            let locate = |operand| allocation.locate(operand, index);
             let immediate = |value| (Place::Previous, value);
             let (opcode, a, b) = match op {
                 Op::Add(a, b) => (Opcode::Add, locate(a), locate(b)),
@@ -92,62 +86,14 @@ impl Bytecode {
                 Op::Select(a) => (Opcode::Select, locate(a), immediate(0)),
                 Op::Fraction(a, index) => (Opcode::Fraction, locate(a), immediate(index)),
             };
-            for operand in op.operands() {
-                if let Operand::Result(source) = operand
-                    && readers[source].last() == Some(&index)
-                {
-                    match homes[source] {
-                        (Place::Register, slot) => registers.release(slot),
-                        (Place::Spill, slot) => spills.release(slot),
-                        _ => {}
-                    }
-                }
-            }
-            let life = readers[index].last().map_or(0, |last| last - index);
-            let reserved = if life > SHORT_LIFE {
-                max_registers / 4
-            } else {
-                0
-            };
-            let home = if life <= 1 {
-                (Place::Previous, 0)
-            } else if registers.live() + reserved < max_registers {
-                (Place::Register, registers.take())
-            } else {
-                (Place::Spill, spills.take())
-            };
-            homes.push(home);
+            let home = allocation.homes[index];
             let header = [opcode as u8, a.0 as u8, b.0 as u8, home.0 as u8];
-            instructions.push([u32::from_le_bytes(header), a.1, b.1, home.1]);
-        }
+            [u32::from_le_bytes(header), a.1, b.1, home.1]
+        };
         Self {
-            instructions,
-            registers: registers.count,
-            spills: spills.count,
+            instructions: chunk.ops.iter().enumerate().map(encode).collect(),
+            registers: allocation.registers,
+            spills: allocation.spills,
         }
-    }
-}
-
-/// Numbered slots, the lowest free one first.
-#[derive(Default)]
-struct Slots {
-    count: u32,
-    free: BTreeSet<u32>,
-}
-
-impl Slots {
-    fn live(&self) -> u32 {
-        self.count - self.free.len() as u32
-    }
-
-    fn take(&mut self) -> u32 {
-        self.free.pop_first().unwrap_or_else(|| {
-            self.count += 1;
-            self.count - 1
-        })
-    }
-
-    fn release(&mut self, slot: u32) {
-        self.free.insert(slot);
     }
 }

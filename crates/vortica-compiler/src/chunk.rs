@@ -19,6 +19,16 @@ pub(crate) enum Operand {
     Constant(F),
 }
 
+impl Operand {
+    /// The index of what it is the result of.
+    pub(crate) fn source(self) -> Option<usize> {
+        match self {
+            Operand::Result(source) => Some(source),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Op {
     Add(Operand, Operand),
@@ -40,6 +50,17 @@ impl Op {
             Op::Scale(a, _) | Op::Term(a, _) | Op::Select(a) | Op::Fraction(a, _) => (a, None),
         };
         std::iter::once(first).chain(second)
+    }
+
+    /// The operand and the constant, if it only adds the one to the other.
+    pub(crate) fn as_offset(self) -> Option<(Operand, F)> {
+        match self {
+            Op::Add(a, Operand::Constant(offset)) | Op::Add(Operand::Constant(offset), a) => {
+                Some((a, offset))
+            }
+            Op::Sub(a, Operand::Constant(offset)) => Some((a, -offset)),
+            _ => None,
+        }
     }
 }
 
@@ -113,9 +134,11 @@ impl Builder {
         while let Some(&id) = stack.last() {
             let is_ready = |id: Id| graph.node(id).is_leaf() || self.emitted.contains_key(&id);
             let node = graph.node(id);
+            // The deeper operand goes first, so that the other is not kept in a register meanwhile.
+            let missing = node.operands().filter(|&id| !is_ready(id));
             if is_ready(id) {
                 stack.pop();
-            } else if let Some(missing) = node.operands().find(|&id| !is_ready(id)) {
+            } else if let Some(missing) = missing.max_by_key(|&id| graph.depth(id)) {
                 stack.push(missing);
             } else {
                 let operand = |id| self.operand(graph, id);

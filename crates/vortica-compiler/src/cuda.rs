@@ -1,9 +1,10 @@
 //! CUDA source for a chunk.
 
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use rustc_hash::FxHashSet;
 
 use crate::{
-    Chunk, Variables,
+    Chunk, F, Variables,
     chunk::{Op, Operand},
     word,
 };
@@ -32,6 +33,7 @@ impl Chunk {
                 Op::Add(a, b) => define(format!("{} + {}", name(a), name(b))),
                 Op::Sub(a, b) => define(format!("{} - {}", name(a), name(b))),
                 Op::Mul(a, b) => define(format!("{} * {}", name(a), name(b))),
+                Op::Scale(a, F::TWO) => define(format!("{0} + {0}", name(a))),
                 Op::Scale(a, factor) => define(format!("m.scale({}, {}u)", name(a), word(factor))),
                 Op::Term(a, weight) => format!("m.term({}, {weight});", name(a)),
                 Op::Select(a) => format!("m.select({});", name(a)),

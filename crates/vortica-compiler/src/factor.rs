@@ -10,9 +10,9 @@ use crate::{
 };
 
 /// A selector pays for its own product once this many terms share it.
-const MIN_SHARERS: usize = 3;
+pub(crate) const MIN_SHARERS: usize = 3;
 /// How many nested selectors are looked for in one term.
-const MAX_NESTING: usize = 3;
+pub(crate) const MAX_NESTING: usize = 3;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Term {

@@ -3,6 +3,8 @@
 //! Equal expressions are one node, constants are folded, and constant factors move outwards, where
 //! they merge or become the sign of a sum. A node's operands always have smaller ids.
 
+use std::collections::BinaryHeap;
+
 use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use rustc_hash::FxHashMap;
 
@@ -33,13 +35,14 @@ impl Node {
     }
 
     /// The weighted operands of a linear operation. Empty for any other node.
-    pub(crate) fn summands(self) -> Vec<(Id, F)> {
-        match self {
-            Node::Add(a, b) => vec![(a, F::ONE), (b, F::ONE)],
-            Node::Sub(a, b) => vec![(a, F::ONE), (b, F::NEG_ONE)],
-            Node::Scale(a, factor) => vec![(a, factor)],
-            _ => Vec::new(),
-        }
+    pub(crate) fn summands(self) -> impl Iterator<Item = (Id, F)> {
+        let pair = match self {
+            Node::Add(a, b) => [Some((a, F::ONE)), Some((b, F::ONE))],
+            Node::Sub(a, b) => [Some((a, F::ONE)), Some((b, F::NEG_ONE))],
+            Node::Scale(a, factor) => [Some((a, factor)), None],
+            _ => [None, None],
+        };
+        pair.into_iter().flatten()
     }
 
     pub(crate) fn is_leaf(self) -> bool {
@@ -51,6 +54,7 @@ impl Node {
 pub(crate) struct Graph {
     nodes: Vec<Node>,
     degrees: Vec<u32>,
+    depths: Vec<u32>,
     ids: FxHashMap<Node, Id>,
 }
 
@@ -67,6 +71,36 @@ impl Graph {
         self.degrees[id as usize] as usize
     }
 
+    /// The operations on the longest path from a leaf to `id`.
+    pub(crate) fn depth(&self, id: Id) -> u32 {
+        self.depths[id as usize]
+    }
+
+    /// The operations that `root` needs, each once.
+    pub(crate) fn operations(&self, root: Id) -> impl Iterator<Item = Id> {
+        // Readers have larger ids, so every mention of a node is in the heap before the first comes out.
+        let mut pending = BinaryHeap::from([root]);
+        std::iter::from_fn(move || {
+            let id = pending.pop()?;
+            while pending.peek() == Some(&id) {
+                pending.pop();
+            }
+            let operands = self.node(id).operands();
+            pending.extend(operands.filter(|&it| !self.node(it).is_leaf()));
+            Some(id).filter(|&it| !self.node(it).is_leaf())
+        })
+    }
+
+    /// Whether `id` only adds a constant to another node.
+    pub(crate) fn is_offset(&self, id: Id) -> bool {
+        let is_constant = |id| matches!(self.node(id), Node::Constant(_));
+        match self.node(id) {
+            Node::Add(a, b) => is_constant(a) || is_constant(b),
+            Node::Sub(_, b) => is_constant(b),
+            _ => false,
+        }
+    }
+
     pub(crate) fn intern(&mut self, node: Node) -> Id {
         *self.ids.entry(node).or_insert_with(|| {
             let degrees = node.operands().map(|id| self.degrees[id as usize]);
@@ -75,6 +109,8 @@ impl Graph {
                 Node::Mul(..) => degrees.fold(0, u32::saturating_add),
                 _ => degrees.max().unwrap_or(0),
             };
+            let depths = node.operands().map(|id| self.depths[id as usize] + 1);
+            self.depths.push(depths.max().unwrap_or(0));
             self.degrees.push(degree);
             self.nodes.push(node);
             (self.nodes.len() - 1) as Id
@@ -86,7 +122,7 @@ impl Graph {
     }
 
     /// Writes `id` as a node times a constant.
-    fn unscaled(&self, id: Id) -> (Id, F) {
+    pub(crate) fn unscaled(&self, id: Id) -> (Id, F) {
         match self.node(id) {
             Node::Scale(inner, factor) => (inner, factor),
             _ => (id, F::ONE),

@@ -12,22 +12,36 @@
 //! ([`Chunk::to_cuda`]) against a machine type that the caller supplies. Everything here is a pure
 //! function of the key.
 
+mod affine;
 mod air;
 mod bytecode;
 mod chunk;
+mod cluster;
 mod collapse;
 mod cuda;
 mod factor;
+mod fused;
 mod graph;
+mod registers;
+mod regroup;
+mod rewrite;
 mod shorten;
 #[cfg(test)]
 mod tests;
+mod trilinear;
+mod weights;
 
 pub use air::{Air, Channel, Class, Error, Round, Variables};
 pub use bytecode::{Bytecode, Instruction};
 pub use chunk::Chunk;
 use openvm_stark_backend::p3_field::PrimeField32;
 use openvm_stark_sdk::config::baby_bear_poseidon2::{EF, F};
+// What the prover runs. These change as it does.
+#[doc(hidden)]
+pub use {
+    fused::{FusedCode, FusedInstruction},
+    regroup::Regrouping,
+};
 
 /// The word that holds `value` on the device: its Montgomery form.
 fn word(value: F) -> u32 {

@@ -7,7 +7,7 @@
 use std::collections::BTreeMap;
 
 use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::{
     F,
@@ -36,25 +36,35 @@ impl<'a> Shortener<'a> {
         }
     }
 
-    /// Nodes that add up to `node`.
-    pub(crate) fn pieces(&mut self, node: Id) -> Vec<Id> {
-        if !self.exceeds(node, 2 * self.size) {
-            return vec![node];
+    /// Terms with the same sum, each with the weight of the term that it is a piece of. The n-th pieces of
+    /// neighbouring terms tend to share their atoms, so they follow each other.
+    pub(crate) fn pieces<W: Copy>(&mut self, terms: Vec<(Id, W)>) -> Vec<(Id, W)> {
+        let mut pieces = Vec::new();
+        for (node, weight) in terms {
+            let nodes = match self.exceeds(node, 2 * self.size) {
+                true => {
+                    let flat = self.flatten(node);
+                    self.split(flat)
+                }
+                false => vec![node],
+            };
+            pieces.extend(nodes.into_iter().map(|node| (node, weight)).enumerate());
         }
-        let flat = self.flatten(node);
-        self.split(flat)
+        pieces.sort_by_key(|(index, _)| *index);
+        pieces.into_iter().map(|(_, piece)| piece).collect()
+    }
+
+    /// For a node that cannot be cut into pieces.
+    pub(crate) fn flattened_if_long(&mut self, node: Id) -> Id {
+        match self.exceeds(node, self.size) {
+            true => self.flatten(node),
+            false => node,
+        }
     }
 
     /// Whether `node` takes more than `limit` operations.
     fn exceeds(&self, node: Id, limit: usize) -> bool {
-        let (mut seen, mut stack) = (FxHashSet::default(), vec![node]);
-        while let Some(id) = stack.pop().filter(|_| seen.len() <= limit) {
-            let node = self.graph.node(id);
-            if !node.is_leaf() && seen.insert(id) {
-                stack.extend(node.operands());
-            }
-        }
-        seen.len() > limit
+        self.graph.operations(node).nth(limit).is_some()
     }
 
     /// `node` as a combination of atoms, and the number of linear operations that it replaces.
@@ -65,11 +75,11 @@ impl<'a> Shortener<'a> {
         }
         let mut pending = BTreeMap::from([(node, F::ONE)]);
         while let Some((id, weight)) = pending.pop_last() {
-            let summands = self.graph.node(id).summands();
-            if summands.is_empty() {
-                atoms.push((id, weight));
+            let mut summands = self.graph.node(id).summands().peekable();
+            match summands.peek() {
+                None => atoms.push((id, weight)),
+                Some(_) => operations += 1,
             }
-            operations += usize::from(!summands.is_empty());
             for (summand, factor) in summands {
                 *pending.entry(summand).or_default() += weight * factor;
             }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use openvm_stark_backend::keygen::types::StarkVerifyingKey;
-use vortica_compiler::{Air, Channel, Round};
+use vortica_compiler::{Air, Channel, Regrouping, Round};
 use vortica_device::Buffer;
 
 use crate::{
@@ -49,6 +49,8 @@ pub(crate) struct AirKey<P = Program, List = Buffer<u32>> {
     pub cosets: P,
     /// The multilinear rounds. A channel has one slot for each point.
     pub pairs: P,
+    /// Gives the weights of `pairs`.
+    pub regrouping: Regrouping,
 }
 
 impl<P, List> AirKey<P, List> {
@@ -130,11 +132,11 @@ impl AirKey<Listing, Vec<u32>> {
             first_slot += class.degree;
         }
 
-        for class in air.sums(tuning.extension_chunk, Round::Multilinear) {
-            for chunk in class.chunks {
-                let slots =
-                    (0..degree).map(|plane| (plane, class.channel as usize * degree + plane));
-                pairs.push(chunk, slots, class.channel == Channel::Constraints, tuning);
+        let (sums, regrouping) = air.regrouped_sums(tuning.extension_chunk);
+        for (channel, chunks) in sums {
+            for chunk in chunks {
+                let slots = (0..degree).map(|plane| (plane, channel as usize * degree + plane));
+                pairs.push(chunk, slots, false, tuning);
             }
         }
 
@@ -165,6 +167,7 @@ impl AirKey<Listing, Vec<u32>> {
             rows,
             cosets,
             pairs,
+            regrouping,
         })
     }
 
@@ -182,6 +185,7 @@ impl AirKey<Listing, Vec<u32>> {
             rows: self.rows.upload(session)?,
             cosets: self.cosets.upload(session)?,
             pairs: self.pairs.upload(session)?,
+            regrouping: self.regrouping,
         })
     }
 }

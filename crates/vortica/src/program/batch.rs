@@ -1,6 +1,6 @@
 //! Launches a set of programs, each on the tier that is ready for it.
 
-use vortica_compiler::Bytecode;
+use vortica_compiler::FusedCode;
 use vortica_device::{Arena, Buffer, Grid, Module, Ptr, shared_struct};
 
 use super::{Item, Mode, NEAR_POINTS, Program, ROWS_SOURCE, TraceView};
@@ -14,7 +14,7 @@ pub(super) const MACHINE_SOURCE: File = kernel_file!("program/machine.cuh");
 
 pub(crate) static INTERPRETER: Unit = Unit {
     name: "interpreter",
-    definitions: || definitions() + &Bytecode::cpp_definitions(),
+    definitions: || definitions() + &FusedCode::cpp_definitions(),
     files: &[
         ROWS_SOURCE,
         MACHINE_SOURCE,
@@ -105,7 +105,7 @@ pub(crate) struct Task<'a> {
     pub program: &'a Program,
     pub trace: TraceView,
     pub input: Input,
-    /// The AIR's own weights: LogUp's for sums, and the biases for fractions.
+    /// The AIR's own weights: LogUp's in round 0, all in the later rounds, and the biases for fractions.
     pub weights: Buffer<Ext>,
     pub output: Output,
     pub log_points: usize,

@@ -42,7 +42,7 @@ impl Program {
         let tuning = &session.options.tuning;
         let is_hot = self.work << log_points >= tuning.generated_work;
         let is_too_long =
-            self.listing.mode.is_extension() && self.code.len() > tuning.generated_extension_size;
+            self.listing.mode.is_extension() && self.size > tuning.generated_extension_size;
         let wanted = allowed && is_hot && !is_too_long;
         if wanted {
             // An error stays in the cell, for `ready_parts`.

@@ -18,6 +18,26 @@ INLINE Ext add_or_subtract(Ext a, Ext b, bool subtract) {
     return a;
 }
 
+INLINE void add_constant(Fp& a, u32 word) { a = a + Fp{word}; }
+INLINE void add_constant(Ext& a, u32 word) { add_constant(a.c[0], word); }
+
+INLINE Fp dot(Fp a, Fp x, Fp b, Fp y) { return reduce(product(a, x, product(b, y))); }
+
+template <class Source, int N>
+INLINE void load_variable(Lanes<typename Source::Value, N>& slot, const Machine<Source> (&m)[N], u32 v) {
+    UNROLL
+    for (int i = 0; i < N; i++)
+        slot.at[i] = m[i].variable(v);
+}
+
+// The three planes share the slope of their line.
+INLINE void load_variable(Lanes<Ext, 3>& slot, const Machine<NearPairs> (&m)[3], u32 v) {
+    const Ext* pair = m[1].less + (u64)v * m[1].height;
+    const Ext even = read(pair), odd = read(pair + (m[1].height > 1)), slope = odd - even;
+    slot = {{odd, odd + slope, even - slope}};
+}
+
+// The instructions are those of `FusedCode`.
 template <class Source, bool SUMS, int N>
 INLINE void interpret(const Run& p, const ProgramTask& job, const Item& item,
                       Machine<Source> (&m)[N], Ext (&results)[N]) {
@@ -25,7 +45,8 @@ INLINE void interpret(const Run& p, const ProgramTask& job, const Item& item,
     const u32 warp = threadIdx.x / WARP;
     Slot* registers = shared_memory<Slot>() + warp * p.registers * WARP + lane();
     Slot* spills = (Slot*)p.spills + thread_index() / WARP * p.spill_slots * WARP + lane();
-    Slot previous = {};
+    // An instruction's first operand, and then its result.
+    Slot a = {};
 
 #define EACH_LANE(statement)                                                                       \
     UNROLL                                                                                         \
@@ -33,13 +54,12 @@ INLINE void interpret(const Run& p, const ProgramTask& job, const Item& item,
     statement
 
     // Branches are most of the cost of an instruction, so the common cases come first.
-    auto fetch = [&](u32 field, u32 index) {
+    auto fetch = [&](Slot& slot, u32 field, u32 index) {
         const Place place = (Place)(field & 255);
-        Slot slot = previous;
         if (place == Place::Register)
             slot = registers[index * WARP];
         if (place == Place::Variable)
-            EACH_LANE(slot.at[i] = m[i].variable(index));
+            load_variable(slot, m, index);
         if (place > Place::Variable) {
             if (place == Place::Spill) {
                 slot = spills[(u64)index * WARP];
@@ -49,35 +69,48 @@ INLINE void interpret(const Run& p, const ProgramTask& job, const Item& item,
                 EACH_LANE(slot.at[i] = value);
             }
         }
-        return slot;
     };
 
-    // The code ends with a spare instruction, so the next one can always be fetched early.
-    const uint4* code = (const uint4*)job.code + item.first_instruction;
-    uint4 next = __ldg(code);
+    // The code ends with a spare instruction, so the next one's first words can always be fetched
+    // early. That brings the rest of it into the cache.
+    const uint4* code = (const uint4*)job.code + 2 * (u64)item.first_instruction;
+    u32 next = __ldg(&code->x);
     for (u32 left = item.length; left; left--) {
-        const uint4 instruction = next;
-        next = __ldg(++code);
-        const u32 header = instruction.x, immediate = instruction.z;
-        const Slot a = fetch(header >> 8, instruction.y), b = fetch(header >> 16, immediate);
-        const Opcode opcode = (Opcode)(header & 255);
-        if (opcode <= Opcode::Sub) {
-            EACH_LANE(previous.at[i] = add_or_subtract(a.at[i], b.at[i], opcode == Opcode::Sub));
-        } else if (opcode == Opcode::Mul) {
-            EACH_LANE(previous.at[i] = a.at[i] * b.at[i]);
-        } else if (opcode == Opcode::Scale) {
-            EACH_LANE(previous.at[i] = m[i].scale(a.at[i], immediate));
-        } else if (opcode == Opcode::Term) {
-            EACH_LANE(m[i].term(a.at[i], immediate));
-        } else if constexpr (SUMS) {
-            EACH_LANE(m[i].select(a.at[i]));
+        const u32 header = next;
+        const uint4 instruction = __ldg(code), constants = __ldg(code + 1);
+        code += 2;
+        next = __ldg(&code->x);
+        const u32 index = instruction.w;
+        const Operation operation = (Operation)(header & 255);
+        fetch(a, header >> 8, instruction.y);
+        if (operation == Operation::Copy) {
+            EACH_LANE(add_constant(a.at[i], constants.x));
         } else {
-            EACH_LANE(m[i].fraction(a.at[i], immediate));
+            Slot b = a;
+            fetch(b, header >> 16, instruction.z);
+            EACH_LANE(add_constant(a.at[i], constants.x));
+            EACH_LANE(add_constant(b.at[i], constants.y));
+            if (operation == Operation::Mul) {
+                EACH_LANE(a.at[i] = a.at[i] * b.at[i]);
+            } else if (operation == Operation::Combine) {
+                EACH_LANE(a.at[i] = dot(a.at[i], Fp{constants.z}, b.at[i], Fp{constants.w}));
+            } else {
+                EACH_LANE(a.at[i] = add_or_subtract(a.at[i], b.at[i], operation == Operation::Sub));
+            }
         }
-        if ((Place)(header >> 24) == Place::Register)
-            registers[instruction.w * WARP] = previous;
-        if ((Place)(header >> 24) == Place::Spill)
-            spills[(u64)instruction.w * WARP] = previous;
+        const Destination destination = (Destination)(header >> 24);
+        if (destination == Destination::Register)
+            registers[index * WARP] = a;
+        if (destination == Destination::Spill)
+            spills[(u64)index * WARP] = a;
+        if constexpr (SUMS) {
+            if (destination == Destination::Select)
+                EACH_LANE(m[i].select(a.at[i]));
+        } else if (destination == Destination::Fraction) {
+            EACH_LANE(m[i].fraction(a.at[i], index));
+        }
+        if (destination == Destination::Term)
+            EACH_LANE(m[i].term(a.at[i], index));
     }
     UNROLL
     for (int i = 0; i < N; i++)

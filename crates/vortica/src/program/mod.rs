@@ -11,7 +11,7 @@ use std::sync::OnceLock;
 
 pub(crate) use batch::{Batch, INTERPRETER, Input, Output, Spills, Task, fewest_points};
 pub(crate) use trace::{ROWS_SOURCE, TraceView};
-use vortica_compiler::{Bytecode, Chunk, Instruction, Variables};
+use vortica_compiler::{Chunk, FusedCode, FusedInstruction, Variables};
 use vortica_device::{Buffer, shared_struct};
 
 use crate::{Result, Tuning, runtime::Session};
@@ -74,7 +74,7 @@ pub(crate) struct Listing {
     chunks: Vec<Chunk>,
     /// The items, in the order of their chunks.
     items: Vec<Item>,
-    code: Vec<Instruction>,
+    code: Vec<FusedInstruction>,
     registers: u32,
     spills: u32,
 }
@@ -100,18 +100,18 @@ impl Listing {
         uses_powers: bool,
         tuning: &Tuning,
     ) {
-        let bytecode = Bytecode::new(&chunk, tuning.registers);
+        let code = FusedCode::new(&chunk, tuning.registers);
         self.items.extend(planes.map(|(plane, slot)| Item {
             first_instruction: self.code.len() as u32,
-            length: bytecode.instructions.len() as u32,
+            length: code.instructions.len() as u32,
             chunk: self.chunks.len() as u32,
             plane: plane as u32,
             slot: slot as u32,
             uses_powers: uses_powers.into(),
         }));
-        self.code.extend(bytecode.instructions);
-        self.registers = self.registers.max(bytecode.registers);
-        self.spills = self.spills.max(bytecode.spills);
+        self.code.extend(code.instructions);
+        self.registers = self.registers.max(code.registers);
+        self.spills = self.spills.max(code.spills);
         self.chunks.push(chunk);
     }
 
@@ -122,17 +122,14 @@ impl Listing {
 
     pub(crate) fn upload(mut self, session: &Session) -> Result<Program> {
         // The interpreter fetches one instruction ahead.
-        self.code.push(Instruction::default());
+        self.code.push(FusedInstruction::default());
         let code = session.keep(&std::mem::take(&mut self.code))?;
+        let size = |item: &Item| self.chunks[item.chunk as usize].size();
         Ok(Program {
             code,
             items: session.keep(&self.items)?,
-            work: self.mode.cost()
-                * self
-                    .items
-                    .iter()
-                    .map(|item| item.length as usize)
-                    .sum::<usize>(),
+            work: self.mode.cost() * self.items.iter().map(size).sum::<usize>(),
+            size: self.chunks.iter().map(Chunk::size).sum(),
             listing: self,
             generated: OnceLock::new(),
         })
@@ -142,9 +139,11 @@ impl Listing {
 /// The chunks of one AIR in one mode, ready to run.
 pub(crate) struct Program {
     listing: Listing,
-    code: Buffer<Instruction>,
+    code: Buffer<FusedInstruction>,
     items: Buffer<Item>,
     /// Base-field operations for each point.
     work: usize,
+    /// The operations of its chunks.
+    size: usize,
     generated: OnceLock<Result<Vec<generated::ModuleItems>>>,
 }

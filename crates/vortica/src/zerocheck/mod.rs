@@ -145,7 +145,7 @@ pub(crate) fn prove<H: Hash>(
     let mut rounds = rounds::Rounds::new(
         &context,
         batching,
-        round0.padding,
+        round0,
         r_0,
         horner_eval(&univariate_round_coeffs, r_0),
     )?;

@@ -12,16 +12,18 @@ use openvm_stark_backend::{
     poly_common::{UnivariatePoly, eq_uni_poly, evals_eq_hypercube_serial},
 };
 use vortica_compiler::Channel;
+use vortica_device::Buffer;
 
 use super::{
     Context,
     launch::{self, Slab, coset_words},
     padding::monomial_sum,
+    weights,
 };
 use crate::{
     Result,
     check::{Statement, Trace, TraceTables},
-    field::{EF, F},
+    field::{EF, Ext, F},
     key::Class,
     poly::{add_product, dot, interpolate},
     program::{Batch, Input, Output, Task},
@@ -49,6 +51,8 @@ pub(super) struct Round0 {
     starts: Vec<usize>,
     /// For each trace, the two sums of LogUp on one row of its padding, if any padding is skipped.
     pub padding: Vec<[EF; 2]>,
+    /// For each trace, the weights of its terms in the later rounds.
+    pub later_weights: Vec<Buffer<Ext>>,
 }
 
 pub(super) fn evaluate(context: &Context) -> Result<Round0> {
@@ -135,6 +139,8 @@ pub(super) fn evaluate(context: &Context) -> Result<Round0> {
             .map(|end| monomial_sum(factors, rows.start >> l_skip..end >> l_skip))
     });
     let skipped_weights = skipped_weights.collect_vec();
+    // The host would otherwise only wait for the sums.
+    let later_weights = weights::upload(session, &context.weights.regrouped(context.statement))?;
 
     let mut values = buffers.tallies.collect(session, starts[starts.len() - 1])?;
     let mut padding = vec![[EF::ZERO; 2]; traces.len()];
@@ -154,6 +160,7 @@ pub(super) fn evaluate(context: &Context) -> Result<Round0> {
         values,
         starts,
         padding,
+        later_weights,
     })
 }
 

@@ -12,10 +12,12 @@ use openvm_stark_backend::{
     poly_common::{UnivariatePoly, eval_eq_uni, evals_eq_hypercube_serial},
 };
 
-use super::{Context, launch, padding::monomial_sum};
+use vortica_device::Buffer;
+
+use super::{Context, launch, padding::monomial_sum, round0::Round0};
 use crate::{
     Result,
-    field::{EF, F, convert},
+    field::{EF, Ext, F, convert},
     poly::{dot, eq, lagrange_basis},
     program::{Batch, Input, Mode, Output, Task},
 };
@@ -46,6 +48,8 @@ pub(super) struct Rounds<'a> {
     batching: Vec<[EF; 3]>,
     /// The sums of LogUp on one point of each trace's padding.
     padding: Vec<[EF; 2]>,
+    /// The weights of each trace's terms.
+    weights: Vec<Buffer<Ext>>,
     batches: Vec<Batch>,
     /// Where each trace's variables start before any fold, and its openings.
     starts: Vec<(usize, usize)>,
@@ -62,7 +66,7 @@ impl<'a> Rounds<'a> {
     pub(super) fn new(
         context: &'a Context<'a>,
         mut batching: Vec<[EF; 3]>,
-        padding: Vec<[EF; 2]>,
+        round0: Round0,
         r_0: EF,
         claim: EF,
     ) -> Result<Self> {
@@ -96,7 +100,8 @@ impl<'a> Rounds<'a> {
         let mut rounds = Self {
             context,
             batching,
-            padding,
+            padding: round0.padding,
+            weights: round0.later_weights,
             batches: Vec::new(),
             starts,
             bound: 0,
@@ -144,7 +149,7 @@ impl<'a> Rounds<'a> {
                     height: 1 << (trace.variables - bound),
                     first_pair,
                 },
-                weights: self.context.weights.logup[index].clone(),
+                weights: self.weights[index].clone(),
                 output: Output::Sums(
                     buffers
                         .tallies

@@ -1,5 +1,7 @@
 //! The weights of rows, constraints and interactions, which all rounds share.
 
+use std::iter::zip;
+
 use itertools::Itertools;
 use openvm_stark_backend::{
     p3_field::PrimeCharacteristicRing,
@@ -10,7 +12,7 @@ use vortica_device::Buffer;
 use super::Buffers;
 use crate::{
     Result,
-    check::Statement,
+    check::{Statement, Trace},
     field::{EF, Ext, log2},
     poly::{Ratios, monomials},
     runtime::Session,
@@ -21,6 +23,9 @@ pub(super) struct Weights {
     pub rows: Ratios,
     /// For each trace, the weights of its LogUp terms.
     pub logup: Vec<Buffer<Ext>>,
+    /// The same on the host.
+    logup_values: Vec<Vec<EF>>,
+    lambda: EF,
 }
 
 impl Weights {
@@ -44,22 +49,44 @@ impl Weights {
             &squares.collect_vec(),
         )?;
 
-        let (mut all, mut ranges) = (Vec::new(), Vec::new());
-        for trace in &statement.traces {
-            let start = all.len();
-            if trace.key.interactions > 0 {
-                // The bits of a leaf's index above the row tell its interaction.
-                let point = &xi[trace.log_lifted..statement.gkr_depth()];
-                let first = trace.first_fraction >> trace.log_lifted;
-                let interactions = eq_range(point, first, trace.key.interactions);
-                all.extend(trace.key.air.logup_weights(&interactions, beta_powers));
+        let of_trace = |trace: &Trace| {
+            if trace.key.interactions == 0 {
+                return Vec::new();
             }
-            ranges.push(start..all.len());
-        }
-        let all = session.ext_table(&all)?;
-        let logup = ranges.into_iter().map(|range| all.slice(range)).collect();
-        Ok(Self { rows, logup })
+            // The bits of a leaf's index above the row tell its interaction.
+            let point = &xi[trace.log_lifted..statement.gkr_depth()];
+            let first = trace.first_fraction >> trace.log_lifted;
+            let interactions = eq_range(point, first, trace.key.interactions);
+            trace.key.air.logup_weights(&interactions, beta_powers)
+        };
+        let logup_values = statement.traces.iter().map(of_trace).collect_vec();
+        Ok(Self {
+            rows,
+            logup: upload(session, &logup_values)?,
+            logup_values,
+            lambda,
+        })
     }
+
+    /// For each trace, the weights of all its terms in the multilinear rounds.
+    pub(super) fn regrouped(&self, statement: &Statement) -> Vec<Vec<EF>> {
+        let constraints = statement.traces.iter().map(|trace| trace.key.constraints);
+        let powers = self.lambda.powers().take(constraints.max().unwrap_or(0));
+        let powers = powers.collect_vec();
+        let traces = zip(&statement.traces, &self.logup_values);
+        let weights = traces.map(|(trace, logup)| trace.key.regrouping.weights(logup, &powers));
+        weights.collect()
+    }
+}
+
+/// Uploads all `tables` in one copy.
+pub(super) fn upload(session: &Session, tables: &[Vec<EF>]) -> Result<Vec<Buffer<Ext>>> {
+    let (all, mut end) = (session.ext_table(&tables.concat())?, 0);
+    let part = |table: &Vec<EF>| {
+        end += table.len();
+        all.slice(end - table.len()..end)
+    };
+    Ok(tables.iter().map(part).collect())
 }
 
 /// eq(point, b) for the `count` integers b from `first` on.

@@ -12,6 +12,7 @@ mod legal;
 mod padding;
 mod parity;
 mod random;
+mod rewriting;
 mod sizes;
 mod stages;
 

@@ -1,6 +1,9 @@
 //! Programs, run as bytecode on the host, against direct evaluation of random DAGs.
 
-use std::{collections::HashMap, iter::zip};
+mod costs;
+mod machines;
+
+use std::iter::zip;
 
 use itertools::Itertools;
 use openvm_stark_backend::{
@@ -10,14 +13,11 @@ use openvm_stark_backend::{
     },
     interaction::Interaction,
     keygen::types::{StarkVerifyingKey, StarkVerifyingParams, TraceWidth},
-    p3_field::{Field, PrimeCharacteristicRing},
+    p3_field::PrimeCharacteristicRing,
 };
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
-use crate::{
-    Air, Bytecode, Channel, Chunk, EF, Error, F, Round,
-    bytecode::{Opcode, Place},
-};
+use crate::{Air, Channel, EF, Error, F, Round};
 
 const COLUMNS: usize = 6;
 const PUBLICS: usize = 2;
@@ -142,37 +142,6 @@ fn sample(rng: &mut StdRng) -> Sample {
 }
 
 impl Sample {
-    /// The chunk's result, and the fractions that it emits.
-    fn run(&self, chunk: &Chunk, registers: u32, weights: &[EF]) -> (EF, Vec<(F, EF)>) {
-        let bytecode = Bytecode::new(chunk, registers);
-        assert!(bytecode.registers <= registers);
-        let from_word = |word: u32| F::from_u32(word) * F::from_u64(1 << 32).inverse();
-        let (mut previous, mut sum, mut total) = (F::ZERO, EF::ZERO, EF::ZERO);
-        let (mut stored, mut fractions) = (HashMap::new(), Vec::new());
-        for [header, a, immediate, result] in bytecode.instructions {
-            let [opcode, place_a, place_b, home] = header.to_le_bytes().map(usize::from);
-            let fetch = |place: usize, index: u32| match Place::ALL[place] {
-                Place::Previous => previous,
-                Place::Register | Place::Spill => stored[&(place, index)],
-                Place::Variable => self.variables[index as usize],
-                Place::Constant => from_word(index),
-                Place::Public => self.publics[index as usize],
-            };
-            let (a, b) = (fetch(place_a, a), fetch(place_b, immediate));
-            match Opcode::ALL[opcode] {
-                Opcode::Add => previous = a + b,
-                Opcode::Sub => previous = a - b,
-                Opcode::Mul => previous = a * b,
-                Opcode::Scale => previous = a * from_word(immediate),
-                Opcode::Term => sum += weights[immediate as usize] * a,
-                Opcode::Select => total += std::mem::take(&mut sum) * a,
-                Opcode::Fraction => fractions.push((a, std::mem::take(&mut sum))),
-            }
-            stored.insert((home, result), previous);
-        }
-        (total + sum, fractions)
-    }
-
     /// Each interaction's count, and the hash of its message and bus.
     fn fractions(&self, beta_powers: &[EF]) -> Vec<(F, EF)> {
         let fraction = |interaction: &Interaction<usize>| {
@@ -260,6 +229,13 @@ fn sums_equal_direct_evaluation() {
             }
             assert_eq!(found, expected);
         }
+        let (sums, regrouping) = air.regrouped_sums(size);
+        let weights = regrouping.weights(&logup_weights, weights);
+        let run = |chunk| sample.run(chunk, registers, &weights).0;
+        let found = sums
+            .each_ref()
+            .map(|(_, chunks)| chunks.iter().map(run).sum::<EF>());
+        assert_eq!(found, expected);
     });
 }
 
