@@ -76,7 +76,7 @@ impl Graph {
         self.depths[id as usize]
     }
 
-    /// The operations that `root` needs, each once.
+    /// The operations that `root` needs, each once and after all of its readers among them.
     pub(crate) fn operations(&self, root: Id) -> impl Iterator<Item = Id> {
         // Readers have larger ids, so every mention of a node is in the heap before the first comes out.
         let mut pending = BinaryHeap::from([root]);

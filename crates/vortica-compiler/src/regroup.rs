@@ -21,7 +21,7 @@ use crate::{
 
 /// What a term costs in a generated kernel, in linear operations. Only short programs get one. In the interpreter
 /// both are one instruction.
-const GENERATED_TERM_COST: usize = 3;
+const GENERATED_TERM_COST: usize = 4;
 /// How many linear nodes may be visited for each node of the graph. Past that, sums stay as they are.
 const VISITS_PER_NODE: usize = 8;
 
