@@ -19,6 +19,7 @@ mod openvm;
 mod program;
 mod proof;
 mod prover;
+mod threads;
 mod verifier;
 mod wire;
 

@@ -18,7 +18,8 @@ use std::{
 };
 
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, dynasm};
-use memmap2::Mmap;
+use memmap2::{Mmap, MmapMut};
+use once_cell::sync::OnceCell;
 
 use super::{
     blocks::{basic_blocks, busiest_registers, keeps_zero_register},
@@ -42,7 +43,7 @@ const FIRST_KEPT: u8 = 8;
 /// A program, compiled for a [`Meter`](crate::Meter).
 pub struct Code {
     program: Arc<Program>,
-    text: Mmap,
+    text: OnceCell<Mmap>,
     entries: Vec<Entry>,
     assumes_zero_register: bool,
 }
@@ -65,31 +66,45 @@ macro_rules! own {
 impl Code {
     /// Compiles all of it.
     pub fn new(program: Arc<Program>) -> Result<Self, Unsupported> {
+        let code = Self::uncompiled(program)?;
+        code.compile()?;
+        Ok(code)
+    }
+
+    /// Meters interpret it until it is [compiled](Self::compile), with the same results.
+    pub fn uncompiled(program: Arc<Program>) -> Result<Self, Unsupported> {
         if program.instructions.len() > MAX_WORDS {
             return Err(Unsupported::Addresses);
         }
-        let (blocks, assumes_zero_register) =
-            (basic_blocks(&program), keeps_zero_register(&program));
-        let mode = Metering {
-            kept: busiest_registers(&program),
-            assumes_zero_register,
-            stores: 0,
-        };
-        let (text, offsets) = Emitter::compile(&program, &blocks, mode)?;
-        let mut entries: Vec<_> = program
-            .instructions
-            .iter()
-            .map(|_| Entry::default())
-            .collect();
-        for (block, offset) in zip(blocks, offsets) {
-            entries[block.start] = Entry::new(text[offset..].as_ptr().cast_mut());
-        }
+        // A system that gives no executable memory is found now, while the caller can still choose.
+        MmapMut::map_anon(1)?.make_exec()?;
+        let entries = program.instructions.iter().map(|_| Entry::default());
         Ok(Self {
+            entries: entries.collect(),
+            assumes_zero_register: keeps_zero_register(&program),
             program,
-            text,
-            entries,
-            assumes_zero_register,
+            text: OnceCell::new(),
         })
+    }
+
+    /// Compiles all of it, or waits for the thread that does. Meters may be running it meanwhile.
+    pub fn compile(&self) -> Result<(), Unsupported> {
+        let compile = || {
+            let mode = Metering {
+                kept: busiest_registers(&self.program),
+                assumes_zero_register: self.assumes_zero_register,
+                stores: 0,
+            };
+            let blocks = basic_blocks(&self.program);
+            let (text, offsets) = Emitter::compile(&self.program, &blocks, mode)?;
+            // The cell publishes these with the text.
+            for (block, offset) in zip(blocks, offsets) {
+                let entry = text[offset..].as_ptr().cast_mut();
+                self.entries[block.start].store(entry, Ordering::Relaxed);
+            }
+            Ok(text)
+        };
+        self.text.get_or_try_init(compile).map(drop)
     }
 
     /// What was compiled.
@@ -98,7 +113,7 @@ impl Code {
     }
 
     /// Runs whole blocks from the pc on, and returns their instructions: at most `limit`, and none unless a
-    /// block begins there.
+    /// compiled block begins there.
     ///
     /// # Safety
     ///
@@ -110,6 +125,9 @@ impl Code {
         interpreter: &mut Interpreter<Counts>,
         limit: u64,
     ) -> Result<u64, Fault> {
+        let Some(text) = self.text.get() else {
+            return Ok(0);
+        };
         let entry = self.entries.get(self.program.index(interpreter.state.pc));
         let block = entry.map_or(std::ptr::null_mut(), |it| it.load(Ordering::Relaxed));
         if block.is_null() || (self.assumes_zero_register && interpreter.state.registers[0] != 0) {
@@ -129,14 +147,8 @@ impl Code {
             rows: [0; 16],
         };
         // SAFETY: the caller's promise and the room just made are what this mode needs.
-        let executed = unsafe {
-            enter(
-                (&self.text, block, &self.entries),
-                interpreter,
-                &mut own,
-                budget,
-            )
-        };
+        let executed =
+            unsafe { enter((text, block, &self.entries), interpreter, &mut own, budget) };
         let Counts {
             rows,
             memory: journal,

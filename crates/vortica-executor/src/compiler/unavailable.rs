@@ -15,6 +15,16 @@ impl Code {
         Err(Unsupported::Processor)
     }
 
+    /// Always fails.
+    pub fn uncompiled(program: Arc<Program>) -> Result<Self, Unsupported> {
+        Self::new(program)
+    }
+
+    /// There is none to compile.
+    pub fn compile(&self) -> Result<(), Unsupported> {
+        match self.0 {}
+    }
+
     /// What was compiled.
     pub fn program(&self) -> &Program {
         match self.0 {}

@@ -76,6 +76,8 @@ where
     AnyExecutor: PreflightExecutor<F, A>,
 {
     let program = Arc::new(machine.decode(exe).unwrap());
+    // This one is interpreted in the first segment.
+    let late = Code::uncompiled(program.clone()).unwrap();
     // Dense records come from compiled code at once, and the others from the interpreter.
     let (code, recording) = (
         Code::new(program.clone()).unwrap(),
@@ -90,14 +92,23 @@ where
         _ => [OTHER_COLUMNS, 0],
     });
     let widths: Vec<_> = widths.collect();
-    let [mut metered, mut recorded] = [(); 2].map(|()| Guest::new(machine, exe, input));
-    let mut meter = metered.view(|it| Meter::new(program, it)).unwrap();
+    let [mut metered, mut metered_late, mut recorded] =
+        [(); 3].map(|()| Guest::new(machine, exe, input));
+    let [mut meter, mut late_meter] =
+        [(); 2].map(|()| metered.view(|it| Meter::new(program, it)).unwrap());
     let (mut recorder, mut state) = (Recorder::default(), machine.start(exe, input));
     let mut outcome = Outcome::default();
 
     for length in lengths {
         let place = format!("in {length} instructions after {}", outcome.instructions);
         let ran = run_compiled(&code, &mut meter, &mut metered, length);
+        let late_ran = run_compiled(&late, &mut late_meter, &mut metered_late, length);
+        assert_eq!(ran, late_ran, "{place}");
+        if ran.is_ok() {
+            assert!(meter.rows(program).eq(late_meter.rows(program)), "{place}");
+            assert!(meter.touches().eq(late_meter.touches()), "{place}");
+        }
+        late.compile().unwrap();
         let mut rows = vec![0; widths.len()];
         meter
             .rows(program)

@@ -13,7 +13,7 @@ use openvm_verify_stark_host::pvs::VkCommit;
 use vortica_runtime::{FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF};
 
 use super::traces::{Aggregator, Key, Traces, Verifier};
-use crate::{Error, F, Keys, SC, error::guard};
+use crate::{Error, F, Keys, SC, error::guard, threads::side_by_side};
 
 struct Circuit<T: Traces, S: Verifier<T::Engine>> {
     aggregator: Aggregator<T, S>,
@@ -60,10 +60,18 @@ impl<T: Traces> Aggregation<T> {
         let (app, all) = (keys.app()?, keys.aggregation()?);
         let (leaf, internal) = (&all.prefix.leaf, &all.prefix.internal_for_leaf);
         let _span = tracing::info_span!("load_key").entered();
+        let internals = || {
+            side_by_side(
+                || Circuit::load(traces, leaf, internal, false),
+                || Circuit::load(traces, internal, &all.internal_recursive, true),
+            )
+        };
+        let (leaf, (internal_for_leaf, recursive)) =
+            side_by_side(|| Circuit::load(traces, app, leaf, false), internals)?;
         Ok(Self {
-            leaf: Circuit::load(traces, app, leaf, false)?,
-            internal_for_leaf: Circuit::load(traces, leaf, internal, false)?,
-            recursive: Circuit::load(traces, internal, &all.internal_recursive, true)?,
+            leaf,
+            internal_for_leaf,
+            recursive,
         })
     }
 

@@ -64,7 +64,7 @@ impl Executor {
                 "{parameter} is too small even for the VM's fixed tables; raise it"
             )));
         }
-        let (compiled, start) = (layout.native.load(program), program.start());
+        let (compiled, start) = (layout.native.begin_loading(program), program.start());
         let memory = &config.system().memory_config;
         let mut guest = Guest::new(memory);
         guest.restore(&start)?;

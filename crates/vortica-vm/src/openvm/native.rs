@@ -1,6 +1,6 @@
 //! Gives `vortica-executor` a config's instructions, a program and OpenVM's state, each in its own form.
 
-use std::sync::Arc;
+use std::{sync::Arc, thread};
 
 use once_cell::sync::OnceCell;
 use openvm_circuit::{
@@ -21,7 +21,7 @@ use openvm_circuit::{
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use parking_lot::Mutex;
-use tracing::info_span;
+use tracing::{info_span, warn};
 use vortica_executor::{
     self as executor, Cause, Code, Curve, Fault, Isa, RawInstruction, RecordingCode, Space,
     Unsupported,
@@ -42,6 +42,9 @@ use crate::{Error, F, Input};
 
 /// The bytes of the registers.
 const REGISTER_BYTES: usize = 128;
+/// From so many words, compiling a program takes longer than interpreting its first segment. It is then compiled
+/// beside that segment, and beside the loading that follows.
+const BACKGROUND_WORDS: usize = 1 << 16;
 
 /// What the executor needs of a config.
 pub(crate) struct NativeConfig {
@@ -54,6 +57,7 @@ pub(crate) struct NativeConfig {
 /// A decoded program, and its compiled code once that has been asked for.
 pub(crate) struct NativeProgram {
     decoded: Arc<executor::Program>,
+    words: usize,
     code: OnceCell<Arc<Code>>,
     recording_code: OnceCell<RecordingCode>,
 }
@@ -125,6 +129,7 @@ impl NativeConfig {
             (code.instructions_and_debug_infos.iter()).map(|it| it.as_ref().map(|(it, _)| raw(it)));
         let native = Arc::new(NativeProgram {
             decoded: Arc::new(executor::Program::new(isa, code.pc_base, words)?),
+            words: code.instructions_and_debug_infos.len(),
             code: OnceCell::new(),
             recording_code: OnceCell::new(),
         });
@@ -133,7 +138,12 @@ impl NativeConfig {
     }
 
     /// Compiles `program` and makes its initial state, unless it has those already.
-    pub(crate) fn load(&self, program: &crate::Program) -> Result<Arc<Code>, Unsupported> {
+    pub(crate) fn load(&self, program: &crate::Program) -> Result<(), Unsupported> {
+        self.begin_loading(program)?.compile()
+    }
+
+    /// The same, but a large program's code is returned while it is still being compiled.
+    pub(crate) fn begin_loading(&self, program: &crate::Program) -> Result<Arc<Code>, Unsupported> {
         rayon::join(|| self.decode(program)?.code(), || program.start()).0
     }
 
@@ -220,10 +230,22 @@ impl NativeProgram {
     }
 
     pub fn code(&self) -> Result<Arc<Code>, Unsupported> {
-        let compile = || {
-            info_span!("compile_program").in_scope(|| Code::new(self.decoded.clone()).map(Arc::new))
+        let begin = || {
+            let code = Arc::new(Code::uncompiled(self.decoded.clone())?);
+            let compile = |code: &Code| info_span!("compile_program").in_scope(|| code.compile());
+            let shared = code.clone();
+            let in_background = move || {
+                if let Err(reason) = compile(&shared) {
+                    warn!("the guest is interpreted, since compiling it has failed: {reason}");
+                }
+            };
+            let builder = thread::Builder::new().name("compiler".into());
+            if self.words < BACKGROUND_WORDS || builder.spawn(in_background).is_err() {
+                compile(&code)?;
+            }
+            Ok(code)
         };
-        self.code.get_or_try_init(compile).cloned()
+        self.code.get_or_try_init(begin).cloned()
     }
 }
 

@@ -26,6 +26,7 @@ use super::{
 use crate::{
     Error, F, Input, Keys, Program,
     error::guard,
+    threads::side_by_side,
     wire::{self, Hash},
 };
 
@@ -155,17 +156,23 @@ where
                 objects.value::<Code>(RunObjects::PROGRAM)?.0.clone(),
             ))
         };
+        // Most of each load is work of the host, or waits for the driver.
+        let load_keys = || {
+            let aggregation = || {
+                (spec.goal == Goal::Stark)
+                    .then(|| keys.aggregation())
+                    .transpose()
+            };
+            side_by_side(|| keys.app(), aggregation)
+        };
+        let (program, _) = side_by_side(|| keys.program(spec.program, fetch), load_keys)?;
         let run = LoadedRun {
-            program: keys.program(spec.program, fetch)?,
+            program,
             input: objects.value(RunObjects::INPUT)?,
             goal: spec.goal,
             sizer: keys.sizer()?.clone(),
             keys,
         };
-        if spec.goal == Goal::Stark {
-            run.keys.aggregation()?;
-        }
-        run.keys.app()?;
         if spec.compiles_kernels {
             (run.keys).compile_kernels(spec.goal == Goal::Stark, &mut |_, _| {})?;
         }

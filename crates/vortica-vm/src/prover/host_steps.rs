@@ -20,6 +20,7 @@ use crate::{
 /// The host's steps for one program and its input.
 pub struct HostSteps<'a> {
     run: Run<'a>,
+    program: &'a Program,
     input: &'a Input,
     sizer: SegmentSizer,
     guest: Guest,
@@ -44,6 +45,7 @@ impl<'a> HostSteps<'a> {
         let recorder = NativeRecorder::new(&sizer.layout, program);
         Ok(Self {
             run: Run::new(prover, program, input, Goal::App, None),
+            program,
             input,
             guest: Guest::new(&prover.keys.config().system().memory_config),
             recorder: recorder.map_err(|it| Error::Run(it.to_string().into()))?,
@@ -52,8 +54,10 @@ impl<'a> HostSteps<'a> {
         })
     }
 
-    /// The first execution.
+    /// The first execution, with all of the program compiled.
     pub fn executor(&self) -> runtime::Result<impl runtime::Executor<Checkpoint = Checkpoint>> {
+        (self.sizer.layout.native.load(self.program))
+            .map_err(|it| Error::Run(it.to_string().into()))?;
         runtime::Guest::executor(&self.run, Vec::new())
     }
 

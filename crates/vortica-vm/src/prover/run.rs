@@ -154,7 +154,7 @@ impl<'a> Run<'a> {
             .map_or(prover.budget.card.is_some().into(), |it| it.count().max(1));
         let cutter = prover.cutter(segment_max_memory, devices)?;
         // The executor finds both kept with the program. It gives the reason if there is no code.
-        let _ = cutter.sizer.layout.native.load(self.program);
+        let _ = cutter.sizer.layout.native.begin_loading(self.program);
         Ok(LazyExecutor {
             run: self,
             parts: Some((cutter, stored)),
@@ -187,6 +187,8 @@ impl<'a> Run<'a> {
         lengths: &[u64],
         visit: &mut dyn FnMut(&VmSegment, &VmState<F>),
     ) -> Result<ExecutorUsed, Error> {
+        // Tests are of the compiled code, however large the program. The executor says if there is none.
+        let _ = (self.prover.backend.sizer()?.layout.native).load(self.program);
         let max_memory = self.prover.keys.config().segment_max_memory();
         let stored = lengths.iter().scan(0, |start, &length| {
             Some(SegmentSpec {

@@ -121,6 +121,22 @@ fn both_count_the_same_rows_and_leave_the_same_checkpoints() {
     }
 }
 
+#[test]
+fn a_program_that_is_compiled_during_its_run_has_the_same_rows() {
+    let adds = vec![instruction(0x200, [12, 12, 4, 1, 1]); 100_000];
+    let (body, input) = ([reading(), adds].concat(), input(&[400]));
+    let (prover, program) = (prover("", None), looping(&body, 100, true));
+    let run = || {
+        let run = prover.execute(&program, &input).unwrap();
+        let rows: Vec<_> = run.airs.iter().map(|it| (it.rows, it.cells)).collect();
+        (run.executor, run.segments, run.public_values, rows)
+    };
+    let first = run();
+    prover.load(&program).unwrap();
+    assert_eq!(first, run());
+    assert!(first.0 == ExecutorUsed::Compiled && first.1 > 1);
+}
+
 /// Stores the hint of a BN254 pairing for each of these counts of G1 and G2 points, whose numbers are random with
 /// this `top` byte. It then counts down into a second segment.
 fn pairing(counts: &[[u32; 2]], top: u8, is_known: bool) -> Program {
