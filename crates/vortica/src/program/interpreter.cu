@@ -24,7 +24,8 @@ INLINE void add_constant(Ext& a, u32 word) { add_constant(a.c[0], word); }
 INLINE Fp dot(Fp a, Fp x, Fp b, Fp y) { return reduce(product(a, x, product(b, y))); }
 
 template <class Source, int N>
-INLINE void load_variable(Lanes<typename Source::Value, N>& slot, const Machine<Source> (&m)[N], u32 v) {
+INLINE void load_variable(Lanes<typename Source::Value, N>& slot, const Machine<Source> (&m)[N],
+                          u32 v) {
     UNROLL
     for (int i = 0; i < N; i++)
         slot.at[i] = m[i].variable(v);
