@@ -11,6 +11,9 @@
 //! A chunk is straight-line code. It becomes [`Bytecode`] for an interpreter, or CUDA source
 //! ([`Chunk::to_cuda`]) against a machine type that the caller supplies. Everything here is a pure
 //! function of the key.
+//!
+//! Vortica's own interpreter runs a fused form of the chunks, and its later rounds a regrouped form of
+//! the sums. Both are hidden here, since they change with the prover.
 
 mod affine;
 mod air;
