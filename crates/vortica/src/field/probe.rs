@@ -1,10 +1,9 @@
 //! Runs a few lines of kernel code on many cases, for the tests of arithmetic.
 
 use bytemuck::Pod;
-use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
+use rand::{Rng, SeedableRng, rngs::StdRng};
 use vortica_device::{Priority, Ptr, shared_struct};
 
-use super::F;
 use crate::{
     DeviceChoice, Hash, Options,
     runtime::{Runtime, Session, definitions},
@@ -18,11 +17,18 @@ shared_struct! {
     }
 }
 
-/// The diagonal of Poseidon2's internal layer.
-pub(crate) fn internal_diagonal() -> [F; 16] {
-    let numerators = [-2, 1, 2, 1, 3, 4, -1, -3, -4, 1, 1, 1, 1, -1, -1, -1];
-    let halvings = [0, 0, 0, 1, 0, 0, 1, 0, 0, 8, 2, 3, 27, 8, 4, 27];
-    std::array::from_fn(|i| F::from_i32(numerators[i]).div_2exp_u64(halvings[i]))
+/// Cases whose word i is below `bound(i)`, and mostly at one end of that range.
+pub(crate) fn edge_cases(bound: impl Fn(usize) -> u64) -> Vec<[u32; 16]> {
+    let rng = &mut StdRng::seed_from_u64(0);
+    let case = |index: usize| {
+        std::array::from_fn(|i| {
+            let (top, any) = (bound(i) - 1, rng.random_range(0..bound(i)));
+            let low_bits_set = top - (top + 1) % (1 << rng.random_range(1..28));
+            let choices = [top, 0, top - 1, 1, low_bits_set, any];
+            choices[rng.random_range(0..=index % choices.len())] as u32
+        })
+    };
+    (0..CASES).map(case).collect()
 }
 
 /// On the device that `VORTICA_DEVICE` names, or else on the emulated one.

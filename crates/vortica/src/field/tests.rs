@@ -6,29 +6,14 @@ use std::iter::zip;
 
 use itertools::Itertools;
 use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField, PrimeField32};
-use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use super::{
     EF, Ext, F, Fp, bn254,
-    probe::{CASES, internal_diagonal, probe},
+    probe::{edge_cases, probe},
 };
 use crate::{Bn254Poseidon2, Poseidon2};
 
 const P: u32 = F::ORDER_U32;
-
-/// Cases whose word i is below `bound(i)`, and mostly at one end of that range.
-fn edge_cases(bound: impl Fn(usize) -> u64) -> Vec<[u32; 16]> {
-    let rng = &mut StdRng::seed_from_u64(0);
-    let case = |index: usize| {
-        std::array::from_fn(|i| {
-            let (top, any) = (bound(i) - 1, rng.random_range(0..bound(i)));
-            let low_bits_set = top - (top + 1) % (1 << rng.random_range(1..28));
-            let choices = [top, 0, top - 1, 1, low_bits_set, any];
-            choices[rng.random_range(0..=index % choices.len())] as u32
-        })
-    };
-    (0..CASES).map(case).collect()
-}
 
 #[test]
 fn extension_arithmetic_equals_the_hosts() {
@@ -60,32 +45,6 @@ fn extension_arithmetic_equals_the_hosts() {
             a * b_0 * nine + c * d_0,
         ];
         assert_eq!(values(found), expected, "{case:?}");
-    }
-}
-
-#[test]
-fn poseidon2_keeps_its_loose_lanes_within_their_bounds() {
-    let bound = |lane: usize| match lane {
-        0 => u64::from(P),
-        9 | 12.. => 1 << 32,
-        _ => 2 * u64::from(P),
-    };
-    let cases = edge_cases(bound);
-    let found = probe::<Poseidon2, _>(
-        &cases,
-        "Fp first = {words[0]}; internal_layer(first, words); words[0] = first.v;",
-    );
-    let diagonal = internal_diagonal();
-    for (case, found) in zip(cases, found) {
-        let lanes = case.map(F::from_u32);
-        let sum: F = lanes.into_iter().sum();
-        let expected = (0..16).map(|i| sum + lanes[i] * diagonal[i]);
-        assert_eq!(
-            found.map(F::from_u32).to_vec(),
-            expected.collect_vec(),
-            "{case:?}"
-        );
-        assert!((0..16).all(|i| u64::from(found[i]) < bound(i)), "{case:?}");
     }
 }
 

@@ -1,12 +1,17 @@
 // The leaves of `merkle.cu`, hashed by half the warps in integers and by the others in doubles.
 
+// A digest whose lanes are packed.
+struct alignas(16) Packed {
+    u32 words[8];
+};
+
 // The work of `hash_leaves` around a single call of the permutation. With one for rows and one for
 // pairs, in each kind of lane, the code would not fit the instruction cache.
 template <class Lane>
 INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
     const Codeword& codeword = p.codeword;
     const u32 width = codeword.width;
-    Hash* waiting = shared_memory<Hash>() + threadIdx.x;
+    Packed* waiting = shared_memory<Packed>() + threadIdx.x;
     Lane s[16] = {};
     u32 row = 0, column = 0, level = 0;
     NO_UNROLL
@@ -15,36 +20,49 @@ INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
             const u32 position = leaf << p.log_leaf_rows | reverse_bits(row, p.log_leaf_rows);
             const Fp* cells = row_of(codeword, position) + column * column_stride(codeword);
             UNROLL
-            for (int i = 0; i < 8; i++, cells += column_stride(codeword)) {
-                s[i] = column + i < width ? to_lane<Lane>(read(cells)) : carried(s[i]);
-                s[i + 8] = carried(s[i + 8]);
-            }
+            for (int i = 0; i < 8; i++, cells += column_stride(codeword))
+                if (column + i < width)
+                    s[i] = to_lane<Lane>(read(cells));
             column += 8;
         } else {
-            const Hash left = waiting[level++ * blockDim.x];
+            const Packed left = waiting[level++ * blockDim.x];
             UNROLL
             for (int i = 0; i < 8; i++) {
-                s[i + 8] = carried(s[i]);
-                s[i] = to_lane<Lane>(left.lanes[i]);
+                s[i + 8] = s[i];
+                unpack(s[i], left.words[i]);
             }
         }
-        permute(s);
+        rounds(s);
+        const ExternalLayer<Lane> last(s);
+        auto finish = [&](Lane* half) {
+            last.apply_to_half(half);
+            UNROLL
+            for (int i = 0; i < 8; i++)
+                half[i] = carried(half[i]);
+        };
+        if (column + 8 > width) // Otherwise the next block overwrites all of the rate.
+            finish(s);
+        if (column < width)
+            finish(s + 8);
         if (column < width || row >> level & 1)
             continue;
+        if (level == p.log_leaf_rows)
+            break;
 
-        Hash node;
+        Packed node;
         UNROLL
         for (int i = 0; i < 8; i++) {
-            node.lanes[i] = from_lane(s[i]);
+            node.words[i] = pack(s[i]);
             s[i] = s[i + 8] = Lane{};
-        }
-        if (level == p.log_leaf_rows) {
-            ((Hash*)p.leaves)[reverse_bits(leaf, codeword.log_height - level)] = node;
-            return;
         }
         waiting[level * blockDim.x] = node;
         row++, column = level = 0;
     }
+    Hash root;
+    UNROLL
+    for (int i = 0; i < 8; i++)
+        root.lanes[i] = from_lane(s[i]);
+    ((Hash*)p.leaves)[reverse_bits(leaf, codeword.log_height - level)] = root;
 }
 
 // The warps of a multiprocessor take its four schedulers in turn. Choosing by that slot, and not by

@@ -25,24 +25,65 @@ INLINE Fp sbox(Fp lane, u32 constant) {
     return {from_signed((u32)signed_product(signed_product(x2, x), signed_product(x2, x2)))};
 }
 
-// Each four lanes times circ(2, 3, 1, 1); then each lane plus the sum of its kind in all fours.
-INLINE void external_layer(Fp (&s)[16]) {
-    UNROLL
-    for (int i = 0; i < 16; i += 4) {
-        const Fp a = s[i], b = s[i + 1], c = s[i + 2], d = s[i + 3];
-        const Fp ab = a + b, cd = c + d, all = ab + cd, more_b = all + b, more_d = all + d;
-        s[i] = more_b + ab;
-        s[i + 1] = more_b + (c + c);
-        s[i + 2] = more_d + cd;
-        s[i + 3] = more_d + (a + a);
-    }
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        const Fp sum = (s[i] + s[i + 4]) + (s[i + 8] + s[i + 12]);
+INLINE Fp plus_twice(Fp a, Fp b) { return a + (b + b); }
+INLINE double plus_twice(double a, double b) { return fma(b, 2.0, a); }
+
+// The external layer adds to each lane the sum of its kind in all fours, and then multiplies each
+// four by circ(2, 3, 1, 1). Either half of the state can be left out.
+template <class Lane>
+struct ExternalLayer {
+    Lane sums[4];
+
+    INLINE ExternalLayer(const Lane (&s)[16]) {
         UNROLL
-        for (int j = i; j < 16; j += 4)
-            s[j] = s[j] + sum;
+        for (int i = 0; i < 4; i++)
+            sums[i] = (s[i] + s[i + 4]) + (s[i + 8] + s[i + 12]);
     }
+
+    INLINE void apply_to_half(Lane* half) const {
+        UNROLL
+        for (int i = 0; i < 8; i += 4) {
+            Lane* s = half + i;
+            const Lane a = s[0] + sums[0], b = s[1] + sums[1];
+            const Lane c = s[2] + sums[2], d = s[3] + sums[3];
+            const Lane ab = a + b, cd = c + d, all = ab + cd, more_b = all + b, more_d = all + d;
+            s[0] = more_b + ab;
+            s[1] = plus_twice(more_b, c);
+            s[2] = more_d + cd;
+            s[3] = plus_twice(more_d, a);
+        }
+    }
+};
+
+template <class Lane>
+INLINE void external_layer(Lane (&s)[16]) {
+    const ExternalLayer<Lane> layer(s);
+    layer.apply_to_half(s);
+    layer.apply_to_half(s + 8);
+}
+
+// An internal round takes each lane to the sum of all lanes, plus the lane times its entry of the
+// diagonal. Ten lanes come in pairs (a, b) with the entries d and −d:
+//
+//   lanes   1  2  10   11   14      (3, 6)  (4, 7)  (5, 8)  (9, 13)  (12, 15)
+//   d       1  2  1/4  1/8  −1/16   1/2     3       4       1/256    −15
+//
+// The sum needs only a pair's mean. With m_r for that before round r,
+//
+//   m_1 = sum_0 + d (a − b) / 2,    m_(r + 1) = sum_r + d² m_(r − 1),
+//
+// and the lanes end as m_13 ± d m_12. So a pair takes the work of one lane.
+
+// x / 2^K in two's complement, from 2^−27 = −15. It is x >> K, less something below p.
+template <int K>
+INLINE u32 signed_fraction(u32 x) {
+    return (x >> K) - low_bits(x, K) * (15u << (27 - K));
+}
+
+// For x >> K below p.
+template <int K>
+INLINE Fp fraction(u32 x) {
+    return {from_signed(signed_fraction<K>(x))};
 }
 
 // In the internal rounds a lane is any u32 of the right residue, and is corrected only as far as
@@ -55,54 +96,56 @@ struct LaneSum {
     u32 reduced; // in [0, p)
     u32 raised;  // in [2^28, p + 2^28)
 
+    // For a total below 2^36.
     INLINE LaneSum(u64 total) {
         times_r = multiply_add((u32)total, FP_ONE, multiply_add((u32)(total >> 32), R_SQUARED, 0));
         reduced = reduce(times_r).v;
         raised = from_signed(reduced - (1u << 28)) + (1u << 28);
     }
 
-    // sum + C · x by one Montgomery product. For these small C, x < 2p gives a result below 2p.
-    template <int C>
-    INLINE u32 plus_multiple(u32 x) const {
-        return reduce_below_2p(multiply_add(x, (u32)((u64)(C + (i64)P) * FP_ONE % P), times_r));
+    // sum + x · HALVES / 2, below 2p, by one Montgomery product.
+    template <int HALVES>
+    INLINE u32 plus_halves(u32 x) const {
+        constexpr u32 FACTOR = (u64)(HALVES + (i64)P) * (FP_ONE / 2) % P;
+        static_assert(FACTOR < P / 2);
+        return reduce_below_2p(multiply_add(x, FACTOR, times_r));
     }
 
-    // sum ± x / 2^K, from 2^−27 = −15. The quotient is x >> K, less something below p.
-    template <int K, bool NEGATE>
+    // sum ± x / 2^K.
+    template <int K, bool NEGATE = false>
     INLINE u32 plus_fraction(u32 x) const {
-        const u32 quotient = (x >> K) - low_bits(x, K) * (15u << (27 - K));
-        if (K < 4) // Then x >> K is below p for x < 2p, and so is the result below 2p.
-            return NEGATE ? reduced + P - from_signed(quotient) : reduced + from_signed(quotient);
+        if (K < 4) // Then the result is below 2p.
+            return NEGATE ? reduced + P - fraction<K>(x).v : reduced + fraction<K>(x).v;
         // Otherwise x >> K is below 2^28, which is the room between 2p and 2^32.
-        return NEGATE ? raised - quotient : reduced + P + quotient;
+        return NEGATE ? raised - signed_fraction<K>(x) : reduced + P + signed_fraction<K>(x);
     }
 };
 
-// Each lane times its entry of the diagonal, plus the sum of all lanes. Lane 0 stays reduced.
-INLINE void internal_layer(Fp& first, u32 (&s)[16]) {
-    u64 total = 0;
-    UNROLL
-    for (int i = 1; i < 16; i++)
-        total += s[i];
-    const LaneSum sum(total + first.v);
-    auto reduced = [&](int i) { return Fp{from_below_2p(s[i])}; };
-    const Fp twice5 = reduced(5) + reduced(5);
+// The lanes that have no pair. The last is any u32, and the others are below 2p.
+INLINE void update_singles(const LaneSum& sum, Fp& first, u32 (&singles)[5]) {
+    const Fp doubled = {from_below_2p(singles[1])};
     first = Fp{sum.reduced} - (first + first);
-    s[1] = sum.reduced + reduced(1).v;
-    s[2] = sum.reduced + (reduced(2) + reduced(2)).v;
-    s[3] = sum.plus_fraction<1, false>(s[3]);
-    s[4] = sum.reduced + (reduced(4) + reduced(4) + reduced(4)).v;
-    s[5] = sum.reduced + (twice5 + twice5).v;
-    s[6] = sum.plus_fraction<1, true>(s[6]);
-    s[7] = sum.plus_multiple<-3>(s[7]);
-    s[8] = sum.plus_multiple<-4>(s[8]);
-    s[9] = sum.plus_fraction<8, false>(s[9]);
-    s[10] = sum.plus_fraction<2, false>(s[10]);
-    s[11] = sum.plus_fraction<3, false>(s[11]);
-    s[12] = sum.plus_fraction<27, false>(s[12]);
-    s[13] = sum.plus_fraction<8, true>(s[13]);
-    s[14] = sum.plus_fraction<4, true>(s[14]);
-    s[15] = sum.plus_fraction<27, true>(s[15]);
+    singles[0] = sum.reduced + from_below_2p(singles[0]);
+    singles[1] = sum.reduced + (doubled + doubled).v;
+    singles[2] = sum.plus_fraction<2>(singles[2]);
+    singles[3] = sum.plus_fraction<3>(singles[3]);
+    singles[4] = sum.plus_fraction<4, true>(singles[4]);
+}
+
+// An internal layer after the first. It turns the means before `means` into those after them. The
+// fourth mean is any u32, and the others are below 2p.
+INLINE void internal_layer(Fp& first, u32 (&singles)[5], const u32 (&means)[5], u32 (&before)[5]) {
+    u64 of_singles = 0, of_means = 0;
+    UNROLL
+    for (int i = 0; i < 5; i++)
+        of_singles += singles[i], of_means += means[i];
+    const LaneSum sum(of_singles + 2 * of_means + first.v);
+    update_singles(sum, first, singles);
+    before[0] = sum.plus_fraction<2>(before[0]);
+    before[1] = sum.plus_halves<2 * 9>(before[1]);
+    before[2] = sum.plus_halves<2 * 16>(before[2]);
+    before[3] = sum.plus_fraction<16>(before[3]);
+    before[4] = sum.plus_halves<2 * -225>(2 * P - before[4]);
 }
 
 // What `permute` shows of its rounds, for a kernel that makes their trace.
@@ -112,29 +155,57 @@ struct NoObserver {
     INLINE void after_full_round(const Fp (&)[16]) {}
 };
 
-template <class Observer>
-INLINE void internal_rounds(Fp (&s)[16], Observer& observer) {
-    u32 loose[16];
-    UNROLL
-    for (int i = 1; i < 16; i++)
-        loose[i] = s[i].v;
-    NO_UNROLL
-    for (int round = 0; round < 13; round++) {
+template <class Observer = NoObserver>
+INLINE void internal_rounds(Fp (&s)[16], Observer observer = {}) {
+    auto partial_sbox = [&](int round) {
         observer.before_sbox(s[0], INTERNAL_CONSTANTS[round]);
         s[0] = sbox(s[0], INTERNAL_CONSTANTS[round]);
         observer.after_partial_sbox(s[0]);
-        internal_layer(s[0], loose);
-    }
+    };
+    const Fp a[] = {s[3], s[4], s[5], s[9], s[12]}, b[] = {s[6], s[7], s[8], s[13], s[15]};
+    u32 singles[] = {s[1].v, s[2].v, s[10].v, s[11].v, s[14].v}, even[5];
+    partial_sbox(0);
+    u64 total = s[0].v;
     UNROLL
-    for (int i = 1; i < 16; i++)
-        s[i].v = from_below_2p(i == 9 || i >= 12 ? from_below_2p(loose[i]) : loose[i]);
+    for (int i = 0; i < 5; i++) {
+        total += (u64)(a[i].v + b[i].v) + singles[i];
+        even[i] = fraction<1>(a[i].v + b[i].v).v;
+    }
+    const LaneSum sum(total);
+    update_singles(sum, s[0], singles);
+    auto difference = [&](int i) { return a[i].v - b[i].v + P; };
+    u32 odd[] = {sum.plus_fraction<2>(difference(0)), sum.plus_halves<3>(difference(1)),
+                 sum.plus_halves<4>(difference(2)), sum.plus_fraction<9>(difference(3)),
+                 sum.plus_halves<-15>(difference(4))};
+    NO_UNROLL
+    for (int round = 1; round < 13; round += 2) {
+        partial_sbox(round);
+        internal_layer(s[0], singles, odd, even);
+        partial_sbox(round + 1);
+        internal_layer(s[0], singles, even, odd);
+    }
+
+    auto reduced = [](u32 x) { return Fp{from_below_2p(x)}; };
+    auto separate = [&](Fp& plus, Fp& minus, u32 mean, Fp offset) {
+        plus = reduced(mean) + offset, minus = reduced(mean) - offset;
+    };
+    separate(s[3], s[6], odd[0], fraction<1>(even[0]));
+    separate(s[4], s[7], odd[1], Fp{even[1]} * Fp{3 * FP_ONE});
+    separate(s[5], s[8], odd[2], Fp{even[2]} * Fp{4 * FP_ONE});
+    separate(s[9], s[13], from_below_2p(odd[3]), fraction<8>(even[3]));
+    separate(s[12], s[15], odd[4], fraction<27>(even[4]));
+    s[1] = reduced(singles[0]), s[2] = reduced(singles[1]), s[10] = reduced(singles[2]);
+    s[11] = reduced(singles[3]), s[14] = reduced(from_below_2p(singles[4]));
 }
 
+// All of the permutation but its last external layer.
 template <class Observer = NoObserver>
-INLINE void permute(Fp (&s)[16], Observer observer = {}) {
-    external_layer(s);
+INLINE void rounds(Fp (&s)[16], Observer observer = {}) {
     NO_UNROLL
     for (int round = 0; round < 8; round++) {
+        external_layer(s);
+        if (round > 0)
+            observer.after_full_round(s);
         if (round == 4)
             internal_rounds(s, observer);
         UNROLL
@@ -142,9 +213,14 @@ INLINE void permute(Fp (&s)[16], Observer observer = {}) {
             observer.before_sbox(s[i], EXTERNAL_CONSTANTS[round * 16 + i]);
             s[i] = sbox(s[i], EXTERNAL_CONSTANTS[round * 16 + i]);
         }
-        external_layer(s);
-        observer.after_full_round(s);
     }
+}
+
+template <class Observer = NoObserver>
+INLINE void permute(Fp (&s)[16], Observer observer = {}) {
+    rounds(s, observer);
+    external_layer(s);
+    observer.after_full_round(s);
 }
 
 struct alignas(16) Hash {
@@ -164,7 +240,12 @@ INLINE Hash hash_row(const Fp* cells, u64 stride, u32 width) {
         for (int i = 0; i < 8; i++, cells += stride)
             if (first + i < width)
                 s[i] = read(cells);
-        permute(s);
+        rounds(s);
+        const ExternalLayer<Fp> last(s);
+        if (first + 16 > width) // Otherwise the next block overwrites all of the rate.
+            last.apply_to_half(s);
+        if (first + 8 < width)
+            last.apply_to_half(s + 8);
     }
     return squeeze(s);
 }

@@ -45,84 +45,94 @@ INLINE double sbox(double x) {
     return product(coarse_product<20>(cube, square, ratio), square, ratio);
 }
 
-INLINE void external_layer(double (&s)[16]) {
-    UNROLL
-    for (int i = 0; i < 16; i += 4) {
-        const double a = s[i], b = s[i + 1], c = s[i + 2], d = s[i + 3];
-        const double ab = a + b, cd = c + d, all = ab + cd, more_b = all + b, more_d = all + d;
-        s[i] = more_b + ab;
-        s[i + 1] = fma(c, 2.0, more_b);
-        s[i + 2] = more_d + cd;
-        s[i + 3] = fma(a, 2.0, more_d);
-    }
-    UNROLL
-    for (int i = 0; i < 4; i++) {
-        const double sum = (s[i] + s[i + 4]) + (s[i + 8] + s[i + 12]);
-        UNROLL
-        for (int j = i; j < 16; j += 4)
-            s[j] += sum;
-    }
-}
-
-// x / DIVISOR for a power of two up to 2^27, within x / DIVISOR + p / 2. The part after the point
-// is multiplied by 1 − p, which makes it an integer.
+// x / DIVISOR as an integer, within x / DIVISOR + p / 2. The divisor is a power of two, and the
+// quotient has at most 27 bits after the point. Those are multiplied by 1 − p.
 template <int DIVISOR>
 INLINE double divided(double x) {
     const double whole = fma(x, 1.0 / DIVISOR, ROUNDER) - ROUNDER;
     return fma(fma(x, 1.0 / DIVISOR, -whole), 1 - MODULUS, whole);
 }
 
-// The lanes that an internal round does not shrink.
-constexpr u32 GROWING_LANES =
-    1 << 1 | 1 << 2 | 1 << 4 | 1 << 5 | 1 << 7 | 1 << 8 | 1 << 12 | 1 << 15;
+INLINE double integer(double x) { return divided<1>(x); }
 
-// The lanes that grow most are the two with 2^−27, which is −15. From 22.1 p they stay below
-// 2^51.01 for four rounds, after which all growing lanes are reduced. So the sum stays below 2^53,
-// and the last round leaves no lane above 8.1 p.
-INLINE void internal_rounds(double (&s)[16]) {
-    NO_UNROLL
-    for (int round = 0; round < 13; round++) {
-        s[0] = sbox(s[0] + INTERNAL_DOUBLES[round]);
-        const double rest = ((s[1] + s[2]) + (s[3] + s[4])) + ((s[5] + s[6]) + (s[7] + s[8])) +
-                            (((s[9] + s[10]) + (s[11] + s[12])) + ((s[13] + s[14]) + s[15]));
-        const double sum = reduced(rest + s[0]);
-        s[0] = fma(s[0], -2.0, sum);
-        s[1] += sum;
-        s[2] = fma(s[2], 2.0, sum);
-        s[3] = sum + divided<2>(s[3]);
-        s[4] = fma(s[4], 3.0, sum);
-        s[5] = fma(s[5], 4.0, sum);
-        s[6] = sum - divided<2>(s[6]);
-        s[7] = fma(s[7], -3.0, sum);
-        s[8] = fma(s[8], -4.0, sum);
-        s[9] = sum + divided<256>(s[9]);
-        s[10] = sum + divided<4>(s[10]);
-        s[11] = sum + divided<8>(s[11]);
-        s[12] = fma(s[12], -15.0, sum);
-        s[13] = sum - divided<256>(s[13]);
-        s[14] = sum - divided<16>(s[14]);
-        s[15] = fma(s[15], 15.0, sum);
-        if (round % 4 == 3) {
-            UNROLL
-            for (int i = 1; i < 16; i++)
-                if (GROWING_LANES >> i & 1)
-                    s[i] = reduced(s[i]);
-        }
-    }
+// The internal rounds work on single lanes and on the means of pairs, as in `poseidon2.cuh`. Since
+// 2 has an inverse, a value may have bits after the point. The values are of two kinds, and each
+// kind is summed apart:
+//
+//   Those with a whole factor grow. From 22.1 p, or from reduced lanes for the factor −15, they
+//   stay below 2^49.6 until they are reduced after rounds 4, 8 and 12. The means have at most one
+//   bit after the point. Lane 1 needs no reducing: it ends within 28.7 p, and the others within 8.1
+//   p.
+//
+//   Those with a fraction for a factor shrink, and gain bits after the point. Their sum is within
+//   36 p, and has at most 16 such bits, 53 in all. The single lanes become integers again after the
+//   same rounds, with at most 20 such bits by then, and the mean with 2^−16 in every round.
+
+INLINE void update_singles(double sum, double& first, double (&singles)[5]) {
+    first = fma(first, -2.0, sum);
+    singles[0] += sum;
+    singles[1] = fma(singles[1], 2.0, sum);
+    singles[2] = fma(singles[2], 1.0 / 4, sum);
+    singles[3] = fma(singles[3], 1.0 / 8, sum);
+    singles[4] = fma(singles[4], -1.0 / 16, sum);
 }
 
-// Takes reduced lanes.
-INLINE void permute(double (&s)[16]) {
-    external_layer(s);
-    NO_UNROLL
-    for (int round = 0; round < 8; round++) {
-        if (round == 4)
-            internal_rounds(s);
-        UNROLL
-        for (int i = 0; i < 16; i++)
-            s[i] = sbox(s[i] + EXTERNAL_DOUBLES[round * 16 + i]);
-        external_layer(s);
+// A round after the first. It turns the means before `means` into those after them.
+INLINE void internal_round(int round, double& first, double (&singles)[5], const double (&means)[5],
+                           double (&before)[5]) {
+    const double shrinking = fma(means[0] + means[3], 2.0, singles[2] + singles[3] + singles[4]);
+    const double growing = fma(means[1] + means[2] + means[4], 2.0, singles[0] + singles[1]);
+    first = sbox(first + INTERNAL_DOUBLES[round]);
+    const double sum = reduced(growing + integer(shrinking) + first);
+    update_singles(sum, first, singles);
+    before[0] = fma(before[0], 1.0 / 4, sum);
+    before[1] = fma(before[1], 9.0, sum);
+    before[2] = fma(before[2], 16.0, sum);
+    before[3] = sum + divided<65536>(before[3]);
+    before[4] = fma(before[4], 225.0, sum);
+}
+
+INLINE void internal_rounds(double (&s)[16]) {
+    const double a[] = {s[3], s[4], s[5], s[9], reduced(s[12])};
+    const double b[] = {s[6], s[7], s[8], s[13], reduced(s[15])};
+    const double d[] = {1.0 / 2, 3, 4, 1.0 / 256, -15};
+    double singles[] = {s[1], s[2], s[10], s[11], s[14]}, even[5], odd[5];
+    double total = s[0] = sbox(s[0] + INTERNAL_DOUBLES[0]);
+    UNROLL
+    for (int i = 0; i < 5; i++) {
+        total += (a[i] + b[i]) + singles[i];
+        even[i] = (a[i] + b[i]) / 2;
     }
+    const double sum = reduced(total);
+    update_singles(sum, s[0], singles);
+    UNROLL
+    for (int i = 0; i < 5; i++)
+        odd[i] = fma(a[i] - b[i], d[i] / 2, sum);
+    NO_UNROLL
+    for (int round = 1; round < 13; round += 2) {
+        internal_round(round, s[0], singles, odd, even);
+        internal_round(round + 1, s[0], singles, even, odd);
+        if (round % 4 == 3) {
+            UNROLL
+            for (int i = 1; i < 5; i++) {
+                singles[i] = i == 1 ? reduced(singles[i]) : integer(singles[i]);
+                if (i != 3)
+                    even[i] = reduced(even[i]), odd[i] = reduced(odd[i]);
+            }
+        }
+    }
+
+    auto separate = [](double& plus, double& minus, double mean, double factor, double before) {
+        plus = fma(before, factor, mean), minus = fma(before, -factor, mean);
+    };
+    separate(s[3], s[6], odd[0], d[0], even[0]);
+    separate(s[4], s[7], odd[1], d[1], even[1]);
+    separate(s[5], s[8], odd[2], d[2], even[2]);
+    separate(s[9], s[13], odd[3], 1, divided<256>(even[3]));
+    separate(s[12], s[15], odd[4], d[4], even[4]);
+    s[3] = integer(s[3]), s[6] = integer(s[6]);
+    s[1] = singles[0], s[2] = singles[1], s[10] = singles[2], s[11] = singles[3];
+    s[14] = singles[4];
 }
 
 } // namespace fp64
@@ -151,4 +161,21 @@ INLINE Fp from_lane(double x) {
 INLINE Fp carried(Fp x) { return x; }
 INLINE double carried(double x) { return fp64::reduced(x); }
 
-INLINE void permute(double (&s)[16]) { fp64::permute(s); }
+// A carried lane in 32 bits, and back.
+INLINE u32 pack(Fp x) { return x.v; }
+INLINE u32 pack(double x) { return (i32)x; }
+INLINE void unpack(Fp& lane, u32 word) { lane.v = word; }
+INLINE void unpack(double& lane, u32 word) { lane = (i32)word; }
+
+// All of the permutation but its last external layer, from reduced lanes.
+INLINE void rounds(double (&s)[16]) {
+    NO_UNROLL
+    for (int round = 0; round < 8; round++) {
+        external_layer(s);
+        if (round == 4)
+            fp64::internal_rounds(s);
+        UNROLL
+        for (int i = 0; i < 16; i++)
+            s[i] = fp64::sbox(s[i] + EXTERNAL_DOUBLES[round * 16 + i]);
+    }
+}
