@@ -17,7 +17,9 @@ KERNEL(gkr_ascend, GkrAscend, 256, 2) {
 // With children (p0, q0) and (p1, q1), the summand is F = (p0 + λ q0) q1 + p1 q0, quadratic in each
 // variable. A group is the eight children under the two variables, and the pass finds
 //
-//   sums[3a + b] = Σ_group weight(group) · F(a, b, group)   for a, b in {0, 1, ∞}.
+//   sums[3a + b − 1] = Σ_group weight(group) · F(a, b, group)   for a, b in {0, 1, ∞},
+//
+// but for (0, 0), which the host has from the claim.
 //
 // A warp reads up to 32 groups side by side into shared memory. Then each lane takes one group.
 
@@ -43,7 +45,7 @@ INLINE Ext numerator(const Ext& staged, Ext) { return staged; }
 template <class Source, bool BIND, class T = Ext>
 INLINE void two_rounds(const GkrRounds& p) {
     Ext *ps = shared_memory<Ext>() + threadIdx.x / WARP * 2 * SLOTS, *qs = ps + SLOTS;
-    Ext sums[9] = {};
+    Ext sums[8] = {};
     const u32 warp_groups = (u32)p.warp_groups;
     for (u32 first = p.first_group + (u32)thread_index() / WARP * warp_groups; first < p.end_group;
          first += (u32)thread_count() / WARP * warp_groups) {
@@ -76,14 +78,16 @@ INLINE void two_rounds(const GkrRounds& p) {
         if (first + lane() < end) {
             Ext *group_p = ps + lane() * (GROUP + 1), *group_q = qs + lane() * (GROUP + 1);
             const u32 exponent = (first + lane()) << p.log_weight_stride;
-            const Ext weight = read(p.low + low_bits(exponent, p.low_bits)) *
-                               read(p.high + (exponent >> p.low_bits));
-            const Ext weight_lambda = weight * p.lambda;
+            const Multiplier weight = Multiplier::of(read(p.low + low_bits(exponent, p.low_bits)) *
+                                                     read(p.high + (exponent >> p.low_bits)));
+            const Multiplier weight_lambda = Multiplier::of(weight.times(p.lambda).value());
             NO_UNROLL
             for (u32 i = 0; i < GROUP; i += 2) {
                 const Ext q0 = group_q[i];
-                group_p[i] = dot(weight_lambda, q0, weight, numerator(group_p[i], T{}));
-                group_q[i] = weight * q0;
+                Dot<Fp> left = weight_lambda.times(q0);
+                weight.add_to(left, numerator(group_p[i], T{}));
+                group_p[i] = left.value();
+                group_q[i] = weight.times(q0).value();
             }
             auto corner = [&](u32 a, u32 b) {
                 const u32 i = 2 * a + 4 * b;
@@ -94,15 +98,16 @@ INLINE void two_rounds(const GkrRounds& p) {
             for (u32 a = 0; a < 3; a++) {
                 const Factors<T> at_0 = a < 2 ? corner(a, 0) : corner(1, 0) - corner(0, 0);
                 const Factors<T> at_1 = a < 2 ? corner(a, 1) : corner(1, 1) - corner(0, 1);
-                sums[3 * a] = sums[3 * a] + at_0.value();
-                sums[3 * a + 1] = sums[3 * a + 1] + at_1.value();
-                sums[3 * a + 2] = sums[3 * a + 2] + (at_1 - at_0).value();
+                if (a > 0)
+                    sums[3 * a - 1] = sums[3 * a - 1] + at_0.value();
+                sums[3 * a] = sums[3 * a] + at_1.value();
+                sums[3 * a + 1] = sums[3 * a + 1] + (at_1 - at_0).value();
             }
         }
         __syncwarp();
     }
     tally_block(p.sums, sums);
-    deliver_when_last(p.sums, 9, p.readback, p.completion);
+    deliver_when_last(p.sums, 8, p.readback, p.completion);
 }
 
 KERNEL(gkr_rounds, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, false, Numerator>(p); }

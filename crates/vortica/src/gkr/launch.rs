@@ -2,12 +2,13 @@
 
 use std::ops::Range;
 
+use openvm_stark_backend::p3_field::extension::BinomiallyExtendable;
 use vortica_device::{Buffer, Grid, Ptr, shared_struct};
 
 use super::{host::Fraction, tiles::Tiles};
 use crate::{
     Result,
-    field::{EF, Ext, ExtArg, Fp},
+    field::{EF, Ext, ExtArg, F, Fp},
     poly::SplitTable,
     runtime::{Completion, File, Session, Sums, Tallies, Unit, WARP, definitions, kernel_file},
 };
@@ -32,6 +33,7 @@ fn definitions(numerator: &str) -> String {
     definitions!(
         Level,
         TileMap,
+        Binding,
         GkrAscend,
         GkrRounds,
         GkrExport,
@@ -41,6 +43,8 @@ fn definitions(numerator: &str) -> String {
 
 /// The nodes under the two variables of one pass.
 pub(super) const GROUP: usize = 8;
+/// The sums that a pass finds.
+pub(super) const SUMS: usize = 8;
 const THREADS: usize = 128;
 const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
 
@@ -58,6 +62,12 @@ shared_struct! {
         pub table: Ptr<u32>,
         pub last: u32,
         pub log_tile: u32,
+    }
+
+    /// The weights of [`Reading::binding`], as `Multiplier`s of `level.cuh`.
+    struct Binding {
+        pub plain: [ExtArg; 3],
+        pub wrapped: [ExtArg; 3],
     }
 
     struct GkrAscend {
@@ -80,7 +90,7 @@ shared_struct! {
         pub completion: Completion,
         pub first_group: u32,
         pub end_group: u32,
-        pub binding: [ExtArg; 4],
+        pub binding: Binding,
         pub lambda: ExtArg,
         pub low_bits: u32,
         pub log_weight_stride: u32,
@@ -93,7 +103,7 @@ shared_struct! {
         pub readback: Ptr<Ext>,
         pub completion: Completion,
         pub count: u64,
-        pub binding: [ExtArg; 4],
+        pub binding: Binding,
         pub paired: u32,
         pub binds: u32,
     }
@@ -196,7 +206,7 @@ impl Nodes {
         }
     }
 
-    /// Their share of the nine sums of `two_rounds` in `gkr.cu`.
+    /// Their share of the sums of `two_rounds` in `gkr.cu`.
     pub(super) fn two_rounds(
         &self,
         session: &Session,
@@ -221,7 +231,7 @@ impl Nodes {
             }),
             low: pass.weights.low,
             high: pass.weights.high,
-            sums: pass.tallies.at(0, 9),
+            sums: pass.tallies.at(0, SUMS),
             readback,
             completion,
             first_group: groups.start as u32,
@@ -246,7 +256,7 @@ impl Nodes {
             threads: THREADS as u32,
             shared_bytes: THREADS / WARP * 2 * WARP * (GROUP + 1) * size_of::<Ext>(),
         };
-        session.receive(9, |readback, completion| {
+        session.receive(SUMS, |readback, completion| {
             // SAFETY: reads are checked against the level's bounds; `bound` holds every group; and
             // the groups, times the stride, stay within the variables of the weights.
             unsafe { session.launch(self.unit(), kernel, grid, &params(readback, completion)) }
@@ -316,8 +326,8 @@ pub(super) fn kept_weights(
 pub(super) struct Reading {
     /// Whether they are the sums of pairs.
     pub paired: bool,
-    /// For two variables that are yet to be bound in memory: eq of their challenges, on the corners.
-    pub binding: Option<[EF; 4]>,
+    /// For two variables that are yet to be bound in memory: eq of their challenges, on the corners after (0, 0).
+    pub binding: Option<[EF; 3]>,
 }
 
 impl Reading {
@@ -332,8 +342,13 @@ impl Reading {
         GROUP << self.log_nodes_per_child()
     }
 
-    fn binding_weights(&self) -> [ExtArg; 4] {
-        self.binding.unwrap_or_default().map(Into::into)
+    fn binding_weights(&self) -> Binding {
+        let weights = self.binding.unwrap_or_default();
+        let non_residue = <F as BinomiallyExtendable<4>>::W;
+        Binding {
+            plain: weights.map(Into::into),
+            wrapped: weights.map(|weight| (weight * non_residue).into()),
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use vortica_device::Buffer;
 use super::{
     Buffers,
     host::{Fraction, Quadratic, Remainder},
-    launch::{self, GROUP, Nodes, Pass, Reading},
+    launch::{self, GROUP, Nodes, Pass, Reading, SUMS},
     level::Level,
 };
 use crate::{
@@ -30,15 +30,21 @@ pub(super) struct Layer<'a, 'c, H: Hash> {
     lambda: EF,
     /// eq(ξ, ρ) over the variables bound so far.
     bound_eq: EF,
+    /// The sum over the other variables, without `bound_eq`.
+    claim: EF,
     /// The challenges so far.
     pub rho: Vec<EF>,
     pub polynomials: Vec<[EF; 3]>,
 }
 
 impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
-    pub(super) fn new(channel: &'a mut Channel<'c, H>, xi: &'a [EF]) -> Self {
+    /// `above` are the two children that the layer above has ended with.
+    pub(super) fn new(channel: &'a mut Channel<'c, H>, xi: &'a [EF], above: [Fraction; 2]) -> Self {
+        let lambda = channel.sample();
+        let [left, right] = above.map(|child| child.p + lambda * child.q);
         Self {
-            lambda: channel.sample(),
+            lambda,
+            claim: line(left, right, xi[0]),
             channel,
             xi,
             bound_eq: EF::ONE,
@@ -60,6 +66,7 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
         self.polynomials.push(polynomial);
         let challenge = self.channel.sample();
         self.bound_eq *= eq(xi, challenge);
+        self.claim = quadratic.at(challenge);
         self.rho.push(challenge);
         challenge
     }
@@ -106,7 +113,7 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
                     .map(|_| Nodes::within(memory, groups * GROUP, child_padding)),
                 tallies: &buffers.tallies,
             };
-            let mut sums = [EF::ZERO; 9];
+            let mut sums = [EF::ZERO; SUMS];
             level.for_each_piece(|nodes| {
                 let more = nodes.two_rounds(session, reading, &pass)?;
                 zip(&mut sums, more).for_each(|(sum, more)| *sum += more);
@@ -122,18 +129,22 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
                 self.lambda * child_padding.square() * eq_from(&self.xi[rest..], whole_groups);
             let scale = ratios.scale(rest..variables);
             let sum = |a: usize, b: usize| match (a, b) {
-                (0..2, 0..2) => sums[3 * a + b] * scale + padding,
-                _ => sums[3 * a + b] * scale,
+                (0, 0) => EF::ZERO,
+                (0..2, 0..2) => sums[3 * a + b - 1] * scale + padding,
+                _ => sums[3 * a + b - 1] * scale,
             };
-            let in_first = [0, 1, 2].map(|b| Quadratic([0, 1, 2].map(|a| sum(a, b))));
+            let mut in_first = [0, 1, 2].map(|b| Quadratic([0, 1, 2].map(|a| sum(a, b))));
+            // The corner (0, 0) has what the other three leave of the claim.
+            let (first, xi) = (self.rho.len(), self.xi[second]);
+            let [low, high] = [0, 1].map(|b| line(sum(0, b), sum(1, b), self.xi[first]));
+            in_first[0].0[0] = (self.claim - line(low, high, xi)) / ratios.scale(first..rest);
 
-            let xi = self.xi[second];
             let r = self.round(Quadratic(
                 [0, 1, 2].map(|a| line(in_first[0].0[a], in_first[1].0[a], xi)),
             ));
             let s = self.round(Quadratic(in_first.map(|quadratic| quadratic.at(r))));
             let both = r * s;
-            reading.binding = Some([EF::ONE - r - s + both, r - both, s - both, both]);
+            reading.binding = Some([r - both, s - both, both]);
         }
         level.export(session, reading, 2 << (variables - self.rho.len()))
     }

@@ -45,29 +45,57 @@ struct Paired {
     }
 };
 
+// A factor of several products, beside its multiple by X^4 = 11. A product with it has no terms to
+// fold back, which saves 6 of 26 wide multiplications.
+struct Multiplier {
+    Ext plain, wrapped;
+
+    INLINE static Multiplier of(Ext plain) { return {plain, plain * Fp{NON_RESIDUE * FP_ONE % P}}; }
+
+    // Adds the product with `value` to `sum`. An empty sum needs less settling.
+    INLINE void add_to(Dot<Fp>& sum, Ext value, bool is_empty = false) const {
+        UNROLL
+        for (int k = 0; k < 4; k++) {
+            UNROLL
+            for (int i = 0; i < 4; i++) {
+                sum.c[k] = product((i <= k ? plain : wrapped).c[(k - i) & 3], value.c[i], sum.c[k]);
+                if (i == 3 || (i == 1 && !is_empty))
+                    sum.c[k] = settle(sum.c[k]);
+            }
+        }
+    }
+    INLINE void add_to(Dot<Fp>& sum, Fp value, bool = false) const { sum.add(plain, value); }
+
+    INLINE Dot<Fp> times(Ext value) const {
+        Dot<Fp> sum;
+        add_to(sum, value, true);
+        return sum;
+    }
+};
+
 // Node `index` once the two variables above its lowest bit are bound. That bit tells a left child
-// from a right one, and is not a variable of the sumcheck.
+// from a right one, and is not a variable of the sumcheck. The weights of the four corners sum
+// to 1.
 template <class Source>
-INLINE Fraction<Ext> bound_node(const Level& level, const ExtArg (&weights)[4], u32 index) {
+INLINE Fraction<Ext> bound_node(const Level& level, const Binding& binding, u32 index) {
     Fraction<typename Source::Numerator> nodes[4];
     UNROLL
     for (u32 i = 0; i < 4; i++)
         nodes[i] = Source::node(level, (index >> 1 << 3) | i << 1 | (index & 1));
-    Dot<typename Source::Numerator> p;
-    Dot<Ext> q = Dot<Ext>::of(weights[1], nodes[1].q - nodes[0].q);
+    Dot<Fp> p, q;
     UNROLL
-    for (u32 i = 0; i < 4; i++) {
-        p.add(weights[i], nodes[i].p);
-        if (i > 1)
-            q.add(weights[i], nodes[i].q - nodes[0].q);
+    for (u32 i = 0; i < 3; i++) {
+        const Multiplier weight = {binding.plain[i], binding.wrapped[i]};
+        weight.add_to(p, nodes[i + 1].p - nodes[0].p, i == 0);
+        weight.add_to(q, nodes[i + 1].q - nodes[0].q, i == 0);
     }
-    return {p.value(), nodes[0].q + q.value()};
+    return {lift(nodes[0].p) + p.value(), nodes[0].q + q.value()};
 }
 
 template <class Source, bool BIND>
-INLINE Fraction<Ext> node_of(const Level& level, const ExtArg (&weights)[4], u32 index) {
+INLINE Fraction<Ext> node_of(const Level& level, const Binding& binding, u32 index) {
     if (BIND)
-        return bound_node<Source>(level, weights, index);
+        return bound_node<Source>(level, binding, index);
     const auto node = Source::node(level, index);
     return {lift(node.p), node.q};
 }

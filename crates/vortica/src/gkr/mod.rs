@@ -78,7 +78,7 @@ impl Buffers {
             upper: arena.take(upper)?,
             weights: arena.take((tile + tiles).max(2 << depth.div_ceil(2)))?,
             kept_weights: arena.take(tiles)?,
-            tallies: Tallies::carve(arena, 9)?,
+            tallies: Tallies::carve(arena, launch::SUMS)?,
             spills: Spills::carve(
                 arena,
                 statement.traces.iter().map(|t| &t.key.fractions),
@@ -152,7 +152,7 @@ pub(crate) fn prove<H: Hash>(
     let mut pair = [top[1][0], top[1][1]];
     for variables in 0..depth {
         if variables > 0 {
-            let mut layer = Layer::new(channel, &xi);
+            let mut layer = Layer::new(channel, &xi, pair);
             let remainder = match top.get(variables + 1) {
                 Some(children) => children.clone(),
                 None => {
