@@ -38,6 +38,15 @@ struct alignas(N >= 4 ? 16 : 4 * N) Words {
     Fp at[N];
 };
 
+// x · twiddle by Shoup's method, for any x and a twiddle other than 0. It has one wide
+// multiplication where Montgomery's has two, and one more that all products with this twiddle
+// share.
+INLINE Fp shoup_product(u32 x, Fp twiddle) {
+    // With t for the twiddle's plain value, t · 2^32 = ratio · p + twiddle.v.
+    const u32 ratio = twiddle.v * (0u - P_INVERSE), plain = __umulhi(ratio, P) + 1;
+    return {from_below_2p(x * plain - __umulhi(x, ratio) * P)};
+}
+
 // The levels of those register bits from BIT down that lie in [from, to). Register bit 0 is
 // position bit `shift`.
 template <int BIT, int N>
@@ -49,7 +58,8 @@ INLINE void levels(Fp (&x)[N], const NttPass& p, u32 position, i32 shift, i32 fr
         for (int i = 0; i < N; i++)
             if (!(i >> BIT & 1)) {
                 const u32 low = from_below_2p(x[i].v);
-                const u32 high = (x[i | 1 << BIT] * twiddles.at[i >> (BIT + 1)]).v;
+                const Fp odd = x[i | 1 << BIT], twiddle = twiddles.at[i >> (BIT + 1)];
+                const u32 high = (BIT > 1 ? shoup_product(odd.v, twiddle) : odd * twiddle).v;
                 x[i].v = add(low, high);
                 x[i | 1 << BIT].v = low - high + P;
             }
