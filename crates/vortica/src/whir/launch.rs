@@ -55,7 +55,7 @@ pub(super) fn add_constraints(
     let grid = Grid {
         blocks: weights.len().div_ceil(THREADS * ROWS),
         threads: THREADS as u32,
-        shared_bytes: THREADS * size_of::<Ext>(),
+        shared_bytes: THREADS * (size_of::<Ext>() + 4 * size_of::<Fp>()),
     };
     // SAFETY: both vectors have `length` entries, and both tables one for each query.
     unsafe { session.launch(&UNIT, "add_constraints", grid, &params) }
