@@ -44,7 +44,7 @@ static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
 /// the medians as JSON.
 #[derive(Parser)]
 struct Args {
-    /// A .vmexe
+    /// A .vmexe, or else an ELF, which the SDK then transpiles
     exe: PathBuf,
     /// Its app.pk
     #[arg(long)]
@@ -106,7 +106,10 @@ fn main() -> Result<()> {
         .app_pk(read_object_from_file(&args.app_pk)?)
         .agg_params(AggregationSystemParams::default())
         .build()?;
-    let exe = Arc::new(read_object_from_file(&args.exe)?);
+    let exe = match args.exe.extension().is_some_and(|it| it == "vmexe") {
+        true => Arc::new(read_object_from_file(&args.exe)?),
+        false => sdk.convert_to_exe(std::fs::read(&args.exe)?)?,
+    };
     let mut prover = stark_prover(&sdk, exe, !args.sdk_defaults)?;
     let root_prover = (args.until == Level::Root).then(|| sdk.root_prover());
 

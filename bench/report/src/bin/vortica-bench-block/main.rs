@@ -3,7 +3,6 @@
 mod utilization;
 
 use std::{
-    ffi::OsString,
     fs,
     num::NonZeroUsize,
     path::PathBuf,
@@ -115,9 +114,7 @@ impl Args {
     }
 
     fn time_sdk(&self, way: Way) -> Result<Timing> {
-        let mut exe = OsString::from(self.program.file_stem().unwrap_or_default());
-        exe.push(".vmexe");
-        if !self.out.join(&exe).exists() {
+        if !self.out.join("app.pk").exists() {
             json_of(
                 self.vortica(&["keygen"])
                     .args(["--app-only", "--output-dir"])
@@ -131,7 +128,7 @@ impl Args {
                 .filter(|(it, _)| std::env::var_os(it).is_none()),
         );
         command
-            .arg(self.out.join(exe))
+            .arg(&self.program)
             .args(["--sdk-defaults", "--runs=1"]);
         command.arg("--app-pk").arg(self.out.join("app.pk"));
         command.arg("--proofs").arg(self.out.join(name));
