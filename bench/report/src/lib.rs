@@ -26,7 +26,7 @@ pub const STAGES: [&str; 6] = [
 ];
 
 /// The best rate of Poseidon2 permutations that a probe reached on an H100, for each millisecond.
-const PERMUTATIONS_PER_MS: f64 = 4.6e6;
+const PERMUTATIONS_PER_MS: f64 = 4.9e6;
 
 /// One run of the benchmark.
 #[derive(Clone, Debug, Serialize, Deserialize)]
