@@ -7,6 +7,7 @@
 mod machine;
 mod queues;
 mod steps;
+mod turns;
 
 use std::{
     sync::Arc,

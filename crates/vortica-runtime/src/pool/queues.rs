@@ -11,7 +11,7 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex};
 
-use super::{AnyQueues, Machine, Observer, OpenRun, Role};
+use super::{AnyQueues, Machine, Observer, OpenRun, Role, turns::Turns};
 use crate::{
     Chain, Error, Inputs, Job, Node, Objects, Result, Segment, StepTimes, Threads,
     checkpoint::RecentStates, error::caught,
@@ -69,7 +69,6 @@ struct State<M: Machine> {
     /// The tracers at work, and the sum of their tasks' shares.
     tracing: usize,
     shares: f64,
-    proving: usize,
     /// The number of runs opened, the latest of them, and the threads that are prepared for it.
     opened: u64,
     latest: Weak<Run<M>>,
@@ -82,6 +81,7 @@ pub(super) struct Queues<M: Machine> {
     threads: Threads,
     state: Mutex<State<M>>,
     changed: Condvar,
+    turns: Turns,
 }
 
 impl<M: Machine> Queues<M> {
@@ -95,13 +95,13 @@ impl<M: Machine> Queues<M> {
                 nodes: VecDeque::new(),
                 tracing: 0,
                 shares: 0.0,
-                proving: 0,
                 opened: 0,
                 latest: Weak::new(),
                 prepared: 0,
                 closed: false,
             }),
             changed: Condvar::new(),
+            turns: Turns::new(threads.provers.get()),
         }
     }
 
@@ -173,12 +173,11 @@ impl<M: Machine> Queues<M> {
 
     /// Runs `prove` once fewer than the allowed number of proofs are under way.
     pub fn in_turn<T>(&self, prove: impl FnOnce() -> Result<T>) -> Result<T> {
-        let turns = self.threads.provers.get();
-        (self.when(|state| (state.proving < turns).then(|| state.proving += 1)))
-            .ok_or(Error::Cancelled)?;
-        let result = caught(prove);
-        self.update(|state| state.proving -= 1);
-        result
+        let _turn = self.turns.wait();
+        match self.is_closed() {
+            true => Err(Error::Cancelled),
+            false => prove(),
+        }
     }
 
     /// Drops the tasks of the runs that `is_over`, which also frees the threads that wait for those.
