@@ -97,7 +97,10 @@ impl GpuTraces {
             pooled: pool.map_or(0, |(pages, size)| pages * size),
             pinning: Mutex::default(),
         };
-        traces.test_chips()?;
+        let engine = traces.engine(Config::default().params())?;
+        traces.test_chips(&engine)?;
+        // Left to the first key, this would come after `reserve`, and undo it.
+        engine.device().join_pool().map_err(Error::proving)?;
         Ok(traces)
     }
 
@@ -107,8 +110,7 @@ impl GpuTraces {
     }
 
     /// Runs one of OpenVM's kernels. Unlike ours they are compiled ahead, for the cards that were named then.
-    fn test_chips(&self) -> Result<(), Error> {
-        let engine = self.engine(Config::default().params())?;
+    fn test_chips(&self, engine: &Engine) -> Result<(), Error> {
         let launch = || {
             let queue = engine.device().device_ctx.clone();
             let chip = VariableRangeCheckerChipGPU::new(VariableRangeCheckerBus::new(0, 8), queue);
