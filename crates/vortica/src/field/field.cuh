@@ -14,6 +14,7 @@ struct Fp {
 
 constexpr u32 FP_ONE = (1ull << 32) % P;
 constexpr u32 R_SQUARED = (u64)FP_ONE * FP_ONE % P;
+constexpr u32 FP_NON_RESIDUE = (u64)NON_RESIDUE * FP_ONE % P;
 
 // For x < 2p.
 INLINE u32 from_below_2p(u32 x) { return min(x, x - P); }
@@ -60,6 +61,18 @@ INLINE Fp reduce(u64 sum) { return {from_below_2p(reduce_below_2p(sum))}; }
 
 INLINE Fp operator*(Fp a, Fp b) { return reduce(product(a, b)); }
 
+// x / 2^K in two's complement, from 2^−27 = −15. It is x >> K, less something below p.
+template <int K>
+INLINE u32 signed_over_power_of_2(u32 x) {
+    return (x >> K) - x % (1u << K) * (15u << (27 - K));
+}
+
+// For x >> K below p.
+template <int K>
+INLINE Fp over_power_of_2(u32 x) {
+    return {from_signed(signed_over_power_of_2<K>(x))};
+}
+
 INLINE Fp power(Fp base, u32 exponent) {
     Fp result = {FP_ONE};
     for (; exponent; exponent >>= 1, base = base * base)
@@ -70,8 +83,8 @@ INLINE Fp power(Fp base, u32 exponent) {
 
 // A value congruent to low + 11 · high. It exceeds `low` by less than 0.22 · high + 2^36.
 INLINE u64 wrap(u64 low, u64 high) {
-    constexpr u32 HIGH = (u64)NON_RESIDUE * FP_ONE % P;
-    return multiply_add((u32)(high >> 32), HIGH, multiply_add((u32)high, NON_RESIDUE, low));
+    const u64 sum = multiply_add((u32)high, NON_RESIDUE, low);
+    return multiply_add((u32)(high >> 32), FP_NON_RESIDUE, sum);
 }
 
 struct alignas(16) Ext {

@@ -50,7 +50,7 @@ struct Paired {
 struct Multiplier {
     Ext plain, wrapped;
 
-    INLINE static Multiplier of(Ext plain) { return {plain, plain * Fp{NON_RESIDUE * FP_ONE % P}}; }
+    INLINE static Multiplier of(Ext plain) { return {plain, plain * Fp{FP_NON_RESIDUE}}; }
 
     // Adds the product with `value` to `sum`. An empty sum needs less settling.
     INLINE void add_to(Dot<Fp>& sum, Ext value, bool is_empty = false) const {

@@ -1,17 +1,12 @@
 // The leaves of `merkle.cu`, hashed by half the warps in integers and by the others in doubles.
 
-// A digest whose lanes are packed.
-struct alignas(16) Packed {
-    u32 words[8];
-};
-
 // The work of `hash_leaves` around a single call of the permutation. With one for rows and one for
 // pairs, in each kind of lane, the code would not fit the instruction cache.
 template <class Lane>
 INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
     const Codeword& codeword = p.codeword;
     const u32 width = codeword.width;
-    Packed* waiting = shared_memory<Packed>() + threadIdx.x;
+    Hash* waiting = shared_memory<Hash>() + threadIdx.x; // Their lanes are packed.
     Lane s[16] = {};
     u32 row = 0, column = 0, level = 0;
     NO_UNROLL
@@ -25,11 +20,11 @@ INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
                     s[i] = to_lane<Lane>(read(cells));
             column += 8;
         } else {
-            const Packed left = waiting[level++ * blockDim.x];
+            const Hash left = waiting[level++ * blockDim.x];
             UNROLL
             for (int i = 0; i < 8; i++) {
                 s[i + 8] = s[i];
-                unpack(s[i], left.words[i]);
+                unpack(s[i], left.lanes[i].v);
             }
         }
         rounds(s);
@@ -49,10 +44,10 @@ INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
         if (level == p.log_leaf_rows)
             break;
 
-        Packed node;
+        Hash node;
         UNROLL
         for (int i = 0; i < 8; i++) {
-            node.words[i] = pack(s[i]);
+            node.lanes[i].v = pack(s[i]);
             s[i] = s[i + 8] = Lane{};
         }
         waiting[level * blockDim.x] = node;

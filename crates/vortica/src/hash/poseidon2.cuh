@@ -74,18 +74,6 @@ INLINE void external_layer(Lane (&s)[16]) {
 //
 // and the lanes end as m_13 ± d m_12. So a pair takes the work of one lane.
 
-// x / 2^K in two's complement, from 2^−27 = −15. It is x >> K, less something below p.
-template <int K>
-INLINE u32 signed_fraction(u32 x) {
-    return (x >> K) - low_bits(x, K) * (15u << (27 - K));
-}
-
-// For x >> K below p.
-template <int K>
-INLINE Fp fraction(u32 x) {
-    return {from_signed(signed_fraction<K>(x))};
-}
-
 // In the internal rounds a lane is any u32 of the right residue, and is corrected only as far as
 // its next step needs. Multiplications and additions run on different units, so the lanes are
 // shared out between the two.
@@ -111,14 +99,16 @@ struct LaneSum {
         return reduce_below_2p(multiply_add(x, FACTOR, times_r));
     }
 
-    // sum ± x / 2^K.
-    template <int K, bool NEGATE = false>
+    // sum + x / 2^K. For K < 4 it is below 2p, and x must be too. Otherwise x is any u32: x >> K is
+    // below 2^28, which is the room between 2p and 2^32.
+    template <int K>
     INLINE u32 plus_fraction(u32 x) const {
-        if (K < 4) // Then the result is below 2p.
-            return NEGATE ? reduced + P - fraction<K>(x).v : reduced + fraction<K>(x).v;
-        // Otherwise x >> K is below 2^28, which is the room between 2p and 2^32.
-        return NEGATE ? raised - signed_fraction<K>(x) : reduced + P + signed_fraction<K>(x);
+        return K < 4 ? reduced + over_power_of_2<K>(x).v
+                     : reduced + P + signed_over_power_of_2<K>(x);
     }
+
+    // sum − x / 16, for any u32.
+    INLINE u32 minus_sixteenth(u32 x) const { return raised - signed_over_power_of_2<4>(x); }
 };
 
 // The lanes that have no pair. The last is any u32, and the others are below 2p.
@@ -129,7 +119,7 @@ INLINE void update_singles(const LaneSum& sum, Fp& first, u32 (&singles)[5]) {
     singles[1] = sum.reduced + (doubled + doubled).v;
     singles[2] = sum.plus_fraction<2>(singles[2]);
     singles[3] = sum.plus_fraction<3>(singles[3]);
-    singles[4] = sum.plus_fraction<4, true>(singles[4]);
+    singles[4] = sum.minus_sixteenth(singles[4]);
 }
 
 // An internal layer after the first. It turns the means before `means` into those after them. The
@@ -169,7 +159,7 @@ INLINE void internal_rounds(Fp (&s)[16], Observer observer = {}) {
     UNROLL
     for (int i = 0; i < 5; i++) {
         total += (u64)(a[i].v + b[i].v) + singles[i];
-        even[i] = fraction<1>(a[i].v + b[i].v).v;
+        even[i] = over_power_of_2<1>(a[i].v + b[i].v).v;
     }
     const LaneSum sum(total);
     update_singles(sum, s[0], singles);
@@ -189,11 +179,11 @@ INLINE void internal_rounds(Fp (&s)[16], Observer observer = {}) {
     auto separate = [&](Fp& plus, Fp& minus, u32 mean, Fp offset) {
         plus = reduced(mean) + offset, minus = reduced(mean) - offset;
     };
-    separate(s[3], s[6], odd[0], fraction<1>(even[0]));
+    separate(s[3], s[6], odd[0], over_power_of_2<1>(even[0]));
     separate(s[4], s[7], odd[1], Fp{even[1]} * Fp{3 * FP_ONE});
     separate(s[5], s[8], odd[2], Fp{even[2]} * Fp{4 * FP_ONE});
-    separate(s[9], s[13], from_below_2p(odd[3]), fraction<8>(even[3]));
-    separate(s[12], s[15], odd[4], fraction<27>(even[4]));
+    separate(s[9], s[13], from_below_2p(odd[3]), over_power_of_2<8>(even[3]));
+    separate(s[12], s[15], odd[4], over_power_of_2<27>(even[4]));
     s[1] = reduced(singles[0]), s[2] = reduced(singles[1]), s[10] = reduced(singles[2]);
     s[11] = reduced(singles[3]), s[14] = reduced(from_below_2p(singles[4]));
 }

@@ -71,10 +71,9 @@ INLINE void levels(Fp (&x)[N], const NttPass& p, u32 position, i32 shift, i32 fr
 // The message of each run of 2^BITS words.
 template <int BITS>
 INLINE void to_message(Fp (&x)[16]) {
-    // x / 2^BITS, from 2^−27 = −15.
     UNROLL
     for (int i = 0; i < 16; i++)
-        x[i].v = from_signed((x[i].v >> BITS) - low_bits(x[i].v, BITS) * (15u << (27 - BITS)));
+        x[i] = over_power_of_2<BITS>(x[i].v);
     dft<BITS, true>(x);
     UNROLL
     for (int bit = 0; bit < BITS; bit++) {
