@@ -35,9 +35,10 @@ shared_struct! {
         pub unused: u32,
     }
 
-    struct HashLevel {
+    struct HashLevels {
         pub children: Ptr<Node>,
-        pub parents: u64,
+        pub parents: u32,
+        pub levels: u32,
     }
 
     struct Grind {
@@ -48,7 +49,7 @@ shared_struct! {
 }
 
 pub(super) fn definitions() -> String {
-    definitions!(Codeword, Node, HashLeaves, HashLevel, Grind)
+    definitions!(Codeword, Node, HashLeaves, HashLevels, Grind)
 }
 
 /// A Merkle tree: its levels one after another, from the leaves to the root.
@@ -94,32 +95,50 @@ impl Tree {
         } else {
             WARP
         };
-        let grid = |count: usize, shared_bytes| Grid {
-            blocks: count.div_ceil(threads),
-            threads: threads as u32,
-            shared_bytes,
-        };
         let params = HashLeaves {
             codeword: codeword.view(),
             leaves: self.nodes.ptr(),
             log_leaf_rows: log_leaf_rows as u32,
             unused: 0,
         };
-        let leaves = grid(1 << self.log_leaves, threads * waiting_bytes);
+        let leaves = Grid {
+            blocks: (1usize << self.log_leaves).div_ceil(threads),
+            threads: threads as u32,
+            shared_bytes: threads * waiting_bytes,
+        };
         let kernel = session.runtime.module(H::unit())?.kernel(kernel)?;
         // It yields, and so fills whatever another proof's short kernels and round trips leave of the card.
         // SAFETY: the kernel reads each row of the codeword, and writes one node for each leaf.
         unsafe { (session.stream).launch_yielding(&kernel, leaves, &params) }?;
+        self.hash_levels::<H>(session)
+    }
 
-        let mut level = self.nodes.clone();
-        for parents in (0..self.log_leaves).rev().map(|log| 1usize << log) {
-            let params = HashLevel {
-                children: level.ptr(),
-                parents: parents as u64,
+    /// Hashes the levels above the leaves.
+    fn hash_levels<H: Hash>(&self, session: &Session) -> Result<()> {
+        let mut remaining = self.log_leaves;
+        while remaining > 0 {
+            let parents = 1usize << (remaining - 1);
+            // A level that leaves multiprocessors idle takes little longer than its launch, so blocks go on above it.
+            let levels = match parents <= session.per_multiprocessor(THREADS) {
+                true => remaining.min(1 + THREADS.ilog2() as usize),
+                false => 1,
             };
-            // SAFETY: `level` starts with twice `parents` children, and has room for the parents.
-            unsafe { session.launch(H::unit(), "hash_level", grid(parents, 0), &params) }?;
-            level = level.slice(2 * parents..);
+            let params = HashLevels {
+                children: self
+                    .nodes
+                    .slice(Self::nodes(self.log_leaves) - Self::nodes(remaining)..)
+                    .ptr(),
+                parents: parents as u32,
+                levels: levels as u32,
+            };
+            let grid = Grid {
+                blocks: parents.div_ceil(THREADS),
+                threads: THREADS as u32,
+                shared_bytes: 0,
+            };
+            // SAFETY: `children` starts with twice `parents` nodes, and has room for all levels above them.
+            unsafe { session.launch(H::unit(), "hash_levels", grid, &params) }?;
+            remaining -= levels;
         }
         Ok(())
     }

@@ -24,12 +24,20 @@ KERNEL(hash_leaves, HashLeaves, 128, 1) {
     ((Hash*)p.leaves)[reverse_bits(leaf, log_leaves)] = node;
 }
 
-// The parents of one level, which are stored right after it.
-KERNEL(hash_level, HashLevel, 128, 1) {
+// The next levels of a tree, each stored right after its children. A block hashes the subtree over
+// its own nodes, so it has no more levels than lead from its threads to one node.
+KERNEL(hash_levels, HashLevels, 128, 1) {
     Hash* children = (Hash*)p.children;
-    const u64 i = thread_index();
-    if (i < p.parents)
-        children[2 * p.parents + i] = compress(children[2 * i], children[2 * i + 1]);
+    NO_UNROLL
+    for (u32 level = 0; level < p.levels; level++) {
+        const u64 parents = p.parents >> level;
+        const u32 own = blockDim.x >> level, i = blockIdx.x * own + threadIdx.x;
+        if (level > 0)
+            __syncthreads();
+        if (threadIdx.x < own && i < parents)
+            children[2 * parents + i] = compress(children[2 * i], children[2 * i + 1]);
+        children += 2 * parents;
+    }
 }
 
 // state[0] = the least witness after which the transcript samples a multiple of 2^bits. Warps draw
