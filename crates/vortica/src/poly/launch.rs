@@ -22,12 +22,15 @@ pub(crate) static UNIT: Unit = Unit {
             MapRuns,
             Folding,
             InnerProduct
-        )
+        ) + &format!("constexpr int LOG_THREAD_MONOMIALS = {LOG_THREAD_MONOMIALS};\n")
     },
     files: &[STACK_SOURCE, kernel_file!("poly/poly.cu")],
 };
 
 const THREADS: usize = 128;
+/// From this many monomials for each multiprocessor on, a thread makes 2^[`LOG_THREAD_MONOMIALS`] of them.
+const MONOMIALS_PER_MULTIPROCESSOR: usize = 256;
+const LOG_THREAD_MONOMIALS: usize = 3;
 
 shared_struct! {
     struct Monomials {
@@ -36,6 +39,9 @@ shared_struct! {
         pub factors: [ExtArg; 32],
         pub bits: u32,
         pub high_bits: u32,
+        /// `bits`, or [`LOG_THREAD_MONOMIALS`] fewer.
+        pub thread_bits: u32,
+        pub unused: u32,
     }
 
     struct CombineJob {
@@ -102,15 +108,20 @@ fn launch_monomials(
 ) -> Result<()> {
     let high_bits = factors.len() - bits;
     let out = out.slice(..(1 << bits) + if high_bits > 0 { 1 << high_bits } else { 0 });
+    let is_large = 1 << bits >= session.per_multiprocessor(MONOMIALS_PER_MULTIPROCESSOR);
+    let thread_bits = bits - if is_large { LOG_THREAD_MONOMIALS } else { 0 };
+    let grid = session.threads(out.len() - (1 << bits) + (1 << thread_bits));
     let params = Monomials {
         out: out.ptr(),
         scale: scale.into(),
         factors: std::array::from_fn(|i| factors.get(i).copied().unwrap_or_default().into()),
         bits: bits as u32,
         high_bits: high_bits as u32,
+        thread_bits: thread_bits as u32,
+        unused: 0,
     };
     // SAFETY: `out` was cut to the size of the two tables.
-    unsafe { session.launch(&UNIT, "monomials", session.threads(out.len()), &params) }
+    unsafe { session.launch(&UNIT, "monomials", grid, &params) }
 }
 
 /// Monomials in two or more factors, as the product of a table over the low factors and one over the others.

@@ -1,16 +1,29 @@
 // The linear algebra that several stages share.
 
 // out[i] = scale · Π factors[b] over the bits b of i, for the low `bits` factors. The table of the
-// next `high_bits` factors follows it, unscaled.
+// next `high_bits` factors follows it, unscaled. In the first table, a thread takes all values of
+// the bits from `thread_bits` on, at one product each.
 KERNEL(monomials, Monomials, 256, 1) {
-    const bool high = thread_index() >> p.bits;
-    const u32 index = (u32)thread_index() - (high << p.bits);
+    const bool high = thread_index() >> p.thread_bits;
+    const u32 index = (u32)thread_index() - (high << p.thread_bits);
     if (high && (p.high_bits == 0 || index >> p.high_bits))
         return;
     Ext value = high ? lift(Fp{FP_ONE}) : p.scale;
     for (u32 rest = index; rest; rest &= rest - 1)
         value = value * p.factors[(high ? p.bits : 0) + __ffs(rest) - 1];
-    p.out[thread_index()] = value;
+    Ext* out = p.out + (high << p.bits) + index;
+    *out = value;
+    if (high || p.thread_bits == p.bits)
+        return;
+    Ext values[1 << LOG_THREAD_MONOMIALS] = {value};
+    UNROLL
+    for (int bit = 0; bit < LOG_THREAD_MONOMIALS; bit++) {
+        UNROLL
+        for (u32 i = 1 << bit; i < 2 << bit; i++) {
+            values[i] = values[i - (1 << bit)] * p.factors[p.thread_bits + bit];
+            out[i << p.thread_bits] = values[i];
+        }
+    }
 }
 
 template <int N>
