@@ -173,7 +173,7 @@ impl Default for Tuning {
             extension_chunk: 128,
             registers: 8,
             line_work: 1 << 27,
-            spill_bytes: 128 << 20,
+            spill_bytes: 112 << 20,
             generated_work: 1 << 25,
             module_size: 3000,
             generated_extension_size: 400,

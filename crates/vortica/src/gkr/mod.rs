@@ -72,18 +72,28 @@ impl Buffers {
         }
         let tile = 1 << options.tuning.log_padding_tile;
         let tiles = (1usize << depth).div_ceil(tile);
+        let (leaf_p, leaf_q) = (arena.take(piece)?, arena.take(piece)?);
+        // Leaves that are all stored are finished before the first upper level, so their spills can lie in those.
+        let mut shared = arena.clone();
+        let upper = arena.take(upper)?;
+        let programs = statement.traces.iter().map(|t| &t.key.fractions);
+        let place = if piece == leaves {
+            &mut shared
+        } else {
+            &mut *arena
+        };
+        let spills = Spills::carve(place, programs, options)?;
+        if shared.used() > arena.used() {
+            *arena = shared;
+        }
         Ok(Self {
-            leaf_p: arena.take(piece)?,
-            leaf_q: arena.take(piece)?,
-            upper: arena.take(upper)?,
+            leaf_p,
+            leaf_q,
+            upper,
             weights: arena.take((tile + tiles).max(2 << depth.div_ceil(2)))?,
             kept_weights: arena.take(tiles)?,
             tallies: Tallies::carve(arena, launch::SUMS)?,
-            spills: Spills::carve(
-                arena,
-                statement.traces.iter().map(|t| &t.key.fractions),
-                options,
-            )?,
+            spills,
         })
     }
 }

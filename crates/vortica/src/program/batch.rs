@@ -189,11 +189,12 @@ impl Spills {
         programs: impl Iterator<Item = &'a Program>,
         options: &Options,
     ) -> Result<Self> {
-        let slots = programs
-            .map(|program| program.listing.spills)
-            .max()
-            .unwrap_or(0);
-        let block = slots as usize * WARP * BLOCK_WARPS;
+        // `interpret_lines` spills all its planes, and a card runs at most half as many of its warps.
+        let slots = programs.map(|Program { listing, .. }| match listing.mode {
+            Mode::NearPairs => (NEAR_POINTS.len() * listing.spills as usize).div_ceil(2),
+            _ => listing.spills as usize,
+        });
+        let block = slots.max().unwrap_or(0) * WARP * BLOCK_WARPS;
         let wanted = (block * RESIDENT_WARPS / BLOCK_WARPS)
             .min(options.tuning.spill_bytes / size_of::<Ext>());
         Ok(Self(arena.take(wanted.max(NEAR_POINTS.len() * block))?))

@@ -73,11 +73,12 @@ impl Buffers {
             round0::coset_memory(statement, folded_words.max(budget / size_of::<Fp>()));
         let cosets: Buffer<Fp> = arena.take(coset_words.max(folded_words))?;
         let values = cosets.slice(..folded_words).cast::<Ext>();
+        let programs = (traces.iter()).flat_map(|t| [&t.key.rows, &t.key.cosets, &t.key.pairs]);
         Ok(Self {
             eq_table: arena.take(1 << statement.variables())?,
             lambda_powers: arena.take(constraints.unwrap_or(0).next_power_of_two())?,
             tallies: Tallies::carve_copies(arena, sums)?,
-            spills: Spills::carve(arena, traces.iter().flat_map(|t| t.key.programs()), options)?,
+            spills: Spills::carve(arena, programs, options)?,
             folded: [values.slice(..folded), values.slice(folded..)],
             cosets,
             openings: arena.take(sum(&|t| t.key.air.variables().count()))?,
