@@ -43,3 +43,7 @@ if [[ -z ${CUDA_ARCH:-} ]]; then
     CUDA_ARCH=$(tr -d . <<<"$cards" | sort -u | paste -sd,)
 fi
 export CUDA_ARCH
+
+# OpenVM's build scripts do not watch the toolkit, and would keep another release's kernels and link to its
+# runtime. They do watch this variable, in which only 1 has a meaning.
+[[ ${CUDA_DEBUG:-} == 1 ]] || export CUDA_DEBUG="0 with $toolkit"

@@ -15,7 +15,13 @@ fn shell(sandbox: &Sandbox, script: &str) -> String {
         .args(["-euc", script])
         .current_dir(sandbox.path(""))
         .env("VORTICA", binary());
-    for name in ["CUDA_ARCH", "CUDA_PATH", "CUDA_LIB_DIR", "VORTICA_CUDA"] {
+    for name in [
+        "CUDA_ARCH",
+        "CUDA_DEBUG",
+        "CUDA_PATH",
+        "CUDA_LIB_DIR",
+        "VORTICA_CUDA",
+    ] {
         command.env_remove(name);
     }
     succeed(command.env(
@@ -89,7 +95,8 @@ const STAND_INS: &str = r#"
     tool micromamba 'version=${@: -1}; version=${version#*=}; lib=$5/targets/x86_64-linux/lib; mkdir -p $lib
         touch $lib/lib{cudart,nvrtc}.so.${version%.*} $lib/libnvrtc-builtins.so.$version'
     tool cargo '[[ $1 == metadata ]] && echo "{\"packages\": []}" && exit; mkdir -p target/release
-        cp /bin/true target/release/vortica; cp /bin/true target/release/vortica-gpu; echo $CUDA_ARCH >arch'
+        cp /bin/true target/release/vortica; cp /bin/true target/release/vortica-gpu; echo $CUDA_ARCH >arch
+        echo $CUDA_DEBUG >watched'
     export PATH=$PWD/tools:$PATH
 "#;
 
@@ -104,6 +111,16 @@ fn the_toolkit_fits_the_driver() {
         lines[..3].contains(&"libcudart.so.12") && lines[3] == "89" && !lines[4].contains("12.9"),
         "{said}"
     );
+}
+
+#[test]
+fn only_another_toolkit_changes_what_openvms_build_scripts_watch() {
+    let sandbox = Sandbox::with("fibonacci");
+    let script = "for release in 12.8 12.9 12.9; do
+        DRIVER=580.65.06 VORTICA_CUDA=$release project/scripts/install prefix; cat project/compat/watched; done";
+    let said = shell(&sandbox, &format!("{STAND_INS}{script}"));
+    let lines: Vec<_> = said.lines().collect();
+    assert!(lines[0] != lines[1] && lines[1] == lines[2], "{said}");
 }
 
 #[test]
