@@ -61,7 +61,7 @@ impl<'a> Leaves<'a> {
             .traces
             .iter()
             .flat_map(|trace| trace.key.air.fraction_biases(alpha, beta_powers));
-        let is_stored = buffers.leaf_q.len() == statement.fractions;
+        let is_stored = buffers.holds_all_leaves;
         let kept_rows = zip(&statement.traces, &rows.live).map(|(trace, live)| match is_stored {
             true => {
                 (live + (1 << session.options.tuning.log_padding_tile)).min(1 << trace.log_lifted)
@@ -86,7 +86,7 @@ impl<'a> Leaves<'a> {
 
     /// Computes level 0, if it all fits.
     pub(super) fn stored(&self) -> Result<Option<Nodes>> {
-        let fits = self.buffers.leaf_q.len() == self.len();
+        let fits = self.buffers.holds_all_leaves;
         fits.then(|| self.piece(0)).transpose()
     }
 

@@ -47,6 +47,8 @@ pub(crate) struct Challenges {
 pub(crate) struct Buffers {
     leaf_p: Buffer<Fp>,
     leaf_q: Buffer<Ext>,
+    /// Whether those two hold every leaf, and not one piece at a time.
+    holds_all_leaves: bool,
     /// Levels 2, 4, … one after another.
     upper: Buffer<Ext>,
     /// A layer's weights, and the high table of those for its kept tiles.
@@ -64,6 +66,7 @@ impl Buffers {
     ) -> Result<Self> {
         let (leaves, depth) = (statement.fractions, statement.gkr_depth());
         let piece = input::piece_size(leaves, options);
+        let holds_all_leaves = piece == leaves;
         let (mut stored, mut upper) = (0, 0);
         for level in (0..depth).step_by(2) {
             let length = leaves.div_ceil(1 << level);
@@ -77,7 +80,7 @@ impl Buffers {
         let mut shared = arena.clone();
         let upper = arena.take(upper)?;
         let programs = statement.traces.iter().map(|t| &t.key.fractions);
-        let place = if piece == leaves {
+        let place = if holds_all_leaves {
             &mut shared
         } else {
             &mut *arena
@@ -89,6 +92,7 @@ impl Buffers {
         Ok(Self {
             leaf_p,
             leaf_q,
+            holds_all_leaves,
             upper,
             weights: arena.take((tile + tiles).max(2 << depth.div_ceil(2)))?,
             kept_weights: arena.take(tiles)?,

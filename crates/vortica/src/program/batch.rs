@@ -197,7 +197,8 @@ impl Spills {
         let block = slots.max().unwrap_or(0) * WARP * BLOCK_WARPS;
         let wanted = (block * RESIDENT_WARPS / BLOCK_WARPS)
             .min(options.tuning.spill_bytes / size_of::<Ext>());
-        Ok(Self(arena.take(wanted.max(NEAR_POINTS.len() * block))?))
+        // One block of any kernel must fit, and that of `interpret_lines` was counted as half.
+        Ok(Self(arena.take(wanted.max(2 * block))?))
     }
 }
 
