@@ -2,25 +2,32 @@
 //!
 //! A file is `MAGIC`, the SHA-256 of its key and contents, and the contents. The checksum matters
 //! because the driver is given no length with a cubin.
+//!
+//! Kernels are run and keys are trusted, so a folder or a file that another user could have written is
+//! ignored. Programs are private, so only their owner can read the files.
 
 use std::{
     env,
-    fs::{self, File, Permissions},
-    io::{self, Write},
-    os::unix::fs::PermissionsExt,
+    fs::{self, DirBuilder, File, Metadata, Permissions},
+    io::{self, Read, Write},
+    os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::Once,
     time::SystemTime,
 };
 
 use sha2::{Digest, Sha256};
 
-use crate::setting;
+use crate::{Error, setting};
 
 /// Ends in the format's version.
 const MAGIC: &[u8] = b"vortica cache 1";
 const EXTENSION: &str = "entry";
-/// Where `scripts/package` puts entries, from the folder of the executable. Nothing is written there.
+/// The folder of compiled kernels, which is the only one that a package can bring.
+pub(crate) const KERNELS: &str = "kernels";
+/// Where `scripts/package` puts that folder, from the folder of the executable. Nothing is written there.
 const PACKAGED: &str = "../share/vortica";
+const PRIVATE_FOLDER: u32 = 0o700;
 /// Beyond this in one folder, the files that were used longest ago are removed.
 const MAX_BYTES: u64 = 2 << 30;
 
@@ -42,14 +49,15 @@ impl Key {
 
     /// The entry's contents. If they are missing or damaged, `make` makes them.
     pub fn get_or_make<E>(&self, make: impl FnOnce() -> Result<Vec<u8>, E>) -> Result<Vec<u8>, E> {
-        if let Some(contents) = self.places().find_map(|folder| read(&folder, self)) {
+        let cache = Place::cache(self.folder);
+        let package = Place::package(self.folder);
+        if let Some(contents) = cache.iter().chain(&package).find_map(|it| it.read(self)) {
             return Ok(contents);
         }
         let contents = make()?;
-        let Some(folder) = self.folder() else {
-            return Ok(contents);
-        };
-        if let Err(error) = write(&folder, self, &contents).and_then(|()| evict(&folder, MAX_BYTES))
+        if let Some(Place { folder, .. }) = cache
+            && let Err(error) =
+                write(&folder, self, &contents).and_then(|()| evict(&folder, MAX_BYTES))
         {
             tracing::debug!(%error, folder = %folder.display(), "could not update the cache");
         }
@@ -57,19 +65,8 @@ impl Key {
     }
 
     pub(crate) fn is_stored(&self) -> bool {
-        self.places().any(|folder| self.path(&folder).is_file())
-    }
-
-    /// Where the entry may be: in the cache, or among those that were packaged with the executable.
-    fn places(&self) -> impl Iterator<Item = PathBuf> {
-        let executable = env::current_exe().ok();
-        let packaged =
-            executable.and_then(|it| Some(it.parent()?.join(PACKAGED).join(self.folder)));
-        self.folder().into_iter().chain(packaged)
-    }
-
-    fn folder(&self) -> Option<PathBuf> {
-        Some(directory()?.join(self.folder))
+        let places = [Place::cache(self.folder), Place::package(self.folder)];
+        places.iter().flatten().any(|it| it.open(self).is_some())
     }
 
     fn path(&self, folder: &Path) -> PathBuf {
@@ -86,33 +83,93 @@ impl Key {
     }
 }
 
-pub(crate) fn directory() -> Option<PathBuf> {
-    setting("VORTICA_CACHE_DIR")
-        .map(PathBuf::from)
-        .or_else(|| Some(dirs::cache_dir()?.join("vortica")))
+/// A folder of entries that only `owner`, this user and root can write to.
+struct Place {
+    folder: PathBuf,
+    owner: u32,
 }
 
-fn read(folder: &Path, key: &Key) -> Option<Vec<u8>> {
-    let path = key.path(folder);
-    fs::metadata(&path)
-        .ok()
-        .filter(|file| file.is_file() && file.len() <= MAX_BYTES)?;
-    let contents = fs::read(&path).ok()?;
-    let (checksum, binary) = contents.strip_prefix(MAGIC)?.split_first_chunk()?;
-    if *checksum != key.checksum(binary) {
-        return None;
+impl Place {
+    /// The folder of this `name` in the user's cache. It may not exist yet.
+    fn cache(name: &str) -> Option<Self> {
+        static WARNED: Once = Once::new();
+        let owner = this_user();
+        let folder = directory().and_then(|root| guarded(root.join(name), owner));
+        if let Err(error @ Error::ExposedCache { .. }) = &folder {
+            WARNED.call_once(|| tracing::warn!("{error}"));
+        }
+        folder.ok().map(|folder| Self { folder, owner })
     }
-    // Marks the file as used; a read-only cache evicts nothing and needs no mark.
-    let _ = File::open(&path).and_then(|file| file.set_modified(SystemTime::now()));
-    Some(binary.to_vec())
+
+    /// The kernels that came with the executable. Whoever owns that is trusted already.
+    fn package(name: &str) -> Option<Self> {
+        let executable = env::current_exe().ok().filter(|_| name == KERNELS)?;
+        let owner = executable.metadata().ok()?.uid();
+        let root = guarded(executable.parent()?.join(PACKAGED), owner).ok()?;
+        let folder = guarded(root.join(name), owner).ok()?;
+        Some(Self { folder, owner })
+    }
+
+    /// The file is judged once it is open, so that no rename can slip another in.
+    fn open(&self, key: &Key) -> Option<File> {
+        // Opening a named pipe would otherwise wait for a writer.
+        let mut options = File::options();
+        options.read(true).custom_flags(libc::O_NONBLOCK);
+        let file = options.open(key.path(&self.folder)).ok()?;
+        let found = file.metadata().ok()?;
+        let is_sound = found.is_file() && found.len() <= MAX_BYTES;
+        (is_sound && is_guarded(&found, self.owner)).then_some(file)
+    }
+
+    fn read(&self, key: &Key) -> Option<Vec<u8>> {
+        let mut file = self.open(key)?;
+        let mut contents = Vec::new();
+        file.read_to_end(&mut contents).ok()?;
+        let (checksum, binary) = contents.strip_prefix(MAGIC)?.split_first_chunk()?;
+        if *checksum != key.checksum(binary) {
+            return None;
+        }
+        // Marks the file as used; a read-only cache evicts nothing and needs no mark.
+        let _ = file.set_modified(SystemTime::now());
+        Some(binary.to_vec())
+    }
+}
+
+fn this_user() -> u32 {
+    // SAFETY: it takes no pointers.
+    unsafe { libc::geteuid() }
+}
+
+/// Whether only `owner`, this user and root can write to a file or folder.
+fn is_guarded(found: &Metadata, owner: u32) -> bool {
+    [owner, this_user(), 0].contains(&found.uid()) && found.mode() & 0o022 == 0
+}
+
+/// Returns `folder`, unless it exists and is not [guarded](is_guarded).
+fn guarded(folder: PathBuf, owner: u32) -> crate::Result<PathBuf> {
+    match folder.metadata() {
+        Ok(found) if !is_guarded(&found, owner) => Err(Error::ExposedCache { folder }),
+        _ => Ok(folder),
+    }
+}
+
+/// The root of the user's cache.
+pub(crate) fn directory() -> crate::Result<PathBuf> {
+    let named = setting("VORTICA_CACHE_DIR").map(PathBuf::from);
+    let root = named.or_else(|| Some(dirs::cache_dir()?.join("vortica")));
+    guarded(root.ok_or(Error::NoCacheDir)?, this_user())
 }
 
 fn write(folder: &Path, key: &Key, binary: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(folder)?;
-    // Readable by all, so that one user can fill a cache for another. The extension lets eviction
-    // remove what a killed process left half written.
+    DirBuilder::new()
+        .recursive(true)
+        .mode(PRIVATE_FOLDER)
+        .create(folder)?;
+    // A folder that was there already may hold files that anyone can read.
+    fs::set_permissions(folder, Permissions::from_mode(PRIVATE_FOLDER))?;
+    // A temporary file is its owner's alone. The extension lets eviction remove what a killed process
+    // left half written.
     let mut file = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o644))
         .suffix(&format!(".{EXTENSION}"))
         .tempfile_in(folder)?;
     file.write_all(&[MAGIC, &key.checksum(binary), binary].concat())?;
@@ -148,6 +205,26 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+
+    fn read(folder: &Path, key: &Key) -> Option<Vec<u8>> {
+        let place = Place {
+            folder: folder.to_owned(),
+            owner: this_user(),
+        };
+        place.read(key)
+    }
+
+    #[test]
+    fn a_file_that_others_can_write_is_ignored() {
+        let temporary = tempfile::tempdir().unwrap();
+        let folder = temporary.path();
+        let key = Key::new("", &[b"a"]);
+        write(folder, &key, b"binary").unwrap();
+        for (mode, is_read) in [(0o644, true), (0o664, false), (0o606, false)] {
+            fs::set_permissions(key.path(folder), Permissions::from_mode(mode)).unwrap();
+            assert_eq!(read(folder, &key).is_some(), is_read, "{mode:o}");
+        }
+    }
 
     #[test]
     fn eviction_removes_the_least_recently_used_and_nothing_foreign() {

@@ -1,5 +1,7 @@
 //! What can go wrong, and what to do about it.
 
+use std::path::PathBuf;
+
 use crate::Version;
 
 /// The result of a device operation.
@@ -91,6 +93,16 @@ pub enum Error {
     /// The user has no cache folder.
     #[error("there is no folder to keep compiled kernels in; set VORTICA_CACHE_DIR")]
     NoCacheDir,
+    /// The cache lies where another user could put kernels or keys into it.
+    #[error(
+        "the cache is not used, since other users can write to {}; delete that folder, or set \
+         VORTICA_CACHE_DIR to a new one",
+        folder.display()
+    )]
+    ExposedCache {
+        /// The folder that is another user's, or is open to the group or to all.
+        folder: PathBuf,
+    },
     /// A source did not compile.
     #[error("the kernels of `{name}` did not compile:\n{log}")]
     Compile {

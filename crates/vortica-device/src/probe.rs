@@ -1,6 +1,6 @@
 //! What this machine offers, for diagnosis.
 
-use std::{fmt, path::PathBuf};
+use std::{fmt, fs, path::PathBuf};
 
 use crate::{Error, Info, Result, cache, cuda::Driver, nvrtc::Nvrtc};
 
@@ -36,6 +36,9 @@ pub struct Report {
     pub driver: Result<Version>,
     /// The cards, in the order of their numbers; never an empty list.
     pub cards: Result<Vec<Info>>,
+    /// Whether the machine has an NVIDIA card, usable or not: one is on the PCI bus, or a driver is
+    /// installed and does not say that there is none.
+    pub has_card: bool,
     /// The NVRTC that the first card would use; without a card, the first that loads.
     pub nvrtc: Result<NvrtcInfo>,
     /// The first line of the version of the emulator's compiler.
@@ -48,6 +51,8 @@ pub struct Report {
 pub fn probe() -> Report {
     let driver = Driver::get();
     let cards = driver.clone().and_then(Driver::cards);
+    let has_card = is_card_on_bus()
+        || Driver::is_installed() && !matches!(cards, Err(Error::NoSuchCard { .. }));
     let driver = driver.map(Driver::version);
     let sm = cards.iter().flatten().next().map(crate::cuda::architecture);
     let nvrtc = Nvrtc::find(driver.clone().ok(), sm).map(|nvrtc| nvrtc.info().clone());
@@ -55,12 +60,28 @@ pub fn probe() -> Report {
     let cpp_compiler = crate::emulator::HostCompiler::find().map(|found| found.version().into());
     #[cfg(not(feature = "emulator"))]
     let cpp_compiler = Err(Error::NoEmulator);
-    let cache_dir = cache::directory().ok_or(Error::NoCacheDir);
     Report {
         driver,
         cards,
+        has_card,
         nvrtc,
         cpp_compiler,
-        cache_dir,
+        cache_dir: cache::directory(),
     }
+}
+
+/// Whether Linux lists a display controller of NVIDIA's, which it does without any driver.
+fn is_card_on_bus() -> bool {
+    const NVIDIA: &str = "0x10de";
+    const DISPLAY_CLASS: &str = "0x03";
+    let mut devices = fs::read_dir("/sys/bus/pci/devices").into_iter().flatten();
+    devices.any(|device| {
+        let has = |name, start| {
+            let text = device
+                .as_ref()
+                .map(|it| fs::read_to_string(it.path().join(name)));
+            matches!(text, Ok(Ok(text)) if text.starts_with(start))
+        };
+        has("vendor", NVIDIA) && has("class", DISPLAY_CLASS)
+    })
 }

@@ -17,7 +17,7 @@ use workers::Class;
 use crate::{
     Device, Error, Result,
     backend::{Compiler, Image},
-    cache::Key,
+    cache::{KERNELS, Key},
 };
 
 /// The part of the dialect that precedes each back end's own header.
@@ -35,7 +35,7 @@ pub struct Source {
 impl Source {
     pub(crate) fn cache_key(&self, compiler: &dyn Compiler) -> Key {
         Key::new(
-            "kernels",
+            KERNELS,
             &[compiler.identity().as_bytes(), self.text.as_bytes()],
         )
     }

@@ -30,7 +30,13 @@ impl Driver {
             .clone()
     }
 
-    fn load() -> std::result::Result<Self, String> {
+    /// Whether there is a real driver, though it may be too old or fail to start.
+    pub(crate) fn is_installed() -> bool {
+        Self::installed_version().is_ok()
+    }
+
+    fn installed_version() -> std::result::Result<Version, String> {
+        let mut number = 0;
         // SAFETY: each call is made only once the one before has shown that it exists.
         unsafe {
             if !sys::is_culib_present() {
@@ -39,21 +45,25 @@ impl Driver {
             sys::culib()
                 .get::<*const ()>(b"cuDriverGetVersion")
                 .map_err(|e| e.to_string())?;
-            let mut number = 0;
             if sys::cuDriverGetVersion(&mut number) != CUresult::CUDA_SUCCESS {
                 return Err("the libcuda that was found is a stub, not a driver".into());
             }
-            let version = Version {
-                major: number as u32 / 1000,
-                minor: number as u32 % 1000 / 10,
-            };
-            if version < OLDEST {
-                return Err(format!("the driver supports only CUDA {version}"));
-            }
-            match sys::cuInit(0) {
-                CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_NO_DEVICE => Ok(Self { version }),
-                status => Err(format!("it did not start ({})", describe(status))),
-            }
+        }
+        Ok(Version {
+            major: number as u32 / 1000,
+            minor: number as u32 % 1000 / 10,
+        })
+    }
+
+    fn load() -> std::result::Result<Self, String> {
+        let version = Self::installed_version()?;
+        if version < OLDEST {
+            return Err(format!("the driver supports only CUDA {version}"));
+        }
+        // SAFETY: a driver of this version has the function.
+        match unsafe { sys::cuInit(0) } {
+            CUresult::CUDA_SUCCESS | CUresult::CUDA_ERROR_NO_DEVICE => Ok(Self { version }),
+            status => Err(format!("it did not start ({})", describe(status))),
         }
     }
 
