@@ -55,7 +55,7 @@ impl GpuProver {
         exe: &Arc<VmExe<F>>,
         input: StdIn,
     ) -> Result<(VmStarkProof, VerificationBaseline), Error> {
-        let (program, input) = (self.program(exe), input.try_into()?);
+        let (program, input) = (self.program(exe)?, input.try_into()?);
         let (proved, baseline) =
             (self.prover).prove_stark(&program, &input, Arity::MAX, &mut |_| ())?;
         *self.last_run.lock() = Some(proved.stats);
@@ -68,7 +68,7 @@ impl GpuProver {
         exe: &Arc<VmExe<F>>,
         input: StdIn,
     ) -> Result<ContinuationVmProof<SC>, Error> {
-        let (program, input) = (self.program(exe), input.try_into()?);
+        let (program, input) = (self.program(exe)?, input.try_into()?);
         let proved = self.prover.prove_app(&program, &input, &mut |_| ())?;
         *self.last_run.lock() = Some(proved.stats);
         Ok(proved.proof.0)
@@ -84,11 +84,14 @@ impl GpuProver {
         self.prover.set_max_instructions(limit);
     }
 
-    /// A program remembers its hash, so the same executable is hashed only once.
-    fn program(&self, exe: &Exe) -> Arc<Program> {
+    /// The same executable is checked and hashed only once.
+    fn program(&self, exe: &Exe) -> Result<Arc<Program>, Error> {
         let mut latest = self.latest.lock();
-        latest.take_if(|(known, _)| !Arc::ptr_eq(known, exe));
-        let new = || (exe.clone(), Arc::new(Program::new(exe.clone())));
-        latest.get_or_insert_with(new).1.clone()
+        if let Some((_, program)) = latest.as_ref().filter(|(known, _)| Arc::ptr_eq(known, exe)) {
+            return Ok(program.clone());
+        }
+        let program = Arc::new(Program::new(exe.clone(), self.prover.keys().config())?);
+        *latest = Some((exe.clone(), program.clone()));
+        Ok(program)
     }
 }

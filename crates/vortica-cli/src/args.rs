@@ -78,7 +78,7 @@ impl Prove {
 #[derive(Subcommand)]
 pub enum Verify {
     /// Check an app proof; needs no GPU
-    App(VerifyArgs),
+    App(VerifyAppArgs),
     /// Check an aggregated proof; needs no GPU
     Stark(VerifyStarkArgs),
 }
@@ -100,7 +100,7 @@ impl ProgramArgs {
         self.given().expect("clap demands one of the two")
     }
 
-    /// The program's path, which only `verify stark` can do without.
+    /// The program's path, which only `verify` can do without.
     pub fn given(&self) -> Option<&Path> {
         self.program.as_deref().or(self.exe.as_deref())
     }
@@ -140,12 +140,35 @@ pub struct ConfigArgs {
     /// config's, or 24]
     #[arg(long, value_name = "N")]
     pub log_stacked_height: Option<usize>,
+    #[command(flatten)]
+    pub security: SecurityArg,
     /// An app.pk, which must be the config's
     #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
     pub app_pk: Option<PathBuf>,
     /// An app.vk, which must be the config's
     #[arg(long, value_name = "FILE", help_heading = KEY_FILES)]
     pub app_vk: Option<PathBuf>,
+}
+
+impl ConfigArgs {
+    /// Whether any argument says what the config is. A verifying key does not.
+    pub fn names_config(&self) -> bool {
+        self.config.is_some() || self.app_pk.is_some() || self.log_stacked_height.is_some()
+    }
+}
+
+#[derive(Args, Clone, Copy)]
+pub struct SecurityArg {
+    /// Make and accept no proof under parameters that give fewer bits of security; OpenVM's own
+    /// give 100 [default: VORTICA_MIN_SECURITY_BITS, or 100]
+    #[arg(long, value_name = "N")]
+    min_security_bits: Option<u32>,
+}
+
+impl SecurityArg {
+    pub fn minimum(self) -> Result<u32, vortica_vm::Error> {
+        vortica_vm::min_security_bits(self.min_security_bits)
+    }
 }
 
 #[derive(Args)]
@@ -238,7 +261,7 @@ pub struct ProveArgs {
 pub struct ProveStarkArgs {
     #[command(flatten)]
     pub common: ProveArgs,
-    /// Segments under a leaf, from 1 to 4
+    /// The most segments under a leaf, from 1 to 4
     #[arg(long, value_name = "N", default_value_t = Arity::MAX.leaf())]
     pub num_children_leaf: usize,
     /// Proofs under any other node, 2 or 3
@@ -256,6 +279,19 @@ pub struct VerifyArgs {
     /// has written for PROGRAM]
     #[arg(long, value_name = "FILE", num_args = 0..=1, help_heading = KEY_FILES)]
     pub app_commit: Option<Option<PathBuf>>,
+}
+
+#[derive(Args)]
+#[command(
+    mut_arg("program", |it| it.required_unless_present("app_commit")),
+    mut_arg("app_commit", |it| it.help(
+        "A .commit.json, which must be the program's. Without PROGRAM it is trusted, as is --app-vk [without FILE: \
+         the one that keygen or cargo openvm has written]"
+    )),
+)]
+pub struct VerifyAppArgs {
+    #[command(flatten)]
+    pub common: VerifyArgs,
 }
 
 #[derive(Args)]

@@ -5,7 +5,8 @@ use std::{
     fmt::Display,
     fs::File,
     io::{self, Write},
-    os::fd::{AsFd, AsRawFd},
+    iter::once,
+    os::fd::{AsFd, AsRawFd, RawFd},
     time::Duration,
 };
 
@@ -13,7 +14,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
 use vortica_vm::{DeviceUsed, Progress};
 
-use crate::{Error, Result, error::Kind, report::Report};
+use crate::{Error, Result, report::Report};
 
 /// Changes when a field of the JSON output is removed or changes its meaning.
 const JSON_VERSION: u32 = 1;
@@ -23,6 +24,19 @@ struct Versioned<'a, R> {
     version: u32,
     #[serde(flatten)]
     report: &'a R,
+}
+
+#[derive(Serialize)]
+struct Failure<'a> {
+    error: &'a Error,
+}
+
+fn json_text(report: &impl Serialize) -> Result<String> {
+    let json = serde_json::to_string_pretty(&Versioned {
+        version: JSON_VERSION,
+        report,
+    });
+    Ok(json.map_err(Error::internal)? + "\n")
 }
 
 pub struct Console {
@@ -51,21 +65,22 @@ impl Console {
 
     /// Writes the error as JSON, and not as text.
     pub fn write_error(&self, error: &Error) {
-        #[derive(Serialize)]
-        struct Failure<'a> {
-            error: &'a Error,
-        }
         if self.json {
             let _ = self.write_json(&Failure { error });
         }
     }
 
+    /// The bytes that [`show_error`](Self::show_error) would write, each with the descriptor that they go to.
+    pub fn render_error(&self, error: &Error) -> Vec<(RawFd, String)> {
+        let json = json_text(&Failure { error }).ok().filter(|_| self.json);
+        let text = (libc::STDERR_FILENO, format!("error: {error}\n"));
+        once(text)
+            .chain(json.map(|it| (self.stdout.as_raw_fd(), it)))
+            .collect()
+    }
+
     fn write_json(&self, report: &impl Serialize) -> Result<()> {
-        let json = serde_json::to_string_pretty(&Versioned {
-            version: JSON_VERSION,
-            report,
-        });
-        self.write(&(json.map_err(|it| Error::new(Kind::Internal, it))? + "\n"))
+        self.write(&json_text(report)?)
     }
 
     fn write(&self, text: &str) -> Result<()> {

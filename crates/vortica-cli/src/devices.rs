@@ -5,22 +5,25 @@ use std::{
     num::NonZeroUsize,
     os::{fd::AsFd, unix::net::UnixStream},
     process::Command,
+    slice,
     sync::Arc,
 };
 
 use bytesize::ByteSize;
 use clap::Args;
-use vortica::Options;
+use vortica::{DeviceChoice, Options};
 use vortica_runtime::{WorkerPool, serve_parent};
 use vortica_vm::{Config, DeviceRequest, Keys, Threads};
 
-use crate::{Chips, Error, Result, console::Console};
+use crate::{
+    Chips, Error, Result,
+    console::{Console, say},
+};
 
 #[derive(Clone)]
 pub enum Devices {
     One(DeviceRequest),
-    /// Their names.
-    List(Vec<String>),
+    List(Vec<DeviceRequest>),
     All,
 }
 
@@ -34,9 +37,9 @@ impl Devices {
             [name] => parse(name).map(Self::One),
             _ if names.contains(&"") => Err(problem),
             _ => (names
-                .iter()
-                .map(|&name| parse(name).map(|_| name.to_owned())))
-            .collect::<std::result::Result<_, _>>()
+                .into_iter()
+                .map(parse)
+                .collect::<std::result::Result<_, _>>())
             .map(Self::List),
         }
     }
@@ -48,10 +51,44 @@ impl Devices {
         }
     }
 
-    /// The names of a list, or else those of all cards.
+    /// Decides `auto` once, for a process that proves for others. On the CPU it would look ready and hold up every
+    /// run, so it settles for that only on a machine without a card.
+    pub fn settle_auto(&mut self) -> Result<()> {
+        let devices = match self {
+            Self::One(device) => slice::from_mut(device),
+            Self::List(devices) => devices,
+            Self::All => return Ok(()),
+        };
+        for device in devices
+            .iter_mut()
+            .filter(|it| matches!(it, DeviceRequest::Auto))
+        {
+            let found = vortica::device::probe();
+            *device = match found.cards.and(found.nvrtc) {
+                Ok(_) => DeviceRequest::Exactly(DeviceChoice::Cuda(0)),
+                Err(reason) if found.has_card => {
+                    return Err(Error::machine(format_args!(
+                        "this machine's NVIDIA card cannot be used: {reason}; to prove without it, pass --device cpu"
+                    )));
+                }
+                Err(reason) => {
+                    say(
+                        "note",
+                        format_args!("proving on the CPU, as no GPU is usable: {reason}"),
+                    );
+                    DeviceRequest::Cpu
+                }
+            };
+        }
+        Ok(())
+    }
+
+    /// The name of each device.
     pub fn names(&self) -> Result<Vec<String>> {
-        if let Self::List(names) = self {
-            return Ok(names.clone());
+        match self {
+            Self::One(device) => return Ok(vec![device.to_string()]),
+            Self::List(devices) => return Ok(devices.iter().map(ToString::to_string).collect()),
+            Self::All => {}
         }
         let found = vortica::device::probe();
         let unusable =

@@ -17,8 +17,6 @@ pub type Result<T> = std::result::Result<T, Error>;
 pub enum Kind {
     /// A malformed command line.
     Usage,
-    /// A bug in vortica.
-    Internal,
     #[serde(untagged)]
     Run(ErrorKind),
 }
@@ -45,12 +43,15 @@ impl Error {
         Self::new(Kind::Run(ErrorKind::Machine), message)
     }
 
+    pub fn internal(message: impl Display) -> Self {
+        Self::new(Kind::Run(ErrorKind::Internal), message)
+    }
+
     /// The form in which its kind reaches a parent process.
     pub fn into_fatal(self) -> vortica_runtime::Error {
         let kind = match self.kind {
             Kind::Run(kind) => kind,
             Kind::Usage => ErrorKind::Input,
-            Kind::Internal => ErrorKind::Machine,
         };
         let cause = self.message.into();
         vortica_runtime::Error::Fatal(Classified { kind, cause }.into())

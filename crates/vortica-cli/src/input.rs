@@ -30,9 +30,6 @@ impl InputArgs {
                 _ => input.push(value)?,
             }
         }
-        if self.0.iter().any(|(option, _)| *option == SPELLED) {
-            input.warning().inspect(|it| tracing::warn!("{it}"));
-        }
         Ok(input)
     }
 
@@ -68,7 +65,7 @@ impl Args for InputArgs {
         };
         command
             .arg(option(SPELLED).value_name("HEX|FILE").help(
-                "Hex (01 then bytes, or 02 then little-endian field elements), or a JSON file with an \
+                "Hex (01 then bytes, or 02 then bytes as little-endian field elements), or a JSON file with an \
                  \"input\" array of those; may be repeated",
             ))
             .arg(option(RAW).value_name("FILE").help(

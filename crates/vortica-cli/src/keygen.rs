@@ -56,6 +56,11 @@ pub fn run(args: &KeygenArgs) -> Result<Written> {
     let bar = Bar::new("keys");
     bar.doing("making keys");
     let keys = settings.into_keys()?;
+    if args.app_only {
+        keys.app_security_bits()?;
+    } else {
+        keys.stark_security_bits()?;
+    }
     // The keys that can fail come last in the list, and are written first.
     for (kind, file) in key_files.iter().rev() {
         keys.write(*kind, file)?;

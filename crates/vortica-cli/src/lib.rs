@@ -10,6 +10,7 @@ mod devices;
 mod doctor;
 mod error;
 mod handover;
+mod host_memory;
 mod input;
 mod keygen;
 mod place;
@@ -76,6 +77,7 @@ pub fn main(chips: Chips) -> ExitCode {
             return ExitCode::FAILURE;
         }
     };
+    host_memory::report_exhaustion(&console);
     let clock = StageClock::default();
     let is_traced = matches!(&cli.command, Command::Prove(it) if it.common().trace.is_some());
     let timeline = is_traced.then(Timeline::new);
@@ -91,20 +93,15 @@ pub fn main(chips: Chips) -> ExitCode {
         .with(timeline::layer(timeline.clone()))
         .init();
 
-    // OpenVM reports some faults of a guest by panicking. They come back as errors, shown once.
+    // OpenVM reports some faults of a file or a config by panicking. They come back as errors, shown once.
     if env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         panic::set_hook(Box::new(|_| {}));
     }
     let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| {
         run(cli, chips, &console, &clock, timeline)
     }));
-    let outcome = outcome.unwrap_or_else(|payload| {
-        let message = vortica_runtime::describe_panic(&*payload);
-        Err(Error::new(
-            Kind::Internal,
-            format_args!("a bug in vortica, which we ask you to report: {message}"),
-        ))
-    });
+    let outcome = outcome
+        .unwrap_or_else(|payload| Err(vortica_vm::Error::from_panic("go on", &*payload).into()));
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
@@ -188,14 +185,21 @@ fn run(
     timeline: Option<Timeline>,
 ) -> Result<()> {
     use_only_card(&mut cli.command)?;
+    match &mut cli.command {
+        Command::Worker(worker) => worker.device.settle_auto()?,
+        #[cfg(feature = "host-traces")]
+        Command::Serve(_) => serve::limit_arenas(),
+        _ => {}
+    }
     choose_executable(&cli.command, chips)?;
+    host_memory::start_threads()?;
     console::send_prints_to(io::stderr())?;
     match cli.command {
         Command::Run(args) => console.show(&run::run(&args, chips)?),
         #[cfg(feature = "host-traces")]
         Command::Serve(args) => serve::run(args),
         Command::Prove(args) => console.show(&prove::run(&args, chips, clock, timeline)?),
-        Command::Verify(Verify::App(args)) => console.show(&verify::app(&args)?),
+        Command::Verify(Verify::App(args)) => console.show(&verify::app(&args.common)?),
         Command::Verify(Verify::Stark(args)) => console.show(&verify::stark(&args)?),
         Command::Check(args) => console.show(&check::run(&args, chips, clock)?),
         Command::Keygen(args) => console.show(&keygen::run(&args)?),

@@ -92,14 +92,15 @@ impl ConfigReport {
                 .as_deref()
                 .unwrap_or("RV32IM with input and output"),
         );
-        let security = match self.standard_params {
-            true => "OpenVM's, for 100 bits of security",
-            false => "NOT OPENVM'S, of unchecked security",
+        let whose = if self.standard_params {
+            "OpenVM's"
+        } else {
+            "not OpenVM's"
         };
         let height = self.log_stacked_height;
         table.row(
             "parameters",
-            format_args!("{security}; stacked height 2^{height}"),
+            format_args!("{whose}; stacked height 2^{height}"),
         );
     }
 }
@@ -108,6 +109,7 @@ impl ConfigReport {
 pub struct StatementReport {
     exe_commit: String,
     public_values: String,
+    security_bits: u32,
 }
 
 impl StatementReport {
@@ -115,11 +117,13 @@ impl StatementReport {
         Self {
             exe_commit: statement.exe_commit.to_string(),
             public_values: hex_text(&statement.public_values),
+            security_bits: statement.security_bits,
         }
     }
 
     pub fn add_to(&self, table: &mut Table) {
         table.row("exe commit", &self.exe_commit);
         table.row("public values", &self.public_values);
+        table.row("security", format_args!("{} bits", self.security_bits));
     }
 }

@@ -12,16 +12,15 @@ use std::{
 
 use bytesize::ByteSize;
 use clap::{Args, value_parser};
-use vortica::DeviceChoice;
 use vortica_cluster::Client;
 use vortica_runtime::{ChildProcesses, Restarts};
 use vortica_server::{Provers, Server, Settings, Token};
-use vortica_vm::DeviceRequest;
 
 use crate::{
     Error, Result,
+    args::SecurityArg,
     cluster::args::{HEADING, LoginArgs, address},
-    console::{say, send_prints_to},
+    console::send_prints_to,
     devices::{Devices, PoolArgs},
 };
 
@@ -47,6 +46,8 @@ pub struct ServeArgs {
     /// Cut segments that take at most this much memory to prove [default: cut where it costs least]
     #[arg(long, value_name = "SIZE")]
     segment_max_memory: Option<ByteSize>,
+    #[command(flatten)]
+    security: SecurityArg,
     /// Of an input, or of a program with its config
     #[arg(long, value_name = "SIZE", default_value = "128MiB", value_parser = body_size, help_heading = LIMITS)]
     max_body: u64,
@@ -80,8 +81,9 @@ fn body_size(text: &str) -> std::result::Result<u64, String> {
 }
 
 /// Each request has threads of its own, which glibc would spread over eight arenas a core. Every arena keeps the
-/// most that it has held, so the process would grow for hundreds of requests.
-fn limit_arenas() {
+/// most that it has held, so the process would grow for hundreds of requests. It has to come before
+/// any thread starts.
+pub fn limit_arenas() {
     // SAFETY: it takes no pointers.
     #[cfg(target_env = "gnu")]
     unsafe {
@@ -89,8 +91,7 @@ fn limit_arenas() {
     };
 }
 
-pub fn run(args: ServeArgs) -> Result<()> {
-    limit_arenas();
+pub fn run(mut args: ServeArgs) -> Result<()> {
     // Guests are untrusted, and could fill or forge the log.
     send_prints_to(File::options().write(true).open("/dev/null")?)?;
     let data_dir = (args.data_dir.clone()).or_else(|| Some(dirs::data_dir()?.join("vortica")));
@@ -105,6 +106,7 @@ pub fn run(args: ServeArgs) -> Result<()> {
         min_free_disk: args.min_free_disk.as_u64(),
         keep_results: args.keep_results,
         segment_max_memory: args.segment_max_memory.map(|it| it.as_u64()),
+        min_security_bits: args.security.minimum()?,
     };
     let server = Server::bind(args.listen, settings)?;
     Ok(server.run(args.start_provers()?)?)
@@ -125,17 +127,14 @@ impl ServeArgs {
         Ok(text.as_deref().map(Token::new).transpose()?)
     }
 
-    fn start_provers(&self) -> Result<Provers> {
+    fn start_provers(&mut self) -> Result<Provers> {
         if let Some(urls) = &self.nats {
             let mut client = Client::connect(&self.login.server(urls), "vortica serve")?;
             client.ignore_interrupts();
             return Ok(Provers::Cluster(Arc::new(client)));
         }
-        let names = match &self.device {
-            Devices::One(device) => vec![fixed_name(device)],
-            several => several.names()?,
-        };
-        let mut commands = self.pool.children(&names)?;
+        self.device.settle_auto()?;
+        let mut commands = self.pool.children(&self.device.names()?)?;
         for command in &mut commands {
             // Ctrl-C drains the service, and so must not reach the processes that finish its work.
             command.process_group(0).env_remove(TOKEN);
@@ -144,26 +143,5 @@ impl ServeArgs {
             commands,
             Restarts::Forever,
         )?)))
-    }
-}
-
-/// `auto` is decided once, so that a child that is started again after its card's fault does not take the CPU.
-fn fixed_name(device: &DeviceRequest) -> String {
-    match device {
-        DeviceRequest::Cpu => "cpu".into(),
-        DeviceRequest::Exactly(choice) => choice.to_string(),
-        DeviceRequest::Auto => {
-            let found = vortica::device::probe();
-            match found.cards.and(found.nvrtc) {
-                Ok(_) => DeviceChoice::Cuda(0).to_string(),
-                Err(reason) => {
-                    say(
-                        "note",
-                        format_args!("proving on the CPU, as no GPU is usable: {reason}"),
-                    );
-                    "cpu".into()
-                }
-            }
-        }
     }
 }

@@ -57,6 +57,8 @@ impl Settings {
             config.set_log_stacked_height(height)?;
         }
 
+        config.set_min_security_bits(args.security.minimum()?);
+
         let paths = named
             .map(|(_, path)| path)
             .chain(program)

@@ -1,10 +1,14 @@
 //! `vortica verify`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    iter::once,
+    path::{Path, PathBuf},
+};
 
 use serde::Serialize;
 use vortica_vm::{
-    AppProof, Baseline, ErrorKind, Program, StarkProof, StarkVerifier, Statement, verify_app,
+    AppProof, AppVerifier, Baseline, ErrorKind, ExeCommit, Program, StarkProof, StarkVerifier,
+    Statement, verify_app,
 };
 
 use crate::{
@@ -29,11 +33,31 @@ pub struct Verified {
     segments: Option<usize>,
     /// The files that were taken on trust, in place of the program.
     #[serde(skip_serializing_if = "Vec::is_empty")]
-    trusted: Vec<String>,
+    trusted: Vec<Trusted>,
+}
+
+/// A file that was taken on trust. The JSON has only its path.
+#[derive(Serialize)]
+#[serde(transparent)]
+struct Trusted {
+    path: String,
+    #[serde(skip)]
+    role: &'static str,
+}
+
+impl Trusted {
+    fn new(path: &Path, role: &'static str) -> Self {
+        Self {
+            path: path_text(path),
+            role,
+        }
+    }
 }
 
 pub fn app(args: &VerifyArgs) -> Result<Verified> {
-    let path = args.subject.program.path();
+    let Some(path) = args.subject.program.given() else {
+        return app_without_program(args);
+    };
     let settings = Settings::read(&args.subject.program.config, None, Some(path))?;
     let program = Program::read(path, &settings.config)?;
     let (keys, path) = (settings.into_keys()?, args.subject.proof_path(".app.proof"));
@@ -42,6 +66,29 @@ pub fn app(args: &VerifyArgs) -> Result<Verified> {
         config: Some(ConfigReport::new(keys.config())),
         segments: Some(proof.segments()),
         ..conclude(args, &path, &verify_app(&keys, &program, &proof)?)?
+    })
+}
+
+/// As `cargo openvm verify app --app-commit` does.
+fn app_without_program(args: &VerifyArgs) -> Result<Verified> {
+    let commit_path = commit_file(args)?.expect("clap demands a program or a commitment");
+    let exe_commit = ExeCommit::read(&commit_path)?;
+    let path = (args.subject.proof.clone()).unwrap_or_else(|| proof_for(&commit_path, "app.proof"));
+    let proof = AppProof::read(&path).map_err(bad_proof_file)?;
+    let config = &args.subject.program.config;
+    let key_file = config.app_vk.clone().or_else(project::current_app_vk);
+    let trusted_key = key_file.filter(|_| !config.names_config());
+    let verifier = match &trusted_key {
+        Some(file) => AppVerifier::for_key_file(file, config.security.minimum()?)?,
+        None => AppVerifier::new(&Settings::read(config, None, None)?.into_keys()?)?,
+    };
+    let key = trusted_key.map(|it| Trusted::new(&it, "to be the key of the program's VM"));
+    Ok(Verified {
+        segments: Some(proof.segments()),
+        trusted: once(Trusted::new(&commit_path, "to name the program"))
+            .chain(key)
+            .collect(),
+        ..conclude(args, &path, &verifier.verify(&proof, || Ok(exe_commit))?)?
     })
 }
 
@@ -71,19 +118,19 @@ fn stark_without_program(args: &VerifyStarkArgs) -> Result<Verified> {
     let subject = &args.common.subject;
     let baseline_path = (args.app_baseline.as_ref()).expect("clap demands a program or a baseline");
     let baseline = Baseline::read(baseline_path)?;
-    let path = (subject.proof.clone()).unwrap_or_else(|| proof_beside(baseline_path));
+    let path = (subject.proof.clone()).unwrap_or_else(|| proof_for(baseline_path, "stark.proof"));
     let proof = StarkProof::read(&path).map_err(bad_proof_file)?;
     let (config, keys) = (&subject.program.config, &args.keys);
-    let key_files = [
-        &config.config,
-        &config.app_pk,
-        &config.app_vk,
-        &keys.agg_prefix_pk,
-        &keys.agg_pk,
-    ];
-    let names_keys = key_files.iter().any(|it| it.is_some()) || config.log_stacked_height.is_some();
+    let key_files = [&config.app_vk, &keys.agg_prefix_pk, &keys.agg_pk];
+    let names_keys = config.names_config() || key_files.iter().any(|it| it.is_some());
     let (verifier, trusted_key) = match &keys.agg_vk {
-        Some(file) if !names_keys => (StarkVerifier::for_key_file(file, baseline)?, Some(file)),
+        Some(file) if !names_keys => {
+            let minimum = config.security.minimum()?;
+            (
+                StarkVerifier::for_key_file(file, baseline, minimum)?,
+                Some(file),
+            )
+        }
         _ => {
             let keys = Settings::read(config, Some(keys), None)?.into_keys()?;
             if names_keys {
@@ -92,19 +139,47 @@ fn stark_without_program(args: &VerifyStarkArgs) -> Result<Verified> {
             (StarkVerifier::for_baseline(&keys, baseline)?, None)
         }
     };
+    let key =
+        trusted_key.map(|it| Trusted::new(it, "to be the key of OpenVM's aggregation circuit"));
     Ok(Verified {
-        trusted: [baseline_path]
-            .into_iter()
-            .chain(trusted_key)
-            .map(|it| path_text(it))
-            .collect(),
+        trusted: once(Trusted::new(
+            baseline_path,
+            "to name the program and the VM",
+        ))
+        .chain(key)
+        .collect(),
         ..conclude(&args.common, &path, &verifier.verify(&proof)?)?
     })
 }
 
-/// `NAME.stark.proof`, for a baseline called `NAME.baseline.json`.
-fn proof_beside(baseline: &Path) -> PathBuf {
-    baseline.with_extension("").with_extension("stark.proof")
+/// The proof with this `ending` for a file called `NAME.baseline.json` or `NAME.commit.json`: the one beside it, or
+/// else the one here, where `cargo openvm prove` leaves it.
+fn proof_for(file: &Path, ending: &str) -> PathBuf {
+    let beside = file.with_extension("").with_extension(ending);
+    let here = PathBuf::from(beside.file_name().unwrap_or_default());
+    if !beside.exists() && here.exists() {
+        here
+    } else {
+        beside
+    }
+}
+
+/// The file that `--app-commit` means, if that is given.
+fn commit_file(args: &VerifyArgs) -> Result<Option<PathBuf>> {
+    Ok(match (&args.app_commit, args.subject.program.given()) {
+        (None, _) => None,
+        (Some(Some(file)), _) => Some(file.clone()),
+        (Some(None), Some(program)) => Some(project::commit_file(program)),
+        (Some(None), None) => match &project::current_commit_files()[..] {
+            [only] => Some(only.clone()),
+            found => {
+                return Err(Error::input(format_args!(
+                    "--app-commit finds {} .commit.json files here or in the project's openvm/release; give it the FILE",
+                    found.len()
+                )));
+            }
+        },
+    })
 }
 
 /// A file that can be read and holds no proof is an invalid proof.
@@ -116,13 +191,8 @@ fn bad_proof_file(error: vortica_vm::Error) -> Error {
 }
 
 fn conclude(args: &VerifyArgs, proof: &Path, statement: &Statement) -> Result<Verified> {
-    if let Some(file) = &args.app_commit {
-        let file = file
-            .clone()
-            .or_else(|| args.subject.program.given().map(project::commit_file));
-        let file =
-            file.ok_or_else(|| Error::input("without PROGRAM, --app-commit needs its FILE"))?;
-        Baseline::check_commit_file(&file, statement.exe_commit)?;
+    if let Some(file) = commit_file(args)? {
+        statement.exe_commit.check_file(&file)?;
     }
     Ok(Verified {
         proof: path_text(proof),
@@ -142,12 +212,8 @@ impl Report for Verified {
         if let Some(segments) = self.segments {
             table.row("segments", segments);
         }
-        let roles = [
-            "to name the program and the VM",
-            "to be the key of OpenVM's aggregation circuit",
-        ];
-        for (file, role) in self.trusted.iter().zip(roles) {
-            table.row("trusted", format_args!("{file}, {role}"));
+        for Trusted { path, role } in &self.trusted {
+            table.row("trusted", format_args!("{path}, {role}"));
         }
         if !self.trusted.is_empty() {
             table.row("", "Have that from the program's author: if it came with the proof, this shows nothing.");

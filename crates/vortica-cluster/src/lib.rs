@@ -7,6 +7,7 @@
 
 mod client;
 mod error;
+mod loopback;
 mod messages;
 mod nats;
 mod roster;
@@ -15,6 +16,7 @@ mod worker;
 
 pub use client::Client;
 pub use error::Error;
+pub use loopback::is_loopback_host;
 pub use messages::{Presence, RunState};
 pub use nats::Server;
 pub use status::{RunStatus, Status, WorkerStatus};

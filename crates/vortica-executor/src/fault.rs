@@ -46,23 +46,33 @@ pub enum Cause {
         "it sets up the modulus or curve at address {address:#x}, and the config has another in that place"
     )]
     WrongSetup { address: u32 },
+    #[error(
+        "it sets up Fp2's multiplication with the value at address {address:#x}, whose second half must be a multiple of the modulus too"
+    )]
+    WrongFp2Setup { address: u32 },
+    #[error("it makes a deferral, and only openvm-sdk can give a guest the results of those")]
+    Deferral,
     /// No fault of the guest's: the arenas were made for another segment.
     #[error("its record does not fit the rows that were counted")]
     ArenaFull,
 }
 
-/// Why a program needs another executor.
+/// Why a program cannot be decoded, compiled or run here.
 #[derive(Debug, thiserror::Error)]
 #[allow(missing_docs)]
 pub enum Unsupported {
     #[error("the processor is not an x86-64")]
     Processor,
-    #[error("the instruction at pc {pc:#x}, with opcode {opcode:#x}, is not one that it knows")]
+    #[error(
+        "the instruction at pc {pc:#x}, with opcode {opcode:#x}, is not one that the executor knows"
+    )]
     Instruction { pc: u32, opcode: u32 },
-    #[error("the program is too large, or lies at addresses that it does not serve")]
+    #[error("the program lies at addresses that no pc can have")]
     Addresses,
+    #[error("the program is too large to compile")]
+    Size,
     #[error("the config's address spaces are not those of RV32")]
     Memory,
-    #[error("the system gives it no memory for its code or tables ({0})")]
+    #[error("the system gives no memory for the executor's code or tables ({0})")]
     System(#[from] io::Error),
 }

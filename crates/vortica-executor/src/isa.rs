@@ -67,4 +67,6 @@ pub(crate) mod opcode {
     pub const MODULAR: u32 = 0x500;
     pub const CURVE: u32 = 0x600;
     pub const FP2: u32 = 0x710;
+    pub const DEFERRAL_CALL: u32 = 0x800;
+    pub const DEFERRAL_OUTPUT: u32 = 0x801;
 }

@@ -84,6 +84,8 @@ pub enum ErrorKind {
     Machine,
     /// The run was cancelled.
     Cancelled,
+    /// A bug in Vortica.
+    Internal,
 }
 
 /// A cause with its kind. Any other cause counts as the machine's fault.
@@ -158,6 +160,16 @@ pub fn panic_message(payload: &(dyn Any + Send)) -> String {
     let text = owned.or(payload.downcast_ref::<&str>().copied());
     let words: Vec<_> = text.unwrap_or("a panic").split_whitespace().collect();
     words.join(" ")
+}
+
+/// Whether a library has panicked because the system refused it memory or a thread. Such a panic unwraps the
+/// system's error, so only its text tells.
+pub fn is_exhaustion(payload: &(dyn Any + Send)) -> bool {
+    let message = panic_message(payload);
+    let kinds = [io::ErrorKind::OutOfMemory, io::ErrorKind::WouldBlock];
+    kinds
+        .iter()
+        .any(|kind| message.contains(&format!("kind: {kind:?}")))
 }
 
 /// The text of a caught panic, for a user. What an `unwrap` has found is kept, and an assertion says nothing but to

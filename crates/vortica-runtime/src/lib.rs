@@ -29,7 +29,8 @@ pub use cancellation::Cancellation;
 pub use checkpoint::{Chain, Checkpoint};
 pub use coordinator::{Coordinator, Counts, Executor, Guest, Outcome, Progress, RunObjects, Store};
 pub use error::{
-    Cause, Classified, Error, ErrorKind, Failure, Result, describe_panic, panic_message,
+    Cause, Classified, Error, ErrorKind, Failure, Result, describe_panic, is_exhaustion,
+    panic_message,
 };
 pub use job::{Inputs, Job, Report, Segment, StepTimes};
 pub use object::{Object, Objects, Payload};

@@ -10,7 +10,7 @@ use std::{
 
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use vortica_runtime::{ErrorKind, describe_panic};
+use vortica_runtime::ErrorKind;
 
 /// A failure before the service answers, whose message names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -94,6 +94,7 @@ impl From<vortica_vm::Error> for Error {
         match error.kind() {
             ErrorKind::Guest => Kind::Guest,
             ErrorKind::Input => Kind::Input,
+            ErrorKind::Internal => Kind::Internal,
             _ => Kind::Machine,
         }
         .because(error)
@@ -102,10 +103,6 @@ impl From<vortica_vm::Error> for Error {
 
 /// Turns a panic of `step` into an error, so that it costs only one request.
 pub fn caught<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(step)).unwrap_or_else(|panic| {
-        Err(Kind::Internal.because(format_args!(
-            "a bug in vortica: {}",
-            describe_panic(&*panic)
-        )))
-    })
+    catch_unwind(AssertUnwindSafe(step))
+        .unwrap_or_else(|panic| Err(vortica_vm::Error::from_panic("go on", &*panic).into()))
 }

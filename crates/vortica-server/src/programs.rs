@@ -23,6 +23,7 @@ pub struct Programs {
     provers: Provers,
     limit: usize,
     segment_max_memory: Option<u64>,
+    min_security_bits: u32,
     entries: Mutex<BTreeMap<String, Arc<Entry>>>,
     /// Held for a whole registration or removal, so that only one program at a time takes the cores.
     changing: Mutex<()>,
@@ -41,6 +42,7 @@ pub struct Loaded {
     /// The prover, which the programs that have the same keys share.
     pub prover: Prover,
     pub program: Program,
+    security_bits: u32,
 }
 
 /// A registered program.
@@ -53,9 +55,11 @@ pub struct ProgramReport {
     ready: bool,
     /// OpenVM's commitment to it, once it is ready.
     exe_commit: Option<String>,
+    /// The security of its proofs, rounded down, once it is loaded.
+    security_bits: Option<u32>,
     /// Why it will never be ready.
     error: Option<Error>,
-    /// What may be wrong with it or its config, such as a key that has no effect.
+    /// The keys of its config that have no effect.
     warnings: Vec<String>,
 }
 
@@ -72,20 +76,15 @@ impl Entry {
     pub fn report(&self) -> ProgramReport {
         let prepared = self.prepared.get().map(Result::as_ref);
         let exe_commit = prepared.and_then(Result::ok).map(ToString::to_string);
+        let loaded = self.loaded.get();
         ProgramReport {
             id: self.id.clone(),
             ready: exe_commit.is_some(),
             exe_commit,
+            security_bits: loaded.map(|it| it.security_bits),
             error: prepared.and_then(Result::err).cloned(),
-            warnings: self
-                .loaded
-                .get()
-                .map_or_else(Vec::new, |Loaded { prover, program }| {
-                    let of_config = prover.keys().config().warnings().iter().cloned();
-                    of_config
-                        .chain(program.warning().map(str::to_owned))
-                        .collect()
-                }),
+            warnings: loaded
+                .map_or_else(Vec::new, |it| it.prover.keys().config().warnings().to_vec()),
         }
     }
 }
@@ -97,6 +96,7 @@ impl Programs {
             provers,
             limit: settings.max_programs,
             segment_max_memory: settings.segment_max_memory,
+            min_security_bits: settings.min_security_bits,
             entries: Mutex::default(),
             changing: Mutex::default(),
             unprepared: unbounded(),
@@ -179,8 +179,13 @@ impl Programs {
         };
         let program =
             Program::from_bytes(&files.program, Path::new("program"), prover.keys().config())?;
+        let security_bits = prover.keys().security_bits()?;
         prover.load(&program)?;
-        Ok(Loaded { prover, program })
+        Ok(Loaded {
+            prover,
+            program,
+            security_bits,
+        })
     }
 
     fn open_prover(&self, files: &ProgramFiles) -> Result<Prover> {
@@ -194,6 +199,7 @@ impl Programs {
         if let Some(bytes) = self.segment_max_memory {
             config.set_segment_max_memory(bytes);
         }
+        config.set_min_security_bits(self.min_security_bits);
         let read_key = |bytes: &Vec<u8>| {
             KeyFile::from_bytes(KeyKind::AggPrefixPk, bytes, Path::new("agg_prefix_pk"))
         };
@@ -211,7 +217,9 @@ impl Programs {
                 thread::sleep(RETRY_DELAY);
             }
             let prepared = caught(|| {
-                let Loaded { prover, program } = self.load(store, &entry)?;
+                let Loaded {
+                    prover, program, ..
+                } = self.load(store, &entry)?;
                 Ok(self.provers.prepare(prover, program)?)
             });
             let id = &entry.id;

@@ -51,7 +51,9 @@ fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> R
         return Ok(Ending::Cancelled);
     };
     let (input, entry) = (input.parse()?, service.programs.get(&request.program)?);
-    let Loaded { prover, program } = service.programs.load(&service.store, &entry)?;
+    let Loaded {
+        prover, program, ..
+    } = service.programs.load(&service.store, &entry)?;
     let mut prover = prover.clone();
     let limit = request.max_instructions.unwrap_or(u64::MAX);
     prover.set_max_instructions(limit.min(service.settings.max_instructions));

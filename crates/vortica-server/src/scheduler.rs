@@ -41,6 +41,7 @@ fn end_late(service: &Arc<Service>) -> Result<()> {
 }
 
 fn expire(service: &Arc<Service>) -> Result<()> {
+    service.store.finish_erasing();
     (service.store).expire(now() - service.settings.keep_results.as_secs_f64())
 }
 

@@ -169,10 +169,8 @@ impl Service {
     /// Returns once the request is on the disk.
     pub fn submit(&self, submission: &Submission) -> Result<Request> {
         let input = &submission.input;
-        if input.is_json
-            && let Some(problem) = input.parse()?.warning()
-        {
-            return Err(Kind::Input.because(problem));
+        if input.is_json {
+            input.parse()?;
         }
         let admit = |open| self.admit_request(input.bytes.len() as u64, open);
         let (id, is_new) = self.store.add_request(submission, admit)?;

@@ -26,6 +26,8 @@ pub struct Settings {
     pub keep_results: Duration,
     /// Cuts as OpenVM does, in place of cutting by cost.
     pub segment_max_memory: Option<u64>,
+    /// A program whose keys give fewer bits of security is refused.
+    pub min_security_bits: u32,
 }
 
 /// A bearer token. Only its hash is kept, so it cannot be logged, and the time of a comparison tells nothing.

@@ -1,8 +1,8 @@
 //! What is derived from a config or a program, kept on disk under a hash of all that decides it.
 //!
-//! Verifiers trust these entries, so only what this machine's CPU has computed goes in.
+//! Verifiers trust these entries, so only what this machine's CPU has computed goes in. The code that computed
+//! them decides them too, so each build has entries of its own.
 
-use openvm_sdk::OPENVM_VERSION;
 use serde::{Serialize, de::DeserializeOwned};
 use vortica::device::CacheKey;
 
@@ -24,13 +24,11 @@ pub(crate) fn cached_in<T: Serialize + DeserializeOwned>(
     inputs: &impl Serialize,
     make: impl FnOnce() -> Result<T, Error>,
 ) -> Result<T, Error> {
-    let versions = [env!("CARGO_PKG_VERSION"), OPENVM_VERSION].map(str::as_bytes);
-    let name = [
-        versions[0],
-        versions[1],
-        kind.as_bytes(),
-        &wire::encode(inputs)?,
-    ];
+    // The linker's hash of the executable. Without it nothing tells one build from the next.
+    let Some(build) = buildid::build_id() else {
+        return make();
+    };
+    let name = [build, kind.as_bytes(), &wire::encode(inputs)?];
     let bytes = CacheKey::new(folder, &name).get_or_make(|| wire::encode(&make()?))?;
     wire::decode("an entry of the cache", &bytes)
 }

@@ -1,6 +1,6 @@
 //! Choosing between Vortica's devices and the stock CPU prover.
 
-use std::str::FromStr;
+use std::{fmt, str::FromStr};
 
 use vortica::DeviceChoice;
 
@@ -24,6 +24,17 @@ impl DeviceRequest {
         match self {
             Self::Auto => Self::Exactly(DeviceChoice::Cuda(0)),
             other => other,
+        }
+    }
+}
+
+/// The name that it is parsed from.
+impl fmt::Display for DeviceRequest {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Auto => f.write_str("auto"),
+            Self::Cpu => f.write_str("cpu"),
+            Self::Exactly(choice) => choice.fmt(f),
         }
     }
 }

@@ -1,6 +1,7 @@
 //! What can go wrong between a user's files and a verified proof.
 
 use std::{
+    any::Any,
     fmt::Display,
     io,
     panic::{AssertUnwindSafe, catch_unwind},
@@ -8,12 +9,9 @@ use std::{
 };
 
 use bytesize::ByteSize;
-use vortica_runtime::{Classified, ErrorKind, describe_panic};
+use vortica_runtime::{Classified, ErrorKind, describe_panic, is_exhaustion};
 
-use crate::{
-    ExeCommit,
-    openvm::{interpreter::EXECUTE, traces::BUILD},
-};
+use crate::{ExeCommit, openvm::traces::BUILD};
 
 /// The actions that fail only for a bad config or program.
 pub(crate) const MAKE_KEYS: &str = "make the keys for this config";
@@ -49,6 +47,33 @@ pub enum Error {
         /// What is wrong with it.
         problem: String,
     },
+    /// The program is one that cannot be proved, or whose proof would show a wrong result.
+    #[error("the program is refused: {0}")]
+    BadProgram(String),
+    /// Another process holds the run's work folder.
+    #[error("another process is proving this run in {}; wait for it, or pass another --work-dir", .0.display())]
+    WorkDirInUse(PathBuf),
+    /// The host has no memory, or no thread, for a step.
+    #[error(
+        "the host is out of memory or of threads, and cannot {0}; free some memory, or raise this process's limits"
+    )]
+    OutOfHostMemory(&'static str),
+    /// A key gives fewer bits of security than are demanded.
+    #[error(
+        "the parameters of {key} give {bits} bits of security, and the minimum is {minimum}; leave out the config's \
+         system_params and any agg_prefix.pk to get OpenVM's for 100 bits, or lower --min-security-bits"
+    )]
+    TooLittleSecurity {
+        /// The proofs that the key is for.
+        key: &'static str,
+        /// The key's bits, rounded down.
+        bits: u32,
+        /// The bits that were demanded.
+        minimum: u32,
+    },
+    /// The variable that sets the least security does not hold a number.
+    #[error("VORTICA_MIN_SECURITY_BITS is {0:?}, and must be a whole number of bits, such as 100")]
+    BadSecurityVariable(String),
     /// A key, baseline or commitment is not the one for this config and program.
     #[error("{} does not match: {problem}", path.display())]
     Mismatch {
@@ -83,6 +108,19 @@ pub enum Error {
     /// The guest's input is malformed.
     #[error("--input {0}")]
     BadInput(String),
+    /// The input has a field element that is no byte, of which the guest would read only the low byte.
+    #[error(
+        "element {place} of item {item} of the input is {value:#x}, and a guest reads only bytes; spell the item as \
+         01 and its bytes"
+    )]
+    InputNotBytes {
+        /// The item's number, from 1.
+        item: usize,
+        /// The element's number within it, from 1.
+        place: usize,
+        /// The element.
+        value: u32,
+    },
     /// The device's name is unknown.
     #[error("expected auto, cuda, cuda:N, cpu or emulated")]
     UnknownDevice,
@@ -216,6 +254,22 @@ pub enum Error {
         "the prover made an invalid proof ({0}); `vortica check` on a GPU tests the traces, and if they pass, please report this"
     )]
     InvalidProofMade(String),
+    /// The workers' proof is valid and of the program, but of another run than this process has executed.
+    #[error(
+        "the proof reveals 0x{}, and this process's own execution 0x{}, so a worker has proved another input; \
+         check the workers and their server",
+        hex::encode(proved),
+        hex::encode(executed)
+    )]
+    OtherRun {
+        /// The public values in the proof.
+        proved: Vec<u8>,
+        /// The public values that the guest has revealed here.
+        executed: Vec<u8>,
+    },
+    /// Vortica has panicked.
+    #[error("a bug in vortica, which we ask you to report: {0}")]
+    Bug(String),
     /// The proof is for another stacked height.
     #[error(
         "the proof was made with --log-stacked-height {made}, not {given}; verify with the same"
@@ -269,12 +323,14 @@ impl Error {
             | TooManyInstructions { .. }
             | InputExhausted { .. }
             | InvalidWitness { .. }
-            | UndiagnosedWitness { .. }
-            | OpenVm {
-                action: EXECUTE, ..
-            } => ErrorKind::Guest,
+            | UndiagnosedWitness { .. } => ErrorKind::Guest,
+            Read { cause, .. } if is_of_the_machine(cause) => ErrorKind::Machine,
             Read { .. }
             | BadFile { .. }
+            | BadProgram(_)
+            | TooLittleSecurity { .. }
+            | BadSecurityVariable(_)
+            | InputNotBytes { .. }
             | Mismatch { .. }
             | NoAggregation(_)
             | BadParams(_)
@@ -292,18 +348,21 @@ impl Error {
                 action: MAKE_KEYS | BUILD | TRANSPILE | COMMIT_PROGRAM | LOAD_MEMORY,
                 ..
             } => ErrorKind::Input,
-            // Without a code from the system, it is `OutputFile` that has refused the path.
-            Write { cause, .. } if cause.kind() == io::ErrorKind::Other => ErrorKind::Input,
+            Write { cause, .. } if is_of_the_path(cause) => ErrorKind::Input,
             OtherHeight { .. }
             | OtherConfig { .. }
             | OtherAppKey
             | InvalidProof(_)
             | OtherProgram { .. } => ErrorKind::InvalidProof,
             Cancelled => ErrorKind::Cancelled,
+            Bug(_) => ErrorKind::Internal,
             Run(cause) => {
                 (cause.downcast_ref()).map_or(ErrorKind::Machine, vortica_runtime::Error::kind)
             }
             Write { .. }
+            | WorkDirInUse(_)
+            | OutOfHostMemory(_)
+            | OtherRun { .. }
             | BadMessage { .. }
             | Unfit(_)
             | NoDevice { .. }
@@ -321,10 +380,35 @@ impl Error {
         }
     }
 
+    /// What a panic of Vortica's own code, while it tried to do `action`, amounts to.
+    pub fn from_panic(action: &'static str, payload: &(dyn Any + Send)) -> Self {
+        if is_exhaustion(payload) {
+            return Self::OutOfHostMemory(action);
+        }
+        Self::Bug(describe_panic(payload))
+    }
+
     /// A failure of Vortica's prover or of its device.
     pub fn proving(cause: impl std::error::Error + Send + Sync + 'static) -> Self {
         Self::Proving(Box::new(cause))
     }
+}
+
+/// Whether a file could not be read for want of memory, of descriptors or of a working disk.
+fn is_of_the_machine(cause: &io::Error) -> bool {
+    use libc::{EIO, EMFILE, ENFILE, ESTALE};
+    cause.kind() == io::ErrorKind::OutOfMemory
+        || matches!(cause.raw_os_error(), Some(EIO | EMFILE | ENFILE | ESTALE))
+}
+
+/// Whether a file could not be written because its path names no place for one. The kind `Other` is
+/// `OutputFile`'s own refusal.
+fn is_of_the_path(cause: &io::Error) -> bool {
+    use io::ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory, Other};
+    matches!(
+        cause.kind(),
+        Other | NotADirectory | IsADirectory | AlreadyExists | InvalidFilename
+    )
 }
 
 impl From<vortica::Error> for Error {
@@ -339,7 +423,9 @@ impl From<vortica::Error> for Error {
 /// What the runtime should do about a job that has failed so.
 impl From<Error> for vortica_runtime::Error {
     fn from(error: Error) -> Self {
-        use Error::{BadMessage, Cancelled, InvalidProofMade, OpenVm, Proving, Run, Unfit};
+        use Error::{
+            BadMessage, Cancelled, InvalidProofMade, OpenVm, OutOfHostMemory, Proving, Run, Unfit,
+        };
         let kind = error.kind();
         // Building the machine takes device memory, so that alone may succeed another time.
         let is_certain =
@@ -347,7 +433,13 @@ impl From<Error> for vortica_runtime::Error {
         match error {
             Run(cause) => (cause.downcast()).map_or_else(Self::Transient, |own| *own),
             Cancelled => Self::Cancelled,
-            Proving(_) | InvalidProofMade(_) | OpenVm { .. } | BadMessage { .. } if !is_certain => {
+            Proving(_)
+            | InvalidProofMade(_)
+            | OpenVm { .. }
+            | BadMessage { .. }
+            | OutOfHostMemory(_)
+                if !is_certain =>
+            {
                 Self::Transient(error.into())
             }
             Unfit(_) => Self::Unfit(error.into()),
@@ -405,7 +497,13 @@ pub(crate) fn attempt<T, E: Display>(
     action: &'static str,
     step: impl FnOnce() -> Result<T, E>,
 ) -> Result<T, Error> {
-    caught(step).map_err(|cause| Error::OpenVm { action, cause })
+    let cause = match catch_unwind(AssertUnwindSafe(step)) {
+        Ok(Ok(value)) => return Ok(value),
+        Ok(Err(error)) => one_line(&error.to_string()),
+        Err(payload) if is_exhaustion(&*payload) => return Err(Error::OutOfHostMemory(action)),
+        Err(payload) => describe_panic(&*payload),
+    };
+    Err(Error::OpenVm { action, cause })
 }
 
 /// [`attempt`], for a step that fails only by panicking or whose result needs a closer look.

@@ -1,9 +1,10 @@
 //! Reading users' files, and replacing them without ever leaving half a file.
 
 use std::{
-    fs::{self, File, Permissions},
+    borrow::Cow,
+    fs::{self, DirBuilder, File, Permissions},
     io::{self, BufWriter, Read, Write},
-    os::unix::fs::PermissionsExt,
+    os::unix::fs::{DirBuilderExt, PermissionsExt},
     path::{self, Path, PathBuf},
 };
 
@@ -11,7 +12,7 @@ use bytesize::ByteSize;
 use serde::{Serialize, de::DeserializeOwned};
 use tempfile::NamedTempFile;
 
-use crate::{Error, error::caught};
+use crate::{Error, error::caught, file_kinds::FileKind};
 
 pub(crate) fn bad_file(path: &Path, problem: impl Into<String>) -> Error {
     Error::BadFile {
@@ -63,46 +64,75 @@ fn too_large(path: &Path, limit: u64) -> Error {
     )
 }
 
-/// The same as text, without the byte order mark that Windows editors add.
-pub(crate) fn read_text(path: &Path, limit: u64) -> Result<String, Error> {
-    Ok(as_text(&read(path, limit)?, path)?.to_owned())
+/// The `bytes` of a file as text, in the encoding that its byte order mark names, or else in UTF-8.
+pub(crate) fn as_text(bytes: &[u8]) -> Cow<'_, str> {
+    encoding_rs::UTF_8.decode(bytes).0
 }
 
-/// The `bytes` of a file as text, without a byte order mark.
-pub(crate) fn as_text<'a>(bytes: &'a [u8], path: &Path) -> Result<&'a str, Error> {
-    let text = str::from_utf8(bytes).map_err(|_| bad_file(path, "not UTF-8 text"))?;
-    Ok(text.trim_start_matches('\u{feff}'))
-}
-
-/// A file in the binary form of `openvm-sdk`. Errors call it `what`.
+/// A file of this `kind`, in the binary form of `openvm-sdk`.
 pub(crate) fn read_object<T: DeserializeOwned>(
     path: &Path,
-    what: &str,
+    kind: FileKind,
     limit: u64,
 ) -> Result<T, Error> {
-    as_object(&read(path, limit)?, path, what)
+    let bytes = read(path, limit)?;
+    caught(|| bitcode::deserialize(&bytes)).map_err(|_| kind.incomplete(&bytes, path))
 }
 
-/// Decodes the `bytes` of one of OpenVM's binary files.
-pub(crate) fn as_object<T: DeserializeOwned>(
-    bytes: &[u8],
-    path: &Path,
-    what: &str,
-) -> Result<T, Error> {
-    caught(|| bitcode::deserialize(bytes))
-        .map_err(|_| bad_file(path, format!("not a complete {what} of OpenVM 2.0")))
-}
-
-/// Reads and decodes a JSON file.
-pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, what: &str) -> Result<T, Error> {
-    let bad = |cause| {
-        bad_file(
+/// Reads and decodes a JSON file of this `kind`.
+pub(crate) fn read_json<T: DeserializeOwned>(path: &Path, kind: FileKind) -> Result<T, Error> {
+    let bytes = read(path, 64 * MIB)?;
+    caught(|| serde_json::from_str(&as_text(&bytes))).map_err(|cause| {
+        kind.refuse(
+            &bytes,
             path,
-            format!("not a complete {what} of OpenVM 2.0 ({cause})"),
+            format!("not a complete {} of OpenVM 2.0 ({cause})", kind.name()),
         )
-    };
-    let text = read_text(path, 64 * MIB)?;
-    caught(|| serde_json::from_str(&text)).map_err(bad)
+    })
+}
+
+/// Who may read a new file or folder.
+#[derive(Clone, Copy, Debug)]
+pub enum Readers {
+    /// Whoever the umask allows.
+    Any,
+    /// Its owner alone.
+    Owner,
+}
+
+impl Readers {
+    fn folder_mode(self) -> u32 {
+        match self {
+            Self::Any => 0o777,
+            Self::Owner => 0o700,
+        }
+    }
+
+    /// The permissions of a file, before the umask.
+    pub fn file_mode(self) -> u32 {
+        self.folder_mode() & 0o666
+    }
+}
+
+/// Creates `folder` and those above it, so that they are there after a power cut.
+pub fn create_folder(folder: &Path, readers: Readers) -> io::Result<()> {
+    let folder = path::absolute(folder)?;
+    let new = folder.ancestors().take_while(|it| !it.exists()).count();
+    DirBuilder::new()
+        .recursive(true)
+        .mode(readers.folder_mode())
+        .create(&folder)?;
+    folder.ancestors().take(new).try_for_each(sync_name)
+}
+
+/// Puts the name of a file or folder on the disk. Syncing the file itself covers only its contents.
+fn sync_name(path: &Path) -> io::Result<()> {
+    use io::ErrorKind::{InvalidInput, PermissionDenied};
+    match File::open(path.parent().unwrap_or(path)).and_then(|folder| folder.sync_all()) {
+        // Some file systems cannot sync a folder, and none can sync one that may only be written.
+        Err(error) if matches!(error.kind(), InvalidInput | PermissionDenied) => Ok(()),
+        synced => synced,
+    }
 }
 
 /// A file to be written at the end of a long job, known at the start to be writable.
@@ -111,11 +141,20 @@ pub struct OutputFile {
     /// The file's path, as the user named it.
     path: PathBuf,
     target: PathBuf,
+    readers: Readers,
 }
 
 impl OutputFile {
     /// Checks that `path` can be written and is not `in_use` by this job, and creates its folder.
     pub fn new(path: &Path, in_use: &[&Path]) -> Result<Self, Error> {
+        Self::for_readers(path, in_use, Readers::Any)
+    }
+
+    pub(crate) fn for_readers(
+        path: &Path,
+        in_use: &[&Path],
+        readers: Readers,
+    ) -> Result<Self, Error> {
         let check = || {
             let target = resolve(path)?;
             let refuse = |reason| Err(io::Error::other(reason));
@@ -134,28 +173,33 @@ impl OutputFile {
             {
                 return refuse("this command already uses it");
             }
-            draft_beside(&target)?;
+            draft_beside(&target, readers)?;
             Ok(target)
         };
         let path = path.to_owned();
         match check() {
-            Ok(target) => Ok(Self { path, target }),
+            Ok(target) => Ok(Self {
+                path,
+                target,
+                readers,
+            }),
             Err(cause) => Err(Error::Write { path, cause }),
         }
     }
 
-    /// Replaces the file by what `contents` writes. After a failure or a crash it is as it was.
+    /// Replaces the file by what `contents` writes. After a failure or a crash it is as it was, and after
+    /// success it outlasts a power cut.
     pub fn write(
         &self,
         contents: impl FnOnce(&mut dyn Write) -> io::Result<()>,
     ) -> Result<(), Error> {
         let replace = || {
-            let mut writer = BufWriter::new(draft_beside(&self.target)?);
+            let mut writer = BufWriter::new(draft_beside(&self.target, self.readers)?);
             contents(&mut writer)?;
             let draft = writer.into_inner()?;
             draft.as_file().sync_all()?;
             draft.persist(&self.target)?;
-            Ok(())
+            sync_name(&self.target)
         };
         replace().map_err(|cause| Error::Write {
             path: self.path.clone(),
@@ -177,11 +221,11 @@ fn resolve(path: &Path) -> io::Result<PathBuf> {
     fs::canonicalize(path).or_else(|_| path::absolute(path))
 }
 
-/// A temporary file on the file system of `target`, with the permissions of any new file.
-fn draft_beside(target: &Path) -> io::Result<NamedTempFile> {
+/// A temporary file on the file system of `target`.
+fn draft_beside(target: &Path, readers: Readers) -> io::Result<NamedTempFile> {
     let folder = target.parent().unwrap_or(target);
-    fs::create_dir_all(folder)?;
-    let permissions = Permissions::from_mode(0o666);
+    create_folder(folder, readers)?;
+    let permissions = Permissions::from_mode(readers.file_mode());
     tempfile::Builder::new()
         .prefix(DRAFT_PREFIX)
         .permissions(permissions)

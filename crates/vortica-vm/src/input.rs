@@ -9,6 +9,7 @@ use vortica_runtime::{Cause, Payload};
 
 use crate::{
     Error, F,
+    file_kinds::FileKind,
     files::{GIB, as_text, bad_file, read, read_from, read_or_empty},
     wire,
 };
@@ -29,32 +30,40 @@ impl Input {
     /// Appends what one `--input` argument gives: an item in hex, or the items of a JSON file.
     ///
     /// An item is `01` followed by bytes, or `02` followed by field elements of four bytes each,
-    /// little-endian. The file is `{"input": [item, ...]}`.
+    /// little-endian, which must all be bytes. The file is `{"input": [item, ...]}`.
     pub fn push(&mut self, argument: &OsStr) -> Result<(), Error> {
         let text = argument.to_string_lossy();
         match parse_item(&text) {
-            Ok(item) => Arc::make_mut(&mut self.items).push(item),
+            Ok(item) => self.extend([item]),
             Err(_) if Path::new(argument).exists() || text.contains(['/', '.']) => {
                 let path = Path::new(argument);
                 let bytes = read(path, GIB)?;
-                let is_raw = !as_text(&bytes, path)
-                    .is_ok_and(|it| it.trim_start().starts_with('{') && it.contains("\"input"));
                 self.push_json(&bytes, path).map_err(|error| match error {
-                    Error::BadFile { path, problem } if is_raw => {
+                    Error::BadFile { path, problem } if !as_text(&bytes).contains("\"input") => {
                         bad_file(&path, format!("{problem}; --input takes a JSON file, so to give the guest this file's own bytes, pass --input-file"))
                     }
                     other => other,
-                })?;
+                })
             }
-            Err(problem) => return Err(Error::BadInput(problem)),
+            Err(problem) => Err(Error::BadInput(problem)),
         }
-        Ok(())
     }
 
     /// Appends the items in the `bytes` of a JSON file, which errors call `path`.
     #[doc(hidden)]
     pub fn push_json(&mut self, bytes: &[u8], path: &Path) -> Result<(), Error> {
-        let items = parse_items(as_text(bytes, path)?, path)?;
+        self.extend(parse_items(bytes, path)?)
+    }
+
+    /// Appends `items`, unless an element is no byte. A guest would read only the low byte of that.
+    fn extend(&mut self, items: impl IntoIterator<Item = Vec<F>>) -> Result<(), Error> {
+        let items = Vec::from_iter(items);
+        for (elements, item) in items.iter().zip(self.items.len() + 1..) {
+            let mut values = elements.iter().map(F::as_canonical_u32).zip(1..);
+            if let Some((value, place)) = values.find(|&(value, _)| value > u8::MAX.into()) {
+                return Err(Error::InputNotBytes { item, place, value });
+            }
+        }
         Arc::make_mut(&mut self.items).extend(items);
         Ok(())
     }
@@ -66,25 +75,34 @@ impl Input {
 
     /// Appends the bytes of a file as one item, as `--input-file` does. `-` is standard input.
     pub fn push_file(&mut self, path: &Path) -> Result<(), Error> {
-        let bytes = match path == Path::new("-") {
-            true => read_from(io::stdin(), Path::new("standard input"), GIB)?,
-            false => read_or_empty(path, GIB)?,
-        };
+        if path == Path::new("-") {
+            self.push_bytes(&read_from(io::stdin(), Path::new("standard input"), GIB)?);
+            return Ok(());
+        }
+        let bytes = read_or_empty(path, GIB)?;
+        if Self::is_json_form(&bytes) {
+            return Err(bad_file(
+                path,
+                "it is an input in OpenVM's JSON form, and --input-file would give the guest its text; pass it to \
+                 --input for its items, or pipe it to `--input-file -` for its text",
+            ));
+        }
         self.push_bytes(&bytes);
         Ok(())
     }
 
-    /// Says which element first exceeds a byte, if any does. A guest reads only the low byte of each.
-    pub fn warning(&self) -> Option<String> {
-        self.items.iter().zip(1..).find_map(|(item, number)| {
-            let mut values = item.iter().map(F::as_canonical_u32).zip(1..);
-            let (value, place) = values.find(|&(value, _)| value > u8::MAX.into())?;
-            Some(format!(
-                "element {place} of item {number} of the input is {value:#x}, and the guest reads only its low byte, \
-                 {:#04x}; spell the item as 01 and its bytes",
-                value as u8
-            ))
-        })
+    /// Whether `bytes` are a JSON file of items in hex, which is hardly meant as the bytes of one item.
+    #[doc(hidden)]
+    pub fn is_json_form(bytes: &[u8]) -> bool {
+        text_start(bytes).starts_with('{')
+            && serde_json::from_str(&as_text(bytes))
+                .is_ok_and(|file: InputFile| file.input.iter().all(|it| digits(it).is_ok()))
+    }
+
+    /// Whether `bytes` spell one item as `--input` takes it, with `0x` in front.
+    #[doc(hidden)]
+    pub fn is_hex_form(bytes: &[u8]) -> bool {
+        text_start(bytes).starts_with("0x") && parse_item(&as_text(bytes)).is_ok()
     }
 
     /// The items, with each byte as one field element.
@@ -100,11 +118,9 @@ impl TryFrom<StdIn> for Input {
         if !input.deferrals.is_empty() {
             return Err(Error::Deferrals);
         }
-        let input = Self {
-            items: Arc::new(input.buffer.into()),
-        };
-        input.warning().inspect(|it| tracing::warn!("{it}"));
-        Ok(input)
+        let mut own = Self::default();
+        own.extend(input.buffer)?;
+        Ok(own)
     }
 }
 
@@ -112,11 +128,8 @@ impl TryFrom<StdIn> for Input {
 impl Payload for Input {
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), Cause> {
         for item in self.items() {
-            let words = || item.iter().map(F::as_canonical_u32);
-            let bytes: Vec<u8> = match words().all(|word| word <= u8::MAX.into()) {
-                true => once(1).chain(words().map(|word| word as u8)).collect(),
-                false => once(2).chain(words().flat_map(u32::to_le_bytes)).collect(),
-            };
+            let bytes = item.iter().map(|byte| byte.as_canonical_u32() as u8);
+            let bytes = Vec::from_iter(once(1).chain(bytes));
             wire::push_frame(out, &bytes);
         }
         Ok(())
@@ -124,17 +137,23 @@ impl Payload for Input {
 
     fn decode(bytes: &[u8]) -> Result<Self, Cause> {
         let items = wire::frames(bytes)?.into_iter().map(decode_item);
-        let items = Arc::new(items.collect::<Result<_, _>>()?);
-        Ok(Self { items })
+        let mut input = Self::default();
+        input.extend(items.collect::<Result<Vec<_>, _>>()?)?;
+        Ok(input)
     }
 }
 
-fn parse_items(text: &str, path: &Path) -> Result<Vec<Vec<F>>, Error> {
-    let file: InputFile = serde_json::from_str(text).map_err(|error| {
-        bad_file(
-            path,
-            format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#),
-        )
+/// The first characters of `bytes` after any white space, which spare decoding a large binary input as text.
+fn text_start(bytes: &[u8]) -> String {
+    as_text(&bytes[..bytes.len().min(4096)])
+        .trim_start()
+        .to_lowercase()
+}
+
+fn parse_items(bytes: &[u8], path: &Path) -> Result<Vec<Vec<F>>, Error> {
+    let file: InputFile = serde_json::from_str(&as_text(bytes)).map_err(|error| {
+        let problem = format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#);
+        FileKind::Input.refuse(bytes, path, problem)
     })?;
     let items = file.input.iter().zip(1..).map(|(text, number)| {
         parse_item(text).map_err(|problem| bad_file(path, format!("item {number} {problem}")))
@@ -144,16 +163,21 @@ fn parse_items(text: &str, path: &Path) -> Result<Vec<Vec<F>>, Error> {
 
 /// The error is a predicate, for the caller to give a subject.
 fn parse_item(text: &str) -> Result<Vec<F>, String> {
+    let bytes = hex::decode(digits(text)?).map_err(|_| "has an odd number of hex digits")?;
+    decode_item(&bytes)
+}
+
+/// The hex digits of `text`, without the `0x` that they may follow.
+fn digits(text: &str) -> Result<&str, String> {
     let text = text.trim();
     let digits = text
         .strip_prefix("0x")
         .or(text.strip_prefix("0X"))
         .unwrap_or(text);
-    if let Some(other) = digits.chars().find(|c| !c.is_ascii_hexdigit()) {
-        return Err(format!("has {other:?}, which is not a hex digit"));
+    match digits.chars().find(|c| !c.is_ascii_hexdigit()) {
+        Some(other) => Err(format!("has {other:?}, which is not a hex digit")),
+        None => Ok(digits),
     }
-    let bytes = hex::decode(digits).map_err(|_| "has an odd number of hex digits")?;
-    decode_item(&bytes)
 }
 
 fn elements(bytes: &[u8]) -> Vec<F> {

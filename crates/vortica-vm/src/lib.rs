@@ -12,6 +12,7 @@ mod cache;
 mod config;
 mod device;
 mod error;
+mod file_kinds;
 mod files;
 mod input;
 mod keys;
@@ -27,8 +28,10 @@ pub use config::Config;
 pub use device::{DeviceRequest, DeviceUsed};
 pub use error::Error;
 pub use files::OutputFile;
+#[doc(hidden)]
+pub use files::{Readers, create_folder};
 pub use input::Input;
-pub use keys::{Baseline, KeyFile, KeyKind, Keys};
+pub use keys::{Baseline, KeyFile, KeyKind, Keys, security::min_security_bits};
 #[cfg(feature = "host-traces")]
 pub use openvm::host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostTraceError};
 #[doc(hidden)]
@@ -38,7 +41,7 @@ pub use proof::{AppProof, StarkProof};
 #[doc(hidden)]
 pub use prover::host_steps;
 pub use prover::{AirSize, Execution, ExecutorUsed, Progress, Proved, Prover, RunStats};
-pub use verifier::{StarkVerifier, Statement, verify_app, verify_stark};
+pub use verifier::{AppVerifier, StarkVerifier, Statement, verify_app, verify_stark};
 pub use vortica_runtime::{Arity, Cancellation, ErrorKind, StepTimes, Threads, panic_message};
 
 use openvm_stark_sdk::config::baby_bear_poseidon2::{

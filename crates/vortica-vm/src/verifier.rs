@@ -3,17 +3,19 @@
 use std::path::Path;
 
 use openvm_sdk::{SdkError, keygen::AppVerifyingKey, prover::verify_app_proof};
-use openvm_stark_backend::p3_field::PrimeField32;
+use openvm_stark_backend::{keygen::types::MultiStarkVerifyingKey, p3_field::PrimeField32};
 use openvm_verify_stark_host::{
     error::VerifyStarkError, verify_vm_stark_proof_decoded, vk::VmStarkVerifyingKey,
 };
 use vortica_runtime::FIRST_RECURSIVE;
 
 use crate::{
-    AppProof, Baseline, Error, ExeCommit, F, KeyKind, Keys, Program, StarkProof, StockEngine,
+    AppProof, Baseline, Error, ExeCommit, F, KeyKind, Keys, Program, SC, StarkProof, StockEngine,
     cache::cached,
     error::{caught, one_line},
-    files::{GIB, read, read_object},
+    file_kinds::FileKind,
+    files::{GIB, bad_file, read, read_object},
+    keys::security::{Strength, weakest},
     wire,
 };
 
@@ -24,10 +26,12 @@ pub struct Statement {
     pub exe_commit: ExeCommit,
     /// The bytes that it revealed.
     pub public_values: Vec<u8>,
+    /// The security of the weakest key that the verifier has, rounded down.
+    pub security_bits: u32,
 }
 
 impl Statement {
-    fn new(exe_commit: ExeCommit, cells: &[F]) -> Result<Self, String> {
+    fn new(exe_commit: ExeCommit, cells: &[F], security_bits: u32) -> Result<Self, String> {
         let bytes = cells
             .iter()
             .map(|cell| u8::try_from(cell.as_canonical_u32()));
@@ -37,19 +41,14 @@ impl Statement {
         Ok(Self {
             exe_commit,
             public_values,
+            security_bits,
         })
     }
 }
 
 /// Checks that `proof` is valid under `keys`, and that it is of `program`.
 pub fn verify_app(keys: &Keys, program: &Program, proof: &AppProof) -> Result<Statement, Error> {
-    let vk = keys.app_vk()?;
-    let statement = app_statement(&vk, proof).map_err(|cause| explain(&vk, proof, cause))?;
-    let (made, given) = (statement.exe_commit, program.exe_commit(keys.config())?);
-    if made != given {
-        return Err(Error::OtherProgram { made, given });
-    }
-    Ok(statement)
+    AppVerifier::new(keys)?.verify(proof, || program.exe_commit(keys.config()))
 }
 
 /// Checks that `proof` is valid under `keys`, and that it is of the program of `baseline`. Make that
@@ -59,91 +58,169 @@ pub fn verify_stark(
     baseline: &Baseline,
     proof: &StarkProof,
 ) -> Result<Statement, Error> {
-    stark_statement(&keys.stark_vk(baseline)?, proof)
+    StarkVerifier::new(keys, baseline)?.verify(proof)
 }
 
-/// All that it takes to verify the aggregated proofs of one program.
-pub struct StarkVerifier(VmStarkVerifyingKey);
+/// All that it takes to verify app proofs under one key, which is secure enough.
+pub struct AppVerifier {
+    vk: AppVerifyingKey,
+    security_bits: u32,
+}
+
+impl AppVerifier {
+    /// Derives it from `keys`.
+    pub fn new(keys: &Keys) -> Result<Self, Error> {
+        Ok(Self {
+            security_bits: keys.app_security_bits()?,
+            vk: keys.app_vk()?,
+        })
+    }
+
+    /// Trusts the `app.vk` at `path` to be the key of the program's VM.
+    pub fn for_key_file(path: &Path, min_security_bits: u32) -> Result<Self, Error> {
+        let vk: AppVerifyingKey = read_object(path, FileKind::Key(KeyKind::AppVk), GIB)?;
+        Ok(Self {
+            security_bits: strength_of_file(&vk.vk, 0, path)?.demand(min_security_bits)?,
+            vk,
+        })
+    }
+
+    /// Checks that `proof` is valid, and then that it is of the program whose commitment `expected` gives.
+    pub fn verify(
+        &self,
+        proof: &AppProof,
+        expected: impl FnOnce() -> Result<ExeCommit, Error>,
+    ) -> Result<Statement, Error> {
+        let statement = self
+            .statement(proof)
+            .map_err(|cause| explain(&self.vk, proof, cause))?;
+        let (made, given) = (statement.exe_commit, expected()?);
+        if made != given {
+            return Err(Error::OtherProgram { made, given });
+        }
+        Ok(statement)
+    }
+
+    /// Verifies `proof`, whichever program it is of.
+    #[tracing::instrument(name = "verify_proof", skip_all)]
+    pub(crate) fn statement(&self, proof: &AppProof) -> Result<Statement, String> {
+        let exe_commit = caught(|| {
+            verify_app_proof::<StockEngine>(&self.vk, &proof.0).map_err(|error| match error {
+                SdkError::Other(cause) => cause.to_string(),
+                other => other.to_string(),
+            })
+        })?;
+        let public_values = &proof.0.user_public_values.public_values;
+        Statement::new(ExeCommit(exe_commit), public_values, self.security_bits)
+    }
+}
+
+/// All that it takes to verify the aggregated proofs of one program, under keys that are secure enough.
+pub struct StarkVerifier {
+    vk: VmStarkVerifyingKey,
+    security_bits: u32,
+}
 
 impl StarkVerifier {
+    pub(crate) fn new(keys: &Keys, baseline: &Baseline) -> Result<Self, Error> {
+        Ok(Self {
+            security_bits: keys.stark_security_bits()?,
+            vk: keys.stark_vk(baseline)?,
+        })
+    }
+
     /// Derives it from `keys` and the ELF or `.vmexe` at `path`, and so trusts nothing else. The result is
     /// kept in the cache on disk, under a hash of the config and of the file's contents.
     pub fn for_program(keys: &Keys, path: &Path) -> Result<Self, Error> {
         let (bytes, config) = (read(path, GIB)?, keys.config());
         let derive = || {
             let program = Program::from_bytes(&bytes, path, config)?;
-            keys.stark_vk(&Baseline::new(keys, &program)?)
+            // Weak keys are refused before the program's commitment takes its time.
+            keys.stark_security_bits()?;
+            Ok((
+                keys.stark_vk(&Baseline::new(keys, &program)?)?,
+                keys.strengths()?,
+            ))
         };
-        cached(
-            "stark verifier 2",
-            &(wire::hash(&bytes), config.to_parts()),
-            derive,
-        )
-        .map(Self)
+        let inputs = (wire::hash(&bytes), config.to_parts());
+        let (vk, strengths) = cached("stark verifier", &inputs, derive)?;
+        let security_bits = weakest(&strengths, config.min_security_bits()?)?;
+        Ok(Self { vk, security_bits })
     }
 
     /// Trusts `baseline` to name the program and its VM. The verifying key is derived from `keys`.
     pub fn for_baseline(keys: &Keys, baseline: Baseline) -> Result<Self, Error> {
-        let derive = || keys.verifying(FIRST_RECURSIVE).cloned();
-        Ok(Self(VmStarkVerifyingKey {
-            mvk: cached("recursive verifying key", &keys.config().to_parts(), derive)?,
-            baseline: baseline.0,
-        }))
+        let derive = || Ok((keys.verifying(FIRST_RECURSIVE)?.clone(), keys.strengths()?));
+        let config = keys.config();
+        let (mvk, strengths) = cached("recursive verifying key", &config.to_parts(), derive)?;
+        Ok(Self {
+            security_bits: weakest(&strengths, config.min_security_bits()?)?,
+            vk: VmStarkVerifyingKey {
+                mvk,
+                baseline: baseline.0,
+            },
+        })
     }
 
     /// Trusts `baseline`, and also the `internal_recursive.vk` at `path`.
-    pub fn for_key_file(path: &Path, baseline: Baseline) -> Result<Self, Error> {
-        Ok(Self(VmStarkVerifyingKey {
-            mvk: read_object(path, KeyKind::AggVk.file_name(), GIB)?,
-            baseline: baseline.0,
-        }))
+    pub fn for_key_file(
+        path: &Path,
+        baseline: Baseline,
+        min_security_bits: u32,
+    ) -> Result<Self, Error> {
+        let mvk = read_object(path, FileKind::Key(KeyKind::AggVk), GIB)?;
+        Ok(Self {
+            security_bits: strength_of_file(&mvk, FIRST_RECURSIVE, path)?
+                .demand(min_security_bits)?,
+            vk: VmStarkVerifyingKey {
+                mvk,
+                baseline: baseline.0,
+            },
+        })
     }
 
     /// The commitments that the verifier expects of a proof.
     pub fn baseline(&self) -> Baseline {
-        Baseline(self.0.baseline.clone())
+        Baseline(self.vk.baseline.clone())
     }
 
     /// Checks that `proof` is valid, and that it is of the program.
+    #[tracing::instrument(name = "verify_proof", skip_all)]
     pub fn verify(&self, proof: &StarkProof) -> Result<Statement, Error> {
-        stark_statement(&self.0, proof)
+        use VerifyStarkError::*;
+        let verdict = caught(|| Ok::<_, String>(verify_vm_stark_proof_decoded(&self.vk, &proof.0)));
+        verdict
+            .map_err(Error::InvalidProof)?
+            .map_err(|error| match error {
+                AppExeCommitMismatch { expected, actual } => Error::OtherProgram {
+                    made: ExeCommit(actual),
+                    given: ExeCommit(expected),
+                },
+                AppVkCachedCommitMismatch { .. } | AppVkPreHashMismatch { .. } => {
+                    Error::OtherAppKey
+                }
+                other => Error::InvalidProof(one_line(&other.to_string())),
+            })?;
+        let exe_commit = ExeCommit(self.vk.baseline.app_exe_commit);
+        Statement::new(
+            exe_commit,
+            &proof.0.user_pvs_proof.public_values,
+            self.security_bits,
+        )
+        .map_err(Error::InvalidProof)
     }
 }
 
-/// Verifies `proof`, whichever program it is of.
-#[tracing::instrument(name = "verify_proof", skip_all)]
-pub(crate) fn app_statement(vk: &AppVerifyingKey, proof: &AppProof) -> Result<Statement, String> {
-    let exe_commit = caught(|| {
-        verify_app_proof::<StockEngine>(vk, &proof.0).map_err(|error| match error {
-            SdkError::Other(cause) => cause.to_string(),
-            other => other.to_string(),
-        })
-    })?;
-    Statement::new(
-        ExeCommit(exe_commit),
-        &proof.0.user_public_values.public_values,
-    )
-}
-
-#[tracing::instrument(name = "verify_proof", skip_all)]
-pub(crate) fn stark_statement(
-    vk: &VmStarkVerifyingKey,
-    proof: &StarkProof,
-) -> Result<Statement, Error> {
-    use VerifyStarkError::*;
-    let verdict = caught(|| Ok::<_, String>(verify_vm_stark_proof_decoded(vk, &proof.0)));
-    verdict
-        .map_err(Error::InvalidProof)?
-        .map_err(|error| match error {
-            AppExeCommitMismatch { expected, actual } => Error::OtherProgram {
-                made: ExeCommit(actual),
-                given: ExeCommit(expected),
-            },
-            AppVkCachedCommitMismatch { .. } | AppVkPreHashMismatch { .. } => Error::OtherAppKey,
-            other => Error::InvalidProof(one_line(&other.to_string())),
-        })?;
-    let exe_commit = ExeCommit(vk.baseline.app_exe_commit);
-    Statement::new(exe_commit, &proof.0.user_pvs_proof.public_values).map_err(Error::InvalidProof)
+/// The strength of the key in the file at `path`, which is for this `level` of the tree.
+fn strength_of_file(
+    vk: &MultiStarkVerifyingKey<SC>,
+    level: usize,
+    path: &Path,
+) -> Result<Strength, Error> {
+    Strength::of(vk, level).map_err(|error| match error {
+        Error::BadParams(problem) => bad_file(path, format!("in its parameters, {problem}")),
+        other => other,
+    })
 }
 
 /// A proof does not name its parameters, but its shape betrays the usual mix-ups.

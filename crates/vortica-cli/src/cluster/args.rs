@@ -11,7 +11,7 @@ use clap::Args;
 use vortica_cluster::Server;
 
 use crate::{
-    args::{AggregationKeyArgs, ConfigArgs},
+    args::{AggregationKeyArgs, ConfigArgs, SecurityArg},
     devices::{Devices, PoolArgs},
 };
 
@@ -92,6 +92,8 @@ pub struct WorkerArgs {
     #[arg(long, value_name = "FILE")]
     app_pk: Option<PathBuf>,
     #[command(flatten)]
+    security: SecurityArg,
+    #[command(flatten)]
     pub keys: AggregationKeyArgs,
     #[command(flatten)]
     pub server: ServerArgs,
@@ -112,6 +114,7 @@ impl WorkerArgs {
         named.then(|| ConfigArgs {
             config: self.config.clone(),
             log_stacked_height: self.log_stacked_height,
+            security: self.security,
             app_pk: self.app_pk.clone(),
             app_vk: None,
         })

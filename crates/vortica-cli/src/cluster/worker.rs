@@ -9,6 +9,9 @@ use crate::{Chips, Result, console::Console, settings::Settings};
 pub fn run(args: &WorkerArgs, chips: Chips, console: &Console) -> Result<()> {
     let keys = |config| Settings::read(&config, Some(&args.keys), None)?.into_keys();
     let (keys, server) = (args.config().map(keys).transpose()?, args.server.server());
+    if let Some(keys) = &keys {
+        keys.security_bits()?;
+    }
     if let Some(device) = args.device.one() {
         let worker = Worker::connect(&server, args.metrics)?;
         let pool = args.pool.start(chips, (device, args.devices), keys)?;

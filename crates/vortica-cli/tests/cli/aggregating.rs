@@ -7,7 +7,7 @@ use vortica_vm::{Config, KeyKind, Keys, OutputFile};
 
 use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, revealing, succeed};
 
-const SUBJECT: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
+pub const SUBJECT: &str = "stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk";
 
 type Files = Vec<(String, Vec<u8>)>;
 
@@ -16,6 +16,7 @@ pub fn quick_keys(sandbox: &Sandbox) -> Keys {
     let mut config = Config::read(&sandbox.path("quick.toml")).unwrap();
     let params = || toml::from_str(include_str!("quick_aggregation.toml")).unwrap();
     config.set_aggregation_params(params(), params());
+    config.set_min_security_bits(0);
     Keys::new(config)
 }
 
@@ -43,7 +44,8 @@ static PROVED: LazyLock<(Files, Value)> = LazyLock::new(|| {
     (files.collect(), report)
 });
 
-fn sandbox() -> Sandbox {
+/// The Fibonacci guest, with all of its keys and an aggregated proof.
+pub fn sandbox() -> Sandbox {
     let sandbox = Sandbox::with("fibonacci");
     PROVED
         .0
@@ -115,7 +117,7 @@ fn without_the_program_a_baseline_and_a_key_serve_and_are_said_to_be_trusted() {
     sandbox.write("guest.baseline.json", baseline.to_string());
     sandbox.assert_refused(
         &verify.replace("internal_recursive.vk", "app.pk"),
-        "app.pk: not a complete",
+        "app.pk: it is an app.pk, and an internal_recursive.vk is needed",
     );
 }
 
@@ -176,8 +178,14 @@ fn a_bad_aggregated_proof_file_is_refused() {
     sandbox.write("hollow", edited("proof", "00"));
     for (file, cause) in [
         ("truncated", "truncated: not a complete aggregated proof"),
-        ("guest.baseline.json", "not a complete aggregated proof"),
-        ("app.pk", "app.pk: not UTF-8 text"),
+        (
+            "guest.baseline.json",
+            "it is a .baseline.json, and an aggregated proof is needed",
+        ),
+        (
+            "app.pk",
+            "app.pk: it is an app.pk, and an aggregated proof is needed",
+        ),
         ("newer", r#"newer: a proof of OpenVM "v9.1""#),
         ("hollow", "hollow: the proof is damaged"),
     ] {
@@ -199,7 +207,7 @@ fn wrong_keys_and_trees_are_refused_before_the_guest_runs() {
         ),
         (
             "--agg-pk app.pk",
-            "app.pk: not a complete internal_recursive.pk",
+            "app.pk: it is an app.pk, and an internal_recursive.pk is needed",
         ),
         ("--app-pk missing.pk", "cannot read missing.pk"),
         (

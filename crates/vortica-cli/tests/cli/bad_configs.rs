@@ -11,34 +11,23 @@ fn an_unknown_key_gets_a_warning_and_the_run_goes_on() {
         "{said}"
     );
 
-    let config = "[app_vm_config.rv32i]\nfast = true\n[app_vm_config.io]\n[app_vm_config.sha256]\n[app_fri_params]\n\
-                  [app_vm_config.rv32m]\nrange_tuple_checker_sizes = [256, 1024]";
+    let config = "[app_vm_config.rv32i]\nfast = true\n[app_vm_config.io]\n[app_vm_config.sha256]";
     sandbox.write("openvm.toml", config);
     let (_, said) = succeed(&mut sandbox.command("run guest.elf"));
-    for text in [
-        r#""app_vm_config.rv32i.fast""#,
-        "calls it sha2",
-        "2.0 has system_params",
-        "is below [256, 2048]",
-    ] {
+    for text in [r#""app_vm_config.rv32i.fast""#, "calls it sha2"] {
         assert!(said.contains(text), "no {text} in {said}");
     }
 }
 
 #[test]
-fn a_note_of_openvms_version_is_warned_of_only_if_that_is_another() {
+fn keys_that_real_configs_keep_from_openvm_1_get_no_warning() {
     let sandbox = Sandbox::with_case("endless-loop");
-    let config = |version| {
-        format!("openvm_version = \"{version}\"\n[app_vm_config.rv32i]\n[app_vm_config.io]")
-    };
-    sandbox.write("openvm.toml", config("v2.0"));
-    sandbox.json("run short.elf");
-    sandbox.write("openvm.toml", config("v1.4"));
-    let (_, said) = succeed(&mut sandbox.command("run short.elf"));
-    assert!(
-        said.contains(r#"is "v1.4", and this prover is for OpenVM 2.0"#),
-        "{said}"
+    sandbox.write(
+        "openvm.toml",
+        "openvm_version = \"v1.5\"\n[app_fri_params.fri_params]\nlog_blowup = 1\n[app_vm_config.rv32i]\n\
+         [app_vm_config.io]\n[app_vm_config.castf]",
     );
+    assert_eq!(sandbox.json("run short.elf")["segments"], 1);
 }
 
 #[test]
@@ -60,7 +49,7 @@ fn a_value_that_cannot_work_is_refused_by_its_key() {
     for (key, sound, values) in [
         ("num_public_values", 32, &[0, 24, 64][..]),
         ("addr_space_height", 3, &[1, 60]),
-        ("pointer_max_bits", 29, &[2, 64]),
+        ("pointer_max_bits", 29, &[2, 31, 64]),
         ("timestamp_max_bits", 29, &[17, 30]),
         ("decomp", 17, &[0, 15, 40]),
         ("max_constraint_degree", 3, &[2]),
@@ -93,12 +82,17 @@ fn a_value_that_cannot_work_is_refused_by_its_key() {
             "rv32m]\nrange_tuple_checker_sizes = [256, 1000]".into(),
             "rv32m.range_tuple_checker_sizes",
         ),
+        (
+            "rv32m]\nrange_tuple_checker_sizes = [256, 1024]".into(),
+            "is below [256, 2048]",
+        ),
     ] {
         refused(format!("{quick}[app_vm_config.{table}"), cause);
     }
 
-    // Address spaces that are not used cost little, however many there are.
+    // Address spaces that are not used cost little, however many there are. Pointers need no more bits than memory has.
     let wide = quick.replace("addr_space_height = 3", "addr_space_height = 14");
+    let wide = wide.replace("pointer_max_bits = 29", "pointer_max_bits = 22");
     sandbox.write("wide.toml", wide);
     sandbox.json(&format!(
         "prove app guest.elf --config wide.toml --input {FIBONACCI_INPUT} --device cpu"

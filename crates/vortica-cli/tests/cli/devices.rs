@@ -3,13 +3,15 @@
 use std::{
     fs,
     io::{BufRead, BufReader},
-    os::unix::fs::PermissionsExt,
-    process::{Command, Stdio},
+    process::Stdio,
 };
 
 use serde_json::Value;
 
-use crate::sandbox::{FIBONACCI_INPUT, Sandbox, binary, device, succeed};
+use crate::{
+    process::Process,
+    sandbox::{FIBONACCI_INPUT, Sandbox, binary, device, succeed},
+};
 
 #[test]
 fn doctor_says_how_to_get_what_is_missing() {
@@ -87,21 +89,15 @@ fn prepare_fills_an_empty_cache_whose_kernels_can_be_packaged() {
     );
 
     // Packaged with the command, the same kernels spare another machine the compiling.
-    for folder in ["bin", "share/vortica"] {
-        fs::create_dir_all(sandbox.path(folder)).unwrap();
-    }
-    succeed(
-        Command::new("cp")
-            .arg(binary())
-            .arg(sandbox.path("bin/vortica")),
-    );
+    let installed = sandbox.install(&binary(), "bin/vortica");
+    fs::create_dir_all(sandbox.path("share/vortica")).unwrap();
     fs::rename(
         sandbox.path("cache/kernels"),
         sandbox.path("share/vortica/kernels"),
     )
     .unwrap();
     let arguments = format!("prepare --config bare.toml --device {}", device());
-    let mut packaged = sandbox.command_of(&sandbox.path("bin/vortica"), &arguments);
+    let mut packaged = sandbox.command_of(&installed, &arguments);
     succeed(packaged.env("VORTICA_CACHE_DIR", sandbox.path("cache")));
     assert!(!sandbox.path("cache/kernels").exists());
 }
@@ -113,26 +109,37 @@ fn prepare_never_settles_for_the_cpu() {
     sandbox.assert_refused("prepare guest.elf --device cpu", "no kernels to prepare");
 }
 
+#[test]
+fn a_service_and_a_worker_do_not_settle_for_the_cpu_beside_a_card_that_is_broken() {
+    let sandbox = Sandbox::with("fibonacci");
+    for name in ["libcuda.so", "libcuda.so.1"] {
+        sandbox.build_library(name, include_str!("stand_in_driver.cpp"));
+    }
+    // A driver that does not start, one that is too old, and a card that is.
+    for [start, driver, sm] in [
+        ["999", "13000", "90"],
+        ["0", "11040", "90"],
+        ["0", "13000", "70"],
+    ] {
+        for arguments in [
+            "serve --listen 127.0.0.1:0 --data-dir data",
+            "serve --listen 127.0.0.1:0 --data-dir data --device cpu,auto",
+            "worker --nats 127.0.0.1:1",
+        ] {
+            let mut command = sandbox.command(arguments);
+            command.envs([("START", start), ("DRIVER", driver), ("SM", sm)]);
+            Process::start(&sandbox, command.env("LD_LIBRARY_PATH", sandbox.path("")))
+                .fails("this machine's NVIDIA card cannot be used");
+        }
+    }
+}
+
 /// Copies the command into `sandbox`, beside a `vortica-gpu` that prints how it was started and fails.
 fn install_both(sandbox: &Sandbox) {
-    // Another thread's child could hold a file open for writing, which `exec` refuses.
-    succeed(
-        Command::new("cp")
-            .arg(binary())
-            .arg(sandbox.path("vortica")),
-    );
+    sandbox.install(&binary(), "vortica");
     let script = "#!/bin/sh\necho \"$CUDA_VISIBLE_DEVICES $VORTICA_HANDED_CARD $VPMM_PAGE_SIZE $*\"\nexit 7\n";
     sandbox.write("script", script);
-    succeed(
-        Command::new("cp")
-            .arg(sandbox.path("script"))
-            .arg(sandbox.path("vortica-gpu")),
-    );
-    fs::set_permissions(
-        sandbox.path("vortica-gpu"),
-        fs::Permissions::from_mode(0o755),
-    )
-    .unwrap();
+    sandbox.install(&sandbox.path("script"), "vortica-gpu");
 }
 
 #[test]

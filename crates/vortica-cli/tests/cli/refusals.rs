@@ -30,16 +30,18 @@ fn a_bad_program_file() {
     refused(&sandbox, "missing", "cannot read missing: No such file");
     refused(&sandbox, "folder", "cannot read folder: Is a directory");
     refused(&sandbox, "empty", "empty: the file is empty");
+    refused(&sandbox, "truncated", "truncated: it is cut short");
+    sandbox.write("text", "no program");
     refused(
         &sandbox,
-        "truncated",
-        "truncated: not a complete 32-bit RISC-V executable",
+        "text",
+        "text: neither an ELF nor a complete .vmexe",
     );
     refused(&sandbox, "x86", "must be RISC-V");
     refused(
         &sandbox,
         "openvm.toml",
-        "openvm.toml: neither an ELF nor a complete .vmexe",
+        "openvm.toml: it is an openvm.toml, and a program is needed",
     );
 }
 
@@ -53,8 +55,14 @@ fn a_bad_config_file() {
         ("missing", "cannot read missing: No such file"),
         ("empty", "empty: the file is empty"),
         ("truncated", "truncated: not a valid openvm.toml: line 2"),
-        ("Cargo.toml", "missing field `app_vm_config`"),
-        ("guest.elf", "guest.elf: not UTF-8 text"),
+        (
+            "Cargo.toml",
+            "it is a Cargo.toml, and an openvm.toml is needed",
+        ),
+        (
+            "guest.elf",
+            "guest.elf: it is an ELF, and an openvm.toml is needed",
+        ),
     ] {
         refused(&sandbox, &format!("guest.elf --config {file}"), cause);
     }

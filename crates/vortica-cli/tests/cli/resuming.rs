@@ -10,12 +10,17 @@ use std::{
 
 use serde_json::Value;
 
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, binary, fibonacci, revealing};
+use crate::sandbox::{
+    FIBONACCI_90, FIBONACCI_INPUT, Sandbox, assert_private, binary, fibonacci, revealing,
+};
 
 /// Storing does not depend on the device, and the CPU prover is the quickest here.
 const PROVE: &str = "prove app guest.elf --config quick.toml --device cpu --work-dir work";
 /// 600 steps, in more than one segment.
 const LONG: &str = "--input 0158020000 --segment-max-memory 434MiB";
+
+/// The folder of the run that those two name.
+const STORED: &str = "work/run-aaca10658bd5803d694621e0";
 
 fn runs(sandbox: &Sandbox) -> Vec<PathBuf> {
     let entries = sandbox.path("work").read_dir().into_iter().flatten();
@@ -52,6 +57,7 @@ fn a_run_that_was_killed_proves_only_what_is_missing_or_damaged() {
     let segments = counts(&resumed).1;
     assert!(segments > 1 && counts(&resumed).0 == stored, "{resumed}");
     assert!(!folder.join(".vorticaXXXXXX").exists());
+    assert_private(&sandbox.path("work"));
     let finished = sandbox.json(&arguments);
     assert_eq!(counts(&finished), (segments, segments));
     for field in ["public_values", "cells"] {
@@ -119,6 +125,9 @@ fn a_disk_that_takes_no_more_is_an_error_and_the_run_goes_on_later() {
     let lock = File::open(folder.join("lock")).unwrap();
     lock.lock().unwrap();
     sandbox.assert_refused(&arguments, "another process is proving this run");
+    let refused = sandbox.command(&arguments).arg("--json").output().unwrap();
+    let refused: Value = serde_json::from_slice(&refused.stdout).unwrap();
+    assert_eq!(refused["error"]["kind"], "machine");
     lock.unlock().unwrap();
     assert_eq!(counts(&sandbox.json(&arguments)), (0, 1));
 }
@@ -127,7 +136,7 @@ fn a_disk_that_takes_no_more_is_an_error_and_the_run_goes_on_later() {
 #[test]
 fn a_work_folder_of_version_1_resumes_under_its_own_plan() {
     let (sandbox, arguments) = (Sandbox::with("fibonacci"), format!("{PROVE} {LONG}"));
-    let folder = "work/run-aaca10658bd5803d694621e0";
+    let folder = STORED;
     fs::create_dir_all(sandbox.path(folder)).unwrap();
     sandbox.write(
         &format!("{folder}/plan"),
@@ -147,5 +156,29 @@ fn a_work_folder_of_version_1_resumes_under_its_own_plan() {
             .starts_with(b"vortica work 1")
     );
     assert!(!sandbox.path(&format!("{folder}/cut-0")).exists());
+    assert_eq!(counts(&sandbox.json(&arguments)), (2, 2));
+}
+
+/// Its files are as commit 3095e14 wrote them for `PROVE` and `LONG`, less the proof of segment 1.
+#[test]
+fn a_work_folder_of_version_2_resumes_and_becomes_private() {
+    let (sandbox, arguments) = (Sandbox::with("fibonacci"), format!("{PROVE} {LONG}"));
+    let files: [(_, &[u8]); 3] = [
+        ("cut-0", include_bytes!("work_folder_2/cut-0")),
+        ("cut-1", include_bytes!("work_folder_2/cut-1")),
+        ("segment-0", include_bytes!("work_folder_2/segment-0")),
+    ];
+    fs::create_dir_all(sandbox.path(STORED)).unwrap();
+    for (name, bytes) in files {
+        sandbox.write(&format!("{STORED}/{name}"), bytes);
+    }
+
+    let resumed = sandbox.json(&arguments);
+    assert_eq!(counts(&resumed), (1, 2));
+    assert_eq!(resumed["public_values"], revealing(fibonacci(600)));
+    for (name, bytes) in files {
+        assert!(sandbox.read(&format!("{STORED}/{name}")) == bytes, "{name}");
+    }
+    assert_private(&sandbox.path(STORED));
     assert_eq!(counts(&sandbox.json(&arguments)), (2, 2));
 }

@@ -2,6 +2,7 @@
 
 use std::{
     env, fs,
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     process::{Command, Output},
 };
@@ -12,6 +13,8 @@ use tempfile::TempDir;
 /// Makes the Fibonacci guest reveal the 90th number.
 pub const FIBONACCI_INPUT: &str = "0x015a000000";
 pub const FIBONACCI_90: u64 = 2_880_067_194_370_816_120;
+
+pub const MIN_SECURITY: &str = "VORTICA_MIN_SECURITY_BITS";
 
 fn env_or(name: &str, default: &str) -> String {
     env::var(name).unwrap_or_else(|_| default.to_owned())
@@ -119,6 +122,8 @@ impl Sandbox {
             .args(arguments.split_whitespace())
             .current_dir(self.0.path());
         command.env("VORTICA_CACHE_DIR", std::path::absolute(cache).unwrap());
+        // The quick parameters are insecure.
+        command.env(MIN_SECURITY, "0");
         for name in [
             "VORTICA_DEVICE",
             "VORTICA_TOKEN",
@@ -137,6 +142,24 @@ impl Sandbox {
         command
     }
 
+    /// Makes `copy` a copy of the executable `original`. Another thread's child could hold a file that this process
+    /// has open for writing, which `exec` refuses, so a child copies it.
+    pub fn install(&self, original: &Path, copy: &str) -> PathBuf {
+        let copy = self.path(copy);
+        succeed(Command::new("install").arg("-D").arg(original).arg(&copy));
+        copy
+    }
+
+    /// Compiles C++ `source` to the shared library `name`.
+    pub fn build_library(&self, name: &str, source: &str) -> PathBuf {
+        self.write("library.cpp", source);
+        succeed(&mut self.command_of(
+            "c++".as_ref(),
+            &format!("-shared -fPIC library.cpp -o {name}"),
+        ));
+        self.path(name)
+    }
+
     /// Runs a command that must succeed in silence, and returns its JSON.
     #[track_caller]
     pub fn json(&self, arguments: &str) -> Value {
@@ -148,14 +171,20 @@ impl Sandbox {
     /// Runs a command that must fail with one line that holds `cause`, and change no file.
     #[track_caller]
     pub fn assert_refused(&self, arguments: &str, cause: &str) {
+        self.assert_fails(&mut self.command_without_gpu(arguments), cause);
+    }
+
+    /// The same for a `command` with settings of its own.
+    #[track_caller]
+    pub fn assert_fails(&self, command: &mut Command, cause: &str) {
         let before = self.files();
         let Output {
             status,
             stdout,
             stderr,
-        } = self.command_without_gpu(arguments).output().unwrap();
+        } = command.output().unwrap();
         let stderr = String::from_utf8(stderr).unwrap();
-        let context = format!("`{arguments}` said: {stderr}");
+        let context = format!("{:?} said: {stderr}", command.get_args());
         assert_eq!(status.code(), Some(1), "{context}");
         assert!(
             stderr.starts_with("error: ") && stderr.lines().count() == 1,
@@ -196,4 +225,28 @@ pub fn succeed(command: &mut Command) -> (String, String) {
         "{command:?} ended with {status}: {stderr}"
     );
     (stdout, stderr)
+}
+
+/// The permissions of a file or folder.
+pub fn mode(path: &Path) -> u32 {
+    path.metadata().unwrap().mode() & 0o777
+}
+
+/// Every file and folder under `folder`.
+pub fn tree(folder: &Path) -> Vec<PathBuf> {
+    let entries = folder.read_dir().into_iter().flatten();
+    let paths = entries.map(|entry| entry.unwrap().path());
+    paths
+        .flat_map(|path| [tree(&path), vec![path]].concat())
+        .collect()
+}
+
+/// Fails unless there is something under `folder`, and only its owner can read that.
+#[track_caller]
+pub fn assert_private(folder: &Path) {
+    let paths = tree(folder);
+    assert!(!paths.is_empty(), "{} is empty", folder.display());
+    for path in paths {
+        assert_eq!(mode(&path) & 0o077, 0, "{}", path.display());
+    }
 }

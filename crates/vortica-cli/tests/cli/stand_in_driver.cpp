@@ -1,12 +1,14 @@
 // A CUDA driver that answers questions about one card, and runs nothing. The variables DRIVER and
-// SM say what it is, as in 12080 and 90.
+// SM say what it is, as in 12080 and 90, and START is the status with which it starts.
 #include <cstdlib>
 #include <cstring>
 
-static int setting(const char* name) { return atoi(getenv(name)); }
+static int setting(const char* name) { return getenv(name) ? atoi(getenv(name)) : 0; }
 
 extern "C" {
-int cuInit(unsigned) { return 0; }
+int cuInit(unsigned) { return setting("START"); }
+int cuGetErrorName(int, const char** name) { return *name = "CUDA_ERROR_UNKNOWN", 0; }
+int cuGetErrorString(int, const char** text) { return *text = "unknown error", 0; }
 int cuDriverGetVersion(int* version) { return *version = setting("DRIVER"), 0; }
 int cuDeviceGetCount(int* count) { return *count = 1, 0; }
 int cuDeviceGet(int* card, int index) { return *card = index, 0; }

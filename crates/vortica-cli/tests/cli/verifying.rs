@@ -8,7 +8,7 @@ use openvm_sdk::{
     openvm_circuit::arch::ContinuationVmProof,
 };
 
-use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, revealing, succeed};
+use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, MIN_SECURITY, Sandbox, revealing, succeed};
 
 const PROOF: &str = "guest.app.proof";
 const VERIFY: &str = "verify app guest.elf --log-stacked-height 18";
@@ -71,7 +71,8 @@ fn a_proof_that_went_through_the_sdk_verifies_without_a_gpu() {
     let (stdout, _) = succeed(
         sandbox
             .command_without_gpu(VERIFY)
-            .env("VORTICA_DEVICE", "cuda"),
+            .env("VORTICA_DEVICE", "cuda")
+            .env_remove(MIN_SECURITY),
     );
     assert!(stdout.contains(&revealing(FIBONACCI_90)), "{stdout}");
     assert!(stdout.contains("100 bits"), "{stdout}");
@@ -130,7 +131,10 @@ fn a_bad_proof_file_is_refused() {
         ("missing", "cannot read missing: No such file"),
         ("empty", "empty: the file is empty"),
         ("truncated", "truncated: not a complete app proof"),
-        ("guest.elf", "guest.elf: not a complete app proof"),
+        (
+            "guest.elf",
+            "guest.elf: it is an ELF, and an app proof is needed",
+        ),
     ] {
         sandbox.assert_refused(&format!("{VERIFY} --proof {file}"), cause);
     }

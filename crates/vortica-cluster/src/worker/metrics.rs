@@ -15,7 +15,7 @@ use prometheus_client::{
 use tiny_http::{Header, Response};
 use vortica_runtime::Node;
 
-use crate::{Error, Result};
+use crate::{Error, Result, is_loopback_host};
 
 const CONTENT_TYPE: &str =
     "Content-Type: application/openmetrics-text; version=1.0.0; charset=utf-8";
@@ -71,6 +71,13 @@ impl Metrics {
         let answer = move || {
             let header: Header = CONTENT_TYPE.parse().expect("it is well formed");
             for request in server.incoming_requests() {
+                let mut hosts = request.headers().iter().filter(|it| it.field.equiv("Host"));
+                if address.ip().is_loopback()
+                    && hosts.any(|it| !is_loopback_host(it.value.as_str()))
+                {
+                    let _ = request.respond(Response::empty(403));
+                    continue;
+                }
                 let mut text = String::new();
                 encode(&mut text, &all).expect("a string takes any text");
                 let _ = request.respond(Response::from_string(text).with_header(header.clone()));

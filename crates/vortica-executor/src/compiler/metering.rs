@@ -66,30 +66,35 @@ macro_rules! own {
 impl Code {
     /// Compiles all of it.
     pub fn new(program: Arc<Program>) -> Result<Self, Unsupported> {
-        let code = Self::uncompiled(program)?;
+        let code = Self::uncompiled(program);
         code.compile()?;
         Ok(code)
     }
 
     /// Meters interpret it until it is [compiled](Self::compile), with the same results.
-    pub fn uncompiled(program: Arc<Program>) -> Result<Self, Unsupported> {
-        if program.instructions.len() > MAX_WORDS {
-            return Err(Unsupported::Addresses);
-        }
-        // A system that gives no executable memory is found now, while the caller can still choose.
-        MmapMut::map_anon(1)?.make_exec()?;
+    pub fn uncompiled(program: Arc<Program>) -> Self {
         let entries = program.instructions.iter().map(|_| Entry::default());
-        Ok(Self {
+        Self {
             entries: entries.collect(),
             assumes_zero_register: keeps_zero_register(&program),
             program,
             text: OnceCell::new(),
-        })
+        }
+    }
+
+    /// Fails at once if the program is too large to compile, or the system gives no executable memory.
+    pub fn check_compilable(&self) -> Result<(), Unsupported> {
+        if self.program.instructions.len() > MAX_WORDS {
+            return Err(Unsupported::Size);
+        }
+        MmapMut::map_anon(1)?.make_exec()?;
+        Ok(())
     }
 
     /// Compiles all of it, or waits for the thread that does. Meters may be running it meanwhile.
     pub fn compile(&self) -> Result<(), Unsupported> {
         let compile = || {
+            self.check_compilable()?;
             let mode = Metering {
                 kept: busiest_registers(&self.program),
                 assumes_zero_register: self.assumes_zero_register,

@@ -1,13 +1,13 @@
 //! Takes the compiler's place on processors that it does not serve.
 
-use std::{convert::Infallible, ops::Range, sync::Arc};
+use std::{ops::Range, sync::Arc};
 
 use crate::{
     Fault, Program, Unsupported, interpreter::Interpreter, meter::Counts, recorder::Recording,
 };
 
-/// A compiled program, of which there are none here.
-pub struct Code(Infallible);
+/// A program for a [`Meter`](crate::Meter), which here interprets all of it.
+pub struct Code(Arc<Program>);
 
 impl Code {
     /// Always fails.
@@ -15,23 +15,28 @@ impl Code {
         Err(Unsupported::Processor)
     }
 
+    /// The program as it stays on this processor.
+    pub fn uncompiled(program: Arc<Program>) -> Self {
+        Self(program)
+    }
+
     /// Always fails.
-    pub fn uncompiled(program: Arc<Program>) -> Result<Self, Unsupported> {
-        Self::new(program)
+    pub fn check_compilable(&self) -> Result<(), Unsupported> {
+        Err(Unsupported::Processor)
     }
 
-    /// There is none to compile.
+    /// Always fails.
     pub fn compile(&self) -> Result<(), Unsupported> {
-        match self.0 {}
+        self.check_compilable()
     }
 
-    /// What was compiled.
+    /// What is run.
     pub fn program(&self) -> &Program {
-        match self.0 {}
+        &self.0
     }
 
     pub(crate) unsafe fn run(&self, _: &mut Interpreter<Counts>, _: u64) -> Result<u64, Fault> {
-        match self.0 {}
+        Ok(0)
     }
 }
 

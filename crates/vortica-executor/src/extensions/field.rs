@@ -19,17 +19,11 @@ enum Operation {
     Sub,
     Mul,
     Div,
-    /// The setup of any of the four operations above.
-    Setup,
-    IsEqual {
-        is_setup: bool,
-    },
-    AddPoints {
-        is_setup: bool,
-    },
-    Double {
-        is_setup: bool,
-    },
+    SetupAddSub,
+    SetupMulDiv,
+    IsEqual { is_setup: bool },
+    AddPoints { is_setup: bool },
+    Double { is_setup: bool },
 }
 
 /// An instruction on one of the config's moduli.
@@ -95,10 +89,23 @@ impl Fields {
             (
                 opcode::MODULAR,
                 1,
-                &[Add, Sub, Setup, Mul, Div, Setup, equal[0], equal[1]],
+                &[
+                    Add,
+                    Sub,
+                    SetupAddSub,
+                    Mul,
+                    Div,
+                    SetupMulDiv,
+                    equal[0],
+                    equal[1],
+                ],
             ),
             (opcode::CURVE, 2, &[add[0], add[1], double[0], double[1]]),
-            (opcode::FP2, 2, &[Add, Sub, Setup, Mul, Div, Setup]),
+            (
+                opcode::FP2,
+                2,
+                &[Add, Sub, SetupAddSub, Mul, Div, SetupMulDiv],
+            ),
         ];
         let mut before = 0;
         for ((first, coordinates, operations), count) in classes.into_iter().zip(self.counts) {
@@ -165,7 +172,9 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         let (left, right) = (self.value(left), self.value(right));
 
         let is_wrong_setup = match op.operation {
-            Operation::Setup | Operation::AddPoints { is_setup: true } => x[0] != modulus.value,
+            Operation::SetupAddSub
+            | Operation::SetupMulDiv
+            | Operation::AddPoints { is_setup: true } => x[0] != modulus.value,
             Operation::Double { is_setup: true } => x != [modulus.value, modulus.a],
             _ => false,
         };
@@ -180,7 +189,13 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             Operation::Mul => [modulus.mul(x[0], y[0]), Uint::ZERO],
             Operation::Div if is_pair => modulus.div_fp2(x, y).ok_or(no_inverse)?,
             Operation::Div => [modulus.div(x[0], y[0]).ok_or(no_inverse)?, Uint::ZERO],
-            Operation::Setup => x.map(|it| modulus.reduce(it)),
+            // The result is x, and the AIR holds it to the rule of a quotient: z·y = x.
+            Operation::SetupMulDiv
+                if is_pair && modulus.mul_fp2(x, y) != x.map(|it| modulus.reduce(it)) =>
+            {
+                return Err(Cause::WrongFp2Setup { address: left });
+            }
+            Operation::SetupAddSub | Operation::SetupMulDiv => x.map(|it| modulus.reduce(it)),
             Operation::AddPoints { .. } => {
                 (modulus.add_points(x, y)).ok_or(Cause::SameX { address: right })?
             }

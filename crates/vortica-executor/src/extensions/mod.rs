@@ -11,7 +11,7 @@ use field::FieldOp;
 pub(crate) use field::Fields;
 
 use crate::{
-    Fault, RawInstruction, Stop,
+    Cause, Fault, RawInstruction, Stop,
     instruction::{DISCARD, Instruction, Op},
     interpreter::Interpreter,
     isa::opcode,
@@ -49,6 +49,8 @@ enum Kind {
     /// The 256-bit form of this branch, and its offset.
     Branch256(Op, u32),
     Field(FieldOp),
+    /// A program may hold one, and faults if it gets there.
+    Deferral,
 }
 
 impl Call {
@@ -106,6 +108,7 @@ impl Call {
             opcode::XOR_IN => new(Kind::XorIn, [a, b, c]),
             opcode::SHA256 => new(Kind::Sha256, [a, b, c]),
             opcode::SHA512 => new(Kind::Sha512, [a, b, c]),
+            opcode::DEFERRAL_CALL | opcode::DEFERRAL_OUTPUT => new(Kind::Deferral, [a, b, 0]),
             other => new(Kind::Field(fields.decode(other)?), [a, b, c]),
         }
     }
@@ -168,6 +171,7 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             Kind::Int256(op) => self.int256(call, op),
             Kind::Branch256(op, offset) => self.branch256(call, op, offset).map(|by| step = by),
             Kind::Field(op) => self.field(call, op),
+            Kind::Deferral => Err(Cause::Deferral),
         };
         done.map_err(|cause| Fault { pc, cause })?;
         (self.previous_pc, self.state.pc) = (pc, pc.wrapping_add(step));

@@ -77,7 +77,7 @@ where
 {
     let program = Arc::new(machine.decode(exe).unwrap());
     // This one is interpreted in the first segment.
-    let late = Code::uncompiled(program.clone()).unwrap();
+    let late = Code::uncompiled(program.clone());
     // Dense records come from compiled code at once, and the others from the interpreter.
     let (code, recording) = (
         Code::new(program.clone()).unwrap(),

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::header::{AUTHORIZATION, ORIGIN},
+    http::header::{AUTHORIZATION, HOST, ORIGIN},
     middleware::Next,
     response::Response,
 };
+use vortica_cluster::is_loopback_host;
 
 use crate::{
     error::{Kind, Result},
@@ -26,7 +27,13 @@ pub async fn check(
     let shown = (headers.get(AUTHORIZATION))
         .and_then(|it| it.to_str().ok()?.split_once(' '))
         .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then(|| token.trim()));
+    // Only a browser could be led to send a foreign name, and it always sends one.
+    let is_foreign =
+        (headers.get_all(HOST).iter()).any(|it| !it.to_str().is_ok_and(is_loopback_host));
     let problem = match (&service.settings.token, shown) {
+        (None, _) if is_foreign => Some(
+            "without a token the service answers only calls whose Host is localhost or a loopback address; set VORTICA_TOKEN",
+        ),
         _ if request.uri().path() == OPEN_PATH => None,
         (Some(token), Some(shown)) => (!token.matches(shown)).then_some("the token is wrong"),
         (Some(_), None) => {

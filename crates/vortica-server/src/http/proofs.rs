@@ -14,6 +14,7 @@ use axum::{
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 use utoipa::{IntoParams, ToSchema};
+use vortica_vm::Input;
 
 use super::{
     Shared,
@@ -40,7 +41,7 @@ struct Binary(Vec<u8>);
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it describes a body for the OpenAPI document")]
 struct JsonInput {
-    /// Items in hex: `01` and bytes, or `02` and field elements of four bytes, little-endian.
+    /// Items in hex: `01` and bytes, or `02` and those bytes as field elements of four bytes, little-endian.
     #[schema(example = json!(["0x015a000000"]))]
     input: Vec<String>,
 }
@@ -74,7 +75,8 @@ pub struct RequestList {
 
 /// Ask for a proof
 ///
-/// The body is one item of the guest's input. As `application/json`, it is OpenVM's form for any number of items.
+/// The body is one item of the guest's input. As `application/json`, it is OpenVM's form for any number of items. A body
+/// in that form is refused unless its type is one of the two.
 #[utoipa::path(post, path = "/v1/programs/{id}/proofs", tag = "proofs", operation_id = "submit_request",
     params(
         ("id" = String, Path, description = "The program's id"),
@@ -95,17 +97,15 @@ pub async fn submit(
     headers: HeaderMap,
     body: Body,
 ) -> Result<impl IntoResponse> {
-    let (length, is_json, idempotency_key) = (
-        uploads.length(&headers)?,
-        is_json(&headers)?,
-        idempotency_key(&headers)?,
-    );
+    let length = uploads.length(&headers)?;
+    let form = input_form(&headers)?;
+    let idempotency_key = idempotency_key(&headers)?;
     let mut submission = Submission {
         program,
         options,
         idempotency_key,
         input: RawInput {
-            is_json,
+            is_json: form == InputForm::Json,
             bytes: Default::default(),
         },
     };
@@ -118,6 +118,9 @@ pub async fn submit(
     submission.input.bytes = bytes;
     let request = blocking(&service, move |service| {
         let _permit = permit;
+        if form == InputForm::Unstated {
+            refuse_spelled(&submission.input.bytes)?;
+        }
         service.submit(&submission)
     });
     let request = request.await?;
@@ -129,8 +132,17 @@ pub async fn submit(
     ))
 }
 
+/// What the `Content-Type` says of an input.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum InputForm {
+    Json,
+    Raw,
+    /// It is taken as raw bytes. This is what `curl --data-binary` sends.
+    Unstated,
+}
+
 /// It refuses the encodings whose bytes the guest would get in place of those that were meant.
-fn is_json(headers: &HeaderMap) -> Result<bool> {
+fn input_form(headers: &HeaderMap) -> Result<InputForm> {
     let media = (headers.get(CONTENT_TYPE)).and_then(|it| it.to_str().ok()?.split(';').next());
     let media = media.unwrap_or_default().trim().to_ascii_lowercase();
     if media.starts_with("multipart/")
@@ -142,7 +154,26 @@ fn is_json(headers: &HeaderMap) -> Result<bool> {
             "the body must be the input itself, not a form and not compressed; send it as `curl --data-binary @FILE` does",
         ));
     }
-    Ok(media == "application/json")
+    Ok(match &*media {
+        "application/json" => InputForm::Json,
+        "application/octet-stream" => InputForm::Raw,
+        _ => InputForm::Unstated,
+    })
+}
+
+/// A body that spells out an input may be meant as those items or as its own text, and only the client knows which.
+fn refuse_spelled(body: &[u8]) -> Result<()> {
+    let (found, as_items) = if Input::is_json_form(body) {
+        ("an input in OpenVM's JSON form", "send it")
+    } else if Input::is_hex_form(body) {
+        ("an item in hex", r#"send {"input": ["0x01..."]}"#)
+    } else {
+        return Ok(());
+    };
+    Err(Kind::Input.because(format_args!(
+        "the body is {found}, and its Content-Type does not say how to read it; for the items that it spells, \
+         {as_items} as application/json, and for its own bytes, send it as application/octet-stream"
+    )))
 }
 
 fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {

@@ -1,13 +1,18 @@
 //! Programs, requests and proofs in one SQLite file. Each change is one transaction, which is on the disk when
 //! its call returns.
+//!
+//! Inputs and programs may be private. So only the service's user can read the files, and what is deleted is
+//! overwritten in the database and dropped from its log.
 
 mod programs;
 mod requests;
 
 use std::{
-    fs::DirBuilder,
-    os::unix::fs::DirBuilderExt,
+    fs::{self, File, Permissions},
+    io,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
 
@@ -15,6 +20,7 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 pub use programs::ProgramFiles;
 use rusqlite::{Connection, ErrorCode, ffi};
+use vortica_vm::{Readers, create_folder};
 
 use crate::{
     StartError,
@@ -22,6 +28,7 @@ use crate::{
 };
 
 const FILE: &str = "service.sqlite";
+const LOG: &str = "service.sqlite-wal";
 /// The `user_version` that `schema.sql` sets.
 const VERSION: i64 = 1;
 /// A service that has just been killed may take a moment to lose its lock.
@@ -33,6 +40,7 @@ const NEW_FILE: &str = "PRAGMA page_size = 16384; PRAGMA auto_vacuum = FULL;";
 const SETTINGS: &str = "
     PRAGMA journal_mode = WAL;
     PRAGMA journal_size_limit = 33554432;
+    PRAGMA secure_delete = ON;
     PRAGMA synchronous = FULL;
     PRAGMA foreign_keys = ON;
     PRAGMA temp_store = MEMORY;";
@@ -40,6 +48,8 @@ const SETTINGS: &str = "
 pub struct Store {
     folder: PathBuf,
     connection: Mutex<Connection>,
+    /// Whether the log may still hold something that has been deleted.
+    holds_deleted: AtomicBool,
 }
 
 impl Store {
@@ -49,9 +59,7 @@ impl Store {
             path: path.to_owned(),
             cause,
         };
-        // Inputs may be private.
-        (DirBuilder::new().recursive(true).mode(0o700).create(folder))
-            .map_err(|cause| unusable(folder, cause.to_string()))?;
+        make_private(folder).map_err(|cause| unusable(folder, cause.to_string()))?;
         // A relative path could read as one of SQLite's URIs.
         let absolute =
             std::path::absolute(&path).map_err(|cause| unusable(folder, cause.to_string()))?;
@@ -76,12 +84,30 @@ impl Store {
             Ok((connection, ..=VERSION)) => Ok(Self {
                 folder: folder.to_owned(),
                 connection: Mutex::new(connection),
+                // The service before this one may have been killed after a deletion.
+                holds_deleted: AtomicBool::new(true),
             }),
             Ok((_, version)) => Err(StartError::LaterFormat { path, version }),
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
                 Err(StartError::InUse(folder.to_owned()))
             }
             Err(error) => Err(unusable(&path, error.to_string())),
+        }
+    }
+
+    /// Empties the log after a deletion, since it has the pages as they were before.
+    fn erase_deleted(&self, connection: &Connection) {
+        let checkpoint = connection.query_row("PRAGMA wal_checkpoint(TRUNCATE)", [], |row| {
+            row.get::<_, bool>(0)
+        });
+        // It fails on a full disk, and its first column says whether it was kept from finishing.
+        (self.holds_deleted).store(checkpoint.unwrap_or(true), Ordering::Relaxed);
+    }
+
+    /// Does that again if it has failed, or has not been done since the start.
+    pub fn finish_erasing(&self) {
+        if self.holds_deleted.load(Ordering::Relaxed) {
+            self.erase_deleted(&self.connection.lock());
         }
     }
 
@@ -103,6 +129,23 @@ impl Store {
         }
         Ok(())
     }
+}
+
+/// Creates `folder` and the database's file, and leaves both files to their owner alone. SQLite gives a new log the
+/// permissions of its database.
+fn make_private(folder: &Path) -> io::Result<()> {
+    let mode = Readers::Owner.file_mode();
+    create_folder(folder, Readers::Owner)?;
+    File::options()
+        .append(true)
+        .create(true)
+        .mode(mode)
+        .open(folder.join(FILE))?;
+    let mut files = [FILE, LOG]
+        .map(|name| folder.join(name))
+        .into_iter()
+        .filter(|it| it.exists());
+    files.try_for_each(|it| fs::set_permissions(it, Permissions::from_mode(mode)))
 }
 
 impl From<rusqlite::Error> for Error {

@@ -90,6 +90,7 @@ impl Store {
             )));
         }
         connection.execute("DELETE FROM programs WHERE id = ?", [id])?;
+        self.erase_deleted(&connection);
         Ok(())
     }
 }

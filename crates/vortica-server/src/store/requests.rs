@@ -167,6 +167,7 @@ impl Store {
             transaction.execute("INSERT INTO proofs VALUES (?, ?)", params![number, proof])?;
         }
         transaction.commit()?;
+        self.erase_deleted(&connection);
         Ok(true)
     }
 
@@ -183,10 +184,10 @@ impl Store {
     /// need much room in the log.
     pub fn expire(&self, time: Time) -> Result<()> {
         let removal = "DELETE FROM requests WHERE number IN (SELECT number FROM requests WHERE ended_at < ? LIMIT 16)";
-        self.connection
-            .lock()
-            .prepare_cached(removal)?
-            .execute([time])?;
+        let connection = self.connection.lock();
+        if connection.prepare_cached(removal)?.execute([time])? > 0 {
+            self.erase_deleted(&connection);
+        }
         Ok(())
     }
 }

@@ -1,12 +1,11 @@
 //! Refusing a config that cannot work, before OpenVM hangs, panics or exhausts memory over it. Each problem
-//! names its key. What may work for some program is only warned of.
+//! names its key.
 
 use num_bigint::BigUint;
 use openvm_circuit::{
-    arch::SystemConfig,
+    arch::{ADDR_SPACE_OFFSET, MemoryCellType, SystemConfig},
     system::memory::{CHUNK, merkle::public_values::PUBLIC_VALUES_AS},
 };
-use openvm_sdk::OPENVM_VERSION;
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{SystemParams, p3_field::TwoAdicField};
 use rand::{Rng, SeedableRng, rngs::StdRng};
@@ -17,6 +16,8 @@ use crate::F;
 pub(super) const MIN_LOG_STACKED_HEIGHT: usize = 11;
 /// A proof-of-work witness is one field element.
 const MAX_GRINDING_BITS: usize = 30;
+/// Unique decoding at the rate 1/2 needs 309 queries for 128 bits.
+const MAX_QUERIES: usize = 4096;
 const MAX_MODULUS_BITS: u64 = 384;
 /// OpenVM and our traces hold the tree over all address spaces, used or not. At this height it takes 2 GiB.
 const MAX_ADDRESS_SPACE_HEIGHT: usize = 25;
@@ -27,24 +28,17 @@ const NON_RESIDUE_TRIALS: usize = 512;
 const TABLES: &str =
     "system, rv32i, rv32m, io, keccak, sha2, bigint, modular, fp2, ecc, pairing and deferral";
 
-/// The warning for a `key` of the file `text` that OpenVM does not read.
-pub(super) fn ignored(key: &str, text: &str) -> Option<String> {
+/// The warning for a `key` that OpenVM does not read.
+pub(super) fn ignored(key: &str) -> Option<String> {
     let advice = match key.split('.').collect::<Vec<_>>()[..] {
-        // Configs note there what their guest is built with.
-        ["openvm_version"] => {
-            let version = text.parse::<toml::Table>().ok()?.remove(key)?.to_string();
-            let is_ours = version
-                .trim_start_matches(['"', '\'', 'v'])
-                .starts_with(OPENVM_VERSION);
-            return (!is_ours).then(|| format!("its openvm_version is {version}, and this prover is for OpenVM {OPENVM_VERSION}"));
-        }
+        // Configs that are in use keep these from OpenVM 1.x. None of them decides a result or its security now: a
+        // guest for 1.x is told by its instructions, and the parameters that apply are judged.
+        ["openvm_version" | "app_fri_params" | "leaf_fri_params" | "compiler_options"]
+        | ["app_vm_config", "native" | "castf"] => return None,
         ["app_vm_config", "sha256"] => {
             "that is its name in OpenVM 1.x, and 2.0 calls it sha2".into()
         }
         ["app_vm_config", _] => format!("the tables of app_vm_config are {TABLES}"),
-        ["app_fri_params" | "leaf_fri_params"] => {
-            "it is of OpenVM 1.x, and 2.0 has system_params".into()
-        }
         [.., "segmentation_max_memory"] => "pass --segment-max-memory".into(),
         _ => "correct its spelling, or remove it".to_owned(),
     };
@@ -54,7 +48,7 @@ pub(super) fn ignored(key: &str, text: &str) -> Option<String> {
 }
 
 /// Refuses parameters with which OpenVM would overflow, exhaust memory or grind for ever.
-pub(super) fn check_params(params: &SystemParams) -> Result<(), String> {
+pub(crate) fn check_params(params: &SystemParams) -> Result<(), String> {
     let whir = &params.whir;
     let height = params.l_skip.saturating_add(params.n_stack);
     let grinding = [
@@ -76,6 +70,16 @@ pub(super) fn check_params(params: &SystemParams) -> Result<(), String> {
         Err("whir.k times the number of whir.rounds must be from 1 to l_skip + n_stack".into())
     } else if grinding.iter().any(|&bits| bits > MAX_GRINDING_BITS) {
         Err(format!("no pow_bits may be above {MAX_GRINDING_BITS}"))
+    } else if whir.rounds.iter().any(|it| it.num_queries > MAX_QUERIES) {
+        Err(format!("no num_queries may be above {MAX_QUERIES}"))
+    } else if params.w_stack < 2 {
+        Err("w_stack must be at least 2".into())
+    } else if params.log_blowup == 0 {
+        Err("log_blowup must be at least 1".into())
+    } else if params.max_constraint_degree > u8::MAX.into() {
+        Err("max_constraint_degree must be at most 255".into())
+    } else if params.logup.log_max_message_length >= u32::BITS {
+        Err("logup.log_max_message_length must be below 32; OpenVM's is 7".into())
     } else {
         Ok(())
     }
@@ -94,8 +98,8 @@ pub(super) fn check_app_params(params: &SystemParams) -> Result<(), String> {
     )
 }
 
-/// Returns the warnings for a VM that can work.
-pub(super) fn check_vm(vm: &SdkVmConfig) -> Result<Vec<String>, String> {
+/// Refuses a VM under which some run could be executed and not proved.
+pub(super) fn check_vm(vm: &SdkVmConfig) -> Result<(), String> {
     check_system(vm.as_ref(), vm.rv32i.is_some())
         .map_err(|problem| format!("app_vm_config.system.config.{problem}"))?;
 
@@ -133,7 +137,14 @@ pub(super) fn check_vm(vm: &SdkVmConfig) -> Result<Vec<String>, String> {
         ));
     }
 
-    let mut warnings = Vec::new();
+    let mut curves = vm.ecc.iter().flat_map(|it| &it.supported_curves);
+    if let Some(place) = curves.position(|it| it.a >= it.modulus) {
+        return Err(format!(
+            "curve {} of app_vm_config.ecc.supported_curves must have an `a` below its modulus",
+            place + 1
+        ));
+    }
+
     for (table, sizes, usual) in [
         (
             "rv32m",
@@ -159,12 +170,12 @@ pub(super) fn check_vm(vm: &SdkVmConfig) -> Result<Vec<String>, String> {
                 F::TWO_ADICITY
             ));
         } else if first < usual[0] || second < usual[1] {
-            warnings.push(format!(
-                "{key} is below {usual:?}, so some multiplications and divisions will have no proof"
+            return Err(format!(
+                "{key} is below {usual:?}, so some multiplications would have no proof; raise it, or leave it out"
             ));
         }
     }
-    Ok(warnings)
+    Ok(())
 }
 
 fn check_system(system: &SystemConfig, has_rv32i: bool) -> Result<(), String> {
@@ -184,14 +195,32 @@ fn check_system(system: &SystemConfig, has_rv32i: bool) -> Result<(), String> {
         "memory_config.addr_spaces may have no num_cells above 2^32",
     )?;
     require(
-        (7..=32).contains(&memory.pointer_max_bits),
-        "memory_config.pointer_max_bits must be from 7 to 32; OpenVM's is 29",
+        (7..=30).contains(&memory.pointer_max_bits)
+            && public_values <= 1 << memory.pointer_max_bits,
+        "memory_config.pointer_max_bits must be from 7 to 30, and reach all public values; OpenVM's is 29",
+    )?;
+    let [none, registers, heap, revealed, ..] = &memory.addr_spaces[..] else {
+        unreachable!("the fourth entry has been found");
+    };
+    require(
+        none.num_cells == 0
+            && [registers, heap, revealed]
+                .iter()
+                .all(|it| it.layout == MemoryCellType::U8)
+            && registers.num_cells >= 128
+            && heap.num_cells.is_multiple_of(CHUNK),
+        "memory_config.addr_spaces must begin as RV32's do: an empty one, and then in the layout U8 at least 128 \
+         cells for the registers, a multiple of 8 for memory, and the public values",
     )?;
     require(
         (2..=MAX_ADDRESS_SPACE_HEIGHT).contains(&memory.addr_space_height),
         &format!(
             "memory_config.addr_space_height must be from 2 to {MAX_ADDRESS_SPACE_HEIGHT}; OpenVM's is 3"
         ),
+    )?;
+    require(
+        memory.addr_spaces.len() <= ADDR_SPACE_OFFSET as usize + (1 << memory.addr_space_height),
+        "memory_config.addr_spaces may have no more than 1 + 2^addr_space_height entries",
     )?;
     require(
         limb_bits < F::TWO_ADICITY && (limb_bits >= 16 || !has_rv32i),

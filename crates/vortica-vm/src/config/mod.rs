@@ -16,11 +16,14 @@ use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::SystemParams;
 use openvm_stark_sdk::config::{MAX_APP_LOG_STACKED_HEIGHT, app_params_with_100_bits_security};
 
-use self::checks::{MIN_LOG_STACKED_HEIGHT, check_app_params, check_params, check_vm, ignored};
+pub(crate) use self::checks::check_params;
+use self::checks::{MIN_LOG_STACKED_HEIGHT, check_app_params, check_vm, ignored};
 use crate::{
     Error,
     error::caught,
+    file_kinds::FileKind,
     files::{MIB, as_text, bad_file, read},
+    keys::security::min_security_bits,
 };
 
 /// The app's config, and the parameters of leaves and of internal nodes.
@@ -32,6 +35,7 @@ pub struct Config {
     app: AppConfig<SdkVmConfig>,
     aggregation: AggregationSystemParams,
     segment_max_memory: Option<u64>,
+    min_security_bits: Option<u32>,
     path: Option<PathBuf>,
     warnings: Vec<String>,
 }
@@ -44,6 +48,7 @@ impl Default for Config {
             app: AppConfig::riscv32(params),
             aggregation: AggregationSystemParams::default(),
             segment_max_memory: None,
+            min_security_bits: None,
             path: None,
             warnings: Vec::new(),
         }
@@ -57,16 +62,14 @@ impl Config {
         aggregation: AggregationSystemParams,
     ) -> Result<Self, Error> {
         check_app_params(&app.system_params).map_err(Error::BadParams)?;
-        let warnings = check_vm(&app.app_vm_config).map_err(Error::BadConfig)?;
-        warnings.iter().for_each(|it| tracing::warn!("{it}"));
+        check_vm(&app.app_vm_config).map_err(Error::BadConfig)?;
         let system: &mut SystemConfig = app.app_vm_config.as_mut();
         let limit = mem::replace(&mut system.segmentation_max_memory, DEFAULT_MAX_MEMORY);
         Ok(Self {
             app,
             aggregation,
             segment_max_memory: (limit != DEFAULT_MAX_MEMORY).then_some(limit as u64),
-            path: None,
-            warnings,
+            ..Self::default()
         })
     }
 
@@ -79,12 +82,12 @@ impl Config {
     /// The same for the `bytes` of such a file, which errors call `path`.
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self, Error> {
-        let text = as_text(bytes, path)?;
+        let text = &*as_text(bytes);
         let mut unknown = Vec::new();
         let parse = || {
             // The path of a key in an optional table has a question mark.
             let note = |key: serde_ignored::Path| {
-                unknown.extend(ignored(&key.to_string().replace(".?", ""), text))
+                unknown.extend(ignored(&key.to_string().replace(".?", "")))
             };
             serde_ignored::deserialize(toml::Deserializer::new(text), note).map_err(|error| {
                 let offset = error.span().map_or(0, |span| span.start);
@@ -96,10 +99,11 @@ impl Config {
                 format!("line {line}: {}", error.message())
             })
         };
-        let app = caught(parse)
-            .map_err(|cause| bad_file(path, format!("not a valid openvm.toml: {cause}")))?;
+        let app = caught(parse).map_err(|cause| {
+            FileKind::Config.refuse(bytes, path, format!("not a valid openvm.toml: {cause}"))
+        })?;
         let mut config = Self::from_file(path, app)?;
-        config.warnings.extend(unknown);
+        config.warnings = unknown;
         (config.warnings.iter()).for_each(|it| tracing::warn!("{}: {it}", path.display()));
         Ok(config)
     }
@@ -107,8 +111,8 @@ impl Config {
     pub(crate) fn from_file(path: &Path, app: AppConfig<SdkVmConfig>) -> Result<Self, Error> {
         check_app_params(&app.system_params)
             .map_err(|problem| bad_file(path, format!("in system_params, {problem}")))?;
+        check_vm(&app.app_vm_config).map_err(|problem| bad_file(path, problem))?;
         Ok(Self {
-            warnings: check_vm(&app.app_vm_config).map_err(|problem| bad_file(path, problem))?,
             app,
             path: Some(path.to_owned()),
             ..Self::default()
@@ -159,15 +163,22 @@ impl Config {
 
     /// Whether all parameters are OpenVM's for 100 bits of security, at any stacked height.
     pub fn has_standard_params(&self) -> bool {
-        let (own, standard) = (&self.aggregation, AggregationSystemParams::default());
-        self.has_standard_app_params()
-            && (&own.leaf, &own.internal) == (&standard.leaf, &standard.internal)
+        is_standard_for_app(self.params()) && self.has_standard_aggregation()
     }
 
-    fn has_standard_app_params(&self) -> bool {
-        let height = self.params().log_stacked_height();
-        height <= MAX_APP_LOG_STACKED_HEIGHT
-            && *self.params() == app_params_with_100_bits_security(height)
+    pub(crate) fn has_standard_aggregation(&self) -> bool {
+        let standard = AggregationSystemParams::default();
+        self.aggregation.leaf == standard.leaf && self.aggregation.internal == standard.internal
+    }
+
+    /// Refuses to prove or verify under keys that give fewer `bits` of security. Without this call the minimum is
+    /// that of `VORTICA_MIN_SECURITY_BITS`, or else 100.
+    pub fn set_min_security_bits(&mut self, bits: u32) {
+        self.min_security_bits = Some(bits);
+    }
+
+    pub(crate) fn min_security_bits(&self) -> Result<u32, Error> {
+        min_security_bits(self.min_security_bits)
     }
 
     /// Moves to OpenVM's parameters for another stacked height. Parameters of the config's own are
@@ -177,7 +188,7 @@ impl Config {
         let (min, max) = (MIN_LOG_STACKED_HEIGHT, MAX_APP_LOG_STACKED_HEIGHT);
         if given == configured {
             Ok(())
-        } else if !self.has_standard_app_params() {
+        } else if !is_standard_for_app(self.params()) {
             Err(Error::HeightConflict { given, configured })
         } else if !(min..=max).contains(&given) {
             Err(Error::HeightOutOfRange { given, min, max })
@@ -227,6 +238,10 @@ impl Config {
         Ok(&self.aggregation)
     }
 
+    pub(crate) fn leaf_params(&self) -> &SystemParams {
+        &self.aggregation.leaf
+    }
+
     pub(crate) fn app(&self) -> &AppConfig<SdkVmConfig> {
         &self.app
     }
@@ -238,4 +253,10 @@ impl Config {
     pub(crate) fn system(&self) -> &SystemConfig {
         self.vm().as_ref()
     }
+}
+
+/// Whether `params` are OpenVM's for segments, at any stacked height.
+pub(crate) fn is_standard_for_app(params: &SystemParams) -> bool {
+    let height = params.log_stacked_height();
+    height <= MAX_APP_LOG_STACKED_HEIGHT && *params == app_params_with_100_bits_security(height)
 }

@@ -11,6 +11,7 @@ use super::Keys;
 use crate::{
     Config, Digest, Error, ExeCommit, F, OutputFile, Program,
     error::caught,
+    file_kinds::FileKind,
     files::{bad_file, read_json},
 };
 
@@ -48,7 +49,7 @@ impl Baseline {
 
     /// Reads a `.baseline.json`. Nothing shows that it is of the program that its name says.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let file: VerificationBaselineJson = read_json(path, ".baseline.json")?;
+        let file: VerificationBaselineJson = read_json(path, FileKind::Baseline)?;
         caught(|| Ok::<_, String>(Self(file.into())))
             .map_err(|_| bad_file(path, "one of its commitments is damaged"))
     }
@@ -78,11 +79,12 @@ impl Baseline {
 
     /// Refuses the `.baseline.json` at `path` unless it is this baseline.
     pub fn check_file(&self, path: &Path) -> Result<(), Error> {
-        self.check_json(path, read_json(path, ".baseline.json")?)
+        self.check_json(path, read_json(path, FileKind::Baseline)?)
     }
 
     fn check_json(&self, path: &Path, found: VerificationBaselineJson) -> Result<(), Error> {
-        same_program(path, found.app_exe_commit, ExeCommit(self.0.app_exe_commit))?;
+        let program = ExeCommit::decode(path, found.app_exe_commit)?;
+        same_program(path, program, ExeCommit(self.0.app_exe_commit))?;
         let own = VerificationBaselineJson::from(self.0.clone());
         let [found, own] = [found, own].map(|json| serde_json::to_value(json).unwrap_or_default());
         let mut fields = own.as_object().into_iter().flatten();
@@ -104,17 +106,27 @@ impl Baseline {
         );
         own.check_json(path, self.0.clone().into())
     }
+}
+
+impl ExeCommit {
+    /// Reads the program's commitment from a `.commit.json`. Nothing shows that it is of the program that its name says.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let file: AppExecutionCommit = read_json(path, FileKind::Commit)?;
+        Self::decode(path, file.app_exe_commit)
+    }
+
+    fn decode(path: &Path, found: CommitBytes) -> Result<Self, Error> {
+        caught(|| Ok::<_, String>(Self(found.into())))
+            .map_err(|cause| bad_file(path, format!("its app_exe_commit is damaged ({cause})")))
+    }
 
     /// Refuses the `.commit.json` at `path` unless it names this program.
-    pub fn check_commit_file(path: &Path, exe_commit: ExeCommit) -> Result<(), Error> {
-        let found: AppExecutionCommit = read_json(path, ".commit.json")?;
-        same_program(path, found.app_exe_commit, exe_commit)
+    pub fn check_file(self, path: &Path) -> Result<(), Error> {
+        same_program(path, Self::read(path)?, self)
     }
 }
 
-fn same_program(path: &Path, found: CommitBytes, own: ExeCommit) -> Result<(), Error> {
-    let found = caught(|| Ok::<_, String>(ExeCommit(found.into())))
-        .map_err(|cause| bad_file(path, format!("its app_exe_commit is damaged ({cause})")))?;
+fn same_program(path: &Path, found: ExeCommit, own: ExeCommit) -> Result<(), Error> {
     if found == own {
         return Ok(());
     }

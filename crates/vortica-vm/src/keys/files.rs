@@ -5,7 +5,10 @@
 
 use std::path::{Path, PathBuf};
 
-use openvm_sdk::keygen::{AggPrefixProvingKey, AppProvingKey, AppVerifyingKey};
+use openvm_sdk::{
+    config::AppConfig,
+    keygen::{AggPrefixProvingKey, AppProvingKey, AppVerifyingKey},
+};
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{
     SystemParams,
@@ -15,7 +18,9 @@ use openvm_stark_backend::{
 use super::Keys;
 use crate::{
     Config, Digest, Error, OutputFile, SC,
-    files::{GIB, as_object, read},
+    error::caught,
+    file_kinds::FileKind,
+    files::{GIB, read},
 };
 
 /// One of the key files that `cargo openvm` keeps.
@@ -49,6 +54,48 @@ impl KeyKind {
             Self::AggPk => "internal_recursive.pk",
             Self::AggVk => "internal_recursive.vk",
         }
+    }
+
+    /// Whether `bytes` are a whole file of this kind.
+    pub(crate) fn decodes(self, bytes: &[u8]) -> bool {
+        self.decode(bytes).is_some()
+    }
+
+    fn decode(self, bytes: &[u8]) -> Option<Contents> {
+        let decode = || {
+            let mut app_config = None;
+            let keys = match self {
+                Self::AppPk => {
+                    let pk: AppProvingKey<SdkVmConfig> = bitcode::deserialize(bytes)?;
+                    app_config = Some(pk.app_config());
+                    vec![(Circuit::App, Identity::of_pk(&pk.app_vm_pk.vm_pk))]
+                }
+                Self::AppVk => {
+                    let vk: AppVerifyingKey = bitcode::deserialize(bytes)?;
+                    vec![(Circuit::App, Identity::of_vk(&vk.vk))]
+                }
+                Self::AggPrefixPk => {
+                    let pk: AggPrefixProvingKey = bitcode::deserialize(bytes)?;
+                    vec![
+                        (Circuit::Leaf, Identity::of_pk(&pk.leaf)),
+                        (
+                            Circuit::InternalForLeaf,
+                            Identity::of_pk(&pk.internal_for_leaf),
+                        ),
+                    ]
+                }
+                Self::AggPk => vec![(
+                    Circuit::Recursive,
+                    Identity::of_pk(&bitcode::deserialize(bytes)?),
+                )],
+                Self::AggVk => vec![(
+                    Circuit::Recursive,
+                    Identity::of_vk(&bitcode::deserialize(bytes)?),
+                )],
+            };
+            Ok::<_, bitcode::Error>(Contents { keys, app_config })
+        };
+        caught(decode).ok()
     }
 }
 
@@ -86,6 +133,13 @@ impl Identity {
     }
 }
 
+/// What is kept of a key file.
+struct Contents {
+    keys: Vec<(Circuit, Identity)>,
+    /// Only an `app.pk` has one.
+    app_config: Option<AppConfig<SdkVmConfig>>,
+}
+
 /// A key file that has been read.
 pub struct KeyFile {
     path: PathBuf,
@@ -102,41 +156,14 @@ impl KeyFile {
     /// The same for the `bytes` of such a file, which errors call `path`.
     #[doc(hidden)]
     pub fn from_bytes(kind: KeyKind, bytes: &[u8], path: &Path) -> Result<Self, Error> {
-        let what = kind.file_name();
-        let mut config = None;
-        let keys = match kind {
-            KeyKind::AppPk => {
-                let pk: AppProvingKey<SdkVmConfig> = as_object(bytes, path, what)?;
-                config = Some(Config::from_file(path, pk.app_config())?);
-                vec![(Circuit::App, Identity::of_pk(&pk.app_vm_pk.vm_pk))]
-            }
-            KeyKind::AppVk => {
-                let vk: AppVerifyingKey = as_object(bytes, path, what)?;
-                vec![(Circuit::App, Identity::of_vk(&vk.vk))]
-            }
-            KeyKind::AggPrefixPk => {
-                let pk: AggPrefixProvingKey = as_object(bytes, path, what)?;
-                vec![
-                    (Circuit::Leaf, Identity::of_pk(&pk.leaf)),
-                    (
-                        Circuit::InternalForLeaf,
-                        Identity::of_pk(&pk.internal_for_leaf),
-                    ),
-                ]
-            }
-            KeyKind::AggPk => vec![(
-                Circuit::Recursive,
-                Identity::of_pk(&as_object(bytes, path, what)?),
-            )],
-            KeyKind::AggVk => vec![(
-                Circuit::Recursive,
-                Identity::of_vk(&as_object(bytes, path, what)?),
-            )],
-        };
+        let contents = kind
+            .decode(bytes)
+            .ok_or_else(|| FileKind::Key(kind).incomplete(bytes, path))?;
+        let config = contents.app_config.map(|it| Config::from_file(path, it));
         Ok(Self {
             path: path.to_owned(),
-            keys,
-            config,
+            keys: contents.keys,
+            config: config.transpose()?,
         })
     }
 

@@ -3,7 +3,6 @@
 
 use std::sync::Arc;
 
-use openvm_circuit::arch::PreflightExecutor;
 use openvm_verify_stark_host::pvs::VkCommit;
 use vortica_runtime::{DeviceInfo, MemoryBudget, MemoryNeeds, Threads, WorkerPool};
 
@@ -11,7 +10,7 @@ use super::{
     cuts::BYTES_PER_INSTRUCTION,
     device::{LoadedKeys, self_test},
     sizer::SegmentSizer,
-    traces::{AnyExecutor, Arena, Needs, Traces},
+    traces::{Needs, Traces},
     worker::Worker,
 };
 use crate::{Digest, Error, F, Program};
@@ -70,10 +69,7 @@ pub(crate) trait Backend: Send + Sync {
     fn vk_commits(&self) -> Result<[VkCommit<F>; 4], Error>;
 }
 
-impl<T: Traces> Backend for Arc<LoadedKeys<T>>
-where
-    AnyExecutor: PreflightExecutor<F, Arena<T>>,
-{
+impl<T: Traces> Backend for Arc<LoadedKeys<T>> {
     fn compile_kernels(
         &self,
         aggregation: bool,

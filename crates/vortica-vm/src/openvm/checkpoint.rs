@@ -44,14 +44,26 @@ impl PageId {
     }
 }
 
+/// Where the bytes of a hint come from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) enum Hint {
+    /// The last item that was taken of the input.
+    #[default]
+    Item,
+    /// The result of a computation.
+    Made(Arc<[F]>),
+    /// The last words that were drawn from the random number generator.
+    Random,
+}
+
 /// All of the state but memory.
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Position {
     pub pc: u32,
     /// The items of the input that have been taken.
     pub items_read: usize,
-    /// The latest hint, or `None` if that is the last item taken.
-    pub hint: Option<Arc<[F]>>,
+    /// The latest hint.
+    pub hint: Hint,
     /// The elements at its end that have not been read.
     pub hint_left: usize,
     /// The words that have been drawn from the random number generator.
@@ -93,7 +105,9 @@ impl Checkpoint {
         pages: impl Iterator<Item = (PageId, Arc<Page>)>,
     ) -> Self {
         let mut position = position.clone();
-        position.hint.take_if(|_| position.hint_left == 0);
+        if position.hint_left == 0 {
+            position.hint = Hint::default();
+        }
         let pages = pages.filter(|(id, page)| **page != *self.page(*id));
         Self {
             position,

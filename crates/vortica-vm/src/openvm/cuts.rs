@@ -66,14 +66,12 @@ impl Cutter {
     }
 
     /// Whether the segment of this `index` should end with the counts `before`, and not go on to those `now`.
-    /// A segment in which the guest `exits` is cut only if it must be.
+    /// The counts `before` are within all limits. A segment in which the guest `exits` is cut only if it must be.
     pub(super) fn should_cut(&self, index: usize, [before, now]: [Counts; 2], exits: bool) -> bool {
         let has_stepped = zip(before.rows, now.rows).any(|(&before, &now)| {
             now != before && (before == 0 || u64::from(now) > u64::from(before).next_power_of_two())
         });
-        // The rows of its first interval have not been judged, if that was taken from the segment before.
-        let is_new = before.instructions <= LONGEST_INTERVAL;
-        if (has_stepped || is_new) && !self.sizer.fits(now.rows, self.max_memory) {
+        if has_stepped && !self.sizer.fits(now.rows, self.max_memory) {
             return true;
         }
         if self.policy == Policy::Fill || exits {
@@ -84,8 +82,7 @@ impl Cutter {
             Some(round) => longest.min(FIRST_INSTRUCTIONS * GROWTH.powf(round as f64)),
             None => longest,
         };
-        now.instructions as f64 > longest
-            || has_stepped && before.instructions > 0 && self.is_cheapest([before, now], longest)
+        now.instructions as f64 > longest || has_stepped && self.is_cheapest([before, now], longest)
     }
 
     /// Whether no later end, up to the `longest`, is likely to cost less for each instruction.

@@ -77,12 +77,13 @@ impl<T: Traces> LoadedKeys<T> {
     pub fn sizer(&self) -> Result<&SegmentSizer, Error> {
         self.sizer.get_or_try_init(|| {
             let (engine, config, pk) = (self.engine()?, self.keys.config(), self.keys.app()?);
-            Ok(SegmentSizer {
-                layout: Arc::new(Layout::new::<T>(&engine, config.vm(), pk)?),
-                pk: pk.clone(),
-                model: engine.proving_memory_config(),
-                timestamp_bits: config.system().memory_config.timestamp_max_bits,
-            })
+            let layout = Layout::new::<T>(&engine, config.vm(), pk)?;
+            Ok(SegmentSizer::new(
+                config,
+                pk.clone(),
+                layout,
+                engine.proving_memory_config(),
+            ))
         })
     }
 

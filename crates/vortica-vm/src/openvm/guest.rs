@@ -10,23 +10,23 @@ use openvm_circuit::{
         online::{GuestMemory, LinearMemory},
     },
 };
-use openvm_stark_backend::p3_field::PrimeField32;
+use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use rand::RngCore;
 use vortica_executor::Space;
 
 use super::{
     checkpoint::{Checkpoint, PAGE_BYTES, Page, PageId, Position, ZERO_PAGE},
-    hints::unread,
+    hints::{SEED, unread},
 };
-use crate::{Error, F, Input, error::LOAD_MEMORY};
-
-/// OpenVM's seed for the guest's random numbers.
-const SEED: u64 = 0;
+use crate::{
+    Error, F, Input,
+    error::{LOAD_MEMORY, guard},
+};
 
 /// Guest memory, and the checkpoint that it is known to hold. Moving it to another writes only the pages
 /// that differ, and never goes through the address space.
 pub(crate) struct Guest {
-    /// `None` while it is lent to the interpreter, and for good if that fails.
+    /// `None` while it is lent to an execution, and for good if that fails.
     memory: Option<GuestMemory>,
     holds: Arc<Checkpoint>,
     /// Pages that have been executed on since.
@@ -35,14 +35,16 @@ pub(crate) struct Guest {
 
 impl Guest {
     /// A guest whose memory is all zeros.
-    pub fn new(config: &MemoryConfig) -> Self {
-        let memory = GuestMemory::new(AddressMap::from_mem_config(config));
+    pub fn new(config: &MemoryConfig) -> Result<Self, Error> {
+        let memory = guard(LOAD_MEMORY, || {
+            GuestMemory::new(AddressMap::from_mem_config(config))
+        })?;
         ask_for_huge_pages(&memory);
-        Self {
+        Ok(Self {
             memory: Some(memory),
             holds: Arc::default(),
             touched: Vec::new(),
-        }
+        })
     }
 
     pub fn restore(&mut self, state: &Arc<Checkpoint>) -> Result<(), Error> {
@@ -67,20 +69,11 @@ impl Guest {
     }
 
     /// The restored state, to execute from.
-    pub fn lend(&mut self, input: &Input) -> Result<VmState<F>, Error> {
-        let streams = streams(input, &self.holds.position)?;
-        let mut state = self.lend_without_streams().0;
-        state.streams = streams;
-        Ok(state)
-    }
-
-    /// The same for the native executor, which reads input and hints by the position.
-    pub fn lend_without_streams(&mut self) -> (VmState<F>, Position) {
-        let position = self.holds.position.clone();
-        let memory = self.memory.take().expect(LOST);
-        let mut state = VmState::new_with_defaults(position.pc, memory, Streams::default(), SEED);
-        (0..position.random_words).for_each(|_| _ = state.rng.next_u32());
-        (state, position)
+    pub fn lend(&mut self) -> Running {
+        Running {
+            memory: self.memory.take().expect(LOST),
+            position: self.holds.position.clone(),
+        }
     }
 
     /// Takes back the memory of [`lend`](Self::lend), with the address space and the cell of each access
@@ -98,16 +91,36 @@ impl Guest {
 
 const LOST: &str = "a guest is not used after it has failed";
 
-pub(super) fn bytes(state: &VmState<F>, space: Space) -> &[u8] {
-    state.memory.memory.mem[space as usize].as_slice()
+/// A guest that is being executed.
+pub(crate) struct Running {
+    pub memory: GuestMemory,
+    pub position: Position,
 }
 
-pub(super) fn register(state: &VmState<F>, operand: F) -> Option<u32> {
-    let bytes = bytes(state, Space::Registers).get(operand.as_canonical_u32() as usize..)?;
-    bytes.first_chunk().copied().map(u32::from_le_bytes)
+impl Running {
+    pub fn bytes(&self, space: Space) -> &[u8] {
+        self.memory.memory.mem[space as usize].as_slice()
+    }
+
+    /// The value of the register whose address is `operand`.
+    pub fn register(&self, operand: F) -> u32 {
+        let bytes = &self.bytes(Space::Registers)[operand.as_canonical_u32() as usize..];
+        u32::from_le_bytes(*bytes.first_chunk().expect("the operand was checked"))
+    }
+
+    /// The same guest as OpenVM's executors take it, for tests against those.
+    pub fn into_openvms(self, input: &Input) -> VmState<F> {
+        let Self { memory, position } = self;
+        let mut streams = Streams::new(input.items()[position.items_read..].to_vec());
+        let hint = unread(input, &position).into_iter().flatten();
+        streams.hint_stream = hint.map(F::from_u8).collect();
+        let mut state = VmState::new_with_defaults(position.pc, memory, streams, SEED);
+        (0..position.random_words).for_each(|_| _ = state.rng.next_u32());
+        state
+    }
 }
 
-pub(super) fn cell_bytes(memory: &GuestMemory, space: u32) -> usize {
+fn cell_bytes(memory: &GuestMemory, space: u32) -> usize {
     memory.memory.config[space as usize].layout.size()
 }
 
@@ -128,17 +141,6 @@ fn write(memory: &mut GuestMemory, id: PageId, page: &Page) -> Result<(), Error>
     }
     rest[..inside.len()].copy_from_slice(inside);
     Ok(())
-}
-
-/// OpenVM's streams at `position`.
-pub(super) fn streams(input: &Input, position: &Position) -> Result<Streams<F>, Error> {
-    let hint = unread(input, position).ok_or_else(|| Error::BadMessage {
-        what: "the checkpoint",
-        cause: "it is past the end of the input".into(),
-    })?;
-    let mut streams = Streams::new(input.items()[position.items_read..].to_vec());
-    streams.hint_stream = hint.collect();
-    Ok(streams)
 }
 
 /// The CPU chips read all of `memory`, and in pages of 4 KiB its faults would take longer than that.

@@ -1,15 +1,21 @@
-//! The hints of the native executor. They are read where they lie, so no item of the input is ever copied.
+//! The hints that a guest reads. They are read where they lie, so no item of the input is ever copied, and no
+//! random byte is made before it is read.
 
-use std::{collections::VecDeque, io::Read, iter::repeat};
+use std::iter::{repeat, repeat_with};
 
-use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
+use itertools::Either;
+use openvm_stark_backend::p3_field::PrimeField32;
+use rand::{RngCore, SeedableRng};
+use rand_chacha::ChaCha12Rng;
 use vortica_executor::Hints;
 
-use super::checkpoint::Position;
+use super::checkpoint::{Hint, Position};
 use crate::{F, Input};
 
 /// The bytes of a word, to which an item is padded and which give its length.
-const WORD: usize = 4;
+pub(super) const WORD: usize = 4;
+/// OpenVM's seed for the guest's random numbers.
+pub(super) const SEED: u64 = 0;
 
 /// An item is hinted as its length, its elements, and zeros up to a whole word.
 pub(super) fn hinted_length(item: &[F]) -> usize {
@@ -20,54 +26,54 @@ pub(super) fn hinted_length(item: &[F]) -> usize {
 pub(super) fn unread<'a>(
     input: &'a Input,
     position: &'a Position,
-) -> Option<impl Iterator<Item = F> + 'a> {
+) -> Option<impl Iterator<Item = u8> + 'a> {
     let read = input.items().get(..position.items_read)?;
+    let left = position.hint_left;
     let (head, body, whole): (usize, &[F], _) = match &position.hint {
-        _ if position.hint_left == 0 => (0, &[], 0),
-        Some(hint) => (0, hint, hint.len()),
-        None => read
+        _ if left == 0 => (0, &[], 0),
+        Hint::Item => read
             .last()
             .map(|item| (WORD, &item[..], hinted_length(item)))?,
+        Hint::Made(hint) => (0, hint, hint.len()),
+        Hint::Random => {
+            let first = position.random_words.checked_sub(left as u64)?;
+            return Some(Either::Left(random_bytes(first).take(left)));
+        }
     };
-    let taken = whole.checked_sub(position.hint_left)?;
+    let taken = whole.checked_sub(left)?;
     let length = (body.len() as u32)
         .to_le_bytes()
         .into_iter()
         .take(head)
         .skip(taken);
     let body = body.get(taken.saturating_sub(head)..).unwrap_or_default();
-    let elements = length.map(F::from_u8).chain(body.iter().copied());
-    Some(elements.chain(repeat(F::ZERO)).take(position.hint_left))
+    let bytes = length.chain(body.iter().map(|it| it.as_canonical_u32() as u8));
+    Some(Either::Right(bytes.chain(repeat(0)).take(left)))
 }
 
-/// Where hints come from.
-pub(super) enum HintSource<'a> {
-    /// No hints, for a caller that only looks at the state.
-    Nothing,
-    /// The run's, with a copy of what is taken if there is room for one.
-    Run(&'a Input, &'a mut Position, Option<&'a mut VecDeque<u8>>),
-    /// Such a copy.
-    Repeated(&'a mut VecDeque<u8>),
+/// OpenVM's random bytes, from the one of this number on. Each is the low byte of one word of `rand`'s standard
+/// generator, which is ChaCha12.
+fn random_bytes(first: u64) -> impl Iterator<Item = u8> {
+    // Boxed, so that the far more common hints of the input do not carry the generator's buffer.
+    let mut generator = Box::new(ChaCha12Rng::seed_from_u64(SEED));
+    generator.set_word_pos(first.into());
+    repeat_with(move || generator.next_u32() as u8)
 }
 
-impl Hints for HintSource<'_> {
-    /// Of an element that is no byte, OpenVM takes the low byte.
+/// A run's hints, as the executor takes them.
+pub(super) struct HintReader<'a> {
+    pub input: &'a Input,
+    pub position: &'a mut Position,
+}
+
+impl Hints for HintReader<'_> {
     fn take(&mut self, bytes: &mut [u8]) -> bool {
-        let (input, position, copy) = match self {
-            Self::Nothing => return false,
-            Self::Repeated(copy) => return copy.read_exact(bytes).is_ok(),
-            Self::Run(input, position, copy) => (input, position, copy),
-        };
-        let (Some(left), Some(elements)) = (
-            position.hint_left.checked_sub(bytes.len()),
-            unread(input, position),
-        ) else {
+        let left = self.position.hint_left.checked_sub(bytes.len());
+        let Some((left, unread)) = left.zip(unread(self.input, self.position)) else {
             return false;
         };
-        (elements.take(bytes.len()).enumerate())
-            .for_each(|(at, it)| bytes[at] = it.as_canonical_u32() as u8);
-        position.hint_left = left;
-        copy.iter_mut().for_each(|copy| copy.extend(&*bytes));
+        (unread.take(bytes.len()).enumerate()).for_each(|(at, byte)| bytes[at] = byte);
+        self.position.hint_left = left;
         true
     }
 }

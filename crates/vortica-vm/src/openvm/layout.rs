@@ -13,6 +13,7 @@ use openvm_stark_backend::{
 
 use super::{
     native::NativeConfig,
+    phantoms::Phantoms,
     traces::{AnyExecutor, ArenaShape, BUILD, Traces},
 };
 use crate::{Error, F, SC, error::attempt};
@@ -22,11 +23,12 @@ const CONNECTOR_ROWS: u32 = 2;
 
 pub(crate) struct Layout {
     /// The AIR of each of the config's executors.
-    pub executor_airs: Vec<usize>,
+    executor_airs: Vec<usize>,
     /// By AIR, the height of a trace that does not grow. The program's is 0 here.
     pub fixed_heights: Vec<Option<u32>>,
     /// What the native executor needs.
     pub native: NativeConfig,
+    pub phantoms: Phantoms,
     /// The shape of each AIR's arena, with no rows.
     shapes: Vec<ArenaShape>,
 }
@@ -63,7 +65,8 @@ impl Layout {
                 matches!(executor, AnyExecutor::Rv32i(_) | AnyExecutor::Rv32m(_));
         }
         Ok(Self {
-            native: NativeConfig::new(config, executors, &executor_airs),
+            native: NativeConfig::new(config, &executors, &executor_airs),
+            phantoms: Phantoms::new(config),
             executor_airs,
             fixed_heights,
             shapes,
@@ -77,7 +80,11 @@ impl Layout {
             .iter()
             .map(|it| it.unwrap_or(0))
             .collect();
-        rows[PROGRAM_AIR_ID] = program.num_defined_instructions() as u32;
+        rows[PROGRAM_AIR_ID] = program
+            .instructions_and_debug_infos
+            .iter()
+            .flatten()
+            .count() as u32;
         rows
     }
 

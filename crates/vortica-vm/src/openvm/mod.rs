@@ -2,13 +2,12 @@
 //!
 //! | File | Does |
 //! |---|---|
-//! | `executor`, `intervals`, `counter` | The one execution, which counts rows and makes checkpoints |
-//! | `native`, `compiled`, `hints`, `pairing` | That execution in `vortica-executor` |
-//! | `interpreter`, `interpreted` | The same on OpenVM's handlers, for what cannot be compiled |
-//! | `prints` | What the guest prints, in either |
-//! | `cuts`, `sizer`, `layout` | Where a segment ends, by its rows and by what the AIRs allow |
-//! | `checkpoint`, `guest` | The guest's state as data, and as OpenVM's `VmState` |
-//! | `records`, `native_recorder`, `recorder` | A segment's records, by either executor, and its traces |
+//! | `executor`, `metered`, `counter` | The one execution, which counts rows and makes checkpoints |
+//! | `native` | A config, a program and a guest as `vortica-executor` takes them |
+//! | `phantoms`, `hints` | What the guest prints, and the hints that it asks for and reads |
+//! | `cuts`, `sizer`, `leaf`, `layout` | Where a segment ends, by its rows and by what the keys allow |
+//! | `checkpoint`, `guest` | The guest's state as data, and in OpenVM's memory |
+//! | `records`, `recorder` | A segment's records, and its traces |
 //! | `aggregation` | The traces of the nodes over segments |
 //! | `device`, `worker` | What is loaded on a device, and the steps above as the runtime's `Machine` |
 //! | `backend` | All of that without type parameters, for the rest of the crate |
@@ -18,7 +17,6 @@
 mod aggregation;
 pub(crate) mod backend;
 pub(crate) mod checkpoint;
-mod compiled;
 mod counter;
 pub(crate) mod cuts;
 pub(crate) mod device;
@@ -27,16 +25,13 @@ pub(crate) mod guest;
 mod hints;
 #[cfg(feature = "host-traces")]
 pub(crate) mod host;
-mod interpreted;
-pub(crate) mod interpreter;
-mod intervals;
 mod layout;
+mod leaf;
+mod metered;
 pub(crate) mod native;
-pub(crate) mod native_recorder;
-mod pairing;
-mod prints;
+mod phantoms;
 pub(crate) mod proofs;
-mod recorder;
+pub(crate) mod recorder;
 mod records;
 pub(crate) mod sizer;
 pub(crate) mod spec;

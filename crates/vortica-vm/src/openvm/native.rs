@@ -1,64 +1,47 @@
-//! Gives `vortica-executor` a config's instructions, a program and OpenVM's state, each in its own form.
+//! Gives `vortica-executor` a config's instructions, a program and a guest, each in its own form.
 
-use std::{sync::Arc, thread};
+use std::{io, sync::Arc, thread};
 
 use once_cell::sync::OnceCell;
 use openvm_circuit::{
     arch::{
-        ExecutorInventory, InterpreterExecutor, VmExecState, VmState,
-        execution_mode::ExecutionCtxTrait,
+        ExecutorInventory,
         instructions::{
+            LocalOpcode, SystemOpcode,
             instruction::Instruction,
             program::{DEFAULT_PC_STEP, Program},
         },
     },
-    system::{
-        SystemExecutor,
-        memory::online::{GuestMemory, LinearMemory},
-        phantom::PhantomExecutor,
-    },
+    system::memory::online::LinearMemory,
 };
 use openvm_sdk_config::SdkVmConfig;
-use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
+use openvm_stark_backend::p3_field::{Field, PrimeField32};
 use parking_lot::Mutex;
 use tracing::{info_span, warn};
 use vortica_executor::{
-    self as executor, Cause, Code, Curve, Fault, Isa, RawInstruction, RecordingCode, Space,
-    Unsupported,
+    self as executor, Cause, Code, Curve, Fault, Isa, RawInstruction, RecordingCode, Unsupported,
 };
 
-use super::{
-    checkpoint::Position,
-    guest::{bytes, register},
-    hints::{HintSource, hinted_length},
-    interpreter::{
-        CacheLine, HINT_INPUT, HINT_RANDOM, execution_failure, handler_for, hint_kind, note_hint,
-        phantom,
-    },
-    pairing::{HINT_BN254, bn254_hint},
-    traces::AnyExecutor,
+use super::{guest::Running, hints::HintReader, traces::AnyExecutor};
+use crate::{
+    Error, ExecutorUsed, F, Input,
+    program::{instructions::PHANTOM, words::TRAP_CODE},
 };
-use crate::{Error, F, Input};
 
-/// The bytes of the registers.
-const REGISTER_BYTES: usize = 128;
 /// From so many words, compiling a program takes longer than interpreting its first segment. It is then compiled
 /// beside that segment, and beside the loading that follows.
 const BACKGROUND_WORDS: usize = 1 << 16;
 
 /// What the executor needs of a config.
 pub(crate) struct NativeConfig {
-    /// The config's instruction set, or `None` if the executor does not serve its address spaces.
-    isa: Option<Isa>,
-    /// The making of rare hints stays OpenVM's. Their results are not constrained.
-    phantoms: PhantomExecutor<F>,
+    isa: Isa,
 }
 
 /// A decoded program, and its compiled code once that has been asked for.
 pub(crate) struct NativeProgram {
     decoded: Arc<executor::Program>,
     words: usize,
-    code: OnceCell<Arc<Code>>,
+    code: OnceCell<(Arc<Code>, ExecutorUsed)>,
     recording_code: OnceCell<RecordingCode>,
 }
 
@@ -72,17 +55,10 @@ impl NativeConfig {
     /// `airs` has the AIR of each of the `executors`.
     pub(super) fn new(
         config: &SdkVmConfig,
-        executors: ExecutorInventory<AnyExecutor>,
+        executors: &ExecutorInventory<AnyExecutor>,
         airs: &[usize],
     ) -> Self {
         let memory = &config.system.config.memory_config;
-        let cells = |space: Space| {
-            let space = memory.addr_spaces.get(space as usize)?;
-            (space.size() == space.num_cells).then_some(space.num_cells)
-        };
-        let is_served = cells(Space::Registers).is_some_and(|it| it >= REGISTER_BYTES)
-            && cells(Space::Memory).is_some_and(|it| it.is_multiple_of(8))
-            && cells(Space::PublicValues).is_some();
         let opcodes = executors.instruction_lookup.iter();
         let isa = Isa {
             airs: opcodes
@@ -102,68 +78,64 @@ impl NativeConfig {
                 })
                 .collect(),
         };
-        let phantoms = executors.executors.into_iter().find_map(|it| match it {
-            AnyExecutor::System(SystemExecutor::Phantom(phantoms)) => Some(phantoms),
-            _ => None,
-        });
-        Self {
-            isa: is_served.then_some(isa),
-            phantoms: phantoms.expect("every machine has phantom instructions"),
-        }
+        Self { isa }
     }
 
-    pub(crate) fn decode(
-        &self,
-        program: &crate::Program,
-    ) -> Result<Arc<NativeProgram>, Unsupported> {
-        if !cfg!(target_arch = "x86_64") {
-            return Err(Unsupported::Processor);
-        }
-        let isa = self.isa.as_ref().ok_or(Unsupported::Memory)?;
+    pub(crate) fn decode(&self, program: &crate::Program) -> Result<Arc<NativeProgram>, Error> {
         let mut cached = program.native.0.lock();
-        if let Some((_, native)) = cached.as_ref().filter(|(known, _)| known == isa) {
+        if let Some((_, native)) = cached.as_ref().filter(|(known, _)| *known == self.isa) {
             return Ok(native.clone());
         }
         let (code, _span) = (&program.exe.program, info_span!("decode_program").entered());
-        let words =
-            (code.instructions_and_debug_infos.iter()).map(|it| it.as_ref().map(|(it, _)| raw(it)));
+        let entries = code.instructions_and_debug_infos.iter().enumerate();
+        let words = entries.map(|(index, entry)| {
+            let pc = code.pc_base + DEFAULT_PC_STEP * index as u32;
+            entry.as_ref().map(|(it, _)| raw(it, pc, program))
+        });
+        let decoded = executor::Program::new(&self.isa, code.pc_base, words);
         let native = Arc::new(NativeProgram {
-            decoded: Arc::new(executor::Program::new(isa, code.pc_base, words)?),
-            words: code.instructions_and_debug_infos.len(),
+            decoded: Arc::new(decoded.map_err(unsupported)?),
+            words: code.len(),
             code: OnceCell::new(),
             recording_code: OnceCell::new(),
         });
-        *cached = Some((isa.clone(), native.clone()));
+        *cached = Some((self.isa.clone(), native.clone()));
         Ok(native)
     }
 
-    /// Compiles `program` and makes its initial state, unless it has those already.
-    pub(crate) fn load(&self, program: &crate::Program) -> Result<(), Unsupported> {
-        self.begin_loading(program)?.compile()
+    /// Compiles `program`, where that can be done, and makes its initial state, unless it has those already.
+    pub(crate) fn load(&self, program: &crate::Program) -> Result<(), Error> {
+        // Code that cannot be compiled is interpreted, and the log has said why.
+        let _ = self.begin_loading(program)?.0.compile();
+        Ok(())
     }
 
-    /// The same, but a large program's code is returned while it is still being compiled.
-    pub(crate) fn begin_loading(&self, program: &crate::Program) -> Result<Arc<Code>, Unsupported> {
-        rayon::join(|| self.decode(program)?.code(), || program.start()).0
+    /// Returns the code of `program`, which for a large one is still being compiled, and makes its initial state.
+    pub(crate) fn begin_loading(
+        &self,
+        program: &crate::Program,
+    ) -> Result<(Arc<Code>, ExecutorUsed), Error> {
+        rayon::join(|| Ok(self.decode(program)?.code()), || program.start()).0
     }
 
-    /// Calls `execute` with the executor's view of `state`.
+    /// Calls `execute` with the executor's view of the `guest`.
     pub(super) fn with_state<R>(
         &self,
-        state: &mut VmState<F>,
-        mut hints: HintSource,
+        guest: &mut Running,
+        input: &Input,
         execute: impl FnOnce(&mut executor::State) -> R,
     ) -> R {
-        let pc = state.pc();
-        let [_, registers, memory, public_values, ..] = &mut state.memory.memory.mem[..] else {
-            unreachable!("a program was decoded for these address spaces");
+        let Running { memory, position } = guest;
+        let [_, registers, memory, public_values, ..] = &mut memory.memory.mem[..] else {
+            unreachable!("the config was checked to have these address spaces");
         };
         let [registers, memory, public_values] = [registers, memory, public_values].map(|space| {
             let bytes = space.as_mut_slice();
-            let reachable = bytes.len().min(self.pointer_limit()) / 4 * 4;
+            let reachable = bytes.len().min(1 << self.isa.pointer_bits) / 4 * 4;
             // An empty space has no aligned address.
             bytemuck::try_cast_slice_mut(&mut bytes[..reachable]).unwrap_or_default()
         });
+        let pc = position.pc;
         let mut view = executor::State {
             pc,
             registers: registers
@@ -171,55 +143,11 @@ impl NativeConfig {
                 .expect("the registers were counted"),
             memory,
             public_values,
-            hints: &mut hints,
+            hints: &mut HintReader { input, position },
         };
         let result = execute(&mut view);
-        let pc = view.pc;
-        state.set_pc(pc);
+        position.pc = view.pc;
         result
-    }
-
-    fn pointer_limit(&self) -> usize {
-        self.isa.as_ref().map_or(0, |isa| 1 << isa.pointer_bits)
-    }
-
-    /// Gives the phantom `instruction` at `pc` its effect. A hint that it makes goes to `position`.
-    pub(super) fn run_phantom<Ctx: ExecutionCtxTrait>(
-        &self,
-        state: &mut VmExecState<F, GuestMemory, Ctx>,
-        (pc, instruction): (u32, &Instruction<F>),
-        (input, position): (&Input, &mut Position),
-    ) -> Result<(), Error> {
-        match phantom(instruction) {
-            Some(HINT_INPUT) => {
-                let item =
-                    (input.items().get(position.items_read)).ok_or(Error::InputExhausted { pc })?;
-                (position.hint, position.hint_left) = (None, hinted_length(item));
-                position.items_read += 1;
-                return Ok(());
-            }
-            Some(HINT_RANDOM) => check_random_length(state, pc, instruction)?,
-            _ => {}
-        }
-        let mut operands = CacheLine([0; _]);
-        let handler = handler_for(instruction, pc, || {
-            (self.phantoms).pre_compute::<Ctx>(pc, instruction, &mut operands.0)
-        })?;
-        // Only now is it known that the config has the instruction. OpenVM says what is wrong with bad operands.
-        if let Some(hint) = pairing_hint(state, instruction) {
-            position.hint_left = hint.len();
-            position.hint = Some(hint.into_iter().map(F::from_u8).collect());
-            return Ok(());
-        }
-        state.set_pc(pc);
-        // SAFETY: the executor that gave `handler` filled the operands for it, and is alive.
-        unsafe { handler(operands.0.as_ptr(), state) };
-        std::mem::replace(&mut state.exit_code, Ok(None)).map_err(execution_failure)?;
-        if let Some(kind) = hint_kind(instruction) {
-            note_hint(kind, state, position);
-            position.hint_left = std::mem::take(&mut state.streams.hint_stream).len();
-        }
-        Ok(())
     }
 }
 
@@ -229,49 +157,48 @@ impl NativeProgram {
             .get_or_init(|| RecordingCode::new(self.decoded.clone(), RecordingCode::THRESHOLD))
     }
 
-    pub fn code(&self) -> Result<Arc<Code>, Unsupported> {
+    fn code(&self) -> (Arc<Code>, ExecutorUsed) {
         let begin = || {
-            let code = Arc::new(Code::uncompiled(self.decoded.clone())?);
-            let compile = |code: &Code| info_span!("compile_program").in_scope(|| code.compile());
-            let shared = code.clone();
-            let in_background = move || {
-                if let Err(reason) = compile(&shared) {
-                    warn!("the guest is interpreted, since compiling it has failed: {reason}");
-                }
+            let code = Arc::new(Code::uncompiled(self.decoded.clone()));
+            let in_background = |code: Arc<Code>| {
+                let builder = thread::Builder::new().name("compiler".into());
+                builder.spawn(move || compile(&code)).is_ok()
             };
-            let builder = thread::Builder::new().name("compiler".into());
-            if self.words < BACKGROUND_WORDS || builder.spawn(in_background).is_err() {
-                compile(&code)?;
-            }
-            Ok(code)
+            let is_large = self.words >= BACKGROUND_WORDS;
+            let used = if is_large && code.check_compilable().is_ok() && in_background(code.clone())
+            {
+                ExecutorUsed::Compiled
+            } else {
+                compile(&code)
+            };
+            (code, used)
         };
-        self.code.get_or_try_init(begin).cloned()
+        self.code.get_or_init(begin).clone()
     }
 }
 
-fn pairing_hint(state: &VmState<F>, it: &Instruction<F>) -> Option<Vec<u8>> {
-    if it.c.as_canonical_u32() != HINT_BN254 {
-        return None;
+fn compile(code: &Code) -> ExecutorUsed {
+    match info_span!("compile_program").in_scope(|| code.compile()) {
+        Ok(()) => ExecutorUsed::Compiled,
+        Err(reason) => {
+            warn!(
+                "the guest is interpreted, which is slower, since it cannot be compiled: {reason}"
+            );
+            ExecutorUsed::Interpreter
+        }
     }
-    let slices = [register(state, it.a)?, register(state, it.b)?];
-    bn254_hint(bytes(state, Space::Memory), slices)
 }
 
-/// OpenVM makes all the random bytes that a guest asks for at once, which could exhaust the host's memory.
-fn check_random_length(
-    state: &VmState<F>,
-    pc: u32,
-    instruction: &Instruction<F>,
-) -> Result<(), Error> {
-    let words = register(state, instruction.a).unwrap_or(0);
-    if 4 * words as usize > bytes(state, Space::Memory).len() {
-        let cause = format!("it asks for {words} random words, which is more than memory holds");
-        return Err(Error::guest_fault(pc, cause));
+/// The instruction at `pc` of `program`, as the executor takes it.
+fn raw(it: &Instruction<F>, pc: u32, program: &crate::Program) -> RawInstruction {
+    // OpenVM makes a no-op of some system instructions, among them the one with which a guest aborts. To run on past
+    // that would give a wrong result, so it traps like the others.
+    if it.opcode.as_usize() == PHANTOM && it.c.is_zero() && program.trap_at(pc).is_some() {
+        return RawInstruction {
+            opcode: SystemOpcode::TERMINATE.global_opcode().as_usize() as u32,
+            operands: [0, 0, TRAP_CODE, 0, 0, 0, 0],
+        };
     }
-    Ok(())
-}
-
-fn raw(it: &Instruction<F>) -> RawInstruction {
     RawInstruction {
         opcode: it.opcode.as_usize() as u32,
         operands: [it.a, it.b, it.c, it.d, it.e, it.f, it.g].map(|it| it.as_canonical_u32()),
@@ -288,7 +215,10 @@ pub(super) fn instruction_at(program: &Program<F>, pc: u32) -> &Instruction<F> {
 pub(super) fn fault(Fault { pc, cause }: Fault) -> Error {
     match cause {
         Cause::HintsExhausted => Error::InputExhausted { pc },
-        Cause::ArenaFull => too_many_rows(),
+        Cause::ArenaFull => Error::BadMessage {
+            what: "a segment's cut",
+            cause: "the segment has more rows than it says".into(),
+        },
         Cause::HintLength { words: 1.., .. } => Error::guest_fault(
             pc,
             format!("{cause}; a guest that was built for OpenVM 1.x does that"),
@@ -297,9 +227,14 @@ pub(super) fn fault(Fault { pc, cause }: Fault) -> Error {
     }
 }
 
-pub(super) fn too_many_rows() -> Error {
-    Error::BadMessage {
-        what: "a segment's cut",
-        cause: "the segment has more rows than it says".into(),
+/// Programs and configs are checked when they are read. So what is left is a host without memory, or a program that
+/// was read under another config.
+pub(super) fn unsupported(reason: Unsupported) -> Error {
+    match reason {
+        Unsupported::System(cause) if cause.kind() == io::ErrorKind::OutOfMemory => {
+            Error::OutOfHostMemory("execute the guest")
+        }
+        Unsupported::System(cause) => Error::Run(cause.into()),
+        other => Error::BadProgram(other.to_string()),
     }
 }

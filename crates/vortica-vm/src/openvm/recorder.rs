@@ -1,139 +1,159 @@
-//! Records from OpenVM's interpreter, for programs that the native executor does not know. Prints do nothing.
-//!
-//! The user has seen those in the first execution. They cannot be taken out, since each has a row with its
-//! operands. So they get an opcode and a phantom executor of their own, whose records go to the same chip.
+//! Records from `vortica-executor`, written straight into OpenVM's arenas.
 
-use std::sync::Arc;
+use std::{iter::zip, sync::Arc};
 
+use itertools::Itertools;
 use openvm_circuit::{
-    arch::{
-        ExecutionState, PhantomSubExecutor, PreflightExecutor, Streams, VmExecState,
-        VmExecutionConfig, VmState,
-        execution_mode::PreflightCtx,
-        instructions::{
-            LocalOpcode, PhantomDiscriminant, SystemOpcode, VmOpcode, program::Program,
-        },
-        interpreter_preflight::PreflightInterpretedInstance,
-    },
+    arch::{DenseRecordArena, ExecutionState, MatrixRecordArena, instructions::exe::VmExe},
     system::{
-        SystemExecutor, SystemRecords,
-        memory::online::{GuestMemory, TracingMemory},
-        phantom::PhantomExecutor,
+        SystemRecords,
+        memory::{TimestampedValues, online::GuestMemory},
     },
 };
-use openvm_sdk_config::SdkVmConfig;
-use rand::rngs::StdRng;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
+use vortica_executor::{self as executor, Arena, Stop};
 
 use super::{
-    interpreter::{EXECUTE, PRINT, execution_failure, phantom},
-    native::too_many_rows,
-    traces::{AnyExecutor, RecordArenas},
+    guest::Guest,
+    layout::Layout,
+    native::{NativeProgram, fault, instruction_at},
 };
-use crate::{
-    Error, F,
-    error::{attempt, guard},
-};
+use crate::{Error, F, Input, Program};
 
-/// No extension can have it, since an opcode is a field element.
-const SILENT_PRINT: VmOpcode = VmOpcode::from_usize(u32::MAX as usize);
+/// One of OpenVM's arenas, as plain words.
+pub trait RecordBuffer: openvm_circuit::arch::Arena {
+    /// The arena's room after the records so far.
+    fn free(&mut self) -> Arena<'_>;
 
-/// The instructions for which the arenas are readied at a time. Their records stay in a core's cache.
-const STRETCH: u64 = 512;
-
-pub(super) type OpenVmRecorder = PreflightInterpretedInstance<F, AnyExecutor>;
-
-/// `airs` has the AIR of each of the config's executors.
-pub(super) fn new(
-    config: &SdkVmConfig,
-    mut airs: Vec<usize>,
-    program: &Program<F>,
-) -> Result<OpenVmRecorder, Error> {
-    let mut inventory = attempt(EXECUTE, || config.create_executors())?;
-    let phantoms = inventory.instruction_lookup[&SystemOpcode::PHANTOM.global_opcode()];
-    airs.push(airs[phantoms as usize]);
-    let silence: Arc<dyn PhantomSubExecutor<F>> = Arc::new(Silence);
-    let prints = [(PhantomDiscriminant(PRINT), silence)];
-    let executor = PhantomExecutor::new(prints.into_iter().collect(), SILENT_PRINT);
-    let id = inventory.executors.len() as u32;
-    (inventory.executors).push(AnyExecutor::from(SystemExecutor::from(executor)));
-    inventory.instruction_lookup.insert(SILENT_PRINT, id);
-
-    let mut program = program.clone();
-    let instructions = program.instructions_and_debug_infos.iter_mut().flatten();
-    for (print, _) in instructions.filter(|(it, _)| phantom(it) == Some(PRINT)) {
-        print.opcode = SILENT_PRINT;
-    }
-    OpenVmRecorder::new(&program, Arc::new(inventory), airs)
-        .map_err(|it| execution_failure(it.into()))
+    /// Counts so many `words` of that as records.
+    fn advance(&mut self, words: usize);
 }
 
-/// Executes `count` instructions from `start`, and gives back the memory.
-pub(super) fn record<A>(
-    recorder: &mut OpenVmRecorder,
-    start: VmState<F>,
-    arenas: &mut impl RecordArenas<A>,
-    count: u64,
-) -> Result<(SystemRecords<F>, GuestMemory), Error>
-where
-    A: openvm_circuit::arch::Arena,
-    AnyExecutor: PreflightExecutor<F, A>,
-{
-    let mut state = VmState::new_with_defaults(
-        start.pc(),
-        TracingMemory::from_image(start.memory),
-        start.streams,
-        0,
-    );
-    state.rng = start.rng;
-    let from_state = ExecutionState::new(state.pc(), state.memory.timestamp());
-    let mut state = VmExecState::new(state, PreflightCtx::new_with_capacity(&[], None));
+impl RecordBuffer for DenseRecordArena {
+    fn free(&mut self) -> Arena<'_> {
+        let used = self.records_buffer.position() as usize;
+        let bytes = &mut self.records_buffer.get_mut()[used..];
+        let whole = bytes.len() / 4 * 4;
+        Arena {
+            free: bytemuck::try_cast_slice_mut(&mut bytes[..whole]).unwrap_or_default(),
+            columns: None,
+        }
+    }
 
-    recorder.reset_execution_frequencies();
-    for done in (0..count).step_by(STRETCH as usize) {
-        let stretch_length = STRETCH.min(count - done);
-        let stretch = |arenas: &mut Vec<_>| {
-            std::mem::swap(&mut state.ctx.arenas, arenas);
-            state.ctx.instret_left = stretch_length;
-            let executed = guard(EXECUTE, || recorder.execute_from_state(&mut state));
-            std::mem::swap(&mut state.ctx.arenas, arenas);
-            // The first execution has passed, so a panic is that of an arena that is full.
-            executed
-                .map_err(|_| too_many_rows())?
-                .map_err(execution_failure)
+    fn advance(&mut self, words: usize) {
+        let records = &mut self.records_buffer;
+        records.set_position(records.position() + 4 * words as u64);
+    }
+}
+
+impl RecordBuffer for MatrixRecordArena<F> {
+    fn free(&mut self) -> Arena<'_> {
+        let cells = &mut self.trace_buffer[self.trace_offset..];
+        const { assert!(size_of::<F>() == size_of::<u32>()) };
+        // SAFETY: an element is a transparent word. The chips read these cells as records, not as elements.
+        let free =
+            unsafe { std::slice::from_raw_parts_mut(cells.as_mut_ptr().cast(), cells.len()) };
+        Arena {
+            free,
+            columns: Some(self.width),
+        }
+    }
+
+    fn advance(&mut self, words: usize) {
+        self.trace_offset += words;
+    }
+}
+
+/// A program, ready for one thread to record.
+pub(crate) struct Recorder {
+    program: Arc<NativeProgram>,
+    exe: Arc<VmExe<F>>,
+    recorder: executor::Recorder,
+}
+
+impl Recorder {
+    pub fn new(layout: &Layout, program: &Program) -> Result<Self, Error> {
+        let native = layout.native.decode(program)?;
+        // A thread is readied while the run loads, so its first segment does not wait for this.
+        native.recording_code();
+        Ok(Self {
+            program: native,
+            exe: program.exe.clone(),
+            recorder: executor::Recorder::default(),
+        })
+    }
+
+    /// Executes `count` instructions from where the guest stands, and gives back its memory.
+    pub fn record(
+        &mut self,
+        layout: &Layout,
+        start: (&mut Guest, &Input),
+        buffers: &mut [impl RecordBuffer],
+        count: u64,
+    ) -> Result<(SystemRecords<F>, GuestMemory), Error> {
+        let mut arenas = buffers.iter_mut().map(RecordBuffer::free).collect_vec();
+        let room = arenas.iter().map(|it| it.free.len()).collect_vec();
+        let recorded = self.execute(layout, start, &mut arenas, count)?;
+        let used = zip(room, arenas)
+            .map(|(room, it)| room - it.free.len())
+            .collect_vec();
+        zip(buffers, used).for_each(|(buffer, words)| buffer.advance(words));
+        Ok(recorded)
+    }
+
+    fn execute(
+        &mut self,
+        layout: &Layout,
+        (guest, input): (&mut Guest, &Input),
+        arenas: &mut [Arena],
+        count: u64,
+    ) -> Result<(SystemRecords<F>, GuestMemory), Error> {
+        let (program, recorder) = (self.program.recording_code(), &mut self.recorder);
+        let native = &layout.native;
+        let mut guest = guest.lend();
+        native.with_state(&mut guest, input, |it| recorder.begin(program, it));
+        let from_state = ExecutionState::new(guest.position.pc, recorder.now());
+        let (mut left, mut exit_code) = (count, None);
+        while left > 0 && exit_code.is_none() {
+            let ran = native.with_state(&mut guest, input, |it| {
+                recorder.run(program, it, arenas, left)
+            });
+            let ran = ran.map_err(fault)?;
+            left -= ran.instructions;
+            match ran.stop {
+                Some(Stop::Exit(code)) => exit_code = Some(code),
+                Some(Stop::Phantom(pc)) => {
+                    let instruction = instruction_at(&self.exe.program, pc);
+                    // There is no printer, since the user has seen the prints in the first execution.
+                    layout
+                        .phantoms
+                        .run(instruction, pc, &mut guest, input, None)?;
+                }
+                None => {}
+            }
+        }
+        let mut touched_memory = Vec::new();
+        native.with_state(&mut guest, input, |it| {
+            let elements: [F; 256] = std::array::from_fn(F::from_usize);
+            recorder.touched(it).for_each(|word| {
+                let values = word
+                    .value
+                    .to_le_bytes()
+                    .map(|byte| elements[usize::from(byte)]);
+                let last = TimestampedValues {
+                    timestamp: word.time,
+                    values,
+                };
+                touched_memory.push(((word.space as u32, word.address), last));
+            });
+        });
+        let system = SystemRecords {
+            from_state,
+            to_state: ExecutionState::new(guest.position.pc, recorder.now()),
+            exit_code,
+            filtered_exec_frequencies: recorder.frequencies(program),
+            touched_memory,
         };
-        arenas
-            .fill(stretch_length, stretch)
-            .ok_or_else(too_many_rows)??;
-    }
-
-    let VmExecState {
-        vm_state: mut end,
-        exit_code,
-        ..
-    } = state;
-    let system = SystemRecords {
-        from_state,
-        to_state: ExecutionState::new(end.pc(), end.memory.timestamp()),
-        exit_code: exit_code.map_err(execution_failure)?,
-        filtered_exec_frequencies: recorder.filtered_execution_frequencies(),
-        touched_memory: end.memory.finalize(),
-    };
-    Ok((system, end.memory.data))
-}
-
-struct Silence;
-
-impl PhantomSubExecutor<F> for Silence {
-    fn phantom_execute(
-        &self,
-        _: &GuestMemory,
-        _: &mut Streams<F>,
-        _: &mut StdRng,
-        _: PhantomDiscriminant,
-        _: u32,
-        _: u32,
-        _: u16,
-    ) -> eyre::Result<()> {
-        Ok(())
+        Ok((system, guest.memory))
     }
 }

@@ -1,44 +1,23 @@
 //! Executing one segment for its records, and giving those to the chips.
 
 use openvm_circuit::{
-    arch::{PreflightExecutor, SystemConfig, hasher::poseidon2::vm_poseidon2_hasher},
+    arch::{SystemConfig, hasher::poseidon2::vm_poseidon2_hasher},
     system::{
         SystemRecords,
         memory::{AddressMap, merkle::public_values::PUBLIC_VALUES_AS, online::GuestMemory},
     },
 };
-use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::prover::ProvingContext;
 
 use super::{
     guest::Guest,
     layout::Layout,
-    native_recorder::NativeRecorder,
     proofs::PublicValues,
-    recorder::{self, OpenVmRecorder},
+    recorder::Recorder,
     spec::SegmentSpec,
-    traces::{AnyExecutor, Arena, Chips, RecordArenas, Traces},
+    traces::{Chips, RecordArenas, Traces},
 };
-use crate::{Error, F, Input, Program, error::guard};
-
-/// A program, ready for one thread to record.
-pub(super) enum Recorder {
-    Native(Box<NativeRecorder>),
-    OpenVm(OpenVmRecorder),
-}
-
-impl Recorder {
-    pub fn new(config: &SdkVmConfig, layout: &Layout, program: &Program) -> Result<Self, Error> {
-        Ok(match NativeRecorder::new(layout, program) {
-            Ok(native) => Self::Native(Box::new(native)),
-            Err(_) => Self::OpenVm(recorder::new(
-                config,
-                layout.executor_airs.clone(),
-                &program.exe.program,
-            )?),
-        })
-    }
-}
+use crate::{Error, F, Input, error::guard};
 
 /// What executing a segment leaves for the chips.
 pub(crate) struct Records<T: Traces> {
@@ -48,10 +27,7 @@ pub(crate) struct Records<T: Traces> {
     revealed: Option<AddressMap>,
 }
 
-impl<T: Traces> Records<T>
-where
-    AnyExecutor: PreflightExecutor<F, Arena<T>>,
-{
+impl<T: Traces> Records<T> {
     /// Executes the segment of `spec`, at whose start `guest` stands.
     pub(super) fn make(
         (recorder, layout): (&mut Recorder, &Layout),
@@ -60,12 +36,7 @@ where
     ) -> Result<Self, Error> {
         let count = spec.segment.num_insns;
         let mut arenas = T::Arenas::new(&layout.arenas(&spec.segment.trace_heights));
-        let (system, memory) = match recorder {
-            Recorder::Native(it) => {
-                it.record(&layout.native, (guest, input), arenas.unzeroed(), count)
-            }
-            Recorder::OpenVm(it) => recorder::record(it, guest.lend(input)?, &mut arenas, count),
-        }?;
+        let (system, memory) = recorder.record(layout, (guest, input), arenas.unzeroed(), count)?;
         let revealed = spec.last.then(|| public_values_alone(&memory));
         let accesses = system.touched_memory.iter();
         guest.take_back(memory, accesses.map(|(address, _)| *address));

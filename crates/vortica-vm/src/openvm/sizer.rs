@@ -1,20 +1,23 @@
 //! The limits on a segment, and its memory, from the heights of its traces.
 
-use std::sync::Arc;
+use std::{iter::once, sync::Arc};
 
 use bytesize::ByteSize;
 use itertools::izip;
-use openvm_circuit::arch::execution_mode::Segment;
+use openvm_circuit::arch::{PROGRAM_AIR_ID, execution_mode::Segment};
 use openvm_stark_backend::{
-    keygen::types::MultiStarkProvingKey,
+    keygen::types::{LinearConstraint, MultiStarkProvingKey},
     memory_metering::{ProvingMemoryConfig, ProvingMemoryCounts},
 };
 
-use super::layout::Layout;
-use crate::{Error, F, SC};
+use super::{layout::Layout, leaf::LeafRows};
+use crate::{Arity, Config, Error, F, SC};
 
-/// An access to memory takes one timestamp, and at least so many interactions.
+/// An access to memory takes one timestamp, and at least so many interactions. A row without any access takes
+/// one timestamp at most.
 const INTERACTIONS_PER_TIMESTAMP: u64 = 4;
+/// The stacked columns beyond its fixed tables that a leaf must have room for, so that any one instruction fits.
+const LEAST_COLUMNS: u64 = 16;
 
 /// What a segment costs however small it is, in stacked columns: WHIR, and its share of the aggregation.
 const FIXED_COLUMNS: f64 = 16.0;
@@ -26,11 +29,79 @@ const FRACTION_COST: f64 = 0.8;
 pub(crate) struct SegmentSizer {
     pub pk: Arc<MultiStarkProvingKey<SC>>,
     pub layout: Arc<Layout>,
-    pub model: ProvingMemoryConfig,
-    pub timestamp_bits: usize,
+    model: ProvingMemoryConfig,
+    timestamp_bits: usize,
+    leaf_rows: Arc<LeafRows>,
+    /// The rows of a leaf's traces that one segment may take.
+    leaf_share: u64,
+    /// The segments that a leaf always has room for. `None` if even one may be too much.
+    leaf_children: Option<usize>,
+}
+
+/// A limit on a segment.
+#[derive(Clone, Copy)]
+enum Limit {
+    Height,
+    /// The config's key of this name.
+    Parameter(&'static str),
+    Leaf {
+        rows: u64,
+    },
+    Memory,
 }
 
 impl SegmentSizer {
+    pub fn new(
+        config: &Config,
+        pk: Arc<MultiStarkProvingKey<SC>>,
+        layout: Layout,
+        model: ProvingMemoryConfig,
+    ) -> Self {
+        let leaf_height = 1 << config.leaf_params().log_stacked_height();
+        let mut sizer = Self {
+            leaf_rows: Arc::new(LeafRows::new(&pk)),
+            pk,
+            layout: Arc::new(layout),
+            model,
+            timestamp_bits: config.system().memory_config.timestamp_max_bits,
+            leaf_share: leaf_height,
+            leaf_children: None,
+        };
+        let children = (leaf_height / sizer.leaf_rows_of_any_cut()) as usize;
+        if children > 0 {
+            let children = children.min(Arity::MAX.leaf());
+            sizer.leaf_children = Some(children);
+            sizer.leaf_share = leaf_height / children as u64;
+        }
+        sizer
+    }
+
+    /// The rows of a leaf that no cut can save: those for a short segment of the longest program, which uses
+    /// every AIR.
+    fn leaf_rows_of_any_cut(&self) -> u64 {
+        let rows = self.layout.fixed_heights.iter().map(|it| it.unwrap_or(1));
+        let mut rows: Vec<_> = rows.collect();
+        rows[PROGRAM_AIR_ID] = 1 << self.pk.params.log_stacked_height();
+        let mut widths = self.stacked_widths(&rows);
+        widths[0] += LEAST_COLUMNS;
+        self.leaf_rows.of_segment(&rows, &widths)
+    }
+
+    /// `arity`, with fewer segments under a leaf if that has no room for as many.
+    pub fn fit_arity(&self, arity: Arity) -> Arity {
+        let leaf = arity.leaf().min(self.leaf_children.unwrap_or(1));
+        Arity::new(leaf, arity.internal()).expect("both are within those of an arity")
+    }
+
+    /// The sizer for a run that is not aggregated. Its segments still suit a leaf, since a work folder keeps them for
+    /// both kinds of run, unless the keys leave a leaf too little room.
+    pub fn without_aggregation(mut self) -> Self {
+        if self.leaf_children.is_none() {
+            self.leaf_share = u64::MAX;
+        }
+        self
+    }
+
     /// Whether the trace of `air` has the same height in every segment.
     pub fn is_fixed(&self, air: usize) -> bool {
         self.layout.fixed_heights[air].is_some()
@@ -73,80 +144,132 @@ impl SegmentSizer {
         FIXED_COLUMNS * stacked_height + traces.sum::<f64>()
     }
 
-    /// Whether so many `rows` are within `max_memory`, and within all that the verifier allows.
+    /// Whether so many `rows` are within `max_memory`, and within all that the verifier and a leaf allow.
     pub fn fits(&self, rows: &[u32], max_memory: u64) -> bool {
-        let (pk, params) = (&self.pk, &self.pk.params);
-        let interactions = self.weighted_sum(rows, |air| match self.is_fixed(air) {
-            true => 0,
-            false => pk.per_air[air].vk.symbolic_constraints.interactions.len() as u64,
-        });
-        let stacked_height = 1 << params.log_stacked_height();
-        let mut growing = (self.padded(rows).enumerate()).filter(|(air, _)| !self.is_fixed(*air));
-        growing.all(|(_, height)| height <= stacked_height)
-            && interactions < INTERACTIONS_PER_TIMESTAMP << self.timestamp_bits
-            && self.exceeded_parameter(rows).is_none()
-            && self.proof_bytes(rows) <= max_memory
+        self.exceeded(rows, max_memory).is_none()
     }
 
-    /// The parameter that allows no proof of so many `rows`, if there is one.
-    pub fn exceeded_parameter(&self, rows: &[u32]) -> Option<&'static str> {
-        let (pk, params) = (&self.pk, &self.pk.params);
-        let cells = self.weighted_sum(rows, |air| {
-            pk.per_air[air].vk.params.width.total_width() as u64
-        });
-        if cells.div_ceil(1 << params.log_stacked_height()) > params.w_stack as u64 {
-            return Some("w_stack");
+    /// Fails unless the shortest segment there can be, which has so many `rows`, [fits](Self::fits).
+    pub fn check(&self, rows: &[u32], max_memory: u64) -> Result<(), Error> {
+        Err(match self.exceeded(rows, max_memory) {
+            None => return Ok(()),
+            Some(Limit::Height) => {
+                let names = self.pk.per_air.iter().map(|air| &air.air_name);
+                let (height, air) = self.padded(rows).zip(names).max().expect("a VM has AIRs");
+                Error::TraceTooTall {
+                    air: air.clone(),
+                    needed: height.ilog2() as usize,
+                    given: self.pk.params.log_stacked_height(),
+                }
+            }
+            Some(Limit::Parameter(key)) => Error::BadConfig(format!(
+                "{key} is too small even for the shortest segment; raise it"
+            )),
+            Some(Limit::Leaf { rows }) => Error::NoAggregation(format!(
+                "a leaf takes {rows} rows for the shortest segment, and has {}; give segments fewer queries, or leaves \
+                 a greater stacked height",
+                self.leaf_share
+            )),
+            Some(Limit::Memory) => Error::SegmentsTooSmall {
+                needed: ByteSize::b(self.proof_bytes(rows)),
+                given: ByteSize::b(max_memory),
+            },
+        })
+    }
+
+    /// Fails unless so many `rows` are within all limits but that on memory.
+    pub fn check_keys_allow(&self, rows: &[u32]) -> Result<(), Error> {
+        self.check(rows, u64::MAX)
+    }
+
+    /// Whether a leaf has room for its share of segments with so many `rows`.
+    pub fn suits_leaf(&self, rows: &[u32]) -> bool {
+        self.leaf_rows.of_segment(rows, &self.stacked_widths(rows)) <= self.leaf_share
+    }
+
+    fn exceeded(&self, rows: &[u32], max_memory: u64) -> Option<Limit> {
+        let pk = &self.pk;
+        if self.is_too_tall(rows) {
+            return Some(Limit::Height);
         }
-        (pk.trace_height_constraints.iter())
-            .any(|it| {
-                self.weighted_sum(rows, |air| it.coefficients[air].into()) >= it.threshold.into()
-            })
-            .then_some("logup.max_interaction_count")
+        let widths = self.stacked_widths(rows);
+        if widths.iter().sum::<u64>() > pk.params.w_stack as u64 {
+            return Some(Limit::Parameter("system_params.w_stack"));
+        }
+        let is_broken = |it: &LinearConstraint| {
+            self.weighted_sum(rows, |air| it.coefficients[air].into()) >= it.threshold.into()
+        };
+        if pk.trace_height_constraints.iter().any(is_broken) {
+            return Some(Limit::Parameter(
+                "system_params.logup.max_interaction_count",
+            ));
+        }
+        let interactions = self.weighted_sum(rows, |air| {
+            let of_a_row = pk.per_air[air].vk.symbolic_constraints.interactions.len() as u64;
+            if self.is_fixed(air) {
+                0
+            } else {
+                of_a_row.max(INTERACTIONS_PER_TIMESTAMP)
+            }
+        });
+        if interactions >= INTERACTIONS_PER_TIMESTAMP << self.timestamp_bits {
+            return Some(Limit::Parameter("memory_config.timestamp_max_bits"));
+        }
+        let leaf_rows = self.leaf_rows.of_segment(rows, &widths);
+        if leaf_rows > self.leaf_share {
+            return Some(Limit::Leaf { rows: leaf_rows });
+        }
+        (self.proof_bytes(rows) > max_memory).then_some(Limit::Memory)
     }
 
-    /// The sum of the traces' heights, each times the `weight` of its AIR. The verifier counts a short trace as one
-    /// of the least height.
+    fn is_too_tall(&self, rows: &[u32]) -> bool {
+        (rows.iter()).any(|&rows| rows > 1 << self.pk.params.log_stacked_height())
+    }
+
+    /// The heights of traces with so many `rows`, as the verifier counts them: a short trace has the least height.
+    fn lifted(&self, rows: &[u32]) -> impl Iterator<Item = u64> {
+        (self.padded(rows))
+            .map(|height| height.max(1 << self.pk.params.l_skip) * u64::from(height > 0))
+    }
+
+    /// The sum of the traces' heights, each times the `weight` of its AIR.
     fn weighted_sum(&self, rows: &[u32], weight: impl Fn(usize) -> u64) -> u64 {
-        let lifted = |height: u64| height.max(1 << self.pk.params.l_skip) * u64::from(height > 0);
-        let heights = self.padded(rows).map(lifted).enumerate();
-        heights.fold(0, |sum, (air, height)| {
+        self.lifted(rows).enumerate().fold(0, |sum, (air, height)| {
             height.saturating_mul(weight(air)).saturating_add(sum)
         })
     }
 
+    /// The stacked columns of each commitment. The first has all common traces, and each preprocessed or cached
+    /// trace has one of its own.
+    fn stacked_widths(&self, rows: &[u32]) -> Vec<u64> {
+        let width = |air: usize| &self.pk.per_air[air].vk.params.width;
+        let common = self.weighted_sum(rows, |air| width(air).common_main as u64);
+        let present = self
+            .lifted(rows)
+            .enumerate()
+            .filter(|&(_, height)| height > 0);
+        let others = present.flat_map(|(air, height)| {
+            let parts = width(air)
+                .preprocessed
+                .iter()
+                .chain(&width(air).cached_mains);
+            parts.map(move |&columns| height * columns as u64)
+        });
+        let stacked_height = 1 << self.pk.params.log_stacked_height();
+        (once(common)
+            .chain(others)
+            .map(|cells| cells.div_ceil(stacked_height)))
+        .collect()
+    }
+
     /// Fails for a cut from another process that no executor makes under this key, before it sizes anything.
     pub fn check_received(&self, segment: &Segment) -> Result<(), Error> {
-        if segment.trace_heights.len() != self.pk.per_air.len()
-            || self.check_heights(segment).is_err()
-        {
+        let rows = &segment.trace_heights;
+        if rows.len() != self.pk.per_air.len() || self.is_too_tall(rows) {
             return Err(Error::BadMessage {
                 what: "a segment's cut",
                 cause: "its traces do not fit the key".into(),
             });
-        }
-        Ok(())
-    }
-
-    /// Segments are cut to the stacked height, but the program and the fixed tables cannot be cut.
-    pub fn check_heights(&self, segment: &Segment) -> Result<(), Error> {
-        let given = self.pk.params.log_stacked_height();
-        let names = self.pk.per_air.iter().map(|air| &air.air_name);
-        match segment.trace_heights.iter().zip(names).max() {
-            Some((&height, air)) if height > 1 << given => Err(Error::TraceTooTall {
-                air: air.to_owned(),
-                needed: u64::from(height).next_power_of_two().ilog2() as usize,
-                given,
-            }),
-            _ => Ok(()),
-        }
-    }
-
-    /// A first segment is over the `limit` only where there is no shorter one.
-    pub fn check_first(&self, segment: &Segment, limit: u64) -> Result<(), Error> {
-        let needed = self.proof_bytes(&segment.trace_heights);
-        if needed > limit {
-            let [needed, given] = [needed, limit].map(ByteSize::b);
-            return Err(Error::SegmentsTooSmall { needed, given });
         }
         Ok(())
     }

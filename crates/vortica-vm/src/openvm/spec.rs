@@ -2,15 +2,13 @@
 
 use std::sync::Arc;
 
-use openvm_circuit::arch::{
-    execution_mode::Segment,
-    instructions::{exe::VmExe, program::Program},
-};
+use openvm_circuit::arch::{execution_mode::Segment, instructions::exe::VmExe};
 use serde::{Deserialize, Serialize};
 use vortica_runtime::{Cause, Payload};
 
 use crate::{
     Config, Digest, Error, F, Keys,
+    program::vmexe::StoredCode,
     wire::{self, Hash, serde_payload},
 };
 
@@ -84,7 +82,7 @@ impl Payload for Code {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, Cause> {
-        let program: Program<F> = bitcode::deserialize(bytes)?;
+        let program = bitcode::deserialize::<StoredCode>(bytes)?.unpack()?;
         Ok(Self(Arc::new(VmExe::new(program))))
     }
 }

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use openvm_circuit::{
-    arch::DenseRecordArena,
     arch::{VmBuilder, VmExecutionConfig},
     system::SystemRecords,
 };
@@ -20,7 +19,7 @@ use openvm_stark_backend::{
 use vortica::Diagnosis;
 pub use vortica_runtime::describe_panic;
 
-pub use super::{checkpoint::Checkpoint, native_recorder::RecordBuffer};
+pub use super::{checkpoint::Checkpoint, recorder::RecordBuffer};
 use crate::{DeviceUsed, Digest, EF, Error, F, SC};
 
 /// A proving key on the device of `T`.
@@ -66,27 +65,6 @@ pub trait RecordArenas<A>: Send + Sized {
 
     /// The arenas for an executor that checks their bounds and writes every byte of a dense record.
     fn unzeroed(&mut self) -> &mut [A];
-
-    /// Has OpenVM's `execute` add the records of up to so many `instructions`. `None` if they may not fit.
-    fn fill<R>(&mut self, instructions: u64, execute: impl FnOnce(&mut Vec<A>) -> R) -> Option<R>;
-}
-
-/// Readies an `arena` for OpenVM's executors, which check no bounds, to add the records of up to so many
-/// `instructions` of any kind. `None` if it holds more bytes than it was `made_for`. An empty one is enlarged first, by
-/// memory that stays untouched unless the cut is wrong.
-pub fn make_room(arena: &mut DenseRecordArena, made_for: usize, instructions: u64) -> Option<()> {
-    /// The longest record, which is that of a hint of 1,023 words.
-    const RECORD_BYTES: usize = 32 << 10;
-    let (used, spare) = (
-        arena.records_buffer.position() as usize,
-        instructions as usize * RECORD_BYTES,
-    );
-    let length = arena.records_buffer.get_ref().len();
-    if length < made_for + spare && arena.allocated().is_empty() {
-        *arena = DenseRecordArena::with_byte_capacity(made_for + spare);
-        return Some(());
-    }
-    (used + spare <= length).then_some(())
 }
 
 /// One thread's chips for one config. A failure leaves stale counts in them.

@@ -4,7 +4,6 @@ use std::{num::NonZeroUsize, sync::Arc};
 
 use bytesize::ByteSize;
 use lru::LruCache;
-use openvm_circuit::arch::PreflightExecutor;
 use openvm_stark_backend::prover::ProvingContext;
 use parking_lot::Mutex;
 use tracing::{Span, info_span};
@@ -18,13 +17,14 @@ use super::{
     device::{LoadedKeys, LoadedProgram, PROGRAMS, self_test},
     guest::Guest,
     proofs::{NodeProof, Sound},
-    records::{Recorder, Records},
+    recorder::Recorder,
+    records::Records,
     sizer::SegmentSizer,
     spec::{Code, Goal, KeySpec, RunSpec, SegmentSpec},
-    traces::{AnyExecutor, Arena, BUILD, Chips, Traces},
+    traces::{BUILD, Chips, Traces},
 };
 use crate::{
-    Error, F, Input, Keys, Program,
+    Error, Input, Keys, Program,
     error::guard,
     threads::side_by_side,
     wire::{self, Hash},
@@ -137,10 +137,7 @@ impl<T: Traces> Worker<T> {
     }
 }
 
-impl<T: Traces> runtime::Machine for Worker<T>
-where
-    AnyExecutor: PreflightExecutor<F, Arena<T>>,
-{
+impl<T: Traces> runtime::Machine for Worker<T> {
     type Run = LoadedRun<T>;
     type Checkpoint = Checkpoint;
     type Context = ThreadContext<T>;
@@ -152,9 +149,8 @@ where
         let keys = self.keys_for(&spec.keys)?;
         spec.keys.check(&keys.keys, spec.goal)?;
         let fetch = || {
-            Ok(Program::new(
-                objects.value::<Code>(RunObjects::PROGRAM)?.0.clone(),
-            ))
+            let code = objects.value::<Code>(RunObjects::PROGRAM)?;
+            Program::from_code(code.0.clone(), keys.keys.config())
         };
         // Most of each load is work of the host, or waits for the driver.
         let load_keys = || {
@@ -204,9 +200,11 @@ where
         } = &*run.program;
         let config = run.keys.keys.config();
         if role == Role::Executor {
-            let decode = || Recorder::new(config.vm(), &run.sizer.layout, program);
+            let decode = || Recorder::new(&run.sizer.layout, program);
             context.recorders.try_get_or_insert(*hash, decode)?;
-            (context.guest).get_or_insert_with(|| Guest::new(&config.system().memory_config));
+            if context.guest.is_none() {
+                context.guest = Some(Guest::new(&config.system().memory_config)?);
+            }
             return Ok(context);
         }
         if context.chips.is_none() {

@@ -1,10 +1,15 @@
 //! A guest program, and the commitment that names it.
 
 mod elf;
-pub(crate) mod extensions;
+mod executable;
+mod foreign;
+pub(crate) mod instructions;
+mod segments;
 mod symbols;
+mod tables;
 mod transpiled;
-mod words;
+pub(crate) mod vmexe;
+pub(crate) mod words;
 
 use std::{fmt, ops::Range, path::Path, sync::Arc};
 
@@ -23,11 +28,12 @@ use openvm_stark_backend::{
 };
 use parking_lot::Mutex;
 
-use self::{symbols::Symbols, transpiled::Transpiled};
+use self::{symbols::Symbols, transpiled::Transpiled, vmexe::StoredExe};
 use crate::{
     Config, Digest, Error, F, OutputFile, StockEngine,
     cache::cached,
-    error::{COMMIT_PROGRAM, LOAD_MEMORY, attempt, caught, guard},
+    error::{COMMIT_PROGRAM, LOAD_MEMORY, attempt, guard},
+    file_kinds::FileKind,
     files::{GIB, bad_file, read},
     openvm::{checkpoint::Checkpoint, native::NativeCache},
     wire::{self, Hash},
@@ -62,7 +68,6 @@ struct Origin {
     symbols: Symbols,
     /// The addresses that an ELF fills with zeros. The executable leaves them out, since all memory starts so.
     zeros: Vec<Range<u32>>,
-    warning: Option<String>,
 }
 
 impl fmt::Debug for Program {
@@ -76,41 +81,64 @@ impl fmt::Debug for Program {
 impl Program {
     /// Reads a `.vmexe`, or a RISC-V ELF and transpiles it for `config`. The contents tell which.
     pub fn read(path: &Path, config: &Config) -> Result<Self, Error> {
-        Self::from_bytes(&read(path, GIB)?, path, config)
+        Self::decode(&read(path, GIB)?, path, config, Transpiled::cached)
     }
 
-    /// The same for the `bytes` of such a file, which errors call `path`.
+    /// Reads the `bytes` of such a file, which errors call `path`. It leaves no copy of the program on the disk.
     #[doc(hidden)]
     pub fn from_bytes(bytes: &[u8], path: &Path, config: &Config) -> Result<Self, Error> {
-        let (mut origin, mut hash) = (Origin::default(), None);
-        let exe: VmExe<F> = if bytes.starts_with(b"\x7fELF") {
-            let transpiled = Transpiled::from_elf(bytes, path, config)?;
-            (origin.zeros, hash) = (transpiled.zeros, transpiled.hash);
-            origin.symbols = Symbols::read(bytes);
-            transpiled.exe
+        Self::decode(bytes, path, config, Transpiled::new)
+    }
+
+    fn decode(
+        bytes: &[u8],
+        path: &Path,
+        config: &Config,
+        transpile: fn(&[u8], &Config) -> Result<Transpiled, Error>,
+    ) -> Result<Self, Error> {
+        let program = if bytes.starts_with(FileKind::ELF_MAGIC) {
+            transpile(bytes, config).and_then(|it| Self::from_elf(it, bytes, config))
+        } else if let Some(stored) = StoredExe::decode(bytes) {
+            stored
+                .unpack()
+                .and_then(|exe| Self::new(exe.into(), config))
         } else {
-            caught(|| bitcode::deserialize(bytes))
-                .map_err(|_| bad_file(path, "neither an ELF nor a complete .vmexe of OpenVM 2.0"))?
+            let problem = "neither an ELF nor a complete .vmexe of OpenVM 2.0";
+            return Err(FileKind::Program.refuse(bytes, path, problem));
         };
-        if exe
-            .program
-            .instructions_and_debug_infos
-            .iter()
-            .all(Option::is_none)
-        {
-            return Err(bad_file(path, "the program has no instructions"));
-        }
-        origin.warning = extensions::check(&exe.program, config, path)?;
-        (origin.warning.iter()).for_each(|it| tracing::warn!("{}: {it}", path.display()));
-        Ok(Self {
-            origin: Arc::new(origin),
-            hash: Arc::new(hash.map_or_else(OnceCell::new, OnceCell::with_value)),
-            ..Self::new(Arc::new(exe))
+        program.map_err(|error| match error {
+            Error::BadProgram(problem) => bad_file(path, problem),
+            other => other,
         })
     }
 
-    /// Makes a program from an executable of the SDK's.
-    pub fn new(exe: Arc<VmExe<F>>) -> Self {
+    fn from_elf(transpiled: Transpiled, elf: &[u8], config: &Config) -> Result<Self, Error> {
+        let Transpiled { exe, zeros, hash } = transpiled;
+        executable::check(&exe, config)?;
+        Ok(Self {
+            origin: Arc::new(Origin {
+                symbols: Symbols::read(elf),
+                zeros,
+            }),
+            hash: Arc::new(hash.map_or_else(OnceCell::new, OnceCell::with_value)),
+            ..Self::unchecked(exe.into())
+        })
+    }
+
+    /// Makes a program from an executable of the SDK's, if that can be proved under `config`.
+    pub fn new(exe: Arc<VmExe<F>>, config: &Config) -> Result<Self, Error> {
+        executable::check(&exe, config)?;
+        executable::check_source_words(&exe, config)?;
+        Ok(Self::unchecked(exe))
+    }
+
+    /// Makes a worker's program from its client's code. The initial memory comes with the first checkpoint.
+    pub(crate) fn from_code(exe: Arc<VmExe<F>>, config: &Config) -> Result<Self, Error> {
+        instructions::check(&exe.program, config)?;
+        Ok(Self::unchecked(exe))
+    }
+
+    fn unchecked(exe: Arc<VmExe<F>>) -> Self {
         Self {
             exe,
             hash: Arc::default(),
@@ -121,25 +149,14 @@ impl Program {
         }
     }
 
-    /// What was logged when it was read.
-    #[doc(hidden)]
-    pub fn warning(&self) -> Option<&str> {
-        self.origin.warning.as_deref()
+    /// What the guest does wrong by getting to `pc`, if its ELF has a system instruction there.
+    pub(crate) fn trap_at(&self, pc: u32) -> Option<&'static str> {
+        words::trap(executable::word_at(&self.exe, pc))
     }
 
     /// Says more of an `error` that the guest has met at `pc`, from what only the program knows.
     pub(crate) fn explain(&self, error: Error, pc: u32) -> Error {
-        let byte = |offset| {
-            *(self
-                .exe
-                .init_memory
-                .get(&(RV32_MEMORY_AS, pc.wrapping_add(offset))))
-            .unwrap_or(&0)
-        };
-        let (pc, cause) = match (
-            error,
-            words::trap(u32::from_le_bytes([0, 1, 2, 3].map(byte))),
-        ) {
+        let (pc, cause) = match (error, self.trap_at(pc)) {
             (Error::GuestExited(words::TRAP_CODE), Some(cause)) => (pc, cause.to_owned()),
             (Error::GuestFault { pc, cause, .. }, _) => (pc, cause),
             (other, _) => return other,

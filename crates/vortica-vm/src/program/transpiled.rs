@@ -1,7 +1,7 @@
 //! What a large ELF transpiles to, kept in the cache on disk. For a block's guest, OpenVM's transpiler and the
 //! hash of its result take a second.
 
-use std::{ops::Range, path::Path};
+use std::ops::Range;
 
 use openvm_circuit::arch::instructions::exe::VmExe;
 use serde::{Deserialize, Serialize};
@@ -35,19 +35,21 @@ struct Entry {
 }
 
 impl Transpiled {
-    pub fn from_elf(bytes: &[u8], path: &Path, config: &Config) -> Result<Self, Error> {
-        let transpile = || elf::load(bytes, path, config);
+    pub fn new(bytes: &[u8], config: &Config) -> Result<Self, Error> {
+        elf::load(bytes, config).map(|(exe, zeros)| Self {
+            exe,
+            zeros,
+            hash: None,
+        })
+    }
+
+    /// Takes a large ELF's executable from the cache, or leaves it there.
+    pub fn cached(bytes: &[u8], config: &Config) -> Result<Self, Error> {
         if (bytes.len() as u64) < LEAST_CACHED_BYTES {
-            return transpile().map(|(exe, zeros)| Self {
-                exe,
-                zeros,
-                hash: None,
-            });
+            return Self::new(bytes, config);
         }
-        let (inputs, make) = (
-            (wire::hash(bytes), config.vm()),
-            || Entry::new(transpile()?),
-        );
+        let inputs = (wire::hash(bytes), config.vm());
+        let make = || Entry::new(elf::load(bytes, config)?);
         cached_in("programs", "transpiled ELF", &inputs, make).map(Entry::unpack)
     }
 }

@@ -1,101 +1,147 @@
-//! What a RISC-V word is that OpenVM does not execute, and how to be rid of it.
+//! The encodings of RV32IM and of OpenVM's own instructions, with every bit that their specifications fix.
+//!
+//! OpenVM's decoder ignores some of those bits. It takes Zbb's `clz` for a shift, for instance, and the wrong value
+//! would be proved. So each word is judged here before it is transpiled.
 
-use std::path::Path;
+use super::tables::{Needs, Table};
 
-use super::extensions::{self, REBUILD, Table};
-use crate::{Config, Error, files::bad_file};
-
-/// The exit code that OpenVM makes of a system instruction.
-pub(super) const TRAP_CODE: u32 = 2;
-pub(super) const COMPRESSED: &str = "a compressed instruction, which OpenVM does not have; build it and its libraries with -march=rv32im, without the c";
+pub(super) const REBUILD: &str = "build the guest again with the libraries of OpenVM 2.0";
 
 /// The major opcodes.
+pub(super) const LOAD: u32 = 0x03;
+pub(super) const CUSTOM_0: u32 = 0x0b;
+pub(super) const MISC_MEM: u32 = 0x0f;
+pub(super) const OP_IMM: u32 = 0x13;
+const AUIPC: u32 = 0x17;
+pub(super) const STORE: u32 = 0x23;
+pub(super) const CUSTOM_1: u32 = 0x2b;
+pub(super) const OP: u32 = 0x33;
+const LUI: u32 = 0x37;
+pub(super) const BRANCH: u32 = 0x63;
+pub(super) const JALR: u32 = 0x67;
+const JAL: u32 = 0x6f;
 const SYSTEM: u32 = 0x73;
-const OP: u32 = 0x33;
-const CUSTOM_0: u32 = 0x0b;
-const CUSTOM_1: u32 = 0x2b;
 
-/// Where in its ELF a word lies.
-pub(super) enum Place {
-    Header,
-    /// In a section that is not code.
-    Data,
-    Code {
-        is_compressed: bool,
-    },
+/// The exit code that OpenVM makes of a system instruction.
+pub(crate) const TRAP_CODE: u32 = 2;
+/// OpenVM's limit on the kinds of deferral in one VM.
+const DEFERRAL_KINDS: u32 = 512;
+
+/// A word's fields. Which of them mean anything depends on its format.
+#[derive(Clone, Copy)]
+pub(super) struct Fields {
+    pub opcode: u32,
+    pub rd: u32,
+    pub funct3: u32,
+    pub rs1: u32,
+    pub rs2: u32,
+    pub funct7: u32,
+    /// The immediate of the I format, without its sign extended. It overlaps `rs2` and `funct7`.
+    pub imm: u32,
 }
 
-fn fields(word: u32) -> (u32, u32, u32) {
-    (word & 0x7f, word >> 12 & 7, word >> 25)
-}
-
-/// What the guest does by executing `word`, if OpenVM makes that an exit with [`TRAP_CODE`].
-pub(super) fn trap(word: u32) -> Option<&'static str> {
-    let (opcode, funct3, _) = fields(word);
-    // A `csrrw` from x0 to x0 does nothing.
-    if opcode != SYSTEM || funct3 == 1 && word & 0x000f_8f80 == 0 {
-        return None;
+impl Fields {
+    pub fn of(word: u32) -> Self {
+        Self {
+            opcode: word & 0x7f,
+            rd: word >> 7 & 31,
+            funct3: word >> 12 & 7,
+            rs1: word >> 15 & 31,
+            rs2: word >> 20 & 31,
+            funct7: word >> 25,
+            imm: word >> 20,
+        }
     }
-    Some(match word {
+}
+
+/// What `word` needs of the config. `None` unless it is an instruction, or a [`trap`].
+pub(super) fn needs(word: u32) -> Option<Needs> {
+    use Table::*;
+    let it = Fields::of(word);
+    let Fields {
+        rd,
+        funct3,
+        rs1,
+        rs2,
+        funct7,
+        imm,
+        ..
+    } = it;
+    // An instruction on a field or a curve has that one's number above its operation.
+    let number = funct7 / 8;
+    let operation = funct7 % 8;
+    let (needs, is_legal): (Needs, _) = match (it.opcode, funct3) {
+        (LUI | AUIPC | JAL | SYSTEM, _)
+        | (JALR | MISC_MEM, 0)
+        | (BRANCH, 0 | 1 | 4..)
+        | (LOAD, 0..=2 | 4 | 5)
+        | (STORE, 0..=2)
+        | (OP_IMM, 0 | 2..=4 | 6 | 7) => (Rv32i.into(), true),
+        (OP, _) if funct7 == 1 => (Rv32m.into(), true),
+        (OP, 0 | 5) | (OP_IMM, 5) => (Rv32i.into(), matches!(funct7, 0 | 0x20)),
+        (OP, _) | (OP_IMM, 1) => (Rv32i.into(), funct7 == 0),
+        // Exiting, reading hints, revealing, and the three phantom instructions.
+        (CUSTOM_0, 0) => (Rv32i.into(), imm <= u8::MAX.into()),
+        (CUSTOM_0, 1) => (Io.into(), imm <= 1),
+        (CUSTOM_0, 2) => (Io.into(), true),
+        (CUSTOM_0, 3) => (Rv32i.into(), imm <= 2),
+        (CUSTOM_0, 4) => match funct7 {
+            0 => (Keccak.into(), rs1 == 0 && rs2 == 0),
+            1 => (Keccak.into(), true),
+            _ => (Sha2.into(), funct7 <= 3),
+        },
+        (CUSTOM_0, 5) => (Bigint.into(), funct7 <= 10),
+        (CUSTOM_0, 6) => (Bigint.into(), true),
+        (CUSTOM_1, 0) => {
+            // After the arithmetic come the setup of the chip that rs2 picks, and two hints.
+            let is_legal = match operation {
+                5 => rs2 <= 1 || rs2 == 2 && rd != 0,
+                6 => rd == 0 && rs1 == 0 && rs2 == 0,
+                7 => rd == 0 && rs2 == 0,
+                _ => true,
+            };
+            (Modular.entry(number), is_legal)
+        }
+        (CUSTOM_1, 1) => (
+            Ecc.entry(number),
+            matches!((operation, rs2), (0 | 2, _) | (1, 0)),
+        ),
+        (CUSTOM_1, 2) => (
+            Fp2.entry(number),
+            matches!((operation, rs2), (0..=3, _) | (4, 0 | 1)),
+        ),
+        (CUSTOM_1, 3) => (Pairing.into(), matches!(funct7, 0 | 16) && rd == 0),
+        (CUSTOM_1, 7) => (Deferral.into(), imm % 4 <= 1 && imm / 4 < DEFERRAL_KINDS),
+        _ => return None,
+    };
+    is_legal.then_some(needs)
+}
+
+/// What the guest does wrong by executing `word`, if that is a system instruction. Compilers put those where a
+/// program must not get to, so a program may hold them.
+pub(super) fn trap(word: u32) -> Option<&'static str> {
+    (Fields::of(word).opcode == SYSTEM).then_some(match word {
         0x0000_0073 => {
             "it makes an ecall, as on Linux or another zkVM, and OpenVM has no system calls; a guest exits and does its input and output through OpenVM's own instructions"
         }
         0x0010_0073 => "it executes an ebreak, which is what a compiler makes of a trap",
+        0xc000_1073 => "it executes unimp, the illegal CSR instruction that a compiler makes of an abort",
         _ => "it executes a CSR or privileged instruction, and OpenVM has none",
     })
 }
 
 /// A word that OpenVM transpiles to the same as `word`, and without a line on standard error.
 pub(super) fn quiet(word: u32) -> u32 {
-    trap(word).map_or(word, |_| TRAP_CODE << 20 | CUSTOM_0)
-}
-
-/// The error for a `word` at `pc` that the config's transpiler refuses.
-pub(super) fn explain(word: u32, pc: u32, place: Place, config: &Config, path: &Path) -> Error {
-    const MOVE_DATA: &str = "OpenVM decodes every word of an executable segment, so keep constants in .rodata, and that in a segment of its own";
-    let lacks = |what| {
-        format!(
-            "{what}, which OpenVM does not have; build it and its libraries with -march=rv32im -mabi=ilp32"
-        )
-    };
-    let what = match (place, fields(word)) {
-        (Place::Header, _) => "the ELF's own header, which the linker has put into the executable segment; link with -Wl,-n,-Ttext=0x200800, or with a script that gives the code a segment of its own".to_owned(),
-        (Place::Data, _) => format!("data, not an instruction; {MOVE_DATA}"),
-        (Place::Code { is_compressed: true }, _) if word & 3 != 3 => COMPRESSED.to_owned(),
-        (_, (0x2f, 2 | 3, _)) => lacks("an atomic instruction") + ", or for Rust with -Cpasses=lower-atomic",
-        (_, (0x07 | 0x27 | 0x43 | 0x47 | 0x4b | 0x4f | 0x53 | 0x57, ..)) => lacks("a floating-point or vector instruction"),
-        (_, (CUSTOM_0, 3, _)) if word >> 20 == 3 => format!("hint_load_by_key of OpenVM 1.x; {REBUILD}"),
-        (_, (CUSTOM_0, 7, 2)) => format!("store_to_native of OpenVM 1.x; {REBUILD}"),
-        (_, (opcode, funct3, funct7)) => match table(opcode, funct3, funct7).filter(|it| it.entries(config) == 0) {
-            Some(Table::Keccak) if funct7 == 0 && word >> 15 != 0 => format!("keccak256 of OpenVM 1.x; {REBUILD}"),
-            Some(table) => return extensions::lacking(table, 0, pc),
-            None if matches!(opcode, OP | 0x13) => lacks("a bit-manipulation instruction") + ". If it is a constant: " + MOVE_DATA,
-            None => format!("no instruction of RV32IM or of OpenVM 2.0, but most likely a constant; {MOVE_DATA}"),
-        },
-    };
-    bad_file(
-        path,
-        format!("the word {word:#010x} at pc {pc:#x} is {what}"),
-    )
-}
-
-/// The table whose extension has such words.
-fn table(opcode: u32, funct3: u32, funct7: u32) -> Option<Table> {
-    Some(match (opcode, funct3, funct7) {
-        (OP, _, 1) => Table::Rv32m,
-        (CUSTOM_0, 1 | 2, _) => Table::Io,
-        (CUSTOM_0, 4, 0 | 1) => Table::Keccak,
-        (CUSTOM_0, 4, 2 | 3) => Table::Sha2,
-        (CUSTOM_0, 5 | 6, _) => Table::Bigint,
-        (CUSTOM_1, 0, _) => Table::Modular,
-        (CUSTOM_1, 1, _) => Table::Ecc,
-        (CUSTOM_1, 2, _) => Table::Fp2,
-        (CUSTOM_1, 3, _) => Table::Pairing,
-        (CUSTOM_1, 7, _) => Table::Deferral,
-        (
-            0x03 | CUSTOM_0 | 0x0f | 0x13 | 0x17 | 0x23 | OP | 0x37 | 0x63 | 0x67 | 0x6f | SYSTEM,
-            ..,
-        ) => Table::Rv32i,
-        _ => return None,
-    })
+    // OpenVM makes a no-op of a `csrrw` from x0 to x0, and an exit of any other system instruction.
+    match Fields::of(word) {
+        Fields {
+            opcode: SYSTEM,
+            funct3: 1,
+            rd: 0,
+            rs1: 0,
+            ..
+        } => word,
+        Fields { opcode: SYSTEM, .. } => TRAP_CODE << 20 | CUSTOM_0,
+        _ => word,
+    }
 }

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use super::{ExecutorUsed, Prover};
 use crate::{
     Error, Input, Program,
-    openvm::{backend::memory_needs, executor::Executor},
+    openvm::{backend::memory_needs, executor::Executor, spec::Goal},
 };
 
 /// A run that has exited with code 0.
@@ -52,7 +52,7 @@ impl Prover {
     pub fn execute(&self, program: &Program, input: &Input) -> Result<Execution, Error> {
         let config = self.keys.config();
         let limit = (config.segment_max_memory()).unwrap_or(memory_needs(true).largest_segment);
-        let cutter = self.cutter(limit, 1)?;
+        let cutter = self.cutter(Goal::App, limit, 1)?;
         let (sizer, start) = (cutter.sizer.clone(), Instant::now());
         let airs = sizer.pk.per_air.iter().map(|air| AirSize {
             name: air.air_name.clone(),
@@ -81,9 +81,8 @@ impl Prover {
             }
         };
         airs.retain(|air| air.rows > 0);
-        let revealed = executor.public_values().iter().copied();
         Ok(Execution {
-            public_values: revealed.take(config.system().num_public_values).collect(),
+            public_values: executor.public_values(),
             instructions: last.end(),
             executor: executor.used,
             segments,

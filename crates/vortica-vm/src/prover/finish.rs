@@ -9,12 +9,12 @@ use vortica_runtime::Outcome;
 
 use super::{ExecutorUsed, Proved, Prover, RunStats};
 use crate::{
-    AppProof, Baseline, Error, ExeCommit, F, Program, SC, StarkProof, Statement, Threads,
+    AppProof, AppVerifier, Baseline, Error, ExeCommit, F, Program, SC, StarkProof, StarkVerifier,
+    Statement, Threads,
     openvm::{
         proofs::{NodeProof, PublicValues},
         spec::{Goal, SegmentSpec},
     },
-    verifier::{app_statement, stark_statement},
 };
 
 /// What a run's proof must commit to. A process without a card computes that on the CPU, which takes seconds
@@ -61,6 +61,8 @@ impl Commitments<'_> {
 pub(super) struct Finished<'a> {
     pub commitments: &'a Commitments<'a>,
     pub executor: ExecutorUsed,
+    /// What the guest has revealed in this process's execution.
+    pub public_values: &'a [u8],
     pub threads: Option<Threads>,
     pub outcome: Outcome,
 }
@@ -72,12 +74,14 @@ impl Finished<'_> {
             per_segment,
             user_public_values,
         });
-        let vk = self.commitments.prover.keys.app_vk()?;
-        let statement = app_statement(&vk, &proof).map_err(Error::InvalidProofMade)?;
+        let verifier = AppVerifier::new(&self.commitments.prover.keys)?;
+        let statement = verifier
+            .statement(&proof)
+            .map_err(Error::InvalidProofMade)?;
         if statement.exe_commit != self.commitments.exe()? {
             return Err(Error::InvalidProofMade("it is of another program".into()));
         }
-        Ok(self.proved(proof, statement, stats))
+        self.proved(proof, statement, stats)
     }
 
     pub fn into_stark(mut self) -> Result<(Proved<StarkProof>, Baseline), Error> {
@@ -89,9 +93,10 @@ impl Finished<'_> {
         });
         let (expected, keys) = (self.commitments, &self.commitments.prover.keys);
         let baseline = Baseline::from_commits(keys.config(), expected.exe()?, expected.vks()?);
-        let statement = stark_statement(&keys.stark_vk(&baseline)?, &proof)
+        let statement = StarkVerifier::new(keys, &baseline)?
+            .verify(&proof)
             .map_err(|error| Error::InvalidProofMade(error.to_string()))?;
-        Ok((self.proved(proof, statement, stats), baseline))
+        Ok((self.proved(proof, statement, stats)?, baseline))
     }
 
     fn take_top(&mut self) -> Result<(Vec<Proof<SC>>, PublicValues, RunStats), Error> {
@@ -118,12 +123,25 @@ impl Finished<'_> {
         Ok((proofs.collect(), public_values, stats))
     }
 
-    fn proved<P>(self, proof: P, statement: Statement, stats: RunStats) -> Proved<P> {
-        Proved {
+    /// A proof does not bind the input, so a worker could prove another run of the same program. Only the public
+    /// values can tell.
+    fn proved<P>(
+        self,
+        proof: P,
+        statement: Statement,
+        stats: RunStats,
+    ) -> Result<Proved<P>, Error> {
+        if statement.public_values != self.public_values {
+            return Err(Error::OtherRun {
+                proved: statement.public_values,
+                executed: self.public_values.to_vec(),
+            });
+        }
+        Ok(Proved {
             proof,
             statement,
             stats,
             workers: self.outcome.workers,
-        }
+        })
     }
 }

@@ -11,7 +11,7 @@ use crate::{
     openvm::{
         checkpoint::Checkpoint,
         guest::Guest,
-        native_recorder::NativeRecorder,
+        recorder::Recorder,
         sizer::SegmentSizer,
         spec::{Goal, SegmentSpec},
     },
@@ -24,7 +24,7 @@ pub struct HostSteps<'a> {
     input: &'a Input,
     sizer: SegmentSizer,
     guest: Guest,
-    recorder: NativeRecorder,
+    recorder: Recorder,
     /// The record arena of each AIR. They are used again, as the pinned ones of a card are.
     arenas: Vec<DenseRecordArena>,
 }
@@ -39,16 +39,16 @@ pub struct SegmentSize {
 }
 
 impl<'a> HostSteps<'a> {
-    /// Fails unless Vortica's executor knows the program.
+    /// Decodes the program, and makes a guest for its records.
     pub fn new(prover: &'a Prover, program: &'a Program, input: &'a Input) -> Result<Self, Error> {
         let sizer = prover.backend.sizer()?;
-        let recorder = NativeRecorder::new(&sizer.layout, program);
+        let recorder = Recorder::new(&sizer.layout, program);
         Ok(Self {
             run: Run::new(prover, program, input, Goal::App, None),
             program,
             input,
-            guest: Guest::new(&prover.keys.config().system().memory_config),
-            recorder: recorder.map_err(|it| Error::Run(it.to_string().into()))?,
+            guest: Guest::new(&prover.keys.config().system().memory_config)?,
+            recorder: recorder?,
             arenas: Vec::new(),
             sizer,
         })
@@ -56,8 +56,7 @@ impl<'a> HostSteps<'a> {
 
     /// The first execution, with all of the program compiled.
     pub fn executor(&self) -> runtime::Result<impl runtime::Executor<Checkpoint = Checkpoint>> {
-        (self.sizer.layout.native.load(self.program))
-            .map_err(|it| Error::Run(it.to_string().into()))?;
+        self.sizer.layout.native.load(self.program)?;
         runtime::Guest::executor(&self.run, Vec::new())
     }
 
@@ -91,7 +90,7 @@ impl<'a> HostSteps<'a> {
         self.guest.restore(start)?;
         let start = (&mut self.guest, self.input);
         let (system, memory) =
-            (self.recorder).record(&layout.native, start, &mut self.arenas, segment.num_insns)?;
+            (self.recorder).record(layout, start, &mut self.arenas, segment.num_insns)?;
         self.guest
             .take_back(memory, system.touched_memory.iter().map(|it| it.0));
         Ok(self

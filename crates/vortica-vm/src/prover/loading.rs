@@ -14,11 +14,9 @@ impl Prover {
     /// Makes the app's key and compiles `program`. It fails if the two do not fit.
     #[doc(hidden)]
     pub fn load(&self, program: &Program) -> Result<(), Error> {
-        let sizer = self.backend.sizer()?;
-        sizer.check_heights(&self.empty_segment(program)?.segment)?;
-        // The interpreter serves where this fails.
-        let _ = sizer.layout.native.load(program);
-        Ok(())
+        let sizer = self.sizer(Goal::App)?;
+        sizer.check_keys_allow(&sizer.layout.empty_segment(&program.exe.program))?;
+        sizer.layout.native.load(program)
     }
 
     /// Makes the commitments that the proofs of `program` are compared with, also those of `aggregation`.

@@ -11,7 +11,7 @@ mod work_dir;
 
 use std::{num::NonZeroUsize, path::PathBuf, sync::Arc, thread};
 
-use openvm_circuit::arch::{PreflightExecutor, VmState};
+use openvm_circuit::arch::VmState;
 use parking_lot::Mutex;
 use vortica_runtime::{MemoryBudget, WorkerPool, Workers};
 
@@ -27,8 +27,9 @@ use crate::{
         backend::{Backend, memory_needs},
         cuts::{Cutter, Policy},
         device::LoadedKeys,
+        sizer::SegmentSizer,
         spec::Goal,
-        traces::{AnyExecutor, Arena, Traces},
+        traces::Traces,
     },
 };
 
@@ -66,10 +67,7 @@ impl Prover {
 
     /// For `vortica-gpu`, which brings OpenVM's GPU chips. It changes as OpenVM's types do.
     #[doc(hidden)]
-    pub fn with_traces<T: Traces>(keys: Keys, traces: T) -> Result<Self, Error>
-    where
-        AnyExecutor: PreflightExecutor<F, Arena<T>>,
-    {
+    pub fn with_traces<T: Traces>(keys: Keys, traces: T) -> Result<Self, Error> {
         let keys = Arc::new(keys);
         Ok(Self {
             device: traces.device().clone(),
@@ -155,7 +153,7 @@ impl Prover {
     }
 
     /// Executes and proves `program`, with the segments aggregated into one proof. It comes with the baseline that
-    /// OpenVM's verifier wants.
+    /// OpenVM's verifier wants. A leaf takes fewer segments than `arity` says where the keys leave it no room for more.
     pub fn prove_stark(
         &self,
         program: &Program,
@@ -163,6 +161,7 @@ impl Prover {
         arity: Arity,
         progress: &mut dyn FnMut(Progress),
     ) -> Result<(Proved<StarkProof>, Baseline), Error> {
+        let arity = self.backend.sizer()?.fit_arity(arity);
         let run = Run::new(self, program, input, Goal::Stark, Some(arity));
         run.coordinate(progress, |finished| finished.into_stark())
     }
@@ -179,10 +178,19 @@ impl Prover {
         run.coordinate(progress, |finished| Ok(finished.outcome.segments))
     }
 
+    /// Judges the segments of a run with this `goal`.
+    fn sizer(&self, goal: Goal) -> Result<SegmentSizer, Error> {
+        let sizer = self.backend.sizer()?;
+        Ok(match goal {
+            Goal::Stark => sizer,
+            Goal::App | Goal::Check => sizer.without_aggregation(),
+        })
+    }
+
     /// Cuts segments of at most `max_memory` bytes for so many `devices`.
-    fn cutter(&self, max_memory: u64, devices: usize) -> Result<Cutter, Error> {
+    fn cutter(&self, goal: Goal, max_memory: u64, devices: usize) -> Result<Cutter, Error> {
         Ok(Cutter {
-            sizer: self.backend.sizer()?,
+            sizer: self.sizer(goal)?,
             policy: match self.keys.config().segment_max_memory() {
                 Some(_) => Policy::Fill,
                 None => Policy::Cheapest,

@@ -39,6 +39,8 @@ pub(super) struct Run<'a> {
     goal: Goal,
     arity: Option<Arity>,
     executor: OnceCell<ExecutorUsed>,
+    /// What the guest has revealed in this process's execution, once it has exited.
+    public_values: OnceCell<Vec<u8>>,
     /// The input again, so that it is encoded at most once.
     input_object: Object,
 }
@@ -58,6 +60,7 @@ impl<'a> Run<'a> {
             goal,
             arity,
             executor: OnceCell::new(),
+            public_values: OnceCell::new(),
             input_object: Object::new(input.clone()),
         }
     }
@@ -69,6 +72,9 @@ impl<'a> Run<'a> {
         finish: impl FnOnce(Finished) -> Result<R, Error>,
     ) -> Result<R, Error> {
         let (prover, goal) = (self.prover, self.goal);
+        if goal != Goal::Check {
+            prover.keys.app_security_bits()?;
+        }
         let here = InProcess::new(|first| Ok(prover.pool_for(&SegmentSpec::decode(first)?, goal)?));
         let elsewhere = match &prover.workers {
             Some(workers) => Some(workers.transport(&|| Ok(self.fingerprint()?))?),
@@ -76,7 +82,9 @@ impl<'a> Run<'a> {
         };
         let transport: &dyn Transport = elsewhere.as_deref().unwrap_or(&here);
         let folder = prover.work_dir.as_ref().filter(|_| goal != Goal::Check);
-        let open = |root| WorkDir::open(root, &prover.keys, self.program, self.input);
+        let sizer = prover.sizer(goal)?;
+        let is_usable = |rows: &[u32]| goal != Goal::Stark || sizer.suits_leaf(rows);
+        let open = |root| WorkDir::open(root, &prover.keys, self.program, self.input, &is_usable);
         let folder = folder.map(|root| open(root)).transpose()?;
         let coordinator = Coordinator {
             guest: self,
@@ -120,6 +128,10 @@ impl<'a> Run<'a> {
             Ok(finish(Finished {
                 commitments: &commitments,
                 executor: *self.executor.get().expect("every run executes its guest"),
+                public_values: self
+                    .public_values
+                    .get()
+                    .expect("every run executes its guest"),
                 threads: here.pool().map(|pool| pool.info().threads),
                 outcome,
             })?)
@@ -152,9 +164,9 @@ impl<'a> Run<'a> {
         };
         let devices = (prover.workers.as_ref())
             .map_or(prover.budget.card.is_some().into(), |it| it.count().max(1));
-        let cutter = prover.cutter(segment_max_memory, devices)?;
-        // The executor finds both kept with the program. It gives the reason if there is no code.
-        let _ = cutter.sizer.layout.native.begin_loading(self.program);
+        let cutter = prover.cutter(self.goal, segment_max_memory, devices)?;
+        // The executor finds the code and the initial state kept with the program.
+        cutter.sizer.layout.native.begin_loading(self.program)?;
         Ok(LazyExecutor {
             run: self,
             parts: Some((cutter, stored)),
@@ -168,6 +180,10 @@ impl<'a> Run<'a> {
         first: SegmentSpec,
         compiles_kernels: bool,
     ) -> Result<RunObjects, Error> {
+        // Aggregation's keys are first needed here, so that a guest that fails early does not wait for them.
+        if self.goal == Goal::Stark {
+            self.prover.keys.stark_security_bits()?;
+        }
         let spec = RunSpec {
             goal: self.goal,
             keys: KeySpec::new(&self.prover.keys, self.goal)?,
@@ -187,8 +203,8 @@ impl<'a> Run<'a> {
         lengths: &[u64],
         visit: &mut dyn FnMut(&VmSegment, &VmState<F>),
     ) -> Result<ExecutorUsed, Error> {
-        // Tests are of the compiled code, however large the program. The executor says if there is none.
-        let _ = (self.prover.backend.sizer()?.layout.native).load(self.program);
+        // Tests are of the compiled code, however large the program.
+        (self.prover.backend.sizer()?.layout.native).load(self.program)?;
         let max_memory = self.prover.keys.config().segment_max_memory();
         let stored = lengths.iter().scan(0, |start, &length| {
             Some(SegmentSpec {
@@ -205,14 +221,14 @@ impl<'a> Run<'a> {
             self.prepare(stored.collect())?,
             Arc::<Checkpoint>::default(),
         );
-        let mut guest = Guest::new(&self.prover.keys.config().system().memory_config);
+        let mut guest = Guest::new(&self.prover.keys.config().system().memory_config)?;
         loop {
             let (segment, changes) =
                 runtime::Executor::next(&mut executor, &AtomicBool::new(false))?;
             let sent = Object::from_bytes(Object::new(changes).bytes()?.to_vec());
             state = Arc::new(state.then(&*sent.value("the checkpoint")?));
             guest.restore(&state)?;
-            let start = guest.lend(self.input)?;
+            let start = guest.lend().into_openvms(self.input);
             visit(&SegmentSpec::decode(&segment)?.segment, &start);
             guest.take_back(start.memory, std::iter::empty());
             if segment.last {
@@ -249,6 +265,9 @@ impl runtime::Executor for LazyExecutor<'_> {
         let executor = self.executor.as_mut().expect("a failure ends the run");
         self.run.executor.get_or_init(|| executor.used);
         let (spec, changes) = executor.next(stop)?;
+        if spec.last {
+            (self.run.public_values).get_or_init(|| executor.public_values());
+        }
         Ok((spec.encode()?, changes))
     }
 }

@@ -38,8 +38,8 @@ pub enum Progress {
 pub enum ExecutorUsed {
     /// Vortica's executor, with the program compiled to the host's instructions.
     Compiled,
-    /// OpenVM's interpreter, which serves other processors than x86-64 and instructions that Vortica's
-    /// executor does not know. A warning in the log says which was the reason.
+    /// Its interpreter, where the processor is no x86-64, the system gives no executable memory, or the program is
+    /// too large to compile. A warning in the log says which was the reason.
     Interpreter,
 }
 

@@ -10,8 +10,9 @@
 //! | 1 | `plan`, for the whole run. A folder that has one stays in this version | The whole plan |
 
 use std::{
-    fs::{self, File, TryLockError},
+    fs::{self, File, Permissions, TryLockError},
     io,
+    os::unix::fs::{OpenOptionsExt, PermissionsExt},
     path::{Path, PathBuf},
 };
 
@@ -22,7 +23,7 @@ use vortica_runtime::{self as runtime, Node, Object, Segment, Store};
 
 use crate::{
     Error, F, Input, Keys, OutputFile, Program,
-    files::{DRAFT_PREFIX, GIB, read},
+    files::{DRAFT_PREFIX, GIB, Readers, create_folder, read},
     openvm::{proofs::NodeProof, spec::SegmentSpec},
     wire::{self, Hash},
 };
@@ -50,8 +51,15 @@ pub(super) struct WorkDir {
 }
 
 impl WorkDir {
-    /// Opens the folder of this run under `root`, and makes it if it is new.
-    pub fn open(root: &Path, keys: &Keys, program: &Program, input: &Input) -> Result<Self, Error> {
+    /// Opens the folder of this run under `root`, and makes it if it is new. A stored cut counts as missing unless
+    /// its rows are ones that `is_usable`.
+    pub fn open(
+        root: &Path,
+        keys: &Keys,
+        program: &Program,
+        input: &Input,
+        is_usable: &dyn Fn(&[u32]) -> bool,
+    ) -> Result<Self, Error> {
         let limit = keys.config().segment_max_memory();
         let name = |exe: &VmExe<F>| {
             let run = wire::hash(&wire::encode(&(
@@ -73,28 +81,12 @@ impl WorkDir {
         {
             (run, folder) = earlier;
         }
-        let take = || {
-            fs::create_dir_all(&folder)?;
-            let lock = File::create(folder.join("lock"))?;
-            lock.try_lock().map_err(|error| match error {
-                TryLockError::WouldBlock => io::Error::other("another process is proving this run"),
-                TryLockError::Error(cause) => cause,
-            })?;
-            // What a process that was killed had half written.
-            for entry in fs::read_dir(&folder)?.flatten() {
-                if entry
-                    .file_name()
-                    .to_string_lossy()
-                    .starts_with(DRAFT_PREFIX)
-                {
-                    fs::remove_file(entry.path())?;
-                }
-            }
-            Ok(lock)
-        };
-        let lock = take().map_err(|cause| Error::Write {
-            path: folder.clone(),
-            cause,
+        let lock = take(&folder).map_err(|error| match error {
+            TryLockError::WouldBlock => Error::WorkDirInUse(folder.clone()),
+            TryLockError::Error(cause) => Error::Write {
+                path: folder.clone(),
+                cause,
+            },
         })?;
         let mut this = Self {
             folder,
@@ -103,11 +95,12 @@ impl WorkDir {
             cuts: Mutex::default(),
             _lock: lock,
         };
-        match this.load("plan", NO_CUTS) {
+        let plan = this.load::<Plan>("plan", NO_CUTS);
+        match plan.filter(|it| it.segments.iter().all(|it| is_usable(&it.trace_heights))) {
             Some(plan) => this.adopt(plan)?,
             None => {
                 this.magic = VERSION_2;
-                this.read_cuts()?;
+                this.read_cuts(is_usable)?;
             }
         }
         Ok(this)
@@ -131,10 +124,10 @@ impl WorkDir {
 
     /// Stops at the first that is missing. Those after it are made again, and if they come out the same,
     /// the proofs that depend on them still count.
-    fn read_cuts(&self) -> Result<(), Error> {
+    fn read_cuts(&self, is_usable: &dyn Fn(&[u32]) -> bool) -> Result<(), Error> {
         for index in 0.. {
-            let Some(spec) = self.load::<SegmentSpec>(&cut_name(index), self.cuts_before(index))
-            else {
+            let spec = self.load::<SegmentSpec>(&cut_name(index), self.cuts_before(index));
+            let Some(spec) = spec.filter(|it| is_usable(&it.segment.trace_heights)) else {
                 break;
             };
             self.add_cut(index, spec.encode()?);
@@ -167,7 +160,8 @@ impl WorkDir {
     fn store(&self, name: &str, cuts: Hash, value: &impl Serialize) -> Result<(), Error> {
         let contents = wire::encode(value)?;
         let bytes = [self.magic, &self.checksum(name, cuts, &contents), &contents].concat();
-        OutputFile::new(&self.folder.join(name), &[])?.write(|out| out.write_all(&bytes))
+        let file = OutputFile::for_readers(&self.folder.join(name), &[], Readers::Owner)?;
+        file.write(|out| out.write_all(&bytes))
     }
 }
 
@@ -201,6 +195,42 @@ impl Store for WorkDir {
         }
         Ok(())
     }
+}
+
+/// Makes a run's `folder` this process's, and returns its lock. Proofs show parts of the guest's memory, so only the
+/// owner may read them.
+fn take(folder: &Path) -> Result<File, TryLockError> {
+    let private = Readers::Owner.file_mode();
+    let open_lock = || {
+        create_folder(folder, Readers::Owner)?;
+        let mut options = File::options();
+        options
+            .write(true)
+            .create(true)
+            .truncate(true)
+            .mode(private)
+            .open(folder.join("lock"))
+    };
+    let lock = open_lock().map_err(TryLockError::Error)?;
+    lock.try_lock()?;
+    let tidy = || -> io::Result<()> {
+        for entry in fs::read_dir(folder)?.flatten() {
+            if entry
+                .file_name()
+                .to_string_lossy()
+                .starts_with(DRAFT_PREFIX)
+            {
+                // A process that was killed had half written it.
+                fs::remove_file(entry.path())?;
+            } else if entry.file_type()?.is_file() {
+                // Another user's file stays as that user has left it.
+                let _ = fs::set_permissions(entry.path(), Permissions::from_mode(private));
+            }
+        }
+        Ok(())
+    };
+    tidy().map_err(TryLockError::Error)?;
+    Ok(lock)
 }
 
 fn cut_name(index: usize) -> String {

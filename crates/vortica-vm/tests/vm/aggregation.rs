@@ -162,7 +162,7 @@ fn a_programs_files_go_both_ways() {
     );
     let path = folder.path().join("theirs.commit.json");
     write_to_file_json(&path, commit).unwrap();
-    Baseline::check_commit_file(&path, exe_commit).unwrap();
+    exe_commit.check_file(&path).unwrap();
 
     let path = folder.path().join("theirs.baseline.json");
     write_to_file_json(&path, VerificationBaselineJson::from(expected)).unwrap();

@@ -1,35 +1,29 @@
 //! The state that a worker restores for a segment, against OpenVM's plain execution up to there.
 
+use std::{env, fs};
+
 use openvm_circuit::{
     arch::{VmExecutor, VmState, execution_mode::Segment, instructions::exe::VmExe},
     system::memory::online::LinearMemory,
 };
-use openvm_rv32im_circuit::Rv32IConfig;
-use openvm_sdk::{F, config::AppConfig, fs::read_object_from_file};
+use openvm_sdk::{F, fs::read_object_from_file};
 use openvm_sdk_config::SdkVmConfig;
-use rand::{Rng, RngCore, SeedableRng, rngs::StdRng};
+use rand::RngCore;
 use tempfile::TempDir;
-use vortica_vm::{Input, Keys, Program, Prover};
+use vortica_vm::{Input, Program};
 
-use crate::quick::{FIBONACCI, config_from, config_text, program, written};
+use crate::{
+    guests::{KECCAK_F, SHA_256, SHA_512, elf, input, instruction, looping, reading},
+    quick::{config_from, program, prover, text_with, written},
+};
 
-pub const MEMORY: &str = include_str!("../../../vortica-cli/tests/cli/quick_memory.toml");
-
-/// The Fibonacci guest with `code` in place of its first instructions.
-fn guest(code: &[u32]) -> Program {
-    let mut elf = FIBONACCI.to_vec();
-    let word = |at: usize| u32::from_le_bytes(elf[at..at + 4].try_into().unwrap()) as usize;
-    // The first program header, found through e_phoff, has the text's offset in the file.
-    let text = word(word(28) + 4);
-    let bytes = code.iter().flat_map(|word| word.to_le_bytes());
-    elf.splice(text..text + 4 * code.len(), bytes);
-    program(&elf)
-}
+/// A limit on memory that cuts these guests into several segments.
+const LIMIT: Option<u64> = Some(1200 << 20);
 
 /// For each item, it stores the words 388 bytes apart, reveals the last, and draws three random words, of
 /// which it reads two. It zeroes the word before each, and stops at an empty item.
 pub fn reader() -> Program {
-    guest(&[
+    program(&elf(&[
         0x0001_02b7, // lui x5, 0x10
         0x0000_300b, // next item
         0x0000_128b, // read a word to 0(x5): the length
@@ -49,38 +43,24 @@ pub fn reader() -> Program {
         0x0000_128b, // read a word to 0(x5)
         0xfc1f_f06f, // j -64
         0x0000_000b, // terminate
-    ])
+    ]))
 }
 
-pub fn input(lengths: &[usize]) -> Input {
-    let (mut input, mut rng) = (Input::default(), StdRng::seed_from_u64(1));
-    for &length in lengths.iter().chain(&[0]) {
-        input.push_bytes(&Vec::from_iter((0..length).map(|_| rng.random())));
-    }
-    input
-}
-
-/// Cuts after `lengths` and then by the meter, compares each start, and returns the segments with the
-/// length of the hint that is left at the start of each.
-fn compare(program: &Program, input: &Input, lengths: &[u64]) -> Vec<(Segment, usize)> {
-    let text = config_text() + MEMORY;
-    let mut config = config_from(&text);
-    config.set_segment_max_memory(1200 << 20);
-    let prover = Prover::new(
-        Keys::new(config),
-        "cpu".parse().unwrap(),
-        Default::default(),
-    );
+/// Cuts a run under the config `text` after `lengths`, and then under the `limit`. It compares each start, and returns
+/// the segments with the length of the hint that is left at the start of each.
+pub fn compare(
+    (text, limit): (&str, Option<u64>),
+    (program, input): (&Program, &Input),
+    lengths: &[u64],
+) -> Vec<(Segment, usize)> {
+    let mut config = config_from(text);
+    limit.inspect(|&bytes| config.set_segment_max_memory(bytes));
+    let prover = prover(config, "cpu");
 
     let folder = TempDir::new().unwrap();
     let path = written(folder.path(), "guest.vmexe", |file| program.write(file));
     let exe: VmExe<F> = read_object_from_file(path).unwrap();
-    let app: AppConfig<SdkVmConfig> = toml::from_str(&text).unwrap();
-    let plain = VmExecutor::new(Rv32IConfig {
-        system: app.app_vm_config.as_ref().clone(),
-        ..Default::default()
-    });
-    let plain = plain.unwrap();
+    let plain = VmExecutor::new(SdkVmConfig::from_toml(text).unwrap()).unwrap();
     let plain = plain.instance(&exe).unwrap();
     let mut expected = Some(plain.create_initial_vm_state(input.items().to_vec()));
 
@@ -101,16 +81,19 @@ fn compare(program: &Program, input: &Input, lengths: &[u64]) -> Vec<(Segment, u
         position += segment.num_insns;
         expected = Some((plain.execute_from_state(state, Some(segment.num_insns))).unwrap());
     };
-    (prover
-        .unwrap()
-        .visit_start_states((program, input), lengths, &mut visit))
-    .unwrap();
+    prover
+        .visit_start_states((program, input), lengths, &mut visit)
+        .unwrap();
     segments
 }
 
 #[test]
 fn a_cut_after_any_instruction_restores_also_inside_an_item_or_a_hint() {
-    let segments = compare(&reader(), &input(&[9, 1, 40, 4]), &[1; 150]);
+    let segments = compare(
+        (&text_with(""), LIMIT),
+        (&reader(), &input(&[9, 1, 40, 4])),
+        &[1; 150],
+    );
     // Inside the long item, and after one word of the three random ones.
     for left in [36, 8] {
         assert!(segments.iter().any(|it| it.1 == left), "{left}");
@@ -121,11 +104,38 @@ fn a_cut_after_any_instruction_restores_also_inside_an_item_or_a_hint() {
 fn the_meters_cuts_restore_and_are_the_same_after_repeated_ones() {
     let (program, input) = (reader(), input(&[9_000, 3, 20_001]));
     let cuts = |lengths: &[u64]| {
-        let segments = compare(&program, &input, lengths).into_iter();
+        let segments = compare((&text_with(""), LIMIT), (&program, &input), lengths).into_iter();
         Vec::from_iter(segments.map(|(it, left)| (it.num_insns, it.trace_heights, left)))
     };
     let whole = cuts(&[]);
     assert!(whole.len() > 3 && whole[1].2 > 0, "{whole:?}");
     assert_eq!(cuts(&[whole[0].0, whole[1].0])[2..], whole[2..]);
     cuts(&[1, 999, 1_001, 2_500]);
+}
+
+#[test]
+fn a_guest_that_reads_and_hashes_restores_under_either_way_of_cutting() {
+    let text = text_with("[app_vm_config.keccak]\n[app_vm_config.sha2]\n");
+    let hashes = vec![
+        instruction(KECCAK_F, [4, 0, 0, 1, 2]),
+        instruction(SHA_256, [4, 4, 4, 1, 2]),
+        instruction(SHA_512, [4, 4, 4, 1, 2]),
+    ];
+    let program = looping(&[reading(), hashes].concat(), 10_000, &config_from(&text));
+    for limit in [None, Some(3 << 30)] {
+        let segments = compare((&text, limit), (&program, &input(&[40_000])), &[]);
+        assert!(segments.len() > 1, "{limit:?}");
+    }
+}
+
+#[test]
+#[ignore = "needs GUEST_ELF and GUEST_CONFIG, and takes the raw bytes of GUEST_INPUT"]
+fn any_guest_has_openvms_state_at_each_cut() {
+    let [elf, config] = ["GUEST_ELF", "GUEST_CONFIG"].map(|name| env::var(name).expect(name));
+    let mut input = Input::default();
+    env::var_os("GUEST_INPUT").inspect(|path| input.push_file(path.as_ref()).unwrap());
+    let text = fs::read_to_string(config).unwrap();
+    let program = Program::read(elf.as_ref(), &config_from(&text)).unwrap();
+    let segments = compare((&text, None), (&program, &input), &[]);
+    println!("{} segments", segments.len());
 }

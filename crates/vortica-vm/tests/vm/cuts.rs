@@ -1,24 +1,15 @@
 //! Where runs are cut, and what is counted for each segment.
 
-use openvm_circuit::arch::{ContinuationVmProof, execution_mode::Segment};
-use openvm_sdk::{SC, config::AppConfig, fs::read_object_from_file};
+use openvm_circuit::arch::execution_mode::Segment;
+use openvm_sdk::config::AppConfig;
 use openvm_sdk_config::SdkVmConfig;
-use tempfile::TempDir;
-use vortica_vm::{Config, Error, Input, Keys, Program, Prover};
+use vortica_vm::{Config, Error, Input, Program, Prover};
 
 use crate::{
-    checkpoints::{MEMORY, input, reader},
-    quick::{FIBONACCI, config_from, config_text, device, program, written},
+    checkpoints::reader,
+    guests::{KECCAK_F, SHA_256, SHA_512, input, instruction, looping, reading},
+    quick::{FIBONACCI, config_from, device, program, prover, text_with},
 };
-
-fn prover(config: Config, device: &str) -> Prover {
-    Prover::new(
-        Keys::new(config),
-        device.parse().unwrap(),
-        Default::default(),
-    )
-    .unwrap()
-}
 
 fn fibonacci(steps: u32) -> (Program, Input) {
     let mut input = Input::default();
@@ -43,7 +34,7 @@ fn stored_plan() -> (u64, Vec<Segment>) {
 #[test]
 fn a_limit_from_the_user_cuts_where_openvms_meter_did() {
     let (limit, expected) = stored_plan();
-    let mut config = config_from(&(config_text() + MEMORY));
+    let mut config = config_from(&text_with(""));
     config.set_segment_max_memory(limit);
     let found = cuts(&prover(config, "cpu"), &fibonacci(600));
     assert_eq!(format!("{found:?}"), format!("{expected:?}"));
@@ -51,7 +42,7 @@ fn a_limit_from_the_user_cuts_where_openvms_meter_did() {
 
 #[test]
 fn the_sdks_config_brings_its_limit_unless_that_is_the_default() {
-    let text = config_text() + MEMORY;
+    let text = text_with("");
     let (app, run): (AppConfig<SdkVmConfig>, _) = (toml::from_str(&text).unwrap(), fibonacci(600));
     let cut = |config| format!("{:?}", cuts(&prover(config, "cpu"), &run));
     let from_sdk = |app| cut(Config::new(app, Default::default()).unwrap());
@@ -102,36 +93,55 @@ fn without_a_limit_segments_start_short_and_end_where_a_tall_trace_is_full() {
 #[test]
 fn segments_keep_to_the_keys_limits_and_have_the_rows_that_were_counted() {
     let run = (reader(), input(&[9_000, 3, 20_001]));
-    let text = config_text() + MEMORY;
+    let text = text_with("");
     assert_eq!(cuts(&prover(config_from(&text), "cpu"), &run).len(), 1);
     for (usual, tight) in [
         ("w_stack = 2048", "w_stack = 40"),
         ("2013265921", "1200000"),
     ] {
         let prover = prover(config_from(&text.replace(usual, tight)), "cpu");
-        let counted = cuts(&prover, &run);
-        assert!(counted.len() > 1, "{tight}");
-        let proof = prover.prove_app(&run.0, &run.1, &mut |_| {}).unwrap().proof;
-        let folder = TempDir::new().unwrap();
-        let path = written(folder.path(), "proof", |file| proof.write(file));
-        let proof: ContinuationVmProof<SC> = read_object_from_file(path).unwrap();
-        assert_eq!(proof.per_segment.len(), counted.len());
-        for (proof, segment) in proof.per_segment.iter().zip(&counted) {
-            let poseidon2 = segment.trace_heights.len() - 2;
-            for (air, (trace, &rows)) in proof
-                .trace_vdata
-                .iter()
-                .zip(&segment.trace_heights)
-                .enumerate()
-            {
-                let height = trace.as_ref().map_or(0, |it| 1 << it.log_height);
-                let padded = rows.next_power_of_two() * u32::from(rows > 0);
-                // Equal compressions share a row, which is not known until they are made.
-                assert!(
-                    height == padded || air == poseidon2 && height < padded,
-                    "AIR {air}: {height} for {rows}"
-                );
-            }
+        assert!(compare_rows_with_the_proof(&prover, &run) > 1, "{tight}");
+    }
+}
+
+#[test]
+fn hashes_have_the_rows_that_were_counted() {
+    let config = config_from(&text_with("[app_vm_config.keccak]\n[app_vm_config.sha2]\n"));
+    let hashes = vec![
+        instruction(KECCAK_F, [4, 0, 0, 1, 2]),
+        instruction(SHA_256, [4, 4, 4, 1, 2]),
+        instruction(SHA_512, [4, 4, 4, 1, 2]),
+    ];
+    let program = looping(&[reading(), hashes].concat(), 11, &config);
+    let run = (program, input(&[400]));
+    assert_eq!(compare_rows_with_the_proof(&prover(config, "cpu"), &run), 1);
+}
+
+/// Proves the `run`, whose traces must have the heights that were counted. It returns the number of segments.
+fn compare_rows_with_the_proof(prover: &Prover, run: &(Program, Input)) -> usize {
+    let counted = cuts(prover, run);
+    let proof = prover
+        .prove_app(&run.0, &run.1, &mut |_| {})
+        .unwrap()
+        .proof
+        .0;
+    assert_eq!(proof.per_segment.len(), counted.len());
+    for (proof, segment) in proof.per_segment.iter().zip(&counted) {
+        let poseidon2 = segment.trace_heights.len() - 2;
+        for (air, (trace, &rows)) in proof
+            .trace_vdata
+            .iter()
+            .zip(&segment.trace_heights)
+            .enumerate()
+        {
+            let height = trace.as_ref().map_or(0, |it| 1 << it.log_height);
+            let padded = rows.next_power_of_two() * u32::from(rows > 0);
+            // Equal compressions share a row, which is not known until they are made.
+            assert!(
+                height == padded || air == poseidon2 && height < padded,
+                "AIR {air}: {height} for {rows}"
+            );
         }
     }
+    counted.len()
 }

@@ -109,3 +109,22 @@ fn a_damaged_aggregated_proof_shows_nothing_new() {
         assert!(refused > 2 * SAMPLES);
     }
 }
+
+/// Each number that could be a count is made two billion, and the proof ends soon after it with empty lists.
+#[test]
+fn no_count_in_an_aggregated_proof_is_believed() {
+    let mut json: Value = serde_json::from_slice(&PROVED.0.proof.to_bytes().unwrap()).unwrap();
+    let whole = hex::decode(json["proof"].as_str().unwrap()).unwrap();
+    let is_count = |at: &usize| whole[*at] > 0 && whole[at + 1..at + 4] == [0; 3];
+    let files = (0..whole.len() - 8).filter(is_count).map(|at| {
+        let claim = [&whole[..at], &[0xff, 0xff, 0xff, 0x7f], &[0; 64][..]];
+        json["proof"] = hex::encode(claim.concat()).into();
+        json.to_string().into_bytes()
+    });
+    let files = Vec::from_iter(files);
+    assert!(files.len() > 100);
+    assert_eq!(
+        files.len(),
+        refusals(files.clone().into_iter(), StarkProof::read)
+    );
+}

@@ -137,14 +137,19 @@ fn a_key_of_another_kind_or_cut_short_is_refused() {
     for kind in kinds() {
         let whole = fs::read(folder.path().join(kind.file_name())).unwrap();
         let (_kept, cut) = file("cut", &whole[..whole.len() / 2]);
-        let others = (kinds().filter(|other| *other != kind))
-            .map(|other| folder.path().join(other.file_name()));
-        for path in others.chain([cut]) {
-            let message = KeyFile::read(kind, &path).err().unwrap().to_string();
-            assert!(
-                message.contains(&format!("not a complete {}", kind.file_name())),
-                "{message}"
-            );
+        let refusal = |path: &Path| KeyFile::read(kind, path).err().unwrap().to_string();
+        let message = refusal(&cut);
+        assert!(
+            message.contains(&format!("not a complete {}", kind.file_name())),
+            "{message}"
+        );
+        for other in kinds()
+            .filter(|other| *other != kind)
+            .map(KeyKind::file_name)
+        {
+            let message = refusal(&folder.path().join(other));
+            let expected = format!("it is an {other}, and an {} is needed", kind.file_name());
+            assert!(message.contains(&expected), "{message}");
         }
     }
 }

@@ -6,13 +6,18 @@ mod config;
 mod cuts;
 mod damage;
 mod engine;
-mod executors;
+mod executing;
+mod guests;
+mod hints;
 mod input;
 mod keys;
 mod output;
 mod program;
 mod quick;
-mod wrong_cuts;
+mod random_cuts;
+mod security;
+mod words;
+mod wrong_work;
 
 use std::{fs, path::PathBuf};
 

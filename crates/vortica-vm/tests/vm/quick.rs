@@ -13,26 +13,33 @@ use openvm_sdk::{
 };
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::SystemParams;
-use vortica_vm::{Config, OutputFile, Program};
+use vortica_vm::{Config, Keys, OutputFile, Program, Prover};
 
 use crate::file;
 
 pub const FIBONACCI: &[u8] = include_bytes!("../../../../examples/guests/fibonacci/fibonacci.elf");
 const VM: &str = include_str!("../../../../examples/guests/fibonacci/openvm.toml");
 const PARAMS: &str = include_str!("../../../vortica-cli/tests/cli/quick_params.toml");
+pub const MEMORY: &str = include_str!("../../../vortica-cli/tests/cli/quick_memory.toml");
 const AGGREGATION: &str = include_str!("../../../vortica-cli/tests/cli/quick_aggregation.toml");
 
 pub fn config_text() -> String {
     format!("{VM}{PARAMS}")
 }
 
+/// The quick config with a small memory, and these tables too.
+pub fn text_with(tables: &str) -> String {
+    config_text() + MEMORY + tables
+}
+
 pub fn aggregation_params() -> SystemParams {
     toml::from_str(AGGREGATION).unwrap()
 }
 
-/// `text` as a config, with the quick parameters for aggregation.
+/// `text` as a config, with the quick parameters for aggregation and no demand on security.
 pub fn config_from(text: &str) -> Config {
     let mut config = Config::read(&file("openvm.toml", text).1).unwrap();
+    config.set_min_security_bits(0);
     config.set_aggregation_params(aggregation_params(), aggregation_params());
     config
 }
@@ -43,6 +50,15 @@ pub fn config() -> Config {
 
 pub fn program(elf: &[u8]) -> Program {
     Program::read(&file("guest.elf", elf).1, &config()).unwrap()
+}
+
+pub fn prover(config: Config, device: &str) -> Prover {
+    Prover::new(
+        Keys::new(config),
+        device.parse().unwrap(),
+        Default::default(),
+    )
+    .unwrap()
 }
 
 /// The device under test.

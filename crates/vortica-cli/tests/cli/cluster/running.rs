@@ -15,9 +15,9 @@ use crate::{
     sandbox::{FIBONACCI_90, FIBONACCI_INPUT, device, revealing, succeed},
 };
 
-fn scrape(url: &str) -> String {
+fn scrape(url: &str, host: &str) -> String {
     let mut stream = TcpStream::connect(url.strip_suffix("/metrics").unwrap()).unwrap();
-    stream.write_all(b"GET /metrics HTTP/1.0\r\n\r\n").unwrap();
+    write!(stream, "GET /metrics HTTP/1.0\r\nHost: {host}\r\n\r\n").unwrap();
     let mut text = String::new();
     stream.read_to_string(&mut text).unwrap();
     text
@@ -70,7 +70,12 @@ fn runs_at_once_do_not_mix_and_leave_nothing() {
 
     let url = worker.says("metrics are at http://");
     assert!(url.starts_with("127.0.0.1:"), "{url}");
-    let metrics = scrape(&url);
+    let foreign = scrape(&url, "rebound.example");
+    assert!(
+        foreign.contains(" 403 ") && !foreign.contains("vortica_"),
+        "{foreign}"
+    );
+    let metrics = scrape(&url, "localhost");
     for line in [
         "vortica_jobs_proved_total 5",
         r#"vortica_job_seconds_count{kind="segment"} 5"#,

@@ -5,7 +5,7 @@ use std::io::{Read, repeat};
 use reqwest::{Method, blocking::Body};
 
 use super::client::{SERVE, Service, expect, id, refused};
-use crate::sandbox::Sandbox;
+use crate::sandbox::{MIN_SECURITY, Sandbox};
 
 #[test]
 fn a_full_queue_and_an_oversized_body_are_refused_and_store_nothing() {
@@ -107,7 +107,7 @@ fn a_malformed_call_is_told_what_is_wrong() {
     refused(
         submission().json(&serde_json::json!({"input": ["0234120000"]})),
         bad,
-        "only its low byte",
+        "a guest reads only bytes",
     );
     refused(service.get("/v1/proofs/1?wait=-1"), bad, "from 0 to 3600");
     for path in ["/v1/proofs/1", "/v1/proofs/%ff", "/v1/programs/1", "/v2"] {
@@ -121,10 +121,13 @@ fn a_malformed_call_is_told_what_is_wrong() {
 
     for (files, cause) in [
         (&[("config", "quick.toml")][..], "program is missing"),
-        (&[("program", "quick.toml")], "program: neither an ELF nor"),
+        (
+            &[("program", "quick.toml")],
+            "program: it is an openvm.toml, and a program is needed",
+        ),
         (
             &[("program", "guest.elf"), ("config", "guest.elf")],
-            "config: not UTF-8",
+            "config: it is an ELF, and an openvm.toml is needed",
         ),
         (
             &[
@@ -169,6 +172,78 @@ fn a_malformed_call_is_told_what_is_wrong() {
 
     let document: serde_json::Value = service.get("/openapi.json").send().unwrap().json().unwrap();
     assert!(document["paths"]["/v1/programs/{id}/proofs"]["post"]["responses"]["202"].is_object());
+}
+
+#[test]
+fn a_body_that_spells_an_input_needs_a_type_that_says_how_to_read_it() {
+    let sandbox = Sandbox::with("fibonacci");
+    let service = Service::start(&sandbox, "");
+    let program = service.register("guest.elf");
+    service.freeze();
+    let json = "\u{feff}{\r\n \"input\": [\"0x0107000000\"]\r\n}";
+    for body in [json, "0x0107000000\n"] {
+        let submission = || service.submission(&program, 0).body(body);
+        let as_curl_sends_it =
+            submission().header("Content-Type", "application/x-www-form-urlencoded");
+        for call in [submission(), as_curl_sends_it] {
+            refused(
+                call,
+                (400, "input"),
+                "as application/json, and for its own bytes, send it as application/octet-stream",
+            );
+        }
+        expect(
+            202,
+            submission().header("Content-Type", "application/octet-stream"),
+        );
+    }
+    expect(202, service.submission(&program, 0).body(r#"{"block": 7}"#));
+}
+
+#[test]
+fn a_program_that_would_give_a_wrong_or_a_worthless_proof_is_not_registered() {
+    for (case, file, config, cause) in [
+        ("bit-instructions", "guest.elf", "openvm.toml", "is clz"),
+        (
+            "v1-sha256",
+            "guest.elf",
+            "openvm.toml",
+            "sha256 of OpenVM 1.x",
+        ),
+        (
+            "vmexe-space",
+            "guest.vmexe",
+            "openvm.toml",
+            "an address space",
+        ),
+        (
+            "vmexe-length",
+            "guest.vmexe",
+            "openvm.toml",
+            "the length of its code",
+        ),
+        (
+            "vmexe-space",
+            "good.vmexe",
+            "quick.toml",
+            "bits of security, and the minimum is 100",
+        ),
+    ] {
+        let sandbox = Sandbox::with_case(case);
+        let service = Service::run(
+            &sandbox,
+            Service::command(&sandbox, "").env_remove(MIN_SECURITY),
+        );
+        refused(
+            service.registration(&[("program", file), ("config", config)]),
+            (400, "input"),
+            cause,
+        );
+        assert_eq!(
+            expect(200, service.get("/v1/programs"))["programs"],
+            serde_json::json!([])
+        );
+    }
 }
 
 #[test]

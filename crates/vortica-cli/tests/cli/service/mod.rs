@@ -2,5 +2,7 @@
 
 mod client;
 mod limits;
+mod privacy;
 mod requests;
+mod stored;
 mod surviving;

@@ -24,7 +24,7 @@ fn a_kill_at_any_state_of_a_request_loses_nothing() {
     let mut uploading = TcpStream::connect(&service.address).unwrap();
     write!(
         uploading,
-        "POST /v1/programs/{program}/proofs HTTP/1.1\r\nHost: x\r\nContent-Length: 4\r\n\r\n12"
+        "POST /v1/programs/{program}/proofs HTTP/1.1\r\nHost: localhost\r\nContent-Length: 4\r\n\r\n12"
     )
     .unwrap();
     let keyed = |service: &Service| {

@@ -38,14 +38,6 @@ impl RecordArenas<Arena<HostTraces>> for HostArenas {
     fn unzeroed(&mut self) -> &mut [Arena<HostTraces>] {
         &mut self.0
     }
-
-    fn fill<R>(
-        &mut self,
-        _: u64,
-        execute: impl FnOnce(&mut Vec<Arena<HostTraces>>) -> R,
-    ) -> Option<R> {
-        Some(execute(&mut self.0))
-    }
 }
 
 impl HostChips {
@@ -62,7 +54,7 @@ impl HostChips {
                 copy(key),
             )
         })?;
-        let guest = Guest::new(&config.as_ref().memory_config);
+        let guest = Guest::new(&config.as_ref().memory_config)?;
         Ok(Self { vm, guest })
     }
 }

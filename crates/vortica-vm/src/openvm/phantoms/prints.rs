@@ -2,35 +2,25 @@
 
 use std::io::{self, Write};
 
-use openvm_circuit::arch::VmState;
-use vortica_executor::Space;
-
-use super::guest::{bytes, register};
-use crate::{Error, F};
-
 #[derive(Default)]
-pub(super) struct Printer {
+pub(crate) struct Printer {
     /// The start of a character, whose end may come with the next print.
     unfinished: Vec<u8>,
 }
 
 impl Printer {
-    /// Writes to standard output what the print at `pc` has in these `registers`: an address and a length.
-    pub fn print(&mut self, state: &VmState<F>, pc: u32, registers: [F; 2]) -> Result<(), Error> {
-        let [address, length] = registers.map(|it| register(state, it).unwrap_or(0) as usize);
-        let memory = bytes(state, Space::Memory);
-        let Some(message) = memory
-            .get(address..address + length)
-            .or((length == 0).then_some(&[]))
-        else {
-            let end = memory.len();
-            return Err(Error::guest_fault(
-                pc,
-                format!(
-                    "it prints {length} bytes at address {address:#x}, and memory ends at {end:#x}"
-                ),
-            ));
+    /// Writes so many bytes of `memory` to standard output. The error is the guest's fault.
+    pub(super) fn print(&mut self, memory: &[u8], address: u32, length: u32) -> Result<(), String> {
+        let message = match length {
+            0 => Some(&[][..]),
+            _ => memory.get(address as usize..address as usize + length as usize),
         };
+        let message = message.ok_or_else(|| {
+            format!(
+                "it prints {length} bytes at address {address:#x}, and memory ends at {:#x}",
+                memory.len()
+            )
+        })?;
         self.unfinished.extend(message);
         let tail = self
             .unfinished

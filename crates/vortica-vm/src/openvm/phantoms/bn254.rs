@@ -7,19 +7,13 @@
 use std::{array, iter::successors, sync::LazyLock};
 
 use num_bigint::BigUint;
-use openvm_ecc_guest::AffinePoint;
 use openvm_pairing_guest::{
     algebra::field::FieldExtension,
     bn254::BN254_MODULUS,
     halo2curves::bn256::{Fq, Fq2, Fq12},
-    halo2curves_shims::bn254::{Bn254, EXP2, M_INV, R_INV, U27_COEFF_0, U27_COEFF_1},
-    pairing::MultiMillerLoop,
+    halo2curves_shims::bn254::{EXP2, M_INV, R_INV, U27_COEFF_0, U27_COEFF_1},
 };
 
-/// Operand `c` of the phantom instruction: the hint's discriminant, and the curve's number 0 above that.
-pub(super) const HINT_BN254: u32 = 0x30;
-
-const NUMBER_BYTES: usize = 32;
 const DEGREE: usize = 12;
 /// The largest power of 3 in the group's order.
 const TORSION: usize = 27;
@@ -115,7 +109,7 @@ impl Constants {
 }
 
 /// The root and the scale. `None` for zero.
-fn witness(f: &Fq12) -> Option<[Fq12; 2]> {
+pub(super) fn witness(f: &Fq12) -> Option<[Fq12; 2]> {
     let products = conjugate_products(f);
     let power = CONSTANTS.cofactor.apply(&products);
     let case = CONSTANTS.cases.iter().find(|it| it.power == power)?;
@@ -123,35 +117,4 @@ fn witness(f: &Fq12) -> Option<[Fq12; 2]> {
         CONSTANTS.root.apply(&products) * case.correction,
         case.scale,
     ])
-}
-
-/// The points of a slice whose pointer and length are at `address`, each as `N` numbers.
-fn points<const N: usize>(memory: &[u8], address: u32) -> Option<Vec<[Fq; N]>> {
-    let ([start, count, ..], _) = memory.get(address as usize..)?.as_chunks() else {
-        return None;
-    };
-    let [start, count] = [start, count].map(|it| u32::from_le_bytes(*it) as usize);
-    let (numbers, _) = memory.get(start..)?.as_chunks::<NUMBER_BYTES>();
-    let numbers = (numbers.get(..count * N)?.iter()).map(|it| Fq::from_bytes(it).into_option());
-    Some(numbers.collect::<Option<Vec<_>>>()?.as_chunks().0.to_vec())
-}
-
-/// The hint for the slices of G1 and G2 points at these addresses. `None` for operands that have none.
-pub(super) fn bn254_hint(memory: &[u8], [first, second]: [u32; 2]) -> Option<Vec<u8>> {
-    let p: Vec<_> = (points(memory, first)?.into_iter())
-        .map(|[x, y]| AffinePoint::new(x, y))
-        .collect();
-    let q: Vec<_> = (points(memory, second)?.into_iter())
-        .map(|[a, b, c, d]| AffinePoint::new(Fq2::new(a, b), Fq2::new(c, d)))
-        .collect();
-    if p.is_empty() || p.len() != q.len() {
-        return None;
-    }
-    let witness = witness(&Bn254::multi_miller_loop(&p, &q))?;
-    Some(
-        witness
-            .iter()
-            .flat_map(FieldExtension::<Fq2>::to_bytes)
-            .collect(),
-    )
 }

@@ -1,5 +1,7 @@
 //! Proofs and their files.
 
+mod lengths;
+
 use std::path::Path;
 
 use openvm_circuit::arch::ContinuationVmProof;
@@ -9,6 +11,7 @@ use openvm_verify_stark_host::VmStarkProof;
 use crate::{
     Error, OutputFile, SC,
     error::{attempt, caught},
+    file_kinds::FileKind,
     files::{GIB, bad_file, read_json, read_object},
 };
 
@@ -21,7 +24,7 @@ pub struct AppProof(pub ContinuationVmProof<SC>);
 impl AppProof {
     /// Reads an `.app.proof`, as `openvm-sdk` writes them.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        read_object(path, "app proof", 4 * GIB).map(Self)
+        read_object(path, FileKind::AppProof, 4 * GIB).map(Self)
     }
 
     /// Writes an `.app.proof`, as `openvm-sdk` reads them.
@@ -47,13 +50,13 @@ pub struct StarkProof(pub VmStarkProof);
 impl StarkProof {
     /// Reads a `.stark.proof`, as `openvm-sdk` writes them.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let file: VersionedVmStarkProof = read_json(path, "aggregated proof")?;
+        let file: VersionedVmStarkProof = read_json(path, FileKind::StarkProof)?;
         let (made, own) = (&file.version, format!("v{OPENVM_VERSION}"));
         if *made != own {
             let problem = format!("a proof of OpenVM {made:?}, and this verifier is for {own}");
             return Err(bad_file(path, problem));
         }
-        caught(|| file.try_into())
+        caught(|| lengths::check(&file.proof).and_then(|()| file.try_into()))
             .map(Self)
             .map_err(|cause| bad_file(path, format!("the proof is damaged ({cause})")))
     }
