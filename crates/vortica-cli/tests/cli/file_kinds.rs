@@ -1,5 +1,7 @@
 //! Each of OpenVM's files, given where another is needed.
 
+use serde_json::json;
+
 use crate::aggregating::{SUBJECT, sandbox};
 
 #[test]
@@ -9,9 +11,10 @@ fn a_file_of_a_neighbouring_kind_is_called_what_it_is() {
     sandbox.json(&format!(
         "prove app {quick} --input 0101000000 --device cpu"
     ));
-    sandbox.json(&format!(
-        "keygen {quick} --agg-prefix-pk agg_prefix.pk --output-dir out"
-    ));
+    let exe_commit = sandbox.json(&format!("verify app {quick}"))["exe_commit"].clone();
+    let commit = json!({"app_exe_commit": exe_commit, "app_vm_commit": exe_commit});
+    sandbox.write("guest.commit.json", commit.to_string());
+    sandbox.json(&format!("keygen {quick} --app-only"));
     sandbox.write("input.json", r#"{"input": ["01"]}"#);
     sandbox.write(
         "guest.elf.zst",
@@ -19,7 +22,7 @@ fn a_file_of_a_neighbouring_kind_is_called_what_it_is() {
     );
     let files = [
         ("guest.elf", "an ELF", "program"),
-        ("out/guest.vmexe", "a .vmexe", "program"),
+        ("guest.vmexe", "a .vmexe", "program"),
         ("quick.toml", "an openvm.toml", "openvm.toml"),
         ("input.json", "an input in OpenVM's JSON form", "JSON form"),
         ("guest.app.proof", "an app proof", "app proof"),
@@ -29,7 +32,7 @@ fn a_file_of_a_neighbouring_kind_is_called_what_it_is() {
             "aggregated proof",
         ),
         ("guest.baseline.json", "a .baseline.json", ".baseline.json"),
-        ("out/guest.commit.json", "a .commit.json", ".commit.json"),
+        ("guest.commit.json", "a .commit.json", ".commit.json"),
         ("app.vk", "an app.vk", "app.vk"),
         ("guest.elf.zst", "compressed with zstd", ""),
     ];

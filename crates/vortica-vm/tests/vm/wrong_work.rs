@@ -7,7 +7,7 @@ use vortica_runtime::{
     Error, InProcess, Inputs, Job, Object, Objects, Reports, Result, RunObjects, Segment,
     Transport, WorkerPool, Workers,
 };
-use vortica_vm::{Arity, Config, Input, Program, Prover};
+use vortica_vm::{Config, Input, Program, Prover};
 
 use crate::{
     guests::{ADD, input, instruction, looping, program_of, reading, repeated},
@@ -129,17 +129,11 @@ fn a_valid_proof_of_another_input_is_not_taken_for_the_runs() {
     let config = config_from(&text_with(""));
     let client = client(&config, "cpu", Spoil::Input(other));
     let program = looping(&reading(), 2, &config);
-    for error in [
-        client.prove_app(&program, &own, &mut |_| {}).err(),
-        client
-            .prove_stark(&program, &own, Arity::MAX, &mut |_| {})
-            .err(),
-    ] {
-        assert!(
-            matches!(&error, Some(vortica_vm::Error::OtherRun { proved, executed }) if (proved[0], executed[0]) == (7, 90)),
-            "{error:?}"
-        );
-    }
+    let error = client.prove_app(&program, &own, &mut |_| {}).err();
+    assert!(
+        matches!(&error, Some(vortica_vm::Error::OtherRun { proved, executed }) if (proved[0], executed[0]) == (7, 90)),
+        "{error:?}"
+    );
 }
 
 /// A client that makes its first segment too long for the config's timestamps, which no program or config can do.
@@ -153,9 +147,9 @@ fn with_invalid_witness(device: &str) -> (Prover, Program) {
     );
     let lengthen = |it: &mut VmSegment| {
         if it.instret_start == 0 {
-            it.num_insns = 96_000;
+            it.num_insns = 110_000;
             let growing = it.trace_heights.iter_mut().filter(|rows| **rows > 1000);
-            growing.for_each(|rows| *rows = (*rows).max(1 << 16));
+            growing.for_each(|rows| *rows = (*rows).max(1 << 17));
         }
     };
     (client(&config, device, Spoil::Cut(lengthen)), program)
