@@ -86,8 +86,6 @@ pub use layout::{CppField, cpp_struct};
 pub use layout::{CppType, SharedStruct};
 pub use nvrtc::compile_for_architecture;
 pub use probe::{NvrtcInfo, Report, Version, probe};
-#[allow(deprecated)]
-pub use readback::Mail;
 pub use readback::Readback;
 pub use stream::{Grid, Stream};
 pub use timeline::Timeline;

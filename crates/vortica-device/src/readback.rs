@@ -36,10 +36,6 @@ pub struct Readback<T> {
     len: usize,
 }
 
-/// The former name of [`Readback`].
-#[deprecated(note = "renamed to `Readback`")]
-pub type Mail<T> = Readback<T>;
-
 #[derive(Default)]
 pub(crate) struct ReadbackBuffer {
     memory: Option<Box<dyn HostMemory>>,

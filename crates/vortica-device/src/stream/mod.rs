@@ -231,12 +231,6 @@ impl Stream {
             .reserve(self.device.backend(), &mut *lane.queue, len)
     }
 
-    /// The former name of [`readback`](Self::readback).
-    #[deprecated(note = "renamed to `readback`")]
-    pub fn mail<T: Pod>(&self, len: usize) -> Result<Readback<T>> {
-        self.readback(len)
-    }
-
     /// Waits until a kernel has sent the readback, which is sooner than the stream can report it.
     pub fn receive<T: Pod>(&self, readback: Readback<T>) -> Result<Vec<T>> {
         let lane = &mut *self.lane();
