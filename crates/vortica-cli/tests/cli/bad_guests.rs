@@ -1,6 +1,6 @@
 //! Guests that fail as they run, and inputs as users bring them, after public reports against zkVM provers.
 
-use crate::sandbox::{Sandbox, succeed};
+use crate::sandbox::{Sandbox, revealing, succeed};
 
 pub const PROVE: &str = "prove app --config quick.toml --device cpu";
 const EXIT: u32 = 0x0000_000b;
@@ -148,4 +148,10 @@ fn a_guest_that_reads_much_at_once_is_cut_within_its_reading() {
     let ran = sandbox.json("run guest.elf --input-file input --log-stacked-height 20");
     // The hints alone take 5,000,001 rows.
     assert!(ran["segments"].as_u64().unwrap() >= 5, "{ran}");
+}
+
+#[test]
+fn a_pairing_with_the_point_at_infinity_has_its_hint() {
+    let ran = Sandbox::with_case("empty-pairing").json("run infinity.elf");
+    assert_eq!(ran["public_values"], revealing(1));
 }

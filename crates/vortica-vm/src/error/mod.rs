@@ -1,17 +1,15 @@
 //! What can go wrong between a user's files and a verified proof.
 
-use std::{
-    any::Any,
-    fmt::Display,
-    io,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
-};
+mod kinds;
+mod panics;
+
+use std::{any::Any, io, path::PathBuf};
 
 use bytesize::ByteSize;
-use vortica_runtime::{Classified, ErrorKind, describe_panic, is_exhaustion};
+use vortica_runtime::{describe_panic, is_exhaustion};
 
-use crate::{ExeCommit, openvm::traces::BUILD};
+pub(crate) use self::panics::{attempt, caught, guard, one_line};
+use crate::ExeCommit;
 
 /// The actions that fail only for a bad config or program.
 pub(crate) const MAKE_KEYS: &str = "make the keys for this config";
@@ -314,64 +312,6 @@ pub enum Error {
 }
 
 impl Error {
-    /// Whose fault it is.
-    pub fn kind(&self) -> ErrorKind {
-        use Error::*;
-        match self {
-            GuestExited(_)
-            | GuestFault { .. }
-            | TooManyInstructions { .. }
-            | InputExhausted { .. }
-            | InvalidWitness { .. }
-            | UndiagnosedWitness { .. } => ErrorKind::Guest,
-            Read { cause, .. } if is_of_the_machine(cause) => ErrorKind::Machine,
-            Read { .. }
-            | BadFile { .. }
-            | BadProgram(_)
-            | TooLittleSecurity { .. }
-            | BadSecurityVariable(_)
-            | InputNotBytes { .. }
-            | Mismatch { .. }
-            | NoAggregation(_)
-            | BadParams(_)
-            | BadConfig(_)
-            | Deferrals
-            | BadInput(_)
-            | UnknownDevice
-            | NoKernels(_)
-            | HeightOutOfRange { .. }
-            | HeightConflict { .. }
-            | TraceTooTall { .. }
-            | SegmentsTooSmall { .. }
-            | UnknownInstruction(_)
-            | OpenVm {
-                action: MAKE_KEYS | BUILD | TRANSPILE | COMMIT_PROGRAM | LOAD_MEMORY,
-                ..
-            } => ErrorKind::Input,
-            Write { cause, .. } if is_of_the_path(cause) => ErrorKind::Input,
-            OtherHeight { .. }
-            | OtherConfig { .. }
-            | OtherAppKey
-            | InvalidProof(_)
-            | OtherProgram { .. } => ErrorKind::InvalidProof,
-            Cancelled => ErrorKind::Cancelled,
-            Bug(_) => ErrorKind::Internal,
-            Run(cause) => {
-                (cause.downcast_ref()).map_or(ErrorKind::Machine, vortica_runtime::Error::kind)
-            }
-            Write { .. }
-            | WorkDirInUse(_)
-            | OutOfHostMemory(_)
-            | OtherRun { .. }
-            | BadMessage { .. }
-            | Unfit(_)
-            | NoDevice { .. }
-            | OpenVm { .. }
-            | Proving(_)
-            | InvalidProofMade(_) => ErrorKind::Machine,
-        }
-    }
-
     pub(crate) fn guest_fault(pc: u32, cause: impl Into<String>) -> Self {
         Self::GuestFault {
             pc,
@@ -394,23 +334,6 @@ impl Error {
     }
 }
 
-/// Whether a file could not be read for want of memory, of descriptors or of a working disk.
-fn is_of_the_machine(cause: &io::Error) -> bool {
-    use libc::{EIO, EMFILE, ENFILE, ESTALE};
-    cause.kind() == io::ErrorKind::OutOfMemory
-        || matches!(cause.raw_os_error(), Some(EIO | EMFILE | ENFILE | ESTALE))
-}
-
-/// Whether a file could not be written because its path names no place for one. The kind `Other` is
-/// `OutputFile`'s own refusal.
-fn is_of_the_path(cause: &io::Error) -> bool {
-    use io::ErrorKind::{AlreadyExists, InvalidFilename, IsADirectory, NotADirectory, Other};
-    matches!(
-        cause.kind(),
-        Other | NotADirectory | IsADirectory | AlreadyExists | InvalidFilename
-    )
-}
-
 impl From<vortica::Error> for Error {
     fn from(error: vortica::Error) -> Self {
         match error {
@@ -418,95 +341,4 @@ impl From<vortica::Error> for Error {
             other => Self::proving(other),
         }
     }
-}
-
-/// What the runtime should do about a job that has failed so.
-impl From<Error> for vortica_runtime::Error {
-    fn from(error: Error) -> Self {
-        use Error::{
-            BadMessage, Cancelled, InvalidProofMade, OpenVm, OutOfHostMemory, Proving, Run, Unfit,
-        };
-        let kind = error.kind();
-        // Building the machine takes device memory, so that alone may succeed another time.
-        let is_certain =
-            kind != ErrorKind::Machine && !matches!(error, OpenVm { action: BUILD, .. });
-        match error {
-            Run(cause) => (cause.downcast()).map_or_else(Self::Transient, |own| *own),
-            Cancelled => Self::Cancelled,
-            Proving(_)
-            | InvalidProofMade(_)
-            | OpenVm { .. }
-            | BadMessage { .. }
-            | OutOfHostMemory(_)
-                if !is_certain =>
-            {
-                Self::Transient(error.into())
-            }
-            Unfit(_) => Self::Unfit(error.into()),
-            _ => Self::Fatal(
-                Classified {
-                    kind,
-                    cause: error.into(),
-                }
-                .into(),
-            ),
-        }
-    }
-}
-
-/// An error of this crate that has not left the process comes back as itself.
-impl From<vortica_runtime::Error> for Error {
-    fn from(error: vortica_runtime::Error) -> Self {
-        use vortica_runtime::Error::{Cancelled, DeviceLost, Exhausted, Fatal, Transient, Unfit};
-        match error {
-            Cancelled => Self::Cancelled,
-            Fatal(cause)
-                if (cause.downcast_ref::<Classified>()).is_some_and(|it| it.cause.is::<Self>()) =>
-            {
-                let classified = cause.downcast::<Classified>().expect("that is its type");
-                *classified.cause.downcast().expect("that is its type")
-            }
-            Transient(cause)
-            | Unfit(cause)
-            | DeviceLost(cause)
-            | Exhausted {
-                worker: None,
-                cause,
-                ..
-            } if cause.is::<Self>() => *cause.downcast().expect("that is its type"),
-            other => Self::Run(other.into()),
-        }
-    }
-}
-
-pub(crate) fn one_line(text: &str) -> String {
-    text.split_whitespace().collect::<Vec<_>>().join(" ")
-}
-
-/// Runs OpenVM's code, which may panic on bad input, and gives either kind of failure as text.
-/// Whatever `step` changed is not to be used after a failure.
-pub(crate) fn caught<T, E: Display>(step: impl FnOnce() -> Result<T, E>) -> Result<T, String> {
-    match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(result) => result.map_err(|error| one_line(&error.to_string())),
-        Err(payload) => Err(describe_panic(&*payload)),
-    }
-}
-
-/// [`caught`], for a failure that is best described as "cannot `action`".
-pub(crate) fn attempt<T, E: Display>(
-    action: &'static str,
-    step: impl FnOnce() -> Result<T, E>,
-) -> Result<T, Error> {
-    let cause = match catch_unwind(AssertUnwindSafe(step)) {
-        Ok(Ok(value)) => return Ok(value),
-        Ok(Err(error)) => one_line(&error.to_string()),
-        Err(payload) if is_exhaustion(&*payload) => return Err(Error::OutOfHostMemory(action)),
-        Err(payload) => describe_panic(&*payload),
-    };
-    Err(Error::OpenVm { action, cause })
-}
-
-/// [`attempt`], for a step that fails only by panicking or whose result needs a closer look.
-pub(crate) fn guard<T>(action: &'static str, step: impl FnOnce() -> T) -> Result<T, Error> {
-    attempt(action, || Ok::<_, std::convert::Infallible>(step()))
 }
