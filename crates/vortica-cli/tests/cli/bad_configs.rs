@@ -49,7 +49,7 @@ fn a_value_that_cannot_work_is_refused_by_its_key() {
     for (key, sound, values) in [
         ("num_public_values", 32, &[0, 24, 64][..]),
         ("addr_space_height", 3, &[1, 60]),
-        ("pointer_max_bits", 29, &[2, 31, 64]),
+        ("pointer_max_bits", 29, &[2, 15, 31, 64]),
         ("timestamp_max_bits", 29, &[17, 30]),
         ("decomp", 17, &[0, 15, 40]),
         ("max_constraint_degree", 3, &[2]),

@@ -195,9 +195,9 @@ fn check_system(system: &SystemConfig, has_rv32i: bool) -> Result<(), String> {
         "memory_config.addr_spaces may have no num_cells above 2^32",
     )?;
     require(
-        (7..=30).contains(&memory.pointer_max_bits)
+        (16..=30).contains(&memory.pointer_max_bits)
             && public_values <= 1 << memory.pointer_max_bits,
-        "memory_config.pointer_max_bits must be from 7 to 30, and reach all public values; OpenVM's is 29",
+        "memory_config.pointer_max_bits must be from 16 to 30, and reach all public values; OpenVM's is 29",
     )?;
     let [none, registers, heap, revealed, ..] = &memory.addr_spaces[..] else {
         unreachable!("the fourth entry has been found");
