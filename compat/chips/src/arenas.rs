@@ -3,7 +3,7 @@
 use std::{io::Cursor, thread};
 
 use openvm_circuit::arch::{Arena, DenseRecordArena};
-use vortica_vm::traces::{ArenaShape, RecordArenas};
+use vortica_vm::traces::{self, ArenaShape, RecordArenas};
 
 use crate::pinned::{LEAST_PIECE, PinnedBuffer};
 
@@ -34,10 +34,8 @@ impl PinnedArenas {
             let _buffers: Vec<_> = threads.into_iter().map(|it| it.join()).collect();
         });
     }
-}
 
-impl RecordArenas<DenseRecordArena> for PinnedArenas {
-    fn new(shapes: &[ArenaShape]) -> Self {
+    pub(crate) fn new(shapes: &[ArenaShape]) -> Self {
         let bytes = |shape: &ArenaShape| (shape.rows + SPARE_RECORDS) * RECORD_BYTES;
         let buffer = PinnedBuffer::take(shapes.iter().filter(|it| it.is_rv32im).map(bytes).sum());
         let mut offset = 0;
@@ -57,8 +55,14 @@ impl RecordArenas<DenseRecordArena> for PinnedArenas {
             _buffer: buffer,
         }
     }
+}
 
-    fn unzeroed(&mut self) -> &mut [DenseRecordArena] {
-        &mut self.arenas
+impl RecordArenas for PinnedArenas {
+    fn free(&mut self) -> Vec<traces::Arena<'_>> {
+        self.arenas.free()
+    }
+
+    fn advance(&mut self, words: &[usize]) {
+        self.arenas.advance(words);
     }
 }

@@ -35,7 +35,7 @@ use vortica::{
 };
 use vortica_vm::{
     Arity, Config, DeviceUsed, Error,
-    traces::{Aggregator, Key, Needs, Traces, Verifier, describe_panic},
+    traces::{Aggregator, ArenaShape, Key, Needs, Traces, Verifier, describe_panic},
 };
 
 use crate::{arenas::PinnedArenas, chips::GpuChips, pool};
@@ -139,6 +139,7 @@ impl Traces for GpuTraces {
     const ON_CARD: bool = true;
 
     type Backend = GpuBackend;
+    type Proved = GpuBackend;
     type Engine = Engine;
     type Builder = SdkVmGpuBuilder;
     type Arenas = PinnedArenas;
@@ -204,6 +205,10 @@ impl Traces for GpuTraces {
         Ok(Engine::on(device))
     }
 
+    fn arenas(&self, shapes: &[ArenaShape]) -> Result<PinnedArenas, Error> {
+        Ok(PinnedArenas::new(shapes))
+    }
+
     fn chips(
         &self,
         engine: &Engine,
@@ -263,6 +268,14 @@ impl Traces for GpuTraces {
             trace,
             data: Arc::new(data),
         })
+    }
+
+    fn upload(
+        &self,
+        _: &Engine,
+        traces: ProvingContext<GpuBackend>,
+    ) -> Result<ProvingContext<GpuBackend>, Error> {
+        Ok(traces)
     }
 
     fn diagnose(

@@ -110,7 +110,7 @@ pub struct PoolArgs {
     /// as 6,4,2 [default: what the cores and the card's free memory allow]
     #[arg(long, value_name = "E,T,P")]
     pub threads: Option<Threads>,
-    /// Make the traces on the CPU, even where vortica-gpu is installed
+    /// Make the traces with OpenVM's CPU chips, and not on the card
     #[arg(long)]
     pub host_traces: bool,
 }
@@ -132,7 +132,9 @@ impl PoolArgs {
     ) -> Result<WorkerPool> {
         let only = keys.is_some();
         let keys = keys.unwrap_or_else(|| Keys::new(Config::default()));
-        let mut prover = chips.open(keys, device.clone(), self.options())?;
+        let mut prover = chips
+            .chosen_by(self)
+            .open(keys, device.clone(), self.options())?;
         if let Some(reason) = &prover.device().fallback_reason {
             tracing::warn!("proving on the CPU, as no GPU is usable: {reason}");
         }

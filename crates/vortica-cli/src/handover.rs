@@ -141,7 +141,8 @@ pub fn own_card(request: &DeviceRequest) -> Result<u32> {
     Ok(own)
 }
 
-fn card(request: &DeviceRequest) -> Option<u32> {
+/// The number of the card that `request` is for, if it is for one.
+pub fn card(request: &DeviceRequest) -> Option<u32> {
     match request {
         DeviceRequest::Auto | DeviceRequest::Exactly(DeviceChoice::Auto) => Some(0),
         DeviceRequest::Exactly(DeviceChoice::Cuda(card)) => Some(*card),

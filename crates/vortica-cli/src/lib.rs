@@ -52,16 +52,32 @@ type Open<Device> = fn(Keys, Device, Options) -> std::result::Result<Prover, vor
 /// The chips that an executable links, and how it opens a prover for their traces.
 #[derive(Clone, Copy)]
 pub enum Chips {
-    /// OpenVM's CPU chips.
-    Host(Open<DeviceRequest>),
-    /// Its GPU chips, which work on the first visible card. The user knows it by this number.
+    /// Our own kernels, and OpenVM's CPU chips for `--host-traces`.
+    Own {
+        /// Opens a prover for our kernels' traces.
+        open: Open<DeviceRequest>,
+        /// Opens one for those of the CPU chips.
+        open_for_host: Open<DeviceRequest>,
+    },
+    /// OpenVM's GPU chips, which work on the first visible card. The user knows it by this number.
     Gpu(Open<u32>),
 }
 
 impl Chips {
+    /// The chips that a command with these arguments uses.
+    fn chosen_by(self, pool: &devices::PoolArgs) -> Self {
+        match self {
+            Self::Own { open_for_host, .. } if pool.host_traces => Self::Own {
+                open: open_for_host,
+                open_for_host,
+            },
+            other => other,
+        }
+    }
+
     fn open(self, keys: Keys, device: DeviceRequest, options: Options) -> Result<Prover> {
         Ok(match self {
-            Self::Host(open) => open(keys, device, options),
+            Self::Own { open, .. } => open(keys, device, options),
             Self::Gpu(open) => open(keys, handover::own_card(&device)?, options),
         }?)
     }
@@ -168,7 +184,7 @@ fn choose_executable(command: &Command, chips: Chips) -> Result<()> {
     };
     let device = device.filter(|_| !pool.host_traces);
     match (device, chips) {
-        (Some(device), Chips::Host(_)) => handover::try_gpu_chips(device),
+        (Some(device), Chips::Own { .. }) => handover::try_gpu_chips(device),
         (None, Chips::Gpu(_)) => Err(Error::input(
             "vortica-gpu has no CPU chips and one card; run vortica for \
              --host-traces, prove --nats or several devices",

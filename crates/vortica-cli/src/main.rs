@@ -6,5 +6,8 @@ use vortica_cli::Chips;
 use vortica_vm::Prover;
 
 fn main() -> ExitCode {
-    vortica_cli::main(Chips::Host(Prover::new))
+    vortica_cli::main(Chips::Own {
+        open: Prover::new,
+        open_for_host: Prover::with_host_traces,
+    })
 }

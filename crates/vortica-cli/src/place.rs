@@ -11,6 +11,7 @@ use vortica_vm::{DeviceRequest, DeviceUsed, Keys, Prover, Threads};
 use crate::{
     Chips, Error, Result,
     args::RunArgs,
+    handover,
     report::{DeviceReport, Table},
     turn,
 };
@@ -41,10 +42,20 @@ impl Place {
             } else {
                 device
             };
-            if matches!(chips, Chips::Gpu(_)) && options.max_device_memory.is_none() {
-                turn::wait_for_card();
+            // `vortica-gpu` sees only its own card.
+            let card = handover::card(&device).map(|it| {
+                if matches!(chips, Chips::Gpu(_)) {
+                    0
+                } else {
+                    it
+                }
+            });
+            if let Some(card) =
+                card.filter(|_| !args.pool.host_traces && options.max_device_memory.is_none())
+            {
+                turn::wait_for_card(card);
             }
-            prover = chips.open(keys, device, options)?;
+            prover = chips.chosen_by(&args.pool).open(keys, device, options)?;
             args.pool.threads.inspect(|&it| prover.set_threads(it));
             place = Self::Here;
         } else if options.timeline.is_some() {

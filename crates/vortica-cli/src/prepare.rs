@@ -37,12 +37,12 @@ pub fn run(args: PrepareArgs, chips: Chips) -> Result<Prepared> {
     let device = args.device.device.without_fallback();
     let prover = chips.open(settings.into_keys()?, device, Default::default())?;
 
-    // Those of `vortica-gpu`'s own chips, which serve every config.
+    // The kernels that make traces serve every config.
     let mut for_traces = Vec::new();
     if let Ok(card @ DeviceChoice::Cuda(_)) = prover.device().id.parse() {
         let card = Device::open(card.target())?;
         let compile = |source| card.compile(source, Priority::Needed);
-        for_traces.extend(vortica_traces::sources()?.map(compile));
+        for_traces.extend(vortica_traces::sources()?.into_iter().map(compile));
     }
 
     let bar = Bar::new("modules");

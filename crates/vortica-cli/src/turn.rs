@@ -21,10 +21,10 @@ const EXIT_TIME: Duration = Duration::from_secs(20);
 /// The kernel's flag of a thread that is exiting.
 const PF_EXITING: u64 = 4;
 
-/// Waits until no other command has the first visible card, and keeps it until this process ends. Where the
+/// Waits until no other command has the card of this `number`, and keeps it until this process ends. Where the
 /// file cannot be locked, or the card not opened, it returns at once.
-pub fn wait_for_card() {
-    let Ok(card) = Device::open(Target::Cuda(0)) else {
+pub fn wait_for_card(number: u32) {
+    let Ok(card) = Device::open(Target::Cuda(number)) else {
         return;
     };
     let path = env::temp_dir().join(format!("vortica-card-{:032x}.lock", card.info().uuid));

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use crate::{Grid, Info, Result, Source};
+use crate::{Grid, Info, Pool, Result, Source};
 
 /// The alignment of every allocation, in bytes.
 pub(crate) const ALIGNMENT: usize = 256;
@@ -33,6 +33,26 @@ pub(crate) trait Backend: Send + Sync {
     /// # Safety
     /// The arguments are those of one `alloc`, whose memory is not used again.
     unsafe fn free(&self, address: u64, bytes: usize);
+
+    /// The allocator for memory that comes and goes while other work runs, if `alloc` and `free` would hold that up.
+    fn transient_pool(&'static self) -> Option<&'static dyn Pool> {
+        None
+    }
+
+    /// Gives the driver what that allocator keeps and does not use.
+    fn trim_transient(&self) {}
+
+    /// Locks zeroed host `memory` for copies that need no CPU, and says whether it has.
+    ///
+    /// # Safety
+    /// If so, the memory stays mapped until it is unpinned.
+    unsafe fn pin(&self, _memory: &mut [u8]) -> bool {
+        false
+    }
+
+    /// # Safety
+    /// The `memory` is that of one `pin`, and no copy is reading it.
+    unsafe fn unpin(&self, _memory: &mut [u8]) {}
 
     /// Marks memory as holding nothing, where the back end can afford to.
     ///
@@ -94,6 +114,12 @@ pub(crate) enum Order {
 /// kernel touches, to be valid until the work has run. No range is empty.
 pub(crate) trait Queue: Send {
     unsafe fn upload(&mut self, to: u64, from: &[u8]) -> Result<()>;
+
+    /// As `upload`, but bytes that are pinned must stay as they are until the copy has run.
+    unsafe fn upload_in_place(&mut self, to: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for the range.
+        unsafe { self.upload(to, from) }
+    }
 
     /// Waits for the bytes to arrive.
     unsafe fn download(&mut self, to: &mut [u8], from: u64) -> Result<()>;

@@ -132,10 +132,11 @@ impl Device {
         self.0.heap.reset_peak();
     }
 
-    /// Frees the memory kept for reuse: idle arena blocks, and the tables of pooled streams.
+    /// Frees the memory kept for reuse: idle arena blocks, what transient memory has left, and the tables of pooled streams.
     pub fn trim(&self) {
         self.0.lanes.trim();
         self.0.heap.trim(self);
+        self.0.backend.trim_transient();
     }
 
     /// Allocates long-lived, uninitialised memory. Both this and the last drop are slow.

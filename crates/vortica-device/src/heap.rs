@@ -71,8 +71,18 @@ pub(crate) struct Heap {
 pub(crate) struct Allocation {
     device: Device,
     block: Block,
-    /// Set for the block of an arena, on which no work is queued once it is dropped.
-    tenant: Option<ThreadId>,
+    kind: Use,
+}
+
+/// What a block is for, which decides what dropping it takes.
+#[derive(Clone, Copy)]
+enum Use {
+    /// Any stream may have work on it, so it is freed once the card is idle.
+    Lasting,
+    /// Each stream that has work on it holds it, so it is freed at once.
+    Transient,
+    /// As for `Transient`, but it is kept for the next arena. This thread has taken it.
+    Arena(ThreadId),
 }
 
 impl Allocation {
@@ -88,11 +98,13 @@ impl Allocation {
 impl Drop for Allocation {
     fn drop(&mut self) {
         let (heap, block) = (self.device.heap(), self.block);
-        match self.tenant {
-            Some(tenant) => heap.vacate(&self.device, block, tenant),
-            None if block.bytes == 0 => {}
-            None => {
-                self.device.backend().quiesce();
+        match self.kind {
+            Use::Arena(tenant) => heap.vacate(&self.device, block, tenant),
+            _ if block.bytes == 0 => {}
+            kind => {
+                if matches!(kind, Use::Lasting) {
+                    self.device.backend().quiesce();
+                }
                 heap.release(&self.device, block);
                 (heap.resident).fetch_sub(block.bytes as u64, Ordering::Relaxed);
             }
@@ -115,13 +127,30 @@ impl Heap {
     }
 
     pub(crate) fn alloc(&self, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
-        let block = self.acquire(device, bytes)?;
-        self.resident.fetch_add(bytes as u64, Ordering::Relaxed);
-        Ok(Arc::new(Allocation {
+        Ok(self.own(device, self.acquire(device, bytes)?, Use::Lasting))
+    }
+
+    pub(crate) fn alloc_transient(&self, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
+        let pool = self
+            .pool
+            .get()
+            .copied()
+            .or_else(|| device.backend().transient_pool());
+        Ok(self.own(
+            device,
+            self.acquire_from(pool, device, bytes)?,
+            Use::Transient,
+        ))
+    }
+
+    fn own(&self, device: &Device, block: Block, kind: Use) -> Arc<Allocation> {
+        self.resident
+            .fetch_add(block.bytes as u64, Ordering::Relaxed);
+        Arc::new(Allocation {
             device: device.clone(),
             block,
-            tenant: None,
-        }))
+            kind,
+        })
     }
 
     /// A block for an arena, with which the heap holds at most `limit`. If there is no room, it waits
@@ -155,7 +184,7 @@ impl Heap {
         Ok(Arc::new(Allocation {
             device: device.clone(),
             block,
-            tenant: Some(me),
+            kind: Use::Arena(me),
         }))
     }
 

@@ -69,6 +69,12 @@ impl Context<'_> {
         Ok(buffer)
     }
 
+    pub(crate) fn zeros(&mut self, len: usize) -> Result<Buffer<u32>> {
+        let buffer = self.buffer(len)?;
+        self.stream.fill_bytes(&buffer, 0)?;
+        Ok(buffer)
+    }
+
     /// An uninitialised trace with room for `rows`.
     pub(crate) fn trace(&mut self, rows: usize, width: usize) -> Result<Trace> {
         let height = rows.next_power_of_two();

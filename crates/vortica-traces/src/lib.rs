@@ -1,23 +1,35 @@
-//! Kernels that make the traces of some of OpenVM's AIRs. Each is written from its AIR, and equals the
-//! trace of OpenVM's CPU chip up to the order of its rows.
+//! Kernels that make the traces of a segment of OpenVM. Each is written from its AIR, and equals the trace of OpenVM's
+//! CPU chip up to the order of its rows.
 //!
-//! | Type | AIRs | Why not OpenVM's chip |
-//! |---|---|---|
-//! | [`MemoryTracer`] | Boundary, Merkle, Poseidon2 | That one uploads and hashes the whole address space |
-//! | [`ModularTracer`] | Modular, Fp2 and Weierstrass | That one runs on the host |
+//! | Module | Has |
+//! |---|---|
+//! | `segment` | The registry, [`SegmentTracer`], which finds a tracer for each AIR and runs them in turn |
+//! | `airs` | RV32IM, hints, 256-bit integers, Keccak, SHA-2, the program, the connector and the lookup tables |
+//! | `modular` | Modular, Fp2 and Weierstrass arithmetic, from each AIR's field expression |
+//! | `memory` | The boundary, the Merkle tree and Poseidon2 |
+//! | `lookups`, `accesses.cuh`, `row.cuh` | What AIRs share: counting lookups, showing accesses, and writing columns |
 //!
-//! The crate serves `vortica-gpu`, and is unstable: it changes as OpenVM's AIRs do.
+//! The crate is unstable: it changes as OpenVM's AIRs do.
 
+mod airs;
 mod context;
+mod lookups;
 mod memory;
 mod modular;
+mod segment;
 
 pub use context::{Allocate, Context, Trace};
+pub use lookups::Lookups;
 pub use memory::{MemoryTracer, MemoryTraces, Page, PageId};
-pub use modular::{Lookups, ModularTracer};
+pub use modular::ModularTracer;
+pub use segment::{AirTrace, SegmentRecords, SegmentTracer, SegmentTraces};
 use vortica_device::Source;
 
 /// The sources of all kernels, to compile them ahead of time.
-pub fn sources() -> Result<[Source; 2], vortica::Error> {
-    Ok([memory::source()?, modular::source()?])
+pub fn sources() -> Result<Vec<Source>, vortica::Error> {
+    let fixed = airs::Unit::ALL.map(airs::Unit::source);
+    fixed
+        .into_iter()
+        .chain([memory::source(), modular::source()])
+        .collect()
 }

@@ -17,6 +17,7 @@ struct RowWriter {
         skip(1);
     }
     INLINE void put(u32 value) { put(to_field(value)); }
+    INLINE void put_flag(bool is_set) { put(Fp{is_set ? FP_ONE : 0}); }
     INLINE void put_signed(i32 value) { put(signed_to_field(value)); }
 
     template <u64 N>
@@ -30,5 +31,34 @@ struct RowWriter {
     INLINE void put_bytes(u32 word) {
         for (u32 shift = 0; shift < 32; shift += 8)
             put(word >> shift & 255);
+    }
+
+    INLINE void put_bytes(const u32* words, u32 count) {
+        for (u32 i = 0; i < count; i++)
+            put_bytes(words[i]);
+    }
+
+    // So many columns, of which only the one at `index` is 1. If that is past them, none is.
+    INLINE void put_one_hot(u32 index, u32 columns) {
+        for (u32 i = 0; i < columns; i++)
+            put_flag(i == index);
+    }
+
+    INLINE void put_zeros(u32 columns) { put_one_hot(columns, columns); }
+
+    // A column for each bit, lowest first.
+    template <class Word>
+    INLINE void put_bits(Word word, u32 bits = 8 * sizeof(Word)) {
+        NO_UNROLL
+        for (u32 i = 0; i < bits; i += 4, word >>= 4)
+            for (u32 bit = 0; bit < 4; bit++)
+                put_flag(word >> bit & 1);
+    }
+
+    // A column for each 16 bits, lowest first.
+    template <class Word>
+    INLINE void put_halfwords(Word word) {
+        for (u32 shift = 0; shift < 8 * sizeof(Word); shift += 16)
+            put(u32(word >> shift & 0xffff));
     }
 };

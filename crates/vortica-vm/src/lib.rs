@@ -38,6 +38,9 @@ pub use openvm::host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostT
 pub use openvm::traces;
 pub use program::{ExeCommit, Program};
 pub use proof::{AppProof, StarkProof};
+#[cfg(feature = "host-traces")]
+#[doc(hidden)]
+pub use prover::comparison;
 #[doc(hidden)]
 pub use prover::host_steps;
 pub use prover::{AirSize, Execution, ExecutorUsed, Progress, Proved, Prover, RunStats};

@@ -18,8 +18,10 @@ extern "C" int fsync(int descriptor) {
     return syscall(SYS_fsync, descriptor);
 }
 
-// Makes no memory executable if the variable HARDENED is set, as under systemd's MemoryDenyWriteExecute.
+// Makes no memory executable if the variable HARDENED is set, as under systemd's
+// MemoryDenyWriteExecute.
 extern "C" int mprotect(void* start, size_t length, int protection) noexcept {
-    if (getenv("HARDENED") && (protection & PROT_EXEC)) return errno = EPERM, -1;
+    if (getenv("HARDENED") && (protection & PROT_EXEC))
+        return errno = EPERM, -1;
     return syscall(SYS_mprotect, start, length, protection);
 }

@@ -5,14 +5,18 @@ mod handles;
 mod image;
 mod queue;
 mod ring;
+mod transient;
+
+use std::sync::OnceLock;
 
 use cudarc::driver::sys::{self, CUresult};
 pub(crate) use driver::Driver;
 use driver::{Context, Status};
 use handles::Pinned;
+use transient::TransientPool;
 
 use crate::{
-    Error, Info, Result,
+    Error, Info, Pool, Result,
     backend::{Backend, Compiler, HostMemory, Image, Queue},
     nvrtc::{CubinCompiler, exit},
 };
@@ -21,6 +25,9 @@ pub(crate) struct Cuda {
     context: Context,
     info: Info,
     compiler: CubinCompiler,
+    card: sys::CUdevice,
+    /// It is made on first use. A card that has no such pools does without.
+    transient: OnceLock<Option<TransientPool>>,
 }
 
 /// The number in the card's `sm_` name.
@@ -40,6 +47,8 @@ impl Cuda {
             context,
             info,
             compiler,
+            card,
+            transient: OnceLock::new(),
         })
     }
 }
@@ -81,6 +90,39 @@ impl Backend for Cuda {
         if self.context.bind().is_ok() {
             // SAFETY: the address is from `alloc`, and no work is using it.
             unsafe { sys::cuMemFree_v2(address) };
+        }
+    }
+
+    fn transient_pool(&'static self) -> Option<&'static dyn Pool> {
+        let make = || TransientPool::new(self.context, self.card).ok();
+        Some(self.transient.get_or_init(make).as_ref()?)
+    }
+
+    fn trim_transient(&self) {
+        if let Some(Some(pool)) = self.transient.get() {
+            pool.trim();
+        }
+    }
+
+    unsafe fn pin(&self, memory: &mut [u8]) -> bool {
+        // Touching each page here keeps its fault out of the driver, where threads would take turns.
+        for page in memory.chunks_mut(4096) {
+            // SAFETY: the page has at least this byte.
+            unsafe { page.as_mut_ptr().write_volatile(0) };
+        }
+        if self.context.bind().is_err() {
+            return false;
+        }
+        // SAFETY: the range is valid, and the caller keeps it so.
+        let status =
+            unsafe { sys::cuMemHostRegister_v2(memory.as_mut_ptr().cast(), memory.len(), 0) };
+        status == CUresult::CUDA_SUCCESS
+    }
+
+    unsafe fn unpin(&self, memory: &mut [u8]) {
+        if self.context.bind().is_ok() {
+            // SAFETY: the caller vouches that it was registered, and is not in use.
+            unsafe { sys::cuMemHostUnregister(memory.as_mut_ptr().cast()) };
         }
     }
 

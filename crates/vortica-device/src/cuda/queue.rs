@@ -61,6 +61,14 @@ impl Queue for CudaQueue {
         unsafe { self.ring.upload(&self.stream, to, from) }
     }
 
+    unsafe fn upload_in_place(&mut self, to: u64, from: &[u8]) -> Result<()> {
+        // SAFETY: the caller vouches for both ranges.
+        unsafe {
+            sys::cuMemcpyHtoDAsync_v2(to, from.as_ptr().cast(), from.len(), self.stream.bind()?)
+        }
+        .during("copying to the card")
+    }
+
     unsafe fn download(&mut self, to: &mut [u8], from: u64) -> Result<()> {
         // SAFETY: as in `upload`.
         unsafe { self.ring.download(&self.stream, to, from) }

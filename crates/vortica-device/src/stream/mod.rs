@@ -36,7 +36,7 @@ pub struct Grid {
 pub struct Stream {
     device: Device,
     lane: ManuallyDrop<RefCell<Lane>>,
-    /// Keeps arena blocks from other streams while this one may have work on them.
+    /// Keeps arena blocks and transient memory from other streams while this one may have work on them.
     leases: RefCell<Vec<Arc<Allocation>>>,
     recorder: RefCell<Option<Recorder>>,
 }
@@ -73,6 +73,28 @@ impl Stream {
         Ok(Arena::new(Buffer::whole(lease, bytes)))
     }
 
+    /// Uninitialised memory that is taken and freed without waiting for the card. This stream [holds](Self::hold) it.
+    ///
+    /// # Safety
+    /// Any other stream that has work on it holds it too, or finishes that work while a view of it lives.
+    pub unsafe fn transient<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
+        let bytes = len.saturating_mul(size_of::<T>());
+        self.device
+            .backend()
+            .attempt(Attempt::Allocation { bytes })?;
+        let buffer = Buffer::whole(
+            self.device.heap().alloc_transient(&self.device, bytes)?,
+            len,
+        );
+        self.hold(&buffer);
+        Ok(buffer)
+    }
+
+    /// Keeps the memory of `buffer` allocated until this stream is dropped.
+    pub fn hold<T: Pod>(&self, buffer: &Buffer<T>) {
+        self.leases.borrow_mut().extend(buffer.allocation());
+    }
+
     /// Uninitialised memory, aligned to 16 bytes. It is held at least until this stream is dropped, and no
     /// later stream gets it while a view of it lives. Up to some megabytes of it cost no allocation.
     pub fn scratch<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
@@ -102,6 +124,25 @@ impl Stream {
             self.lane()
                 .queue
                 .upload(address, bytemuck::cast_slice(from))
+        }
+    }
+
+    /// Queues such a copy without staging it, which takes no time of the CPU's if `from` is [`Pinned`](crate::Pinned).
+    ///
+    /// # Safety
+    /// If it is, it stays as it is until this stream has been synchronised.
+    pub unsafe fn upload_in_place<T: Pod>(&self, to: &Buffer<T>, from: &[T]) -> Result<()> {
+        let address = to.address_on(&self.device)?;
+        same_length(to.len(), from.len())?;
+        if to.bytes() == 0 {
+            return Ok(());
+        }
+        let _interval = self.interval(Track::Kernels, "upload");
+        // SAFETY: the range is that of a live buffer of this device, and the caller vouches for `from`.
+        unsafe {
+            self.lane()
+                .queue
+                .upload_in_place(address, bytemuck::cast_slice(from))
         }
     }
 

@@ -117,19 +117,15 @@ struct ExactDivision {
 // A padding row has zeros for inputs and no flags. Its constraints still hold, but it looks nothing
 // up.
 template <u32 N>
-INLINE void expression_row(const ModularRows& p, RangeCounts& counts) {
+INLINE void expression_row(const ModularRows& p, Counts& counts) {
     const Tables& program = p.program;
     const bool is_valid = thread_index() < p.rows;
     RowWriter out(p.trace, thread_index());
     Numbers<N> numbers = {};
     u32 choice = program.variant_count - 1;
     if (is_valid) {
-        Accesses accesses = {p, out, counts, p.records + thread_index() * p.record_words};
-        accesses.start();
-        accesses.register_numbers(p.reads + 1);
-        accesses.pointers(p.reads + 1);
-        accesses.reads(p.reads + 1 + p.reads * p.operand_words);
-        accesses.writes(p.operand_words);
+        Accesses accesses = {out, counts, p.records + thread_index() * p.record_words};
+        accesses.on_the_heap(p.reads, p.operand_words);
         // The opcode takes one byte, and the inputs follow it.
         const u32* rest = accesses.word;
         for (u32 i = 0; i < program.variant_count; i++)
@@ -152,7 +148,7 @@ INLINE void expression_row(const ModularRows& p, RangeCounts& counts) {
         for (u32 i = 0; i < 4 * N; i++) {
             out.put((u32)numbers.limbs(number)[i]);
             if (is_valid && number >= program.inputs)
-                counts.add(numbers.limbs(number)[i], 8);
+                counts.range(numbers.limbs(number)[i], 8);
         }
 
     const Constraint* constraints = program.constraints + variant.first_constraint;
@@ -166,13 +162,13 @@ INLINE void expression_row(const ModularRows& p, RangeCounts& counts) {
         division.divide(p, constraint, sign, [&](u32 i, i32 carry) {
             carries.put_signed(carry);
             if (is_valid)
-                counts.add(carry + (1 << (constraint.carry_bits - 1)), constraint.carry_bits,
-                           carry == 0);
+                counts.range(carry + (1 << (constraint.carry_bits - 1)), constraint.carry_bits,
+                             carry == 0);
             if (i >= constraint.quotient_limbs)
                 return;
             out.put_signed(sign * division.quotient[i]);
             if (is_valid)
-                counts.add(sign * division.quotient[i] + 256, 9);
+                counts.range(sign * division.quotient[i] + 256, 9);
         });
     }
     for (u32 flag = 0; flag < program.flags; flag++)
@@ -181,7 +177,7 @@ INLINE void expression_row(const ModularRows& p, RangeCounts& counts) {
 
 template <u32 N>
 INLINE void expression_rows(const ModularRows& p) {
-    RangeCounts counts(p);
+    Counts counts(p.tables);
     if (thread_index() < p.trace.height)
         expression_row<N>(p, counts);
     counts.flush();

@@ -11,14 +11,13 @@ INLINE u32 highest_difference(const u8* number, const u8* modulus, u32 limbs) {
     return found;
 }
 
-INLINE void is_equal_row(const ModularRows& p, RangeCounts& counts) {
+INLINE void is_equal_row(const ModularRows& p, Counts& counts) {
     RowWriter out(p.trace, thread_index());
     if (thread_index() >= p.rows) {
-        for (u32 i = 0; i < p.width; i++)
-            out.put(Fp{0});
+        out.put_zeros(p.width);
         return;
     }
-    Accesses accesses = {p, out, counts, p.records + thread_index() * p.record_words};
+    Accesses accesses = {out, counts, p.records + thread_index() * p.record_words};
     accesses.start();
     accesses.register_numbers(2);
     accesses.pointers(2);
@@ -55,11 +54,11 @@ INLINE void is_equal_row(const ModularRows& p, RangeCounts& counts) {
     out.put_signed(c_gap);
     out.put(c_mark);
     if (!is_setup)
-        count_byte_pair(p, b_gap - 1, c_gap - 1);
+        counts.bytes(b_gap - 1, c_gap - 1);
 }
 
 KERNEL(is_equal_rows, ModularRows, 128, 1) {
-    RangeCounts counts(p);
+    Counts counts(p.tables);
     if (thread_index() < p.trace.height)
         is_equal_row(p, counts);
     counts.flush();

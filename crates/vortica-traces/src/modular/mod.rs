@@ -12,24 +12,22 @@ use openvm_ecc_circuit::WeierstrassAir;
 use openvm_stark_backend::p3_air::BaseAir;
 use openvm_stark_sdk::config::baby_bear_poseidon2::F;
 use vortica::kernels;
-use vortica_device::{
-    Buffer, Device, Error, Grid, Module, Ptr, SharedStruct, Source, shared_struct,
-};
+use vortica_device::{Device, Error, Module, Ptr, SharedStruct, Source, shared_struct};
 
 use self::program::{Program, Tables};
-use crate::context::{self, Columns, Context, Trace, threads};
+use crate::{
+    context::{self, Columns, Context, Trace},
+    lookups::{self, LookupTables, Lookups},
+};
 
 /// The words of the widest operand.
 const MAX_WORDS: usize = 12;
-/// The entries of the table in which a block of threads sums its most frequent lookups.
-const CACHED_COUNTS: usize = 2048;
 
 shared_struct! {
     struct ModularRows {
         pub trace: Columns,
         pub records: Ptr<u32>,
-        pub range_counts: Ptr<u32>,
-        pub byte_pair_counts: Ptr<u32>,
+        pub tables: LookupTables,
         pub program: Tables,
         pub modulus: [u32; MAX_WORDS],
         pub rows: u32,
@@ -40,9 +38,6 @@ shared_struct! {
         /// The words of a number: half an operand if that is a point or in Fp2.
         pub words: u32,
         pub width: u32,
-        pub range_bits: u32,
-        pub timestamp_bits: u32,
-        pub pointer_bits: u64,
     }
 }
 
@@ -50,10 +45,9 @@ pub(crate) fn source() -> Result<Source, vortica::Error> {
     let text = [
         kernels::prelude()?,
         context::prelude(),
-        format!("constexpr u32 CACHED_COUNTS = {CACHED_COUNTS};\n"),
+        lookups::prelude(),
         program::definitions(),
         ModularRows::cpp_definition(),
-        include_str!("accesses.cuh").into(),
         include_str!("residues.cuh").into(),
         include_str!("expression.cu").into(),
         include_str!("is_equal.cu").into(),
@@ -62,14 +56,6 @@ pub(crate) fn source() -> Result<Source, vortica::Error> {
         name: "modular_traces".into(),
         text: text.concat(),
     })
-}
-
-/// The counts of OpenVM's lookup chips, as plain integers, to which a trace adds its own.
-pub struct Lookups {
-    /// For a value that has so many bits, at 2^bits − 1 + value.
-    pub range: Buffer<u32>,
-    /// For a range check of two bytes, at 256 × the first + the second.
-    pub byte_pairs: Buffer<u32>,
 }
 
 /// Makes the traces of one AIR.
@@ -105,9 +91,7 @@ impl ModularTracer {
             module: context::load(device, source()?)?,
             program,
             params: ModularRows {
-                range_bits: config.decomp as u32,
-                timestamp_bits: config.timestamp_max_bits as u32,
-                pointer_bits: config.pointer_max_bits as u64,
+                tables: LookupTables::new(config),
                 ..params
             },
         }))
@@ -127,7 +111,7 @@ impl ModularTracer {
     ) -> vortica_device::Result<Trace> {
         let words = bytemuck::try_cast_slice::<u8, u32>(records).ok();
         let fits = records.len().is_multiple_of(self.record_bytes())
-            && lookups.range.len() >= 2 << self.params.range_bits
+            && lookups.range.len() >= 2 << self.params.tables.range_bits
             && lookups.byte_pairs.len() >= 1 << 16;
         let words = (words.filter(|_| fits))
             .ok_or_else(|| Error::Misuse("records or lookup tables of another AIR".into()))?;
@@ -136,8 +120,7 @@ impl ModularTracer {
         let mut params = ModularRows {
             trace: trace.columns(),
             records: context.upload(words)?.ptr(),
-            range_counts: lookups.range.ptr(),
-            byte_pair_counts: lookups.byte_pairs.ptr(),
+            tables: self.params.tables.at(lookups),
             rows: rows as u32,
             ..self.params
         };
@@ -148,10 +131,7 @@ impl ModularTracer {
             }
             None => "is_equal_rows".into(),
         };
-        let grid = Grid {
-            shared_bytes: CACHED_COUNTS * size_of::<[u32; 2]>(),
-            ..threads(trace.height)
-        };
+        let grid = lookups::grid(trace.height);
         // SAFETY: the layouts of records and rows are the AIR's, and the kernels count no lookup that is
         // outside its table.
         unsafe { context.launch((&self.module, &kernel), grid, &params) }?;

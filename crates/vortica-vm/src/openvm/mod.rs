@@ -12,10 +12,12 @@
 //! | `device`, `worker` | What is loaded on a device, and the steps above as the runtime's `Machine` |
 //! | `backend` | All of that without type parameters, for the rest of the crate |
 //! | `spec`, `proofs` | What workers are given, and what they give back |
-//! | `traces`, `host` | What differs between CPU and GPU chips, and the CPU side of that |
+//! | `traces`, `card`, `host` | What differs between the makers of traces, and two of those: our kernels, and OpenVM's CPU chips |
 
 mod aggregation;
 pub(crate) mod backend;
+#[cfg(feature = "host-traces")]
+pub(crate) mod card;
 pub(crate) mod checkpoint;
 mod counter;
 pub(crate) mod cuts;
@@ -32,7 +34,7 @@ pub(crate) mod native;
 mod phantoms;
 pub(crate) mod proofs;
 pub(crate) mod recorder;
-mod records;
+pub(crate) mod records;
 pub(crate) mod sizer;
 pub(crate) mod spec;
 pub mod traces;

@@ -17,16 +17,27 @@ use super::{
     guest::Guest,
     layout::Layout,
     native::{NativeProgram, fault, instruction_at},
+    traces::RecordArenas,
 };
 use crate::{Error, F, Input, Program};
 
 /// One of OpenVM's arenas, as plain words.
-pub trait RecordBuffer: openvm_circuit::arch::Arena {
+pub trait RecordBuffer: Send {
     /// The arena's room after the records so far.
     fn free(&mut self) -> Arena<'_>;
 
     /// Counts so many `words` of that as records.
     fn advance(&mut self, words: usize);
+}
+
+impl<B: RecordBuffer> RecordArenas for Vec<B> {
+    fn free(&mut self) -> Vec<Arena<'_>> {
+        self.iter_mut().map(B::free).collect()
+    }
+
+    fn advance(&mut self, words: &[usize]) {
+        zip(self, words).for_each(|(buffer, &words)| buffer.advance(words));
+    }
 }
 
 impl RecordBuffer for DenseRecordArena {
@@ -88,16 +99,16 @@ impl Recorder {
         &mut self,
         layout: &Layout,
         start: (&mut Guest, &Input),
-        buffers: &mut [impl RecordBuffer],
+        buffers: &mut impl RecordArenas,
         count: u64,
     ) -> Result<(SystemRecords<F>, GuestMemory), Error> {
-        let mut arenas = buffers.iter_mut().map(RecordBuffer::free).collect_vec();
+        let mut arenas = buffers.free();
         let room = arenas.iter().map(|it| it.free.len()).collect_vec();
         let recorded = self.execute(layout, start, &mut arenas, count)?;
         let used = zip(room, arenas)
             .map(|(room, it)| room - it.free.len())
             .collect_vec();
-        zip(buffers, used).for_each(|(buffer, words)| buffer.advance(words));
+        buffers.advance(&used);
         Ok(recorded)
     }
 

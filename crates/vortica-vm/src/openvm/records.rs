@@ -15,7 +15,7 @@ use super::{
     proofs::PublicValues,
     recorder::Recorder,
     spec::SegmentSpec,
-    traces::{Chips, RecordArenas, Traces},
+    traces::{Chips, Traces},
 };
 use crate::{Error, F, Input, error::guard};
 
@@ -29,14 +29,15 @@ pub(crate) struct Records<T: Traces> {
 
 impl<T: Traces> Records<T> {
     /// Executes the segment of `spec`, at whose start `guest` stands.
-    pub(super) fn make(
+    pub(crate) fn make(
+        traces: &T,
         (recorder, layout): (&mut Recorder, &Layout),
         (guest, input): (&mut Guest, &Input),
         spec: &SegmentSpec,
     ) -> Result<Self, Error> {
         let count = spec.segment.num_insns;
-        let mut arenas = T::Arenas::new(&layout.arenas(&spec.segment.trace_heights));
-        let (system, memory) = recorder.record(layout, (guest, input), arenas.unzeroed(), count)?;
+        let mut arenas = traces.arenas(&layout.arenas(&spec.segment.trace_heights))?;
+        let (system, memory) = recorder.record(layout, (guest, input), &mut arenas, count)?;
         let revealed = spec.last.then(|| public_values_alone(&memory));
         let accesses = system.touched_memory.iter();
         guest.take_back(memory, accesses.map(|(address, _)| *address));
@@ -49,11 +50,11 @@ impl<T: Traces> Records<T> {
 
     /// The segment's traces. The last one also gives the public values, with their path to the root of the
     /// final memory.
-    pub(super) fn trace(
+    pub(crate) fn trace(
         self,
         chips: &mut T::Chips,
         system: &SystemConfig,
-    ) -> Result<(ProvingContext<T::Backend>, Option<PublicValues>), Error> {
+    ) -> Result<(ProvingContext<T::Proved>, Option<PublicValues>), Error> {
         let (traces, top_tree) =
             guard("make the traces", || chips.trace(self.system, self.arenas))??;
         let public_values = self.revealed.map(|memory| {

@@ -17,9 +17,10 @@ use openvm_stark_backend::{
     prover::{CommittedTraceData, DeviceMultiStarkProvingKey, ProverBackend, ProvingContext},
 };
 use vortica::Diagnosis;
+pub use vortica_executor::Arena;
 pub use vortica_runtime::describe_panic;
 
-pub use super::{checkpoint::Checkpoint, recorder::RecordBuffer};
+pub use super::checkpoint::Checkpoint;
 use crate::{DeviceUsed, Digest, EF, Error, F, SC};
 
 /// A proving key on the device of `T`.
@@ -31,8 +32,6 @@ pub type Aggregator<T, S> =
 /// What a failure to make chips was an attempt at.
 pub const BUILD: &str = "build the VM for this config";
 
-/// Holds the records of one AIR.
-pub type Arena<T> = <<T as Traces>::Builder as VmBuilder<<T as Traces>::Engine>>::RecordArena;
 /// OpenVM's executor of every instruction.
 pub(crate) type AnyExecutor = <SdkVmConfig as VmExecutionConfig<F>>::Executor;
 
@@ -59,12 +58,12 @@ pub struct ArenaShape {
 }
 
 /// The arenas of one segment, by AIR.
-pub trait RecordArenas<A>: Send + Sized {
-    /// Empty ones.
-    fn new(shapes: &[ArenaShape]) -> Self;
+pub trait RecordArenas: Send {
+    /// The room of each after the records so far. The executor checks its bounds, and needs no zeros in a dense one.
+    fn free(&mut self) -> Vec<Arena<'_>>;
 
-    /// The arenas for an executor that checks their bounds and writes every byte of a dense record.
-    fn unzeroed(&mut self) -> &mut [A];
+    /// Counts so many `words` of each as records.
+    fn advance(&mut self, words: &[usize]);
 }
 
 /// One thread's chips for one config. A failure leaves stale counts in them.
@@ -85,7 +84,7 @@ pub trait Chips<T: Traces> {
         &mut self,
         system: SystemRecords<F>,
         arenas: T::Arenas,
-    ) -> Result<(ProvingContext<T::Backend>, Vec<Digest>), Error>;
+    ) -> Result<(ProvingContext<T::Proved>, Vec<Digest>), Error>;
 }
 
 /// What a pool's threads will come to hold.
@@ -104,7 +103,7 @@ pub trait Traces: Send + Sync + Sized + 'static {
     /// Whether the chips run on the card.
     const ON_CARD: bool;
 
-    /// The types of traces and commitments.
+    /// The types of the keys, commitments and traces that OpenVM's circuits work with.
     type Backend: ProverBackend<
             Val = F,
             Challenge = EF,
@@ -112,13 +111,14 @@ pub trait Traces: Send + Sync + Sized + 'static {
             Matrix: Clone,
             OtherAirData: Clone,
         >;
+    /// The types of the traces that are proved.
+    type Proved: ProverBackend<Val = F>;
     /// What OpenVM's machine and circuits are built around.
     type Engine: StarkEngine<SC = SC, PB = Self::Backend>;
     /// Makes OpenVM's chips.
-    type Builder: VmBuilder<Self::Engine, VmConfig = SdkVmConfig, RecordArena: RecordBuffer + Send>
-        + Default;
+    type Builder: VmBuilder<Self::Engine, VmConfig = SdkVmConfig> + Default;
     /// Where executors put records.
-    type Arenas: RecordArenas<Arena<Self>>;
+    type Arenas: RecordArenas;
     /// What makes traces of those.
     type Chips: Chips<Self>;
     /// The verifier in a leaf.
@@ -142,6 +142,9 @@ pub trait Traces: Send + Sync + Sized + 'static {
 
     /// An engine for one thread.
     fn engine(&self, params: &SystemParams) -> Result<Self::Engine, Error>;
+
+    /// Empty arenas for one segment.
+    fn arenas(&self, shapes: &[ArenaShape]) -> Result<Self::Arenas, Error>;
 
     /// Chips for the thread of `engine`. It may panic.
     fn chips(
@@ -190,12 +193,19 @@ pub trait Traces: Send + Sync + Sized + 'static {
         trace: RowMajorMatrix<F>,
     ) -> Result<CommittedTraceData<Self::Backend>, Error>;
 
+    /// Puts the traces of an aggregation circuit where they are proved.
+    fn upload(
+        &self,
+        engine: &Self::Engine,
+        traces: ProvingContext<Self::Backend>,
+    ) -> Result<ProvingContext<Self::Proved>, Error>;
+
     /// Finds what is wrong with traces that were made around `engine`.
     fn diagnose(
         &self,
         engine: &Self::Engine,
         key: &Key<Self>,
-        traces: &ProvingContext<Self::Backend>,
+        traces: &ProvingContext<Self::Proved>,
     ) -> Result<Diagnosis, Error>;
 
     /// Proves such traces.
@@ -203,6 +213,6 @@ pub trait Traces: Send + Sync + Sized + 'static {
         &self,
         engine: &Self::Engine,
         key: &Key<Self>,
-        traces: ProvingContext<Self::Backend>,
+        traces: ProvingContext<Self::Proved>,
     ) -> Result<Proof<SC>, Error>;
 }

@@ -142,7 +142,7 @@ impl<T: Traces> runtime::Machine for Worker<T> {
     type Checkpoint = Checkpoint;
     type Context = ThreadContext<T>;
     type Records = Records<T>;
-    type Traces = NodeProof<ProvingContext<T::Backend>>;
+    type Traces = NodeProof<ProvingContext<T::Proved>>;
 
     fn load(&self, objects: &dyn Objects) -> runtime::Result<Self::Run> {
         let spec = objects.value::<RunSpec>(RunObjects::SPEC)?;
@@ -242,6 +242,7 @@ impl<T: Traces> runtime::Machine for Worker<T> {
             .zip(context.guest.as_mut())
             .expect("an executor's context has a guest, and the run's program");
         Ok(Records::make(
+            &*self.traces,
             (recorder, &run.sizer.layout),
             (guest, &run.input),
             &spec,
@@ -286,7 +287,10 @@ impl<T: Traces> runtime::Machine for Worker<T> {
         let children = children.iter().map(|it| it.value("a child's result"));
         let children: Vec<Arc<NodeProof>> = children.collect::<Result<_, _>>()?;
         let (engine, circuits) = (context.aggregation_engine(node)?, run.keys.aggregation()?);
-        let trace = |proofs: &[_]| circuits.trace(engine, node.level, proofs);
+        let trace = |proofs: &[_]| {
+            self.traces
+                .upload(engine, circuits.trace(engine, node.level, proofs)?)
+        };
         Ok(NodeProof::over(children.iter().map(Arc::as_ref), trace)?)
     }
 

@@ -1,5 +1,7 @@
 //! From a program and its input to a verified proof.
 
+#[cfg(feature = "host-traces")]
+pub mod comparison;
 mod execution;
 mod finish;
 pub mod host_steps;
@@ -52,10 +54,27 @@ pub struct Prover {
 }
 
 impl Prover {
-    /// Opens the device, for traces from OpenVM's CPU chips. The `device` of `options` is not read,
+    /// Opens the device, on which our kernels then make a segment's traces too. The `device` of `options` is not read,
     /// and a timeline in them rules out the CPU prover.
     #[cfg(feature = "host-traces")]
     pub fn new(
+        keys: Keys,
+        device: crate::DeviceRequest,
+        options: vortica::Options,
+    ) -> Result<Self, Error> {
+        use crate::openvm::{card::CardTraces, host::HostTraces};
+        if !CardTraces::serve(keys.config().vm()) {
+            return Self::with_host_traces(keys, device, options);
+        }
+        match CardTraces::around(HostTraces::open(keys.config().params(), device, options)?) {
+            Ok(traces) => Self::with_traces(keys, traces),
+            Err(traces) => Self::with_traces(keys, *traces),
+        }
+    }
+
+    /// As [`new`](Self::new), but OpenVM's CPU chips make the traces.
+    #[cfg(feature = "host-traces")]
+    pub fn with_host_traces(
         keys: Keys,
         device: crate::DeviceRequest,
         options: vortica::Options,

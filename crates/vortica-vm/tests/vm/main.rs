@@ -16,6 +16,7 @@ mod program;
 mod quick;
 mod random_cuts;
 mod security;
+mod traces;
 mod words;
 mod wrong_work;
 

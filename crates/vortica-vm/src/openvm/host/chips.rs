@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use openvm_circuit::{
-    arch::{Arena as _, VirtualMachine},
+    arch::{MatrixRecordArena, VirtualMachine},
     system::SystemRecords,
 };
 use openvm_sdk_config::SdkVmConfig;
@@ -16,7 +16,7 @@ use crate::{
     Digest, Error, F,
     error::{attempt, guard},
     openvm::guest::Guest,
-    traces::{Arena, ArenaShape, BUILD, Checkpoint, Chips, Key, RecordArenas, Traces},
+    traces::{BUILD, Checkpoint, Chips, Key, Traces},
 };
 
 type Builder = <HostTraces as Traces>::Builder;
@@ -27,18 +27,7 @@ pub(crate) struct HostChips {
 }
 
 /// Each is the matrix that becomes its chip's trace.
-pub(crate) struct HostArenas(Vec<Arena<HostTraces>>);
-
-impl RecordArenas<Arena<HostTraces>> for HostArenas {
-    fn new(shapes: &[ArenaShape]) -> Self {
-        let arena = |it: &ArenaShape| Arena::<HostTraces>::with_capacity(it.rows, it.width);
-        Self(shapes.iter().map(arena).collect())
-    }
-
-    fn unzeroed(&mut self) -> &mut [Arena<HostTraces>] {
-        &mut self.0
-    }
-}
+pub(crate) type HostArenas = Vec<MatrixRecordArena<F>>;
 
 impl HostChips {
     pub fn new(
@@ -80,7 +69,7 @@ impl Chips<HostTraces> for HostChips {
         arenas: HostArenas,
     ) -> Result<(ProvingContext<Host>, Vec<Digest>), Error> {
         let traces = attempt("make the traces", || {
-            self.vm.generate_proving_ctx(system, arenas.0)
+            self.vm.generate_proving_ctx(system, arenas)
         })?;
         Ok((
             traces,

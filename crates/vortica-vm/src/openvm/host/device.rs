@@ -18,7 +18,7 @@ use vortica::{BabyBearPoseidon2Engine, Commitment, Matrix, Poseidon2};
 use super::{Host, HostTraceError, recent::Recent};
 use crate::{Digest, F, SC};
 
-pub(super) type Native = vortica::Backend<Poseidon2>;
+pub(crate) type Native = vortica::Backend<Poseidon2>;
 type Key = DeviceMultiStarkProvingKey<Native>;
 
 /// Keys that stay on the device. More save preparing one again; each holds its preprocessed traces.
@@ -184,7 +184,7 @@ impl HostTraceDevice {
     }
 
     /// The native form of `ctx`, given its common main traces on the device.
-    pub(super) fn context_around(
+    pub(crate) fn context_around(
         &self,
         ctx: &ProvingContext<Host>,
         mains: Vec<Matrix>,
@@ -207,7 +207,8 @@ impl HostTraceDevice {
         per_trace.collect::<Result<_, _>>().map(ProvingContext::new)
     }
 
-    fn cached_trace(
+    /// The native form of a `cached` trace.
+    pub(crate) fn cached_trace(
         &self,
         cached: &CommittedTraceData<Host>,
     ) -> Result<CommittedTraceData<Native>, HostTraceError> {

@@ -12,8 +12,9 @@ mod stages;
 mod traces;
 
 pub use device::HostTraceDevice;
+pub(crate) use device::Native;
 pub use engine::{HostTraceBuilder, HostTraceEngine, HostTraceError};
 pub(crate) use traces::HostTraces;
 
 /// Row-major traces in host memory, as OpenVM's CPU chips make them.
-type Host = openvm_cpu_backend::CpuBackend<crate::SC>;
+pub(crate) type Host = openvm_cpu_backend::CpuBackend<crate::SC>;

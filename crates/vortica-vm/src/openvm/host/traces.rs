@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use openvm_circuit::arch::Arena;
 use openvm_continuations::circuit::inner::InnerTraceGenImpl;
 use openvm_recursion_circuit::system::VerifierSubCircuit;
 use openvm_sdk_config::{SdkVmConfig, SdkVmCpuBuilder};
@@ -22,7 +23,7 @@ use super::{
 use crate::{
     Arity, DeviceRequest, DeviceUsed, Error, F, SC, StockEngine,
     error::attempt,
-    traces::{Aggregator, Key, Traces, Verifier},
+    traces::{Aggregator, ArenaShape, Key, Traces, Verifier},
 };
 
 pub(crate) struct HostTraces {
@@ -97,6 +98,11 @@ impl HostTraces {
         })
     }
 
+    /// The device that our prover runs on, and its options. `None` if the stock CPU prover serves.
+    pub fn card(&self) -> Option<(&Device, &Options)> {
+        self.vortica.as_ref().map(|it| (&it.device, &it.options))
+    }
+
     /// The stock prover with the parameters of `engine`, if it is the one that proves.
     fn stock_for(&self, engine: &HostTraceEngine) -> Option<StockEngine> {
         (self.vortica.is_none()).then(|| StockEngine::new(engine.params().clone()))
@@ -107,6 +113,7 @@ impl Traces for HostTraces {
     const ON_CARD: bool = false;
 
     type Backend = Host;
+    type Proved = Host;
     type Engine = HostTraceEngine;
     type Builder = HostTraceBuilder<SdkVmCpuBuilder>;
     type Arenas = HostArenas;
@@ -144,6 +151,11 @@ impl Traces for HostTraces {
             .map_err(Error::proving)?;
         engines.push(engine.clone());
         Ok(engine)
+    }
+
+    fn arenas(&self, shapes: &[ArenaShape]) -> Result<HostArenas, Error> {
+        let arena = |it: &ArenaShape| Arena::with_capacity(it.rows, it.width);
+        Ok(shapes.iter().map(arena).collect())
     }
 
     fn chips(
@@ -228,6 +240,14 @@ impl Traces for HostTraces {
         })
     }
 
+    fn upload(
+        &self,
+        _: &HostTraceEngine,
+        traces: ProvingContext<Host>,
+    ) -> Result<ProvingContext<Host>, Error> {
+        Ok(traces)
+    }
+
     fn diagnose(
         &self,
         engine: &HostTraceEngine,
@@ -248,10 +268,16 @@ impl Traces for HostTraces {
     ) -> Result<Proof<SC>, Error> {
         match self.stock_for(engine) {
             Some(stock) => attempt("prove on the CPU", || stock.prove(key, traces)),
-            None => engine.prove(key, traces).map_err(|error| match error {
-                HostTraceError::Prover(cause) => cause.into(),
-                other => Error::proving(other),
-            }),
+            None => Ok(engine.prove(key, traces)?),
+        }
+    }
+}
+
+impl From<HostTraceError> for Error {
+    fn from(error: HostTraceError) -> Self {
+        match error {
+            HostTraceError::Prover(cause) => cause.into(),
+            other => Self::proving(other),
         }
     }
 }

@@ -1,0 +1,54 @@
+//! Host memory that a card reads without the CPU.
+
+use std::ops::{Deref, DerefMut};
+
+use memmap2::{Advice, MmapMut};
+
+use crate::{Device, Error, Result};
+
+/// Words for [`Stream::upload_in_place`](crate::Stream::upload_in_place). Making and dropping them is slow, so keep them.
+pub struct Pinned {
+    device: Device,
+    memory: MmapMut,
+    is_registered: bool,
+}
+
+impl Pinned {
+    /// So many zeroed `words`. If the driver will not pin them, copies from them are only slower.
+    pub fn new(device: &Device, words: usize) -> Result<Self> {
+        let mut memory = MmapMut::map_anon(words.max(1).saturating_mul(size_of::<u32>()))
+            .map_err(|cause| Error::host("take host memory for records", cause))?;
+        // Huge pages are pinned several times as fast.
+        let _ = memory.advise(Advice::HugePage);
+        // SAFETY: the memory stays mapped until `drop` has unpinned it.
+        let is_registered = unsafe { device.backend().pin(&mut memory) };
+        Ok(Self {
+            device: device.clone(),
+            memory,
+            is_registered,
+        })
+    }
+}
+
+impl Deref for Pinned {
+    type Target = [u32];
+
+    fn deref(&self) -> &[u32] {
+        bytemuck::cast_slice(&self.memory)
+    }
+}
+
+impl DerefMut for Pinned {
+    fn deref_mut(&mut self) -> &mut [u32] {
+        bytemuck::cast_slice_mut(&mut self.memory)
+    }
+}
+
+impl Drop for Pinned {
+    fn drop(&mut self) {
+        if self.is_registered {
+            // SAFETY: it was pinned, and whoever copied from it has waited for that.
+            unsafe { self.device.backend().unpin(&mut self.memory) };
+        }
+    }
+}
