@@ -156,13 +156,6 @@ impl GpuDevice {
         self
     }
 
-    /// Has Vortica take its memory from OpenVM's pool from now on, as its first use of the card would. That frees the
-    /// blocks that it has set aside before.
-    #[doc(hidden)]
-    pub fn join_pool(&self) -> Result<(), ProverError> {
-        pool::take_over(&self.device_ctx)
-    }
-
     /// Vortica's engine with these settings, once this device's stream has finished.
     pub(crate) fn native<HS: GpuHashScheme>(
         &self,

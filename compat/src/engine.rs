@@ -66,31 +66,6 @@ impl<HS: GpuHashScheme> GpuEngine<HS> {
         // SAFETY: `ctx` outlives the call, whose work has ended when it returns.
         Ok(engine.device().diagnose(key, &unsafe { view(ctx) }?)?)
     }
-
-    /// Gets ready for traces of up to these `heights`, one for each AIR, so that the first proof is
-    /// as fast as later ones.
-    pub fn expect_heights(
-        &self,
-        pk: &DeviceMultiStarkProvingKey<GenericGpuBackend<HS>>,
-        heights: &[usize],
-    ) -> Result<(), ProverError> {
-        let engine = self.device.native::<HS>()?;
-        Ok(engine.device().expect_heights(native_key(pk)?, heights)?)
-    }
-
-    /// Compiles every kernel that proofs under `pk` can use into the cache on disk, and waits.
-    /// `progress` is told how many modules are done, and of how many.
-    pub fn prepare(
-        &self,
-        pk: &DeviceMultiStarkProvingKey<GenericGpuBackend<HS>>,
-        progress: impl FnMut(usize, usize),
-    ) -> Result<(), ProverError> {
-        Ok(self
-            .device
-            .native::<HS>()?
-            .device()
-            .prepare(native_key(pk)?, progress)?)
-    }
 }
 
 impl<HS: GpuHashScheme> StarkEngine for GpuEngine<HS> {

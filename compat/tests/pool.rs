@@ -8,7 +8,6 @@ use openvm_stark_backend::{
     StarkEngine,
     prover::{DeviceDataTransporter, DeviceMultiStarkProvingKey},
 };
-use vortica::{DeviceChoice, device::Device};
 use vortica_testkit::{AirSpec, Case, CaseSpec, Shape};
 
 // Ahead of the static copy that `openvm-cuda-common` brings, so that the stand-in can take its place.
@@ -24,16 +23,7 @@ fn a_proof_needs_room_in_the_pool_and_gives_it_back() {
     ));
     let engine = Engine::new(case.params().clone());
     let device = engine.device();
-
-    // A block that is set aside once the pool is joined outlasts the loading of a key.
-    const BLOCK: u64 = 64 << 20;
-    device.join_pool().unwrap();
-    let card = Device::open(DeviceChoice::from_env().unwrap().target()).unwrap();
-    card.reserve_arenas(1, BLOCK as usize, true).unwrap();
     let pk: DeviceMultiStarkProvingKey<GpuBackend> = device.transport_pk_to_device(&case.pk);
-    assert_eq!(card.memory().in_use - card.resident_bytes(), BLOCK);
-    card.reserve_arenas(0, 0, false).unwrap();
-
     let prove = || engine.prove(&pk, device.transport_proving_ctx_to_device(&case.ctx));
     case.verify(&prove().unwrap()).unwrap();
 

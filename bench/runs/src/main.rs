@@ -36,10 +36,6 @@ use openvm_stark_sdk::config::{
 };
 use serde_json::json;
 
-#[cfg(feature = "own-jemalloc")]
-#[global_allocator]
-static ALLOCATOR: tikv_jemallocator::Jemalloc = tikv_jemallocator::Jemalloc;
-
 /// Times whole runs with keys loaded and the card warm, verifies every proof on the CPU, and prints
 /// the medians as JSON.
 #[derive(Parser)]

@@ -30,7 +30,6 @@ pub enum Command {
     /// Run a program without proving, and print its public values and its size; needs no GPU
     Run(ExecuteArgs),
     /// Prove the requests that come over HTTP, with programs and keys kept loaded
-    #[cfg(feature = "host-traces")]
     Serve(crate::serve::ServeArgs),
     /// Run a program and prove the run
     #[command(subcommand)]
@@ -50,12 +49,11 @@ pub enum Command {
     Status(ServerArgs),
     /// Show the cards, driver and NVRTC found, and how to get what is missing
     Doctor,
+    /// Download NVRTC, the kernel compiler, unless one that suits this machine is found
+    FetchNvrtc(crate::fetch_nvrtc::FetchArgs),
     /// Prove on one device for a command that has several, and has started this
     #[command(hide = true)]
     Child(ChildArgs),
-    /// Open a device, which runs a kernel of OpenVM's GPU chips, for `doctor`
-    #[command(hide = true)]
-    TestChips(DeviceArg),
 }
 
 #[derive(Subcommand)]
@@ -251,7 +249,7 @@ pub struct ProveArgs {
     pub trace: Option<PathBuf>,
     /// Have the workers of this server prove, such as nats://127.0.0.1:4222
     #[arg(long, value_name = "URL", help_heading = HEADING,
-        conflicts_with_all = ["work_dir", "threads", "trace", "max_device_memory", "host_traces"])]
+        conflicts_with_all = ["work_dir", "threads", "trace", "max_device_memory"])]
     pub nats: Option<String>,
     #[command(flatten)]
     pub login: LoginArgs,
@@ -328,6 +326,9 @@ pub struct PrepareArgs {
     /// Also compile the kernels of aggregated proofs
     #[arg(long)]
     pub stark: bool,
+    /// Compile for these architectures, such as 89,90,120, and not for --device; needs no GPU
+    #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = crate::prepare::architecture)]
+    pub cards: Vec<u32>,
     #[command(flatten)]
     pub config: ConfigArgs,
     #[command(flatten)]

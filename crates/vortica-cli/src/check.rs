@@ -5,7 +5,7 @@ use std::time::Instant;
 use serde::Serialize;
 
 use crate::{
-    Chips, Result,
+    Result,
     args::CheckArgs,
     console::Bar,
     place::Place,
@@ -24,11 +24,11 @@ pub struct Checked {
     seconds: StageTimes,
 }
 
-pub fn run(args: &CheckArgs, chips: Chips, clock: &StageClock) -> Result<Checked> {
+pub fn run(args: &CheckArgs, clock: &StageClock) -> Result<Checked> {
     let start = Instant::now();
     let files = RunFiles::read(&args.program, &args.run.guest, None)?;
     let loaded = (files.settings.into_keys()?, args.run.pool.options());
-    let (prover, place) = Place::open(loaded, (&args.run, chips), None, true)?;
+    let (prover, place) = Place::open(loaded, &args.run, None, true)?;
     let bar = Bar::new("segments");
     let progress = &mut |progress| bar.follow(progress, prover.device());
     Ok(Checked {

@@ -13,10 +13,10 @@ use bytesize::ByteSize;
 use clap::Args;
 use vortica::{DeviceChoice, Options};
 use vortica_runtime::{WorkerPool, serve_parent};
-use vortica_vm::{Config, DeviceRequest, Keys, Threads};
+use vortica_vm::{Config, DeviceRequest, Keys, Prover, Threads};
 
 use crate::{
-    Chips, Error, Result,
+    Error, Result,
     console::{Console, say},
 };
 
@@ -110,9 +110,6 @@ pub struct PoolArgs {
     /// as 6,4,2 [default: what the cores and the card's free memory allow]
     #[arg(long, value_name = "E,T,P")]
     pub threads: Option<Threads>,
-    /// Make the traces with OpenVM's CPU chips, and not on the card
-    #[arg(long)]
-    pub host_traces: bool,
 }
 
 impl PoolArgs {
@@ -126,15 +123,12 @@ impl PoolArgs {
     /// machine's cores.
     pub fn start(
         &self,
-        chips: Chips,
         (device, devices): (&DeviceRequest, NonZeroUsize),
         keys: Option<Keys>,
     ) -> Result<WorkerPool> {
         let only = keys.is_some();
         let keys = keys.unwrap_or_else(|| Keys::new(Config::default()));
-        let mut prover = chips
-            .chosen_by(self)
-            .open(keys, device.clone(), self.options())?;
+        let mut prover = Prover::new(keys, device.clone(), self.options())?;
         if let Some(reason) = &prover.device().fallback_reason {
             tracing::warn!("proving on the CPU, as no GPU is usable: {reason}");
         }
@@ -151,7 +145,6 @@ impl PoolArgs {
             let memory = self.max_device_memory.map(|size| size.as_u64());
             command.args(memory.map(|bytes| format!("--max-device-memory={bytes}")));
             command.args(self.threads.map(|threads| format!("--threads={threads}")));
-            command.args(self.host_traces.then_some("--host-traces"));
             Ok(command)
         };
         devices.iter().map(command).collect()
@@ -170,9 +163,9 @@ pub struct ChildArgs {
 }
 
 /// Does the jobs of the parent process, whose socket is standard input.
-pub fn run_child(args: &ChildArgs, chips: Chips, console: &Console) -> Result<()> {
+pub fn run_child(args: &ChildArgs, console: &Console) -> Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let pool = args.pool.start(chips, (&args.device, args.devices), None);
+    let pool = args.pool.start((&args.device, args.devices), None);
     let pool = pool.map(Arc::new).map_err(Error::into_fatal);
     crate::exit_at_once(console, serve_parent(socket, pool.as_ref()).err())
 }

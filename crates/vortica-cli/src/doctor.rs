@@ -4,10 +4,7 @@ use bytesize::ByteSize;
 use serde::Serialize;
 use vortica::device::{self, Info};
 
-use crate::{
-    handover,
-    report::{Report, Table, path_text},
-};
+use crate::report::{Report, Table, path_text};
 
 #[derive(Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -54,7 +51,6 @@ pub struct Diagnosis {
     nvrtc: Finding<Nvrtc>,
     cpp_compiler: Finding<String>,
     cache_dir: Finding<String>,
-    gpu_traces: Finding<String>,
 }
 
 pub fn run() -> Diagnosis {
@@ -70,13 +66,6 @@ pub fn run() -> Diagnosis {
         memory_bytes: total_bytes,
     };
     let gpu_usable = found.cards.is_ok() && found.nvrtc.is_ok();
-    let cards = found
-        .cards
-        .as_ref()
-        .ok()
-        .filter(|_| gpu_usable)
-        .map_or(0, Vec::len);
-    let driver = found.driver.clone().ok();
     Diagnosis {
         gpu_usable,
         driver: Finding::new(found.driver, |version| version.to_string()),
@@ -87,17 +76,6 @@ pub fn run() -> Diagnosis {
         }),
         cpp_compiler: Finding::new(found.cpp_compiler, |version| version),
         cache_dir: Finding::new(found.cache_dir, |path| path_text(&path)),
-        gpu_traces: match handover::installed() {
-            Some(path) => match driver.map(|driver| handover::test(&path, driver, cards)) {
-                Some(Err(problem)) => Finding::Missing(problem.to_string()),
-                _ => Finding::Found(path_text(&path)),
-            },
-            None => Finding::Missing(
-                "no vortica-gpu beside this command, so the CPU makes the traces; \
-                 scripts/install installs both"
-                    .into(),
-            ),
-        },
     }
 }
 
@@ -137,7 +115,6 @@ impl Report for Diagnosis {
         );
         table.row("emulator", self.cpp_compiler.text(String::clone));
         table.row("cache", self.cache_dir.text(String::clone));
-        table.row("GPU traces", self.gpu_traces.text(String::clone));
         let auto = match self.gpu_usable {
             true => "proves on cuda:0",
             false => "proves on the CPU until the driver, a card and NVRTC are all there",

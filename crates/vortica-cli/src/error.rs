@@ -77,10 +77,9 @@ macro_rules! with_own_kind {
 with_own_kind!(
     vortica_vm::Error,
     vortica_runtime::Error,
-    vortica_cluster::Error
+    vortica_cluster::Error,
+    vortica_server::StartError
 );
-#[cfg(feature = "host-traces")]
-with_own_kind!(vortica_server::StartError);
 
 macro_rules! of_the_machine {
     ($($error:ty),*) => {$(

@@ -3,15 +3,14 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
-use vortica::Options;
+use vortica::{Options, device::Target};
 use vortica_cluster::Client;
 use vortica_runtime::{ChildProcesses, DeviceInfo, Restarts};
 use vortica_vm::{DeviceRequest, DeviceUsed, Keys, Prover, Threads};
 
 use crate::{
-    Chips, Error, Result,
+    Error, Result,
     args::RunArgs,
-    handover,
     report::{DeviceReport, Table},
     turn,
 };
@@ -27,13 +26,13 @@ impl Place {
     /// does not settle for the CPU.
     pub fn open(
         (keys, options): (Keys, Options),
-        (args, chips): (&RunArgs, Chips),
+        args: &RunArgs,
         cluster: Option<Arc<Client>>,
         kernels: bool,
     ) -> Result<(Prover, Self)> {
         let (mut prover, place);
         if let Some(client) = cluster {
-            prover = chips.open(keys, DeviceRequest::Cpu, options)?;
+            prover = Prover::new(keys, DeviceRequest::Cpu, options)?;
             prover.set_workers(client.clone());
             place = Self::Cluster(client);
         } else if let Some(device) = args.device.one().cloned() {
@@ -42,20 +41,14 @@ impl Place {
             } else {
                 device
             };
-            // `vortica-gpu` sees only its own card.
-            let card = handover::card(&device).map(|it| {
-                if matches!(chips, Chips::Gpu(_)) {
-                    0
-                } else {
-                    it
-                }
-            });
-            if let Some(card) =
-                card.filter(|_| !args.pool.host_traces && options.max_device_memory.is_none())
-            {
+            let card = match device.clone().without_fallback() {
+                DeviceRequest::Exactly(choice) => Some(choice.target()),
+                _ => None,
+            };
+            if let (Some(Target::Cuda(card)), None) = (card, options.max_device_memory) {
                 turn::wait_for_card(card);
             }
-            prover = chips.chosen_by(&args.pool).open(keys, device, options)?;
+            prover = Prover::new(keys, device, options)?;
             args.pool.threads.inspect(|&it| prover.set_threads(it));
             place = Self::Here;
         } else if options.timeline.is_some() {
@@ -68,7 +61,7 @@ impl Place {
                 Restarts::Limited,
             )?;
             place = Self::Children(children.devices().to_vec());
-            prover = chips.open(keys, DeviceRequest::Cpu, options)?;
+            prover = Prover::new(keys, DeviceRequest::Cpu, options)?;
             prover.set_workers(Arc::new(children));
         }
         (args.guest.max_instructions).inspect(|&limit| prover.set_max_instructions(limit));
@@ -88,12 +81,13 @@ impl Place {
         }
     }
 
-    /// `threads` are this process's, and `workers` counts the proofs from others.
+    /// `threads` are this process's, `workers` counts the proofs from others, and `host_airs` have no kernel.
     pub fn report(
         &self,
         prover: &Prover,
         threads: Option<Threads>,
         workers: BTreeMap<String, usize>,
+        host_airs: Vec<String>,
     ) -> PlaceReport {
         let (on_card, threads) = match self {
             Self::Children(devices) => (
@@ -105,10 +99,15 @@ impl Place {
         PlaceReport {
             machine: self.devices(prover).map(|device| MachineReport {
                 device,
-                traces: if on_card { "gpu" } else { "host" },
+                traces: if on_card && host_airs.is_empty() {
+                    "gpu"
+                } else {
+                    "host"
+                },
                 threads: threads.map(|it| it.to_string()),
             }),
             workers: (!matches!(self, Self::Here)).then_some(workers),
+            host_airs,
         }
     }
 }
@@ -125,6 +124,8 @@ pub struct PlaceReport {
     /// The number of proofs from each.
     #[serde(skip_serializing_if = "Option::is_none")]
     workers: Option<BTreeMap<String, usize>>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    host_airs: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -141,6 +142,9 @@ impl PlaceReport {
             machine.device.add_to(table);
             table.row("traces", machine.traces);
             table.row("threads", machine.threads.as_deref().unwrap_or_default());
+        }
+        for air in &self.host_airs {
+            table.row("no kernel for", air);
         }
         for (name, proofs) in self.workers.iter().flatten() {
             let name = name.escape_debug();

@@ -14,7 +14,7 @@ use vortica_cluster::Client;
 use vortica_vm::{Arity, OutputFile};
 
 use crate::{
-    Chips, Error, Result,
+    Error, Result,
     args::{Prove, ProveStarkArgs},
     console::Bar,
     place::{Place, PlaceReport},
@@ -47,12 +47,7 @@ pub struct Proved {
     seconds: StageTimes,
 }
 
-pub fn run(
-    command: &Prove,
-    chips: Chips,
-    clock: &StageClock,
-    timeline: Option<Timeline>,
-) -> Result<Proved> {
+pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> Result<Proved> {
     let start = Instant::now();
     let (args, stark, ending) = match command {
         Prove::App(args) => (args, None, ".app.proof"),
@@ -85,24 +80,24 @@ pub fn run(
         |urls: &String| Client::connect(&args.login.server(urls), &label.to_string_lossy());
     let cluster = args.nats.as_ref().map(connect).transpose()?.map(Arc::new);
     let keys = settings.into_keys()?;
-    let (mut prover, place) = Place::open((keys, options), (&args.run, chips), cluster, false)?;
+    let (mut prover, place) = Place::open((keys, options), &args.run, cluster, false)?;
     if let Some(folder) = &args.work_dir {
         prover.set_work_dir(folder.clone());
     }
 
     let bar = Bar::new("proofs");
     let progress = &mut |progress| bar.follow(progress, prover.device());
-    let (statement, stats, workers) = match arity.zip(baseline_file) {
+    let (statement, stats, workers, host_airs) = match arity.zip(baseline_file) {
         None => {
             let run = prover.prove_app(&program, &input, progress)?;
             run.proof.write(&proof_file)?;
-            (run.statement, run.stats, run.workers)
+            (run.statement, run.stats, run.workers, run.host_airs)
         }
         Some((arity, baseline_file)) => {
             let (run, baseline) = prover.prove_stark(&program, &input, arity, progress)?;
             run.proof.write(&proof_file)?;
             baseline.write(&baseline_file)?;
-            (run.statement, run.stats, run.workers)
+            (run.statement, run.stats, run.workers, run.host_airs)
         }
     };
     if let Place::Cluster(client) = &place {
@@ -119,7 +114,7 @@ pub fn run(
         baseline: baseline_path.as_deref().map(path_text),
         statement: StatementReport::new(&statement),
         config: ConfigReport::new(prover.keys().config()),
-        place: place.report(&prover, stats.threads, workers),
+        place: place.report(&prover, stats.threads, workers, host_airs),
         instructions: stats.instructions,
         executor: stats.executor.to_string(),
         segments: stats.segments,

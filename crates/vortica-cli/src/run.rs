@@ -4,10 +4,10 @@ use std::cmp::Reverse;
 
 use indicatif::HumanCount;
 use serde::Serialize;
-use vortica_vm::DeviceRequest;
+use vortica_vm::{DeviceRequest, Prover};
 
 use crate::{
-    Chips, Result,
+    Result,
     args::ExecuteArgs,
     console::Bar,
     report::{ConfigReport, Report, Table, hex_text},
@@ -36,9 +36,9 @@ struct Air {
     cells: u64,
 }
 
-pub fn run(args: &ExecuteArgs, chips: Chips) -> Result<Executed> {
+pub fn run(args: &ExecuteArgs) -> Result<Executed> {
     let files = RunFiles::read(&args.program, &args.guest, None)?;
-    let mut prover = chips.open(
+    let mut prover = Prover::new(
         files.settings.into_keys()?,
         DeviceRequest::Cpu,
         Default::default(),

@@ -67,7 +67,7 @@ pub struct ServeArgs {
     #[arg(long, value_name = "TIME", default_value = "7days", value_parser = humantime::parse_duration, help_heading = LIMITS)]
     keep_results: Duration,
     /// Have the workers of this server prove, such as nats://127.0.0.1:4222
-    #[arg(long, value_name = "URL", help_heading = HEADING, conflicts_with_all = ["threads", "max_device_memory", "host_traces"])]
+    #[arg(long, value_name = "URL", help_heading = HEADING, conflicts_with_all = ["threads", "max_device_memory"])]
     nats: Option<String>,
     #[command(flatten)]
     login: LoginArgs,

@@ -35,12 +35,12 @@ pub(crate) trait Backend: Send + Sync {
     unsafe fn free(&self, address: u64, bytes: usize);
 
     /// The allocator for memory that comes and goes while other work runs, if `alloc` and `free` would hold that up.
-    fn transient_pool(&'static self) -> Option<&'static dyn Pool> {
+    fn pool(&'static self) -> Option<&'static dyn Pool> {
         None
     }
 
     /// Gives the driver what that allocator keeps and does not use.
-    fn trim_transient(&self) {}
+    fn trim_pool(&self) {}
 
     /// Locks zeroed host `memory` for copies that need no CPU, and says whether it has.
     ///

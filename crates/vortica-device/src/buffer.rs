@@ -191,13 +191,6 @@ impl<T: Pod> Buffer<T> {
         }
     }
 
-    pub(crate) fn allocation(&self) -> Option<Arc<Allocation>> {
-        match &self.owner {
-            Owner::Owned(allocation) => Some(allocation.clone()),
-            Owner::Borrowed | Owner::Counted => None,
-        }
-    }
-
     /// Whether another view holds the same allocation.
     pub(crate) fn is_shared(&self) -> bool {
         matches!(&self.owner, Owner::Owned(owner) if Arc::strong_count(owner) > 1)

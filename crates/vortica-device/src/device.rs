@@ -127,16 +127,24 @@ impl Device {
         }
     }
 
+    /// From now on takes all memory from a pool of the driver's, unless the device has a pool already or offers none.
+    /// Arenas and [transient memory](Stream::transient) then share what is free, and neither waits for the card.
+    pub fn pool_memory(&self) {
+        if let Some(pool) = self.0.backend.pool() {
+            self.take_memory_from(pool);
+        }
+    }
+
     /// Lowers the peak to what is in use now.
     pub fn reset_peak(&self) {
         self.0.heap.reset_peak();
     }
 
-    /// Frees the memory kept for reuse: idle arena blocks, what transient memory has left, and the tables of pooled streams.
+    /// Frees the memory kept for reuse: idle arena blocks, what the driver's pool has free, and the tables of pooled streams.
     pub fn trim(&self) {
         self.0.lanes.trim();
         self.0.heap.trim(self);
-        self.0.backend.trim_transient();
+        self.0.backend.trim_pool();
     }
 
     /// Allocates long-lived, uninitialised memory. Both this and the last drop are slow.
@@ -146,12 +154,11 @@ impl Device {
         Ok(Buffer::whole(self.0.heap.alloc(self, bytes)?, len))
     }
 
-    /// Replaces the cached blocks by `count` of so many `bytes`, for arenas to come. Unless `count` is 0, blocks
-    /// from a [`Pool`] are then cached too, since a pool may have to move pages to find a large one. They can come
-    /// `from_driver` although there is a pool, which would take far longer to grow by them.
+    /// Replaces the cached blocks by so many `arenas` of so many bytes each, and grows the pool by `more`. Unless there
+    /// are no arenas, their blocks then stay out of the pool, which would have to move pages to find a large one.
     #[doc(hidden)]
-    pub fn reserve_arenas(&self, count: usize, bytes: usize, from_driver: bool) -> Result<()> {
-        self.heap().reserve(self, count, bytes, from_driver)
+    pub fn reserve(&self, arenas: (usize, usize), more: usize) -> Result<()> {
+        self.heap().reserve(self, arenas, more)
     }
 
     /// Takes a stream from the pool. It is not ordered with CUDA's default stream.

@@ -43,8 +43,8 @@ pub enum Error {
     },
     /// No NVRTC library could be loaded.
     #[error(
-        "NVRTC, the CUDA kernel compiler, is missing: {reason}; install it with `pip install \
-         nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for drivers before 580), from conda-forge \
+        "NVRTC, the CUDA kernel compiler, is missing: {reason}; run `vortica fetch-nvrtc`, or install it with \
+         `pip install nvidia-cuda-nvrtc` (`nvidia-cuda-nvrtc-cu12` for drivers before 580), from conda-forge \
          (`cuda-nvrtc`) or with the CUDA toolkit, or set VORTICA_NVRTC to libnvrtc or its folder"
     )]
     NoNvrtc {
@@ -54,7 +54,7 @@ pub enum Error {
     /// NVRTC makes code that this driver cannot run.
     #[error(
         "NVRTC {nvrtc} is too new for a driver that supports CUDA {driver}; update the driver, \
-         or install NVRTC {} and set VORTICA_NVRTC to it",
+         run `vortica fetch-nvrtc`, or install NVRTC {} and set VORTICA_NVRTC to it",
         driver.major
     )]
     NvrtcTooNew {
@@ -65,7 +65,7 @@ pub enum Error {
     },
     /// NVRTC is too old or too new for the card.
     #[error(
-        "NVRTC {nvrtc} cannot compile for sm_{sm}, only for {supported:?}; install a release of \
+        "NVRTC {nvrtc} cannot compile for sm_{sm}, only for {supported:?}; run `vortica fetch-nvrtc`, or install a release of \
          NVRTC that supports this card and set VORTICA_NVRTC to it"
     )]
     UnsupportedArchitecture {

@@ -26,7 +26,7 @@ pub struct Memory {
     pub peak: u64,
 }
 
-/// Another library's allocator of a device's memory.
+/// An allocator of a device's memory that keeps what it gets back: the driver's own, or another library's.
 ///
 /// # Safety
 /// What `take` returns must be aligned to 256 bytes, free of any other queued work, and valid until
@@ -131,16 +131,7 @@ impl Heap {
     }
 
     pub(crate) fn alloc_transient(&self, device: &Device, bytes: usize) -> Result<Arc<Allocation>> {
-        let pool = self
-            .pool
-            .get()
-            .copied()
-            .or_else(|| device.backend().transient_pool());
-        Ok(self.own(
-            device,
-            self.acquire_from(pool, device, bytes)?,
-            Use::Transient,
-        ))
+        Ok(self.own(device, self.acquire(device, bytes)?, Use::Transient))
     }
 
     fn own(&self, device: &Device, block: Block, kind: Use) -> Arc<Allocation> {
@@ -206,18 +197,17 @@ impl Heap {
     pub(crate) fn reserve(
         &self,
         device: &Device,
-        count: usize,
-        bytes: usize,
-        from_driver: bool,
+        (count, bytes): (usize, usize),
+        more: usize,
     ) -> Result<()> {
         self.keeps_pool_blocks.store(count > 0, Ordering::Relaxed);
         self.trim(device);
-        let pool = self.pool.get().copied().filter(|_| !from_driver);
         for _ in 0..count {
-            let block = self.acquire_from(pool, device, bytes.max(1))?;
+            let block = self.acquire(device, bytes.max(1))?;
             self.idle.lock().push(block);
         }
-        Ok(())
+        // A pool keeps what it gets back.
+        self.alloc_transient(device, more).map(drop)
     }
 
     pub(crate) fn trim(&self, device: &Device) {
@@ -251,15 +241,7 @@ impl Heap {
     }
 
     fn acquire(&self, device: &Device, bytes: usize) -> Result<Block> {
-        self.acquire_from(self.pool.get().copied(), device, bytes)
-    }
-
-    fn acquire_from(
-        &self,
-        pool: Option<&'static dyn Pool>,
-        device: &Device,
-        bytes: usize,
-    ) -> Result<Block> {
+        let pool = self.pool.get().copied();
         let take = || match pool {
             _ if bytes == 0 => Ok(0),
             Some(pool) => pool.take(bytes),

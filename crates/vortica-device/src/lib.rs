@@ -85,7 +85,7 @@ pub use heap::{Memory, Pool};
 #[doc(hidden)]
 pub use layout::{CppField, cpp_struct};
 pub use layout::{CppType, SharedStruct};
-pub use nvrtc::compile_for_architecture;
+pub use nvrtc::{compile_for_architecture, installed_libraries};
 pub use pinned::Pinned;
 pub use probe::{NvrtcInfo, Report, Version, probe};
 pub use readback::Readback;

@@ -8,24 +8,23 @@ use crate::{Device, Error, Result};
 
 /// Words for [`Stream::upload_in_place`](crate::Stream::upload_in_place). Making and dropping them is slow, so keep them.
 pub struct Pinned {
-    device: Device,
     memory: MmapMut,
-    is_registered: bool,
+    /// The device whose driver has pinned it, if one has.
+    pinned_by: Option<Device>,
 }
 
 impl Pinned {
-    /// So many zeroed `words`. If the driver will not pin them, copies from them are only slower.
-    pub fn new(device: &Device, words: usize) -> Result<Self> {
+    /// So many zeroed `words`. Without a `device`, or if its driver will not pin them, copies from them are only slower.
+    pub fn new(device: Option<&Device>, words: usize) -> Result<Self> {
         let mut memory = MmapMut::map_anon(words.max(1).saturating_mul(size_of::<u32>()))
             .map_err(|cause| Error::host("take host memory for records", cause))?;
         // Huge pages are pinned several times as fast.
         let _ = memory.advise(Advice::HugePage);
         // SAFETY: the memory stays mapped until `drop` has unpinned it.
-        let is_registered = unsafe { device.backend().pin(&mut memory) };
+        let pinned_by = device.filter(|it| unsafe { it.backend().pin(&mut memory) });
         Ok(Self {
-            device: device.clone(),
             memory,
-            is_registered,
+            pinned_by: pinned_by.cloned(),
         })
     }
 }
@@ -46,9 +45,9 @@ impl DerefMut for Pinned {
 
 impl Drop for Pinned {
     fn drop(&mut self) {
-        if self.is_registered {
+        if let Some(device) = &self.pinned_by {
             // SAFETY: it was pinned, and whoever copied from it has waited for that.
-            unsafe { self.device.backend().unpin(&mut self.memory) };
+            unsafe { device.backend().unpin(&mut self.memory) };
         }
     }
 }

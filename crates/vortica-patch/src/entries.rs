@@ -15,7 +15,7 @@ use crate::{
 const DROP_INS: [(&str, &str); 2] = [("2.0.0", "compat/2.0.0"), ("2.0.1", "compat")];
 
 /// The crates of OpenVM that the drop-in and `vortica-sdk` ask crates.io for.
-const SHARED: [&str; 17] = [
+const SHARED: [&str; 18] = [
     "openvm-algebra-circuit",
     "openvm-circuit",
     "openvm-circuit-primitives",
@@ -29,6 +29,7 @@ const SHARED: [&str; 17] = [
     "openvm-recursion-circuit",
     "openvm-sdk",
     "openvm-sdk-config",
+    "openvm-sha2-air",
     "openvm-stark-backend",
     "openvm-stark-sdk",
     "openvm-transpiler",
@@ -39,8 +40,8 @@ pub fn served() -> String {
     DROP_INS.map(|(version, _)| version).join(" and ")
 }
 
-/// `checkout` is the way from the workspace to Vortica.
-pub fn entries(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry>> {
+/// The entries that put the drop-in in the prover's place. `checkout` is the way from the workspace to Vortica.
+pub fn for_drop_in(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry>> {
     let backend = resolution.backend()?;
     let version = backend.version.to_string();
     let (_, folder) = (DROP_INS.iter().find(|(served, _)| *served == version))
@@ -58,15 +59,21 @@ pub fn entries(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry>> {
         Some(source) if source.is_default_registry() => {}
         _ => return Err(Error::OtherSource),
     }
-    // To Cargo, a crate from git and the same from crates.io are two, whose types do not mix.
-    entries.extend(SHARED.into_iter().filter_map(|package| {
+    entries.extend(for_shared_crates(resolution));
+    Ok(entries)
+}
+
+/// The entries that send Vortica to the workspace's own OpenVM, where that is from git. To Cargo, a crate from git and
+/// the same from crates.io are two, whose types do not mix.
+pub fn for_shared_crates(resolution: &Resolution) -> Vec<Entry> {
+    let entry = |package| {
         Some(Entry {
             source: CRATES_IO.into(),
             package,
-            target: git_dependency(resolution.only(package)?)?,
+            target: git_dependency(resolution.only_from_git(package)?)?,
         })
-    }));
-    Ok(entries)
+    };
+    SHARED.into_iter().filter_map(entry).collect()
 }
 
 fn git_dependency(package: &Package) -> Option<InlineTable> {

@@ -23,8 +23,8 @@ pub enum Error {
     )]
     NotATable(String),
     #[error(
-        "the workspace does not use openvm-cuda-backend; turn on the feature `cuda` of openvm-sdk, or give \
-         the workspace a feature that does"
+        "the workspace uses neither openvm-cuda-backend nor vortica-sdk; turn on the feature `cuda` of openvm-sdk, \
+         or give the workspace a feature that does"
     )]
     NoBackend,
     #[error("the workspace resolves to {0}, and the drop-in serves {served}; see docs/drop-in.md", served = served())]
@@ -34,6 +34,6 @@ pub enum Error {
          patch; take it from crates.io or git, or see docs/drop-in.md"
     )]
     OtherSource,
-    #[error("the drop-in has not taken: {cause}\nThe workspace had {found}, and the drop-in serves {served}", served = served())]
+    #[error("the patch has not taken: {cause}\nThe workspace had {found}, and Vortica serves {served}", served = served())]
     NotTaken { found: String, cause: String },
 }

@@ -21,7 +21,8 @@ use crate::{
     workspace::{Workspace, at},
 };
 
-/// Puts Vortica in the place of openvm-cuda-backend in a Cargo workspace, and fails unless it has taken.
+/// Puts Vortica in the place of openvm-cuda-backend in a Cargo workspace, and fails unless it has taken. A
+/// workspace that uses vortica-sdk and takes OpenVM from git needs this too, with or without that crate.
 ///
 /// It changes only Cargo.toml and Cargo.lock, and after a failure both are as they were.
 #[derive(Parser)]
@@ -69,16 +70,30 @@ fn patch(workspace: &Workspace, checkout: &Path) -> Result<String> {
     let before = (workspace.resolve(&workspace.manifest))
         .or_else(|_| workspace.resolve_unpatched(&unpatched))
         .or_else(|error| workspace.first_resolution().ok_or(error))?;
-    let backend = version_and_source(before.backend()?);
-    let patched = manifest::with_patch(&unpatched, &entries::entries(&before, &checkout)?)?;
+    let backend = before.backend().ok().map(version_and_source);
+    let entries = match backend {
+        Some(_) => entries::for_drop_in(&before, &checkout)?,
+        None => entries::for_shared_crates(&before),
+    };
+    let patched = manifest::with_patch(&unpatched, &entries)?;
 
     let not_taken = |cause| Error::NotTaken {
         found: before.describe(),
         cause,
     };
-    let after = (workspace.resolve(&patched)).map_err(|error| not_taken(error.to_string()))?;
+    let after = workspace.resolve_patched(&patched, &before);
+    let after = after.map_err(|error| not_taken(error.to_string()))?;
+    let other_choice = || not_taken(format!("Cargo chose {}", after.describe()));
+    if after.has_library() && after.shared_sdk().is_none() {
+        return Err(other_choice());
+    }
+    let Some(backend) = backend else {
+        let sdk = after.shared_sdk().filter(|_| after.has_library());
+        let sdk = version_and_source(sdk.ok_or(Error::NoBackend)?);
+        return Ok(format!("vortica-sdk uses this workspace's OpenVM, {sdk}"));
+    };
     if !after.has_drop_in() || version_and_source(after.backend()?) != backend {
-        return Err(not_taken(format!("Cargo chose {}", after.describe())));
+        return Err(other_choice());
     }
     let state = if patched == workspace.manifest {
         "already"

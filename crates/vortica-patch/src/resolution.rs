@@ -1,6 +1,6 @@
 //! What a workspace resolves to, by its lock file.
 
-use cargo_lock::{Lockfile, Package};
+use cargo_lock::{Lockfile, Package, SourceId};
 
 use crate::error::{Error, Result};
 
@@ -22,6 +22,43 @@ impl Resolution {
     /// The package of this `name`, if there is just one.
     pub fn only(&self, name: &str) -> Option<&Package> {
         <[_; 1]>::try_from(self.all(name)).ok().map(|[it]| it)
+    }
+
+    /// The package of this `name` that is from git, if there is just one.
+    pub fn only_from_git(&self, name: &str) -> Option<&Package> {
+        let mut all = self.all(name);
+        all.retain(|it| it.source.as_ref().is_some_and(SourceId::is_git));
+        <[_; 1]>::try_from(all).ok().map(|[it]| it)
+    }
+
+    /// Whether the workspace uses `vortica-sdk`.
+    pub fn has_library(&self) -> bool {
+        (self.0.packages.iter()).any(|it| it.name.as_str() == "vortica-sdk")
+    }
+
+    /// The SDK that the workspace and `vortica-sdk` share, if they share that and its backend.
+    pub fn shared_sdk(&self) -> Option<&Package> {
+        self.only(BACKEND).and(self.only("openvm-sdk"))
+    }
+
+    /// The lock file without the copies from crates.io of OpenVM's crates from git, which Vortica has brought in. Cargo
+    /// would keep those, and leave the patches for them unused.
+    pub fn without_copies(&self) -> String {
+        let is_copy = |name: &str, major, source: &Option<SourceId>| {
+            let is_published = source.as_ref().is_some_and(SourceId::is_default_registry);
+            is_published
+                && major >= 2
+                && name.starts_with("openvm")
+                && self.only_from_git(name).is_some()
+        };
+        let mut lock = self.0.clone();
+        lock.packages
+            .retain(|it| !is_copy(it.name.as_str(), it.version.major, &it.source));
+        for package in &mut lock.packages {
+            (package.dependencies)
+                .retain(|it| !is_copy(it.name.as_str(), it.version.major, &it.source));
+        }
+        lock.to_string()
     }
 
     /// A package of the backend, with its version and source.

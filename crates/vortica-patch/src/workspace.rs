@@ -64,6 +64,14 @@ impl Workspace {
         self.resolve(manifest)
     }
 
+    /// The same for a `manifest` with the patch, in a workspace that resolved so `before`.
+    pub fn resolve_patched(&self, manifest: &str, before: &Resolution) -> Result<Resolution> {
+        if before.has_library() && before.shared_sdk().is_none() {
+            self.write("Cargo.lock", &before.without_copies())?;
+        }
+        self.resolve(manifest)
+    }
+
     /// What the lock file said when it was found.
     pub fn first_resolution(&self) -> Option<Resolution> {
         self.lock.as_ref()?.parse().ok().map(Resolution)

@@ -4,10 +4,8 @@ use crate::Threads;
 
 /// More executors would hold records for nothing: the card sets the pace.
 const MAX_EXECUTORS: usize = 4;
-/// Tracers and provers, best first, if the card makes the traces and if the host does. Two provers fill each
-/// other's waits for the host.
-const ON_CARD: &[(usize, usize)] = &[(4, 2), (3, 2), (4, 1), (3, 1), (2, 1)];
-const ON_HOST: &[(usize, usize)] = &[(2, 1)];
+/// Tracers and provers, best first. Two provers fill each other's waits for the host.
+const CHOICES: [(usize, usize); 5] = [(4, 2), (3, 2), (4, 1), (3, 1), (2, 1)];
 /// Traces take between these parts of a proof's memory.
 const LEAST_TRACES: u64 = 8;
 const MOST_TRACES: u64 = 3;
@@ -23,8 +21,6 @@ pub struct MemoryNeeds {
     pub node: u64,
     /// Keys, cached commitments, twiddles and kernels.
     pub reserve: u64,
-    /// Whether a tracer holds its traces on the card, while it waits for its turn to prove.
-    pub traces_on_card: bool,
 }
 
 /// What the threads of one device may use.
@@ -74,21 +70,12 @@ impl MemoryBudget {
         let Some(free) = self.card else {
             return Threads::new(1, 1, 1);
         };
-        let executors = match self.needs.traces_on_card {
-            true => (self.cores / 2).min(MAX_EXECUTORS),
-            // CPU chips use every core, and their records are as large as the traces.
-            false => (self.cores / 4).min(2),
-        };
+        let executors = (self.cores / 2).min(MAX_EXECUTORS);
         let fits = |threads: &Threads| {
             let need = self.need(*threads, proof);
             threads.tracers.get() < self.cores && need.saturating_add(self.needs.reserve) <= free
         };
-        let choices = if self.needs.traces_on_card {
-            ON_CARD
-        } else {
-            ON_HOST
-        };
-        (choices.iter())
+        (CHOICES.iter())
             .map(|&(tracers, provers)| Threads::new(executors, tracers, provers))
             .find(fits)
             .unwrap_or(Threads::new(executors, 1, 1))
@@ -116,8 +103,7 @@ impl MemoryBudget {
 
     /// The memory that is set aside for each proof besides its traces, where several tracers share the card.
     fn block(&self, threads: Threads, proof: u64) -> Option<u64> {
-        (self.needs.traces_on_card && threads.tracers.get() > 1)
-            .then(|| proof - proof / LEAST_TRACES)
+        (self.card.is_some() && threads.tracers.get() > 1).then(|| proof - proof / LEAST_TRACES)
     }
 
     /// With room for the traces of each proof under way, and of the next.

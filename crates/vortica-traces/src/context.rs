@@ -1,10 +1,15 @@
 //! Where a tracer queues its work, and where its memory comes from.
 
 use bytemuck::Pod;
+use openvm_cpu_backend::CpuBackend;
+use openvm_stark_backend::prover::AirProvingContext;
+use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config, F};
+use vortica::kernels;
 use vortica_device::{
-    Buffer, Device, Grid, Module, Priority, Ptr, Result, SharedStruct, Source, Stream,
-    shared_struct,
+    Buffer, Device, Grid, Module, Priority, Ptr, SharedStruct, Source, Stream, shared_struct,
 };
+
+type Result<T, E = vortica_device::Error> = std::result::Result<T, E>;
 
 /// The size of a block, in every kernel of this crate that takes a thread for each row.
 pub(crate) const THREADS: usize = 128;
@@ -28,6 +33,26 @@ pub struct Trace {
     pub height: usize,
 }
 
+/// The trace of one AIR, without its cached parts.
+pub struct AirTrace {
+    /// Its common trace.
+    pub trace: Trace,
+    /// Its public values.
+    pub public_values: Vec<F>,
+}
+
+impl From<Trace> for AirTrace {
+    fn from(trace: Trace) -> Self {
+        Self {
+            trace,
+            public_values: Vec::new(),
+        }
+    }
+}
+
+/// The trace of one AIR, as OpenVM's CPU chips and modules make it.
+pub type HostTrace = AirProvingContext<CpuBackend<BabyBearPoseidon2Config>>;
+
 shared_struct! {
     /// A [`Trace`], as kernels see it.
     pub(crate) struct Columns {
@@ -48,6 +73,13 @@ pub(crate) fn load(device: &Device, source: Source) -> Result<Module> {
     Ok(module)
 }
 
+/// The error for an AIR that has not the columns which its kernel writes, as that of another version of OpenVM may not.
+pub(crate) fn unknown_air(name: &str, width: usize) -> vortica::Error {
+    vortica::Error::Traces(format!(
+        "no kernel makes the trace of {name} with {width} columns; use OpenVM 2.0"
+    ))
+}
+
 impl Trace {
     pub(crate) fn columns(&self) -> Columns {
         Columns {
@@ -58,6 +90,32 @@ impl Trace {
 }
 
 impl Context<'_> {
+    /// Queues the upload of traces that the host has made.
+    #[tracing::instrument(name = "upload_traces", skip_all)]
+    pub fn upload_traces(
+        &mut self,
+        traces: Vec<HostTrace>,
+    ) -> Result<Vec<AirTrace>, vortica::Error> {
+        let matrices = traces.iter().map(|it| &it.common_main);
+        let staged = matrices.map(|it| kernels::staged_cells(it.values.len(), it.width));
+        let staged = self.buffer(staged.max().unwrap_or(0))?;
+        let upload = |air: HostTrace| {
+            let (values, width) = (&air.common_main.values, air.common_main.width);
+            let cells = self.buffer(values.len())?;
+            if !values.is_empty() {
+                kernels::upload_rows(self.stream, &staged, &cells, values, width)?;
+            }
+            Ok(AirTrace {
+                trace: Trace {
+                    cells,
+                    height: values.len() / width,
+                },
+                public_values: air.public_values,
+            })
+        };
+        traces.into_iter().map(upload).collect()
+    }
+
     pub(crate) fn buffer<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {
         let words = len * size_of::<T>() / size_of::<u32>();
         Ok((self.allocate)(words.max(1))?.slice(..words).cast())

@@ -7,12 +7,12 @@ use openvm_circuit::{
     system::{SystemRecords, connector::DEFAULT_SUSPEND_EXIT_CODE},
 };
 use openvm_circuit_primitives::range_tuple::RangeTupleCheckerAir;
-use openvm_stark_backend::AirRef;
+use openvm_stark_backend::{AirRef, AnyAir};
 use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config, Digest, F};
 use vortica_device::{Buffer, Device, Error};
 
 use crate::{
-    Context, Lookups, MemoryTracer, ModularTracer, Page, PageId, Trace,
+    AirTrace, Context, Lookups, MemoryTracer, ModularTracer, Page, PageId,
     airs::{Entry, FixedTracer, Source},
     lookups::{BYTE_PAIRS, LookupTables},
 };
@@ -39,20 +39,10 @@ pub struct SegmentRecords<'a> {
     pub by_air: &'a [&'a [u32]],
 }
 
-/// The trace of one AIR.
-pub struct AirTrace {
-    /// The AIR's number in the key.
-    pub air: usize,
-    /// Its common trace.
-    pub trace: Trace,
-    /// Its public values.
-    pub public_values: Vec<F>,
-}
-
 /// All that a segment's proof is made from, but the program's cached trace.
 pub struct SegmentTraces {
-    /// The traces of the AIRs that have rows, in the order of the key.
-    pub traces: Vec<AirTrace>,
+    /// The traces of the AIRs that have rows, each with its number in the key, and in that order.
+    pub traces: Vec<(usize, AirTrace)>,
     /// The final memory's tree, down to the roots of the address spaces.
     pub top_tree: Vec<Digest>,
 }
@@ -112,15 +102,10 @@ impl SegmentTracer {
         })
     }
 
-    /// The number and the name of each AIR that no kernel serves.
-    pub fn missing(&self) -> impl Iterator<Item = (usize, &str)> {
-        self.tracers
-            .iter()
-            .enumerate()
-            .filter_map(|(air, tracer)| match tracer {
-                Tracer::Missing(name) => Some((air, name.as_str())),
-                _ => None,
-            })
+    /// Whether a kernel makes the trace of `air`, which is that of an extension of the VM.
+    pub fn serves(air: &dyn AnyAir<BabyBearPoseidon2Config>) -> bool {
+        Entry::find(&air.name(), air.common_main_width()).is_some()
+            || ModularTracer::serves(air.as_any())
     }
 
     /// Makes a segment's traces, and waits for them.
@@ -143,14 +128,6 @@ impl SegmentTracer {
         if records.by_air.len() != self.tracers.len() {
             return Err(Error::Misuse("records of another config".into()));
         }
-        if let Some((_, name)) = self
-            .missing()
-            .find(|&(air, _)| !records.by_air[air].is_empty())
-        {
-            return Err(Error::Misuse(format!(
-                "no kernel makes the trace of {name}"
-            )));
-        }
         let mut traces = self.queue_instructions(context, records)?;
         let memory = (self.memory).trace(context, records.pages, &records.system.touched_memory)?;
         let mut of_memory = [
@@ -165,13 +142,17 @@ impl SegmentTracer {
                 Tracer::Poseidon2 => of_memory[2].take(),
                 _ => None,
             };
-            traces.extend(made.map(|(trace, public_values)| AirTrace {
-                air,
-                trace,
-                public_values,
+            traces.extend(made.map(|(trace, public_values)| {
+                (
+                    air,
+                    AirTrace {
+                        trace,
+                        public_values,
+                    },
+                )
             }));
         }
-        traces.sort_by_key(|it| it.air);
+        traces.sort_by_key(|it| it.0);
         Ok(SegmentTraces {
             traces,
             top_tree: memory.top_tree,
@@ -183,7 +164,7 @@ impl SegmentTracer {
         &self,
         context: &mut Context,
         records: &SegmentRecords,
-    ) -> vortica_device::Result<Vec<AirTrace>> {
+    ) -> vortica_device::Result<Vec<(usize, AirTrace)>> {
         let lookups = Lookups {
             range: context.zeros(self.tables.range_rows())?,
             byte_pairs: context.zeros(2 * BYTE_PAIRS)?,
@@ -234,13 +215,20 @@ impl SegmentTracer {
                     unsafe { context.stream.upload_in_place(&copy, words) }?;
                     fixed.trace(context, tables, words, &copy)?
                 }
+                Tracer::Missing(name) if !own.is_empty() => {
+                    return Err(Error::Misuse(format!(
+                        "no kernel makes the trace of {name}"
+                    )));
+                }
                 _ => continue,
             };
-            traces.push(AirTrace {
+            traces.push((
                 air,
-                trace,
-                public_values,
-            });
+                AirTrace {
+                    trace,
+                    public_values,
+                },
+            ));
         }
         Ok(traces)
     }

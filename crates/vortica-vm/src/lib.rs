@@ -32,13 +32,8 @@ pub use files::OutputFile;
 pub use files::{Readers, create_folder};
 pub use input::Input;
 pub use keys::{Baseline, KeyFile, KeyKind, Keys, security::min_security_bits};
-#[cfg(feature = "host-traces")]
-pub use openvm::host::{HostTraceBuilder, HostTraceDevice, HostTraceEngine, HostTraceError};
-#[doc(hidden)]
-pub use openvm::traces;
 pub use program::{ExeCommit, Program};
 pub use proof::{AppProof, StarkProof};
-#[cfg(feature = "host-traces")]
 #[doc(hidden)]
 pub use prover::comparison;
 #[doc(hidden)]
@@ -48,7 +43,7 @@ pub use verifier::{AppVerifier, StarkVerifier, Statement, verify_app, verify_sta
 pub use vortica_runtime::{Arity, Cancellation, ErrorKind, StepTimes, Threads, panic_message};
 
 use openvm_stark_sdk::config::baby_bear_poseidon2::{
-    BabyBearPoseidon2Config as SC, BabyBearPoseidon2CpuEngine, Digest, EF, F,
+    BabyBearPoseidon2Config as SC, BabyBearPoseidon2CpuEngine, Digest, F,
 };
 
 /// The stock prover and verifier.

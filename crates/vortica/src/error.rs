@@ -62,3 +62,14 @@ pub enum Error {
 }
 
 pub(crate) type Result<T, E = Error> = std::result::Result<T, E>;
+
+impl Error {
+    /// The constraints of the AIR with this `id` and `name` are beyond the compiler.
+    pub(crate) fn uncompilable(id: usize, name: &str, cause: vortica_compiler::Error) -> Self {
+        Self::Air {
+            id,
+            name: name.into(),
+            problem: format!("{cause}; generate the key again"),
+        }
+    }
+}

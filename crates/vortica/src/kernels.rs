@@ -1,11 +1,58 @@
-//! The prover's kernel sources, for `vortica-traces` to build on. It changes as they do.
+//! The prover's kernels and their helpers, for `vortica-traces` to build on. It changes as they do.
+
+use openvm_stark_backend::keygen::types::MultiStarkProvingKey;
+use vortica_device::{Buffer, Source, Stream};
 
 use crate::{
-    Error,
-    field::{F, Fp},
+    Error, Hash, Tuning,
+    engine::COMMON_UNITS,
+    field::{self, F, Fp},
     hash,
+    key::AirKey,
+    matrix,
     runtime::{Unit, kernel_file},
 };
+pub use crate::{matrix::staged_cells, transcript::Permutation};
+
+/// The source of every module that [`Prover::prepare`](crate::Prover::prepare) compiles for `pk` under the default
+/// tuning. It needs no device.
+pub fn sources<H: Hash>(pk: &MultiStarkProvingKey<H::Config>) -> Result<Vec<Source>, Error> {
+    let units = COMMON_UNITS.into_iter().chain([H::unit()]);
+    let mut sources: Vec<_> = units.map(Unit::source).collect::<Result<_, _>>()?;
+    let (params, tuning) = (&pk.params, Tuning::default());
+    for (id, air) in pk.per_air.iter().enumerate() {
+        let key = AirKey::compile(&air.vk, params.max_constraint_degree, &tuning)
+            .map_err(|cause| Error::uncompilable(id, &air.air_name, cause))?;
+        for listing in key.programs() {
+            if listing.is_worth_kernels(&tuning, params.log_stacked_height()) {
+                sources.extend(
+                    listing
+                        .sources(&tuning)?
+                        .into_iter()
+                        .map(|(source, _)| source),
+                );
+            }
+        }
+    }
+    Ok(sources)
+}
+
+/// Queues the upload of row-major `values` into the column-major `cells`. `staged` has [`staged_cells`] or more.
+pub fn upload_rows(
+    stream: &Stream,
+    staged: &Buffer<u32>,
+    cells: &Buffer<u32>,
+    values: &[F],
+    width: usize,
+) -> Result<(), Error> {
+    matrix::queue_transpose(
+        stream,
+        &staged.clone().cast(),
+        &cells.clone().cast(),
+        values,
+        width,
+    )
+}
 
 /// The field, and the helpers for grids.
 pub fn prelude() -> Result<String, Error> {
@@ -36,4 +83,9 @@ pub fn to_montgomery(value: F) -> u32 {
 /// The inverse of [`to_montgomery`].
 pub fn from_montgomery(word: u32) -> F {
     Fp(word).into()
+}
+
+/// [`to_montgomery`] of each, without a copy.
+pub fn as_words(values: &[F]) -> &[u32] {
+    bytemuck::cast_slice(field::as_words(values))
 }

@@ -3,10 +3,10 @@
 use vortica_cluster::{Status, Worker};
 
 use super::{args::WorkerArgs, supervisor};
-use crate::{Chips, Result, console::Console, settings::Settings};
+use crate::{Result, console::Console, settings::Settings};
 
 /// Ends only with an error.
-pub fn run(args: &WorkerArgs, chips: Chips, console: &Console) -> Result<()> {
+pub fn run(args: &WorkerArgs, console: &Console) -> Result<()> {
     let keys = |config| Settings::read(&config, Some(&args.keys), None)?.into_keys();
     let (keys, server) = (args.config().map(keys).transpose()?, args.server.server());
     if let Some(keys) = &keys {
@@ -14,7 +14,7 @@ pub fn run(args: &WorkerArgs, chips: Chips, console: &Console) -> Result<()> {
     }
     if let Some(device) = args.device.one() {
         let worker = Worker::connect(&server, args.metrics)?;
-        let pool = args.pool.start(chips, (device, args.devices), keys)?;
+        let pool = args.pool.start((device, args.devices), keys)?;
         crate::exit_at_once(console, Some(worker.run(pool)))
     }
     let devices = args.device.names()?;

@@ -134,38 +134,8 @@ fn a_service_and_a_worker_do_not_settle_for_the_cpu_beside_a_card_that_is_broken
     }
 }
 
-/// Copies the command into `sandbox`, beside a `vortica-gpu` that prints how it was started and fails.
-fn install_both(sandbox: &Sandbox) {
-    sandbox.install(&binary(), "vortica");
-    let script = "#!/bin/sh\necho \"$CUDA_VISIBLE_DEVICES $VORTICA_HANDED_CARD $VPMM_PAGE_SIZE $*\"\nexit 7\n";
-    sandbox.write("script", script);
-    sandbox.install(&sandbox.path("script"), "vortica-gpu");
-}
-
 #[test]
-fn without_a_gpu_nothing_starts_vortica_gpu() {
-    let sandbox = Sandbox::with("fibonacci");
-    install_both(&sandbox);
-    let run = |arguments: &str| {
-        let mut command = sandbox.command_of(&sandbox.path("vortica"), arguments);
-        let (stdout, _) = succeed(command.arg("--json").env("CUDA_VISIBLE_DEVICES", ""));
-        serde_json::from_str::<Value>(&stdout).unwrap()
-    };
-    let found = &run("doctor")["gpu_traces"]["found"];
-    assert!(found.as_str().unwrap().ends_with("/vortica-gpu"), "{found}");
-    let proved = run(&format!(
-        "prove app guest.elf --config quick.toml --input {FIBONACCI_INPUT}"
-    ));
-    assert_eq!(
-        (&proved["device"], &proved["traces"]),
-        (&"cpu".into(), &"host".into())
-    );
-    let verified = run("verify app guest.elf --config quick.toml");
-    assert_eq!(verified["exe_commit"], proved["exe_commit"]);
-}
-
-#[test]
-#[ignore = "needs a GPU, and vortica-gpu beside vortica"]
+#[ignore = "needs a GPU"]
 fn with_a_gpu_a_command_waits_for_the_one_that_has_the_card_unless_it_has_a_share() {
     let sandbox = Sandbox::with("fibonacci");
     let prove = |flags: &str| {
@@ -199,26 +169,4 @@ fn with_a_gpu_a_command_waits_for_the_one_that_has_the_card_unless_it_has_a_shar
     assert!(waiting.try_wait().unwrap().is_none());
     drop(other);
     assert!(waiting.wait().unwrap().success());
-}
-
-#[test]
-#[ignore = "needs a GPU"]
-fn with_a_gpu_proving_is_handed_to_vortica_gpu() {
-    let sandbox = Sandbox::with("fibonacci");
-    install_both(&sandbox);
-    let run = |arguments: &str| {
-        let mut command = sandbox.command_of(&sandbox.path("vortica"), arguments);
-        command
-            .env("CUDA_VISIBLE_DEVICES", "0")
-            .env("VPMM_PAGES", "256")
-            .env_remove("VPMM_PAGE_SIZE");
-        command.output().unwrap()
-    };
-    let handed = run("prove stark guest.elf");
-    assert_eq!(handed.status.code(), Some(7));
-    assert_eq!(handed.stdout, b"0 0 4194304 prove stark guest.elf\n");
-    for kept in ["--host-traces", "--device cpu", "--device cuda:1"] {
-        let output = run(&format!("prove app missing.elf {kept}"));
-        assert_eq!(output.status.code(), Some(1), "{output:?}");
-    }
 }

@@ -11,17 +11,17 @@ fn fibonacci_is_proved_on_the_device_and_verified() {
     sandbox.write("guest.app.proof", "an older proof");
     let proved = sandbox.json(&format!(
         "prove app guest.elf --config quick.toml --input {FIBONACCI_INPUT} --trace trace.json \
-         --host-traces --device {}",
+         --device {}",
         device()
     ));
     assert_eq!(proved["version"], 1);
     assert_ne!(proved["device"], "cpu");
-    assert_eq!(proved["traces"], "host");
+    assert_eq!(proved["traces"], "gpu");
     assert_eq!(proved["segments"], 1);
     assert_eq!(proved["standard_params"], false);
     assert_eq!(proved["public_values"], revealing(FIBONACCI_90));
     for stage in [
-        "upload",
+        "traces",
         "prove",
         "commit",
         "gkr",

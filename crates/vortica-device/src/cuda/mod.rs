@@ -3,9 +3,9 @@
 mod driver;
 mod handles;
 mod image;
+mod pool;
 mod queue;
 mod ring;
-mod transient;
 
 use std::sync::OnceLock;
 
@@ -13,7 +13,7 @@ use cudarc::driver::sys::{self, CUresult};
 pub(crate) use driver::Driver;
 use driver::{Context, Status};
 use handles::Pinned;
-use transient::TransientPool;
+use pool::DriverPool;
 
 use crate::{
     Error, Info, Pool, Result,
@@ -27,7 +27,7 @@ pub(crate) struct Cuda {
     compiler: CubinCompiler,
     card: sys::CUdevice,
     /// It is made on first use. A card that has no such pools does without.
-    transient: OnceLock<Option<TransientPool>>,
+    pool: OnceLock<Option<DriverPool>>,
 }
 
 /// The number in the card's `sm_` name.
@@ -48,7 +48,7 @@ impl Cuda {
             info,
             compiler,
             card,
-            transient: OnceLock::new(),
+            pool: OnceLock::new(),
         })
     }
 }
@@ -93,13 +93,13 @@ impl Backend for Cuda {
         }
     }
 
-    fn transient_pool(&'static self) -> Option<&'static dyn Pool> {
-        let make = || TransientPool::new(self.context, self.card).ok();
-        Some(self.transient.get_or_init(make).as_ref()?)
+    fn pool(&'static self) -> Option<&'static dyn Pool> {
+        let make = || DriverPool::new(self.context, self.card).ok();
+        Some(self.pool.get_or_init(make).as_ref()?)
     }
 
-    fn trim_transient(&self) {
-        if let Some(Some(pool)) = self.transient.get() {
+    fn trim_pool(&self) {
+        if let Some(Some(pool)) = self.pool.get() {
             pool.trim();
         }
     }

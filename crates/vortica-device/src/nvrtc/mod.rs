@@ -12,6 +12,7 @@ use std::{
 
 pub(crate) use library::Nvrtc;
 use parking_lot::Mutex;
+pub use search::installed_libraries;
 
 use crate::{Error, Result, Source, Version, backend::Compiler, compile::DIALECT};
 

@@ -9,8 +9,6 @@ use crate::setting;
 
 /// Names that the dynamic loader resolves on its own path.
 const SONAMES: [&str; 3] = ["libnvrtc.so.13", "libnvrtc.so.12", "libnvrtc.so"];
-/// Where `scripts/install` puts libraries, from the folder of the executable.
-const INSTALLED: &str = "../lib/vortica";
 const IN_FOLDER: [&str; 2] = ["libnvrtc.so.[0-9][0-9]", "libnvrtc.so*"];
 const IN_TOOLKIT: [&str; 3] = [
     "lib64/libnvrtc.so.[0-9][0-9]",
@@ -24,6 +22,12 @@ pub(super) struct Candidates {
     pub(super) libraries: Vec<PathBuf>,
     /// What to say if none of them exists.
     pub(super) if_none: String,
+}
+
+/// The folder for the NVRTC that is installed with an `executable`: `PREFIX/lib/vortica`, for one in `PREFIX/bin`.
+pub fn installed_libraries(executable: &Path) -> PathBuf {
+    let prefix = executable.ancestors().nth(2);
+    prefix.unwrap_or("/".as_ref()).join("lib/vortica")
 }
 
 pub(super) fn candidates() -> Candidates {
@@ -40,9 +44,9 @@ pub(super) fn candidates() -> Candidates {
     }
 
     let mut libraries = Vec::new();
-    if let Some(folder) = env::current_exe().ok().as_deref().and_then(Path::parent) {
-        libraries.extend(matching(folder, &IN_FOLDER));
-        libraries.extend(matching(&folder.join(INSTALLED), &IN_FOLDER));
+    if let Ok(executable) = env::current_exe() {
+        libraries.extend(matching(&executable.with_file_name(""), &IN_FOLDER));
+        libraries.extend(matching(&installed_libraries(&executable), &IN_FOLDER));
     }
     for prefix in ["CUDA_HOME", "CUDA_PATH", "CONDA_PREFIX"]
         .into_iter()

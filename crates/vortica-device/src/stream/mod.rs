@@ -73,26 +73,19 @@ impl Stream {
         Ok(Arena::new(Buffer::whole(lease, bytes)))
     }
 
-    /// Uninitialised memory that is taken and freed without waiting for the card. This stream [holds](Self::hold) it.
+    /// Uninitialised memory that is held at least until this stream is dropped. From a [pool](Device::pool_memory), it is
+    /// taken and freed without waiting for the card.
     ///
     /// # Safety
-    /// Any other stream that has work on it holds it too, or finishes that work while a view of it lives.
+    /// Any other stream that has work on it finishes that work while a view of it lives.
     pub unsafe fn transient<T: Pod>(&self, len: usize) -> Result<Buffer<T>> {
         let bytes = len.saturating_mul(size_of::<T>());
         self.device
             .backend()
             .attempt(Attempt::Allocation { bytes })?;
-        let buffer = Buffer::whole(
-            self.device.heap().alloc_transient(&self.device, bytes)?,
-            len,
-        );
-        self.hold(&buffer);
-        Ok(buffer)
-    }
-
-    /// Keeps the memory of `buffer` allocated until this stream is dropped.
-    pub fn hold<T: Pod>(&self, buffer: &Buffer<T>) {
-        self.leases.borrow_mut().extend(buffer.allocation());
+        let allocation = self.device.heap().alloc_transient(&self.device, bytes)?;
+        self.leases.borrow_mut().push(allocation.clone());
+        Ok(Buffer::whole(allocation, len))
     }
 
     /// Uninitialised memory, aligned to 16 bytes. It is held at least until this stream is dropped, and no

@@ -20,6 +20,12 @@ fn from_crates_io(version: &str) -> Sandbox {
     Sandbox::new().with_dependencies(&pins.concat())
 }
 
+/// The line of a manifest that adds `vortica-sdk`.
+fn library() -> String {
+    let path = sandbox::checkout().join("crates/vortica-sdk");
+    format!("vortica-sdk = {{ path = {path:?} }}\n")
+}
+
 /// Patches, patches again and undoes, and returns the patched manifest.
 fn round_trip(sandbox: &Sandbox) -> String {
     let (manifest, _) = sandbox.files();
@@ -151,21 +157,46 @@ fn the_patch_follows_the_workspace_to_another_version() {
 }
 
 #[test]
-fn the_library_gets_the_workspaces_own_openvm() {
-    let sandbox = Sandbox::new().with_git("2.0.0", r#", tag = "v""#);
+fn the_library_gets_the_workspaces_own_openvm_with_or_without_cuda() {
+    for (has_cuda, is_built_unpatched) in [(true, false), (false, false), (false, true)] {
+        let sandbox = Sandbox::new().with_git("2.0.0", r#", tag = "v""#);
+        let lines = sandbox.files().0;
+        let lines = lines
+            .split_inclusive('\n')
+            .filter(|it| has_cuda || !it.contains("-cuda-"));
+        let manifest = String::from_iter(lines);
+        sandbox.write_manifest(&manifest);
+        sandbox.resolve();
+        let before = sandbox.openvm_packages().len();
+        sandbox.write_manifest(&(manifest + &library()));
+        if is_built_unpatched {
+            sandbox.resolve();
+        }
+        sandbox.succeed(&[]);
+        let after = sandbox.openvm_packages();
+        assert!(
+            after.len() == before && !after.concat().contains("registry"),
+            "{after:#?}"
+        );
+        assert_eq!(
+            (sandbox.has_drop_in(), sandbox.cargo_warnings()),
+            (has_cuda, String::new())
+        );
+        let patched = sandbox.files();
+        sandbox.succeed(&[]);
+        assert_eq!(sandbox.files(), patched);
+    }
+}
+
+#[test]
+fn the_library_with_openvm_from_crates_io_needs_no_patch_and_no_cuda() {
+    let sandbox =
+        Sandbox::new().with_dependencies(&("openvm-sdk = \"=2.0.2\"\n".to_owned() + &library()));
     sandbox.resolve();
-    let before = sandbox.openvm_packages().len();
-    let library = format!(
-        "vortica-sdk = {{ path = {:?} }}\n",
-        sandbox::checkout().join("compat/sdk")
-    );
-    sandbox.write_manifest(&(sandbox.files().0 + &library));
-    sandbox.succeed(&[]);
-    let after = sandbox.openvm_packages();
-    assert!(
-        after.len() == before && !after.concat().contains("registry"),
-        "{after:#?}"
-    );
+    let before = sandbox.files();
+    assert!(!sandbox.openvm_packages().concat().contains("cuda-backend"));
+    assert!(sandbox.succeed(&[]).contains("2.0.2 from crates.io"));
+    assert_eq!(sandbox.files(), before);
 }
 
 #[test]

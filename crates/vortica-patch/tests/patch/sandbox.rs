@@ -9,7 +9,7 @@ use std::{
 use cargo_lock::Lockfile;
 use tempfile::TempDir;
 
-pub const GIT_CRATES: [&str; 18] = [
+pub const GIT_CRATES: [&str; 19] = [
     "openvm-algebra-circuit",
     "openvm-circuit",
     "openvm-circuit-primitives",
@@ -24,6 +24,7 @@ pub const GIT_CRATES: [&str; 18] = [
     "openvm-recursion-circuit",
     "openvm-sdk",
     "openvm-sdk-config",
+    "openvm-sha2-air",
     "openvm-stark-backend",
     "openvm-stark-sdk",
     "openvm-transpiler",

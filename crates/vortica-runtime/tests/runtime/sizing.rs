@@ -1,21 +1,12 @@
 use vortica_runtime::{Arity, MemoryBudget, MemoryNeeds, Threads};
 
 const GIB: u64 = 1 << 30;
-/// Those of OpenVM with its GPU chips.
+/// Those of OpenVM.
 const NEEDS: MemoryNeeds = MemoryNeeds {
     segment: 18 * GIB,
     largest_segment: 27 * GIB,
     node: 8 * GIB,
     reserve: 3 * GIB,
-    traces_on_card: true,
-};
-/// With its CPU chips.
-const HOST_NEEDS: MemoryNeeds = MemoryNeeds {
-    segment: 15 * GIB,
-    largest_segment: 15 * GIB,
-    node: 15 * GIB,
-    traces_on_card: false,
-    ..NEEDS
 };
 
 fn card(gib: u64) -> MemoryBudget {
@@ -27,19 +18,18 @@ fn card(gib: u64) -> MemoryBudget {
 }
 
 #[test]
-fn with_cpu_chips_segments_are_openvms_unless_the_card_is_small() {
-    let bytes = |card| {
-        MemoryBudget {
-            card,
-            cores: 16,
-            needs: HOST_NEEDS,
-        }
-        .segment_bytes()
-    };
-    for (gib, expected) in [(78, 15), (18, 15), (15, 12), (8, 5), (4, 2)] {
-        assert_eq!(bytes(Some(gib * GIB)), expected * GIB, "{gib} GiB");
+fn a_small_card_gets_small_segments_and_the_cpu_the_usual_ones() {
+    for (gib, expected) in [(15, 12), (8, 5), (4, 2)] {
+        assert_eq!(card(gib).segment_bytes(), expected * GIB, "{gib} GiB");
     }
-    assert_eq!(bytes(None), 15 * GIB);
+    assert_eq!(
+        MemoryBudget {
+            card: None,
+            ..card(0)
+        }
+        .segment_bytes(),
+        NEEDS.segment
+    );
 }
 
 #[test]
@@ -93,7 +83,7 @@ fn small_segments_leave_room_for_aggregation() {
 }
 
 #[test]
-fn few_cores_and_cpu_chips_get_fewer_threads() {
+fn few_cores_and_the_cpu_prover_get_fewer_threads() {
     let threads = |budget: MemoryBudget| budget.threads(15 * GIB, true).to_string();
     assert_eq!(
         threads(MemoryBudget {
@@ -108,13 +98,6 @@ fn few_cores_and_cpu_chips_get_fewer_threads() {
             ..card(78)
         }),
         "1,1,1"
-    );
-    assert_eq!(
-        threads(MemoryBudget {
-            needs: HOST_NEEDS,
-            ..card(78)
-        }),
-        "2,2,1"
     );
     assert_eq!(
         threads(MemoryBudget {

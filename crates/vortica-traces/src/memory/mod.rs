@@ -7,10 +7,9 @@
 //! hashed. The roots of the others are remembered, and an empty subtree has the known hash of its height.
 
 mod pages;
-mod poseidon2;
 mod top;
 
-use std::sync::Arc;
+use std::{mem::offset_of, sync::Arc};
 
 use openvm_circuit::{
     arch::{
@@ -32,7 +31,10 @@ use self::{
     pages::{PageJob, Pages, TouchedPage},
     top::{Top, TopNode},
 };
-use crate::context::{self, Columns, Context, Trace};
+use crate::{
+    context::{self, Columns, Context, Trace},
+    poseidon2::{Inputs, Poseidon2Tracer},
+};
 
 /// The address space of a page, and its number there.
 pub type PageId = (u32, u32);
@@ -86,7 +88,6 @@ pub(crate) fn source() -> Result<Source, vortica::Error> {
         HashPages::cpp_definition(),
         HashTop::cpp_definition(),
         include_str!("tree.cu").into(),
-        poseidon2::source(),
     ];
     Ok(Source {
         name: "memory_traces".into(),
@@ -112,7 +113,7 @@ pub struct MemoryTraces {
 pub struct MemoryTracer {
     module: Module,
     config: MemoryConfig,
-    poseidon2_width: usize,
+    poseidon2: Poseidon2Tracer,
     /// The root of an empty subtree, by its height.
     empty: Vec<Words>,
     /// The pages at the start of the last segment, with their roots.
@@ -133,7 +134,7 @@ impl MemoryTracer {
         Ok(Self {
             module: context::load(device, source()?)?,
             config: config.clone(),
-            poseidon2_width,
+            poseidon2: Poseidon2Tracer::new(device, poseidon2_width, 1)?,
             empty: empty
                 .take(heights)
                 .map(|it| it.map(to_montgomery))
@@ -173,7 +174,16 @@ impl MemoryTracer {
             overall_height: dimensions.overall_height() as u32,
         };
         self.hash(context, tree, &pages, &top)?;
-        let poseidon2 = poseidon2::trace(context, &self.module, tree, rows, self.poseidon2_width)?;
+        let values = offset_of!(PersistentBoundaryCols<u8, CHUNK>, values);
+        let children = offset_of!(MemoryMerkleCols<u8, CHUNK>, left_child_hash);
+        let compressions = [
+            Inputs {
+                lanes: CHUNK as u32,
+                ..Inputs::in_trace(&boundary, values, rows[0], 0)
+            },
+            Inputs::in_trace(&merkle, children, rows[1], 0),
+        ];
+        let poseidon2 = self.poseidon2.trace(context, &compressions, 1)?;
 
         let digests = context.stream.download(&digests)?;
         let known = (initial.iter().zip(&pages.initial_roots))

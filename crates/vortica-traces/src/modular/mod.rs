@@ -74,17 +74,7 @@ impl ModularTracer {
         config: &MemoryConfig,
         air: &dyn Any,
     ) -> Result<Option<Self>, vortica::Error> {
-        let kinds = [
-            arithmetic::<2, 8>,
-            arithmetic::<2, 12>,
-            arithmetic::<2, 16>,
-            arithmetic::<2, 24>,
-            arithmetic::<1, 16>,
-            arithmetic::<1, 24>,
-            comparison::<8, 32>,
-            comparison::<12, 48>,
-        ];
-        let Some((program, params)) = kinds.iter().find_map(|describe| describe(air)) else {
+        let Some((program, params)) = describe(air) else {
             return Ok(None);
         };
         Ok(Some(Self {
@@ -95,6 +85,10 @@ impl ModularTracer {
                 ..params
             },
         }))
+    }
+
+    pub(crate) fn serves(air: &dyn Any) -> bool {
+        describe(air).is_some()
     }
 
     /// The bytes of one record.
@@ -140,6 +134,20 @@ impl ModularTracer {
 }
 
 type Description = Option<(Option<Program>, ModularRows)>;
+
+fn describe(air: &dyn Any) -> Description {
+    let kinds = [
+        arithmetic::<2, 8>,
+        arithmetic::<2, 12>,
+        arithmetic::<2, 16>,
+        arithmetic::<2, 24>,
+        arithmetic::<1, 16>,
+        arithmetic::<1, 24>,
+        comparison::<8, 32>,
+        comparison::<12, 48>,
+    ];
+    kinds.iter().find_map(|kind| kind(air))
+}
 
 /// Modular and Fp2 AIRs have the type of a curve's with two operands.
 fn arithmetic<const READS: usize, const WORDS: usize>(air: &dyn Any) -> Description {

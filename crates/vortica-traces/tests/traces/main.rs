@@ -4,6 +4,7 @@
 mod device;
 mod memory;
 mod modular;
+mod recursion;
 
 use itertools::Itertools;
 use rayon::prelude::*;

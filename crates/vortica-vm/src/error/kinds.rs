@@ -60,6 +60,7 @@ impl Error {
             | BadMessage { .. }
             | Unfit(_)
             | NoDevice { .. }
+            | NotCompiled(_)
             | OpenVm { .. }
             | Proving(_)
             | InvalidProofMade(_) => ErrorKind::Machine,

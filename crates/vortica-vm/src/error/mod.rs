@@ -221,6 +221,9 @@ pub enum Error {
         /// What OpenVM said.
         cause: String,
     },
+    /// Kernels could not be compiled for a card that this machine need not have.
+    #[error(transparent)]
+    NotCompiled(vortica::device::Error),
     /// Vortica's prover failed.
     #[error("proving failed: {0}")]
     Proving(Box<dyn std::error::Error + Send + Sync>),

@@ -2,6 +2,7 @@
 
 mod baseline;
 mod files;
+mod kernels;
 pub(crate) mod security;
 
 use std::{convert::Infallible, sync::Arc};

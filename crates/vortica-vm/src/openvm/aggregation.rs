@@ -2,57 +2,41 @@
 
 use std::sync::Arc;
 
-use openvm_continuations::{circuit::inner::ProofsType, prover::ChildVkKind};
+use openvm_continuations::prover::ChildVkKind;
 use openvm_stark_backend::{
-    StarkEngine,
-    keygen::types::MultiStarkProvingKey,
-    proof::Proof,
-    prover::{ProverDevice, ProvingContext},
+    keygen::types::MultiStarkProvingKey, proof::Proof, prover::ProvingContext,
 };
 use openvm_verify_stark_host::pvs::VkCommit;
 use vortica_runtime::{FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF};
 
-use super::traces::{Aggregator, Key, Traces, Verifier};
+use super::traces::{Aggregator, CircuitKind, Key, Traces};
 use crate::{Error, F, Keys, SC, error::guard, threads::side_by_side};
 
-struct Circuit<T: Traces, S: Verifier<T::Engine>> {
-    aggregator: Aggregator<T, S>,
+struct Circuit<T: Traces> {
+    aggregator: T::Aggregator,
     key: Key<T>,
 }
 
-impl<T: Traces, S: Verifier<T::Engine>> Circuit<T, S> {
+impl<T: Traces> Circuit<T> {
     fn load(
         traces: &T,
+        kind: CircuitKind,
         child: &MultiStarkProvingKey<SC>,
         pk: &Arc<MultiStarkProvingKey<SC>>,
-        recursive: bool,
     ) -> Result<Self, Error> {
-        let engine = traces.engine(&pk.params)?;
         Ok(Self {
-            key: traces.load_key(&engine, pk)?,
+            key: traces.load_key(pk)?,
             aggregator: guard("commit to a verifying key", || {
-                traces.aggregator(&engine, Arc::new(child.get_vk()), pk.clone(), recursive)
-            })?,
-        })
-    }
-
-    fn trace(
-        &self,
-        engine: &T::Engine,
-        children: &[Proof<SC>],
-        kind: ChildVkKind,
-    ) -> Result<ProvingContext<T::Backend>, Error> {
-        guard("make the traces of an aggregation proof", || {
-            let device = engine.device().device_ctx();
-            (self.aggregator).generate_proving_ctx(children, kind, ProofsType::Vm, None, device)
+                Aggregator::new(traces, kind, child, pk)
+            })??,
         })
     }
 }
 
 pub(crate) struct Aggregation<T: Traces> {
-    leaf: Circuit<T, T::Leaf>,
-    internal_for_leaf: Circuit<T, T::Internal>,
-    recursive: Circuit<T, T::Internal>,
+    leaf: Circuit<T>,
+    internal_for_leaf: Circuit<T>,
+    recursive: Circuit<T>,
 }
 
 impl<T: Traces> Aggregation<T> {
@@ -62,12 +46,21 @@ impl<T: Traces> Aggregation<T> {
         let _span = tracing::info_span!("load_key").entered();
         let internals = || {
             side_by_side(
-                || Circuit::load(traces, leaf, internal, false),
-                || Circuit::load(traces, internal, &all.internal_recursive, true),
+                || Circuit::load(traces, CircuitKind::InternalForLeaf, leaf, internal),
+                || {
+                    Circuit::load(
+                        traces,
+                        CircuitKind::Recursive,
+                        internal,
+                        &all.internal_recursive,
+                    )
+                },
             )
         };
-        let (leaf, (internal_for_leaf, recursive)) =
-            side_by_side(|| Circuit::load(traces, app, leaf, false), internals)?;
+        let (leaf, (internal_for_leaf, recursive)) = side_by_side(
+            || Circuit::load(traces, CircuitKind::Leaf, app, leaf),
+            internals,
+        )?;
         Ok(Self {
             leaf,
             internal_for_leaf,
@@ -75,38 +68,44 @@ impl<T: Traces> Aggregation<T> {
         })
     }
 
+    fn circuit(&self, level: usize) -> &Circuit<T> {
+        match level {
+            LEAF => &self.leaf,
+            INTERNAL_FOR_LEAF => &self.internal_for_leaf,
+            _ => &self.recursive,
+        }
+    }
+
     /// The key of the nodes in `level`.
     pub fn key(&self, level: usize) -> &Key<T> {
-        match level {
-            LEAF => &self.leaf.key,
-            INTERNAL_FOR_LEAF => &self.internal_for_leaf.key,
-            _ => &self.recursive.key,
-        }
+        &self.circuit(level).key
     }
 
     /// The traces of a node in `level`.
     pub fn trace(
         &self,
-        engine: &T::Engine,
+        traces: &T,
         level: usize,
-        children: &[Proof<SC>],
+        children: &[&Proof<SC>],
     ) -> Result<ProvingContext<T::Backend>, Error> {
-        use ChildVkKind::{App, RecursiveSelf, Standard};
-        match level {
-            LEAF => self.leaf.trace(engine, children, App),
-            INTERNAL_FOR_LEAF => self.internal_for_leaf.trace(engine, children, Standard),
-            FIRST_RECURSIVE => self.recursive.trace(engine, children, Standard),
-            _ => self.recursive.trace(engine, children, RecursiveSelf),
-        }
+        let kind = match level {
+            LEAF => ChildVkKind::App,
+            INTERNAL_FOR_LEAF | FIRST_RECURSIVE => ChildVkKind::Standard,
+            _ => ChildVkKind::RecursiveSelf,
+        };
+        let aggregator = &self.circuit(level).aggregator;
+        guard("make the traces of an aggregation proof", || {
+            aggregator.trace(traces, children, kind)
+        })?
     }
 
     /// The commitments to the four verifying keys, from the app's to the recursive one.
     pub fn commits(&self) -> [VkCommit<F>; 4] {
         [
-            self.leaf.aggregator.get_vk_commit(false),
-            self.internal_for_leaf.aggregator.get_vk_commit(false),
-            self.recursive.aggregator.get_vk_commit(false),
-            self.recursive.aggregator.get_vk_commit(true),
+            self.leaf.aggregator.vk_commit(false),
+            self.internal_for_leaf.aggregator.vk_commit(false),
+            self.recursive.aggregator.vk_commit(false),
+            self.recursive.aggregator.vk_commit(true),
         ]
     }
 }

@@ -1,5 +1,5 @@
-//! A device with one config's keys, behind a trait without type parameters. That way OpenVM's large
-//! generic machine is compiled once for each kind of traces.
+//! A device with one config's keys, behind a trait without type parameters. That way the rest of the
+//! crate is compiled once.
 
 use std::sync::Arc;
 
@@ -17,19 +17,14 @@ use crate::{Digest, Error, F, Program};
 
 const GIB: u64 = 1 << 30;
 
-/// What OpenVM's machine takes on the card.
-pub(crate) fn memory_needs(traces_on_card: bool) -> MemoryNeeds {
-    // With host traces all are OpenVM's limit, for which it also sizes aggregation proofs.
-    let (segment, largest_segment, node) = match traces_on_card {
-        true => (18 * GIB, 27 * GIB, 8 * GIB),
-        false => (15 * GIB, 15 * GIB, 15 * GIB),
-    };
+/// What OpenVM's machine takes, `on_card` or else on the host.
+pub(crate) fn memory_needs(on_card: bool) -> MemoryNeeds {
     MemoryNeeds {
-        segment,
-        largest_segment,
-        node,
+        // The CPU prover keeps to OpenVM's own limit.
+        segment: if on_card { 18 * GIB } else { 15 * GIB },
+        largest_segment: 27 * GIB,
+        node: 8 * GIB,
         reserve: 3 * GIB,
-        traces_on_card,
     }
 }
 

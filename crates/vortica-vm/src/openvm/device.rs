@@ -13,6 +13,7 @@ use openvm_stark_backend::{
 use openvm_stark_sdk::config::app_params_with_100_bits_security;
 use parking_lot::Mutex;
 use tracing::info_span;
+use vortica::{BabyBearPoseidon2Engine, Options};
 
 use super::{
     aggregation::Aggregation,
@@ -61,7 +62,7 @@ impl<T: Traces> LoadedKeys<T> {
         self.app.get_or_try_init(|| {
             let pk = self.keys.app()?;
             let _span = info_span!("load_key").entered();
-            self.traces.load_key(&self.engine()?, pk)
+            self.traces.load_key(pk)
         })
     }
 
@@ -69,15 +70,12 @@ impl<T: Traces> LoadedKeys<T> {
         (self.aggregation).get_or_try_init(|| Aggregation::load(&self.traces, &self.keys))
     }
 
-    /// An engine for segments.
-    pub fn engine(&self) -> Result<T::Engine, Error> {
-        self.traces.engine(self.keys.config().params())
-    }
-
     pub fn sizer(&self) -> Result<&SegmentSizer, Error> {
         self.sizer.get_or_try_init(|| {
-            let (engine, config, pk) = (self.engine()?, self.keys.config(), self.keys.app()?);
-            let layout = Layout::new::<T>(&engine, config.vm(), pk)?;
+            let (config, pk) = (self.keys.config(), self.keys.app()?);
+            // Every device cuts by our prover's model of memory, so that a limit gives the same segments on each.
+            let engine = BabyBearPoseidon2Engine::deferred(pk.params.clone(), Options::default());
+            let layout = Layout::new(config.vm(), pk)?;
             Ok(SegmentSizer::new(
                 config,
                 pk.clone(),
@@ -97,7 +95,9 @@ impl<T: Traces> LoadedKeys<T> {
             let (program, _span) = (fetch()?, info_span!("commit_program").entered());
             Ok(Arc::new(LoadedProgram {
                 hash,
-                committed: self.traces.commit(&self.engine()?, program.trace())?,
+                committed: self
+                    .traces
+                    .commit(self.keys.config().params(), program.trace())?,
                 program,
             }))
         };
@@ -110,19 +110,7 @@ impl<T: Traces> LoadedKeys<T> {
         aggregation: bool,
         progress: &mut dyn FnMut(usize, usize),
     ) -> Result<(), Error> {
-        let mut before = 0;
-        for pk in self.keys.by_level(aggregation)? {
-            let engine = self.traces.engine(&pk.params)?;
-            let key = self.traces.load_key(&engine, pk)?;
-            let mut modules = 0;
-            self.traces
-                .compile_kernels(&engine, &key, &mut |done, total| {
-                    modules = total;
-                    progress(before + done, before + total);
-                })?;
-            before += modules;
-        }
-        Ok(())
+        (self.traces).compile_kernels(&self.keys.by_level(aggregation)?, progress)
     }
 }
 
@@ -134,7 +122,7 @@ pub(crate) fn self_test(traces: &impl Traces) -> Result<(), Error> {
     let trace = RowMajorMatrix::new((1..=1 << LOG_HEIGHT).map(F::from_u32).collect(), 4);
     let stock = StockEngine::new(params.clone());
     let (expected, _) = attempt(ACTION, || stock.device().commit(&[&trace]))?;
-    let commit = || traces.commit(&traces.engine(&params)?, trace);
+    let commit = || traces.commit(&params, trace);
     if guard(ACTION, commit)??.commitment != expected {
         return Err(Error::Proving(
             "the device and the CPU commit differently to one matrix".into(),

@@ -63,7 +63,6 @@ impl Guest {
         Ok(())
     }
 
-    #[cfg(feature = "host-traces")]
     pub fn memory(&self) -> &GuestMemory {
         self.memory.as_ref().expect(LOST)
     }

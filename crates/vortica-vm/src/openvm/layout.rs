@@ -4,19 +4,16 @@ use openvm_circuit::arch::{
     CONNECTOR_AIR_ID, PROGRAM_AIR_ID, VmBuilder, VmCircuitConfig, VmExecutionConfig,
     instructions::program::Program,
 };
-use openvm_sdk_config::SdkVmConfig;
-use openvm_stark_backend::{
-    StarkEngine,
-    keygen::types::MultiStarkProvingKey,
-    prover::{MatrixDimensions, ProverDevice},
-};
+use openvm_sdk_config::{SdkVmConfig, SdkVmCpuBuilder};
+use openvm_stark_backend::{keygen::types::MultiStarkProvingKey, prover::MatrixDimensions};
+use vortica_traces::SegmentTracer;
 
 use super::{
     native::NativeConfig,
     phantoms::Phantoms,
-    traces::{AnyExecutor, ArenaShape, BUILD, Traces},
+    traces::{AnyExecutor, ArenaShape, BUILD},
 };
-use crate::{Error, F, SC, error::attempt};
+use crate::{Error, F, SC, StockEngine, error::attempt};
 
 /// The rows of the connector: a segment's start and its end.
 const CONNECTOR_ROWS: u32 = 2;
@@ -34,14 +31,15 @@ pub(crate) struct Layout {
 }
 
 impl Layout {
-    pub fn new<T: Traces>(
-        engine: &T::Engine,
-        config: &SdkVmConfig,
-        pk: &MultiStarkProvingKey<SC>,
-    ) -> Result<Self, Error> {
-        let airs = attempt(BUILD, || config.create_airs())?;
+    pub fn new(config: &SdkVmConfig, pk: &MultiStarkProvingKey<SC>) -> Result<Self, Error> {
+        let airs = attempt(BUILD, || VmCircuitConfig::<SC>::create_airs(config))?;
+        let have_kernels = Vec::from_iter(
+            airs.ext_airs()
+                .iter()
+                .map(|air| SegmentTracer::serves(air.as_ref())),
+        );
         let chips = attempt(BUILD, || {
-            T::Builder::default().create_chip_complex(config, airs, engine.device().device_ctx())
+            VmBuilder::<StockEngine>::create_chip_complex(&SdkVmCpuBuilder, config, airs, &())
         })?;
         let executor_airs = chips.inventory.executor_idx_to_air_idx();
         let constant = chips.inventory.constant_trace_heights().into_iter();
@@ -57,8 +55,13 @@ impl Layout {
             rows: 0,
             width: air.vk.params.width.main_width(),
             is_rv32im: false,
+            has_kernel: true,
         });
         let mut shapes: Vec<_> = shapes.collect();
+        // The key ends with the extensions' AIRs, in the reverse of their order.
+        for (shape, has_kernel) in shapes.iter_mut().rev().zip(have_kernels) {
+            shape.has_kernel = has_kernel;
+        }
         let executors = attempt(BUILD, || VmExecutionConfig::<F>::create_executors(config))?;
         for (executor, &air) in executors.executors.iter().zip(&executor_airs) {
             shapes[air].is_rv32im =

@@ -12,21 +12,19 @@
 //! | `device`, `worker` | What is loaded on a device, and the steps above as the runtime's `Machine` |
 //! | `backend` | All of that without type parameters, for the rest of the crate |
 //! | `spec`, `proofs` | What workers are given, and what they give back |
-//! | `traces`, `card`, `host` | What differs between the makers of traces, and two of those: our kernels, and OpenVM's CPU chips |
+//! | `traces`, `card`, `cpu` | What differs between devices, and the two kinds: our kernels and prover, and OpenVM's CPU chips and prover |
 
 mod aggregation;
 pub(crate) mod backend;
-#[cfg(feature = "host-traces")]
 pub(crate) mod card;
 pub(crate) mod checkpoint;
 mod counter;
+pub(crate) mod cpu;
 pub(crate) mod cuts;
 pub(crate) mod device;
 pub(crate) mod executor;
 pub(crate) mod guest;
 mod hints;
-#[cfg(feature = "host-traces")]
-pub(crate) mod host;
 mod layout;
 mod leaf;
 mod metered;
@@ -37,5 +35,5 @@ pub(crate) mod recorder;
 pub(crate) mod records;
 pub(crate) mod sizer;
 pub(crate) mod spec;
-pub mod traces;
+pub(crate) mod traces;
 mod worker;

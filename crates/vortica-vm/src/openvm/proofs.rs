@@ -49,9 +49,9 @@ impl<P> NodeProof<P> {
     /// The node over `children`, which `make` makes from their proofs.
     pub fn over<'a>(
         children: impl Iterator<Item = &'a NodeProof> + Clone,
-        make: impl FnOnce(&[Proof<SC>]) -> Result<P, Error>,
+        make: impl FnOnce(&[&Proof<SC>]) -> Result<P, Error>,
     ) -> Result<Self, Error> {
-        let proofs: Vec<_> = children.clone().map(|it| it.proof.clone()).collect();
+        let proofs: Vec<_> = children.clone().map(|it| &it.proof).collect();
         Ok(Self {
             proof: make(&proofs)?,
             cells: children.clone().map(|child| child.cells).sum(),

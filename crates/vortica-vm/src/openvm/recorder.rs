@@ -1,10 +1,10 @@
-//! Records from `vortica-executor`, written straight into OpenVM's arenas.
+//! Records from `vortica-executor`, written straight into a segment's arenas.
 
 use std::{iter::zip, sync::Arc};
 
 use itertools::Itertools;
 use openvm_circuit::{
-    arch::{DenseRecordArena, ExecutionState, MatrixRecordArena, instructions::exe::VmExe},
+    arch::{ExecutionState, instructions::exe::VmExe},
     system::{
         SystemRecords,
         memory::{TimestampedValues, online::GuestMemory},
@@ -20,60 +20,6 @@ use super::{
     traces::RecordArenas,
 };
 use crate::{Error, F, Input, Program};
-
-/// One of OpenVM's arenas, as plain words.
-pub trait RecordBuffer: Send {
-    /// The arena's room after the records so far.
-    fn free(&mut self) -> Arena<'_>;
-
-    /// Counts so many `words` of that as records.
-    fn advance(&mut self, words: usize);
-}
-
-impl<B: RecordBuffer> RecordArenas for Vec<B> {
-    fn free(&mut self) -> Vec<Arena<'_>> {
-        self.iter_mut().map(B::free).collect()
-    }
-
-    fn advance(&mut self, words: &[usize]) {
-        zip(self, words).for_each(|(buffer, &words)| buffer.advance(words));
-    }
-}
-
-impl RecordBuffer for DenseRecordArena {
-    fn free(&mut self) -> Arena<'_> {
-        let used = self.records_buffer.position() as usize;
-        let bytes = &mut self.records_buffer.get_mut()[used..];
-        let whole = bytes.len() / 4 * 4;
-        Arena {
-            free: bytemuck::try_cast_slice_mut(&mut bytes[..whole]).unwrap_or_default(),
-            columns: None,
-        }
-    }
-
-    fn advance(&mut self, words: usize) {
-        let records = &mut self.records_buffer;
-        records.set_position(records.position() + 4 * words as u64);
-    }
-}
-
-impl RecordBuffer for MatrixRecordArena<F> {
-    fn free(&mut self) -> Arena<'_> {
-        let cells = &mut self.trace_buffer[self.trace_offset..];
-        const { assert!(size_of::<F>() == size_of::<u32>()) };
-        // SAFETY: an element is a transparent word. The chips read these cells as records, not as elements.
-        let free =
-            unsafe { std::slice::from_raw_parts_mut(cells.as_mut_ptr().cast(), cells.len()) };
-        Arena {
-            free,
-            columns: Some(self.width),
-        }
-    }
-
-    fn advance(&mut self, words: usize) {
-        self.trace_offset += words;
-    }
-}
 
 /// A program, ready for one thread to record.
 pub(crate) struct Recorder {

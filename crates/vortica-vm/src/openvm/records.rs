@@ -54,7 +54,7 @@ impl<T: Traces> Records<T> {
         self,
         chips: &mut T::Chips,
         system: &SystemConfig,
-    ) -> Result<(ProvingContext<T::Proved>, Option<PublicValues>), Error> {
+    ) -> Result<(ProvingContext<T::Backend>, Option<PublicValues>), Error> {
         let (traces, top_tree) =
             guard("make the traces", || chips.trace(self.system, self.arenas))??;
         let public_values = self.revealed.map(|memory| {

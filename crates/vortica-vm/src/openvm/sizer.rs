@@ -107,6 +107,13 @@ impl SegmentSizer {
         self.layout.fixed_heights[air].is_some()
     }
 
+    /// The names of the AIRs that have any of these `rows`, and no kernel to make them.
+    pub fn airs_without_kernels(&self, rows: &[u32]) -> impl Iterator<Item = String> {
+        let airs = izip!(self.layout.arenas(rows), &self.pk.per_air);
+        airs.filter(|(shape, _)| shape.needs_cpu_chip())
+            .map(|(_, air)| air.air_name.clone())
+    }
+
     /// The heights of traces with so many `rows`.
     pub fn padded(&self, rows: &[u32]) -> impl Iterator<Item = u64> {
         (rows.iter()).map(|&rows| u64::from(rows).next_power_of_two() * u64::from(rows > 0))

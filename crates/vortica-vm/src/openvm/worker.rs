@@ -13,6 +13,7 @@ use vortica_runtime::{
 };
 
 use super::{
+    aggregation::Aggregation,
     checkpoint::Checkpoint,
     device::{LoadedKeys, LoadedProgram, PROGRAMS, self_test},
     guest::Guest,
@@ -62,26 +63,29 @@ pub(crate) struct LoadedRun<T: Traces> {
 /// What a thread keeps while its jobs are under one config's keys.
 pub(crate) struct ThreadContext<T: Traces> {
     keys: Arc<LoadedKeys<T>>,
-    engine: T::Engine,
     /// An executor's: the guest, and each program decoded.
     guest: Option<Guest>,
     recorders: LruCache<Hash, Recorder>,
-    /// A tracer's: the chips, and engines for leaves and for internal nodes.
+    /// A tracer's.
     chips: Option<T::Chips>,
-    aggregation_engines: Vec<T::Engine>,
 }
 
 impl<T: Traces> ThreadContext<T> {
     fn chips(&mut self) -> &mut T::Chips {
         self.chips.as_mut().expect("a tracer's context has chips")
     }
+}
 
-    fn aggregation_engine(&self, node: Node) -> Result<&T::Engine, Error> {
-        let engine = (self.aggregation_engines).get(usize::from(node.level > LEAF));
-        engine.ok_or_else(|| Error::BadMessage {
-            what: "the job",
-            cause: format!("the run has no {node}"),
-        })
+impl<T: Traces> LoadedRun<T> {
+    /// The circuits for a job that is the `node` of this run.
+    fn aggregation(&self, node: Node) -> Result<&Aggregation<T>, Error> {
+        if self.goal != Goal::Stark {
+            return Err(Error::BadMessage {
+                what: "the job",
+                cause: format!("the run has no {node}"),
+            });
+        }
+        self.keys.aggregation()
     }
 }
 
@@ -117,12 +121,7 @@ impl<T: Traces> Worker<T> {
     }
 
     /// Fails if the card is too small for a segment, and otherwise loads the kernels for its traces.
-    fn expect(
-        &self,
-        run: &LoadedRun<T>,
-        engine: &T::Engine,
-        spec: &SegmentSpec,
-    ) -> Result<(), Error> {
+    fn expect(&self, run: &LoadedRun<T>, spec: &SegmentSpec) -> Result<(), Error> {
         run.sizer.check_received(&spec.segment)?;
         let needed = run.sizer.proof_bytes(&spec.segment.trace_heights);
         if let Some(free) = self.largest_segment.filter(|&free| free < needed) {
@@ -133,7 +132,7 @@ impl<T: Traces> Worker<T> {
         }
         let heights = spec.segment.trace_heights.iter();
         let heights: Vec<_> = heights.map(|&rows| rows as usize).collect();
-        (self.traces).expect_heights(engine, run.keys.app()?, &heights)
+        (self.traces).expect_heights(run.keys.app()?, &heights)
     }
 }
 
@@ -142,7 +141,7 @@ impl<T: Traces> runtime::Machine for Worker<T> {
     type Checkpoint = Checkpoint;
     type Context = ThreadContext<T>;
     type Records = Records<T>;
-    type Traces = NodeProof<ProvingContext<T::Proved>>;
+    type Traces = NodeProof<ProvingContext<T::Backend>>;
 
     fn load(&self, objects: &dyn Objects) -> runtime::Result<Self::Run> {
         let spec = objects.value::<RunSpec>(RunObjects::SPEC)?;
@@ -172,7 +171,7 @@ impl<T: Traces> runtime::Machine for Worker<T> {
         if spec.compiles_kernels {
             (run.keys).compile_kernels(spec.goal == Goal::Stark, &mut |_, _| {})?;
         }
-        info_span!("load_key").in_scope(|| self.expect(&run, &run.keys.engine()?, &spec.first))?;
+        info_span!("load_key").in_scope(|| self.expect(&run, &spec.first))?;
         Ok(run)
     }
 
@@ -186,11 +185,9 @@ impl<T: Traces> runtime::Machine for Worker<T> {
             Some(context) => context,
             None => ThreadContext {
                 keys: run.keys.clone(),
-                engine: run.keys.engine()?,
                 guest: None,
                 recorders: LruCache::new(PROGRAMS),
                 chips: None,
-                aggregation_engines: Vec::new(),
             },
         };
         let LoadedProgram {
@@ -208,18 +205,9 @@ impl<T: Traces> runtime::Machine for Worker<T> {
             return Ok(context);
         }
         if context.chips.is_none() {
-            let (engine, key) = (&context.engine, run.keys.app()?);
-            context.chips = Some(guard(BUILD, || {
-                self.traces.chips(engine, config.vm(), key)
-            })??);
+            context.chips = Some(guard(BUILD, || self.traces.chips(&run.keys.keys))??);
         }
-        context.chips().load_program(committed.clone());
-        if run.goal == Goal::Stark && context.aggregation_engines.is_empty() {
-            for level in [LEAF, INTERNAL_FOR_LEAF] {
-                let params = &run.keys.aggregation()?.key(level).params;
-                (context.aggregation_engines).push(self.traces.engine(params)?);
-            }
-        }
+        context.chips().load_program(program, committed.clone());
         Ok(context)
     }
 
@@ -237,7 +225,7 @@ impl<T: Traces> runtime::Machine for Worker<T> {
         segment: &Segment,
     ) -> runtime::Result<Self::Records> {
         let spec = SegmentSpec::decode(segment)?;
-        self.expect(run, &context.engine, &spec)?;
+        self.expect(run, &spec)?;
         let (recorder, guest) = (context.recorders.get_mut(&run.program.hash))
             .zip(context.guest.as_mut())
             .expect("an executor's context has a guest, and the run's program");
@@ -280,17 +268,14 @@ impl<T: Traces> runtime::Machine for Worker<T> {
     fn trace_node(
         &self,
         run: &Self::Run,
-        context: &mut Self::Context,
+        _: &mut Self::Context,
         node: Node,
         children: &[Object],
     ) -> runtime::Result<Self::Traces> {
         let children = children.iter().map(|it| it.value("a child's result"));
         let children: Vec<Arc<NodeProof>> = children.collect::<Result<_, _>>()?;
-        let (engine, circuits) = (context.aggregation_engine(node)?, run.keys.aggregation()?);
-        let trace = |proofs: &[_]| {
-            self.traces
-                .upload(engine, circuits.trace(engine, node.level, proofs)?)
-        };
+        let circuits = run.aggregation(node)?;
+        let trace = |proofs: &[&_]| circuits.trace(&self.traces, node.level, proofs);
         Ok(NodeProof::over(children.iter().map(Arc::as_ref), trace)?)
     }
 
@@ -298,12 +283,12 @@ impl<T: Traces> runtime::Machine for Worker<T> {
     fn diagnose(
         &self,
         run: &Self::Run,
-        context: &Self::Context,
+        _: &Self::Context,
         node: Node,
         traces: &Self::Traces,
     ) -> runtime::Result<()> {
-        let (engine, segment) = (&context.engine, node.index);
-        match self.traces.diagnose(engine, run.keys.app()?, &traces.proof) {
+        let segment = node.index;
+        match self.traces.diagnose(run.keys.app()?, &traces.proof) {
             Ok(diagnosis) if !diagnosis.is_clean() => {
                 Err(Error::InvalidWitness { segment, diagnosis }.into())
             }
@@ -323,16 +308,13 @@ impl<T: Traces> runtime::Machine for Worker<T> {
             self.diagnose(run, context, node, &traces)?;
             return Ok(Object::new(Sound));
         }
-        let (engine, key) = match node.level {
-            0 => (&context.engine, run.keys.app()?),
-            level => (
-                context.aggregation_engine(node)?,
-                run.keys.aggregation()?.key(level),
-            ),
+        let key = match node.level {
+            0 => run.keys.app()?,
+            level => run.aggregation(node)?.key(level),
         };
-        let proof = traces.prove(|traces| self.traces.prove(engine, key, traces));
+        let proof = traces.prove(|traces| self.traces.prove(key, traces));
         // The CPU prover would give the same on another attempt, and has no diagnosis to add.
-        if node.level == 0 && self.traces.device().id == "cpu" {
+        if node.level == 0 && !T::ON_CARD {
             let is_invalid = match &proof {
                 Ok(proof) => proof.verify(run.keys.keys.verifying(0)?).is_err(),
                 Err(error) => error.to_string().contains("root sum"),

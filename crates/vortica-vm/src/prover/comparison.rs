@@ -5,8 +5,9 @@ use std::sync::{Arc, atomic::AtomicBool};
 use openvm_stark_backend::{
     StarkEngine,
     p3_matrix::dense::RowMajorMatrix,
-    prover::{CommittedTraceData, DeviceDataTransporter, ProvingContext},
+    prover::{DeviceDataTransporter, MatrixDimensions, ProvingContext},
 };
+use vortica::{BabyBearPoseidon2Engine, DeviceChoice, Options};
 use vortica_runtime::{Checkpoint as _, Executor as _};
 
 use super::{Prover, host_steps::HostSteps};
@@ -14,13 +15,14 @@ use crate::{
     Config, DeviceRequest, Error, F, Input, Keys, Program,
     openvm::{
         card::CardTraces,
+        checkpoint::Checkpoint,
+        cpu::CpuTraces,
         guest::Guest,
-        host::{Host, HostTraces},
         recorder::Recorder,
         records::Records,
         spec::SegmentSpec,
+        traces::{Chips, Traces},
     },
-    traces::{Checkpoint, Chips, Traces},
 };
 
 /// The trace of one AIR.
@@ -36,8 +38,10 @@ pub struct Trace {
 /// Both makers of traces, for one config.
 pub struct Comparison {
     prover: Prover,
-    theirs: Maker<HostTraces>,
+    theirs: Maker<CpuTraces>,
     ours: Maker<CardTraces>,
+    /// It downloads our traces.
+    engine: BabyBearPoseidon2Engine,
 }
 
 struct Maker<T: Traces> {
@@ -50,20 +54,17 @@ struct Segment<'a> {
     prover: &'a Prover,
     program: &'a Program,
     input: &'a Input,
-    code: &'a CommittedTraceData<Host>,
     start: &'a Arc<Checkpoint>,
     spec: SegmentSpec,
 }
 
-impl<T: Traces<Backend = Host>> Maker<T> {
-    fn new(traces: T, keys: &Keys) -> Result<Self, Error> {
-        let engine = traces.engine(keys.config().params())?;
-        let key = engine.device().transport_pk_to_device(keys.app()?);
-        let chips = traces.chips(&engine, keys.config().vm(), &key)?;
+impl<T: Traces> Maker<T> {
+    fn new(traces: T, keys: &Arc<Keys>) -> Result<Self, Error> {
+        let chips = traces.chips(keys)?;
         Ok(Self { traces, chips })
     }
 
-    fn trace(&mut self, segment: &Segment) -> Result<ProvingContext<T::Proved>, Error> {
+    fn trace(&mut self, segment: &Segment) -> Result<ProvingContext<T::Backend>, Error> {
         let system = segment.prover.keys.config().system();
         let layout = segment.prover.backend.sizer()?.layout;
         let mut recorder = Recorder::new(&layout, segment.program)?;
@@ -75,7 +76,11 @@ impl<T: Traces<Backend = Host>> Maker<T> {
             (&mut guest, segment.input),
             &segment.spec,
         )?;
-        self.chips.load_program(segment.code.clone());
+        let code = self.traces.commit(
+            segment.prover.keys.config().params(),
+            segment.program.trace(),
+        )?;
+        self.chips.load_program(segment.program, code);
         self.chips.restore(segment.start)?;
         self.chips.load_memory()?;
         Ok(records.trace(&mut self.chips, system)?.0)
@@ -84,15 +89,20 @@ impl<T: Traces<Backend = Host>> Maker<T> {
 
 impl Comparison {
     /// Our kernels run on `device`.
-    pub fn new(config: Config, device: DeviceRequest) -> Result<Self, Error> {
-        let open = |device| HostTraces::open(config.params(), device, Default::default());
-        let ours = CardTraces::around(open(device)?).map_err(|_| Error::NoKernels("compare"))?;
-        let theirs = open(DeviceRequest::Cpu)?;
+    pub fn new(config: Config, device: DeviceChoice) -> Result<Self, Error> {
+        let mut options = Options::default();
+        options.device = device;
+        let engine = BabyBearPoseidon2Engine::deferred(config.params().clone(), options.clone());
+        let (ours, theirs) = (
+            CardTraces::open(config.params(), device, options)?,
+            CpuTraces::new(None),
+        );
         let prover = Prover::new(Keys::new(config), DeviceRequest::Cpu, Default::default())?;
         Ok(Self {
             theirs: Maker::new(theirs, &prover.keys)?,
             ours: Maker::new(ours, &prover.keys)?,
             prover,
+            engine,
         })
     }
 
@@ -107,9 +117,8 @@ impl Comparison {
             prover,
             theirs,
             ours,
+            engine,
         } = self;
-        let engine = ours.traces.engine(prover.keys.config().params())?;
-        let code = ours.traces.commit(&engine, program.trace())?;
         let steps = HostSteps::new(prover, program, input)?;
         let mut executor = steps.executor()?;
         let mut start = Arc::<Checkpoint>::default();
@@ -126,7 +135,6 @@ impl Comparison {
                 prover,
                 program,
                 input,
-                code: &code,
                 start: &start,
                 spec: SegmentSpec::decode(&cut)?,
             };
@@ -137,14 +145,10 @@ impl Comparison {
                 .map(|(air, it)| {
                     let columns = engine
                         .device()
-                        .native()
-                        .device()
                         .transport_matrix_from_device_to_host(&it.common_main);
-                    named(
-                        air,
-                        engine.device().transport_matrix_to_device(&columns),
-                        it.public_values,
-                    )
+                    let rows =
+                        RowMajorMatrix::new(columns.values, it.common_main.height()).transpose();
+                    named(air, rows, it.public_values)
                 });
             let on_host = theirs.trace(&segment)?.per_trace.into_iter();
             let on_host = on_host.map(|(air, it)| named(air, it.common_main, it.public_values));

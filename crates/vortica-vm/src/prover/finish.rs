@@ -64,6 +64,7 @@ pub(super) struct Finished<'a> {
     /// What the guest has revealed in this process's execution.
     pub public_values: &'a [u8],
     pub threads: Option<Threads>,
+    pub untraced: Vec<String>,
     pub outcome: Outcome,
 }
 
@@ -142,6 +143,7 @@ impl Finished<'_> {
             statement,
             stats,
             workers: self.outcome.workers,
+            host_airs: self.untraced,
         })
     }
 }

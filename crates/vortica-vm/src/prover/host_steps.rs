@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use openvm_circuit::arch::{Arena, DenseRecordArena};
 use vortica_runtime::{self as runtime, Segment};
 
 use super::{Prover, run::Run};
 use crate::{
     Error, Input, Program,
     openvm::{
+        card::arenas::{IdleBuffers, PinnedArenas},
         checkpoint::Checkpoint,
         guest::Guest,
         recorder::Recorder,
@@ -25,8 +25,7 @@ pub struct HostSteps<'a> {
     sizer: SegmentSizer,
     guest: Guest,
     recorder: Recorder,
-    /// The record arena of each AIR. They are used again, as the pinned ones of a card are.
-    arenas: Vec<DenseRecordArena>,
+    buffers: IdleBuffers,
 }
 
 /// What the time of a segment's steps follows from.
@@ -49,7 +48,7 @@ impl<'a> HostSteps<'a> {
             input,
             guest: Guest::new(&prover.keys.config().system().memory_config)?,
             recorder: recorder?,
-            arenas: Vec::new(),
+            buffers: IdleBuffers::new(None),
             sizer,
         })
     }
@@ -72,31 +71,16 @@ impl<'a> HostSteps<'a> {
         }
     }
 
-    /// Restores the `start` of such a segment and records it for the GPU chips. It returns the records' bytes.
+    /// Restores the `start` of such a segment and records it for our kernels. It returns the records' bytes.
     pub fn record(&mut self, start: &Arc<Checkpoint>, segment: &Segment) -> Result<usize, Error> {
         let (segment, layout) = (SegmentSpec::decode(segment)?.segment, &self.sizer.layout);
-        let shapes = layout.arenas(&segment.trace_heights);
-        self.arenas
-            .resize_with(shapes.len(), || DenseRecordArena::with_byte_capacity(0));
-        for (arena, shape) in self.arenas.iter_mut().zip(shapes) {
-            *arena = match shape.is_rv32im {
-                true if arena.records_buffer.get_ref().len() >= 64 * shape.rows => {
-                    arena.records_buffer.set_position(0);
-                    continue;
-                }
-                _ => DenseRecordArena::with_capacity(shape.rows, shape.width),
-            };
-        }
+        let mut arenas = PinnedArenas::new(&self.buffers, &layout.arenas(&segment.trace_heights))?;
         self.guest.restore(start)?;
         let start = (&mut self.guest, self.input);
         let (system, memory) =
-            (self.recorder).record(layout, start, &mut self.arenas, segment.num_insns)?;
+            (self.recorder).record(layout, start, &mut arenas, segment.num_insns)?;
         self.guest
             .take_back(memory, system.touched_memory.iter().map(|it| it.0));
-        Ok(self
-            .arenas
-            .iter()
-            .map(|it| it.records_buffer.position() as usize)
-            .sum())
+        Ok(arenas.records().into_iter().map(size_of_val).sum())
     }
 }

@@ -1,6 +1,5 @@
 //! From a program and its input to a verified proof.
 
-#[cfg(feature = "host-traces")]
 pub mod comparison;
 mod execution;
 mod finish;
@@ -15,6 +14,7 @@ use std::{num::NonZeroUsize, path::PathBuf, sync::Arc, thread};
 
 use openvm_circuit::arch::VmState;
 use parking_lot::Mutex;
+use vortica::{DeviceChoice, Options};
 use vortica_runtime::{MemoryBudget, WorkerPool, Workers};
 
 use self::run::Run;
@@ -23,10 +23,12 @@ pub use self::{
     stats::{ExecutorUsed, Progress, Proved, RunStats},
 };
 use crate::{
-    AppProof, Arity, Baseline, Cancellation, DeviceUsed, Error, F, Input, Keys, Program,
-    StarkProof, Threads,
+    AppProof, Arity, Baseline, Cancellation, DeviceRequest, DeviceUsed, Error, F, Input, Keys,
+    Program, StarkProof, Threads,
     openvm::{
         backend::{Backend, memory_needs},
+        card::CardTraces,
+        cpu::CpuTraces,
         cuts::{Cutter, Policy},
         device::LoadedKeys,
         sizer::SegmentSizer,
@@ -54,39 +56,34 @@ pub struct Prover {
 }
 
 impl Prover {
-    /// Opens the device, on which our kernels then make a segment's traces too. The `device` of `options` is not read,
-    /// and a timeline in them rules out the CPU prover.
-    #[cfg(feature = "host-traces")]
-    pub fn new(
-        keys: Keys,
-        device: crate::DeviceRequest,
-        options: vortica::Options,
-    ) -> Result<Self, Error> {
-        use crate::openvm::{card::CardTraces, host::HostTraces};
-        if !CardTraces::serve(keys.config().vm()) {
-            return Self::with_host_traces(keys, device, options);
-        }
-        match CardTraces::around(HostTraces::open(keys.config().params(), device, options)?) {
-            Ok(traces) => Self::with_traces(keys, traces),
-            Err(traces) => Self::with_traces(keys, *traces),
+    /// Opens the device. The `device` of `options` is not read, and a timeline in them rules out the CPU prover.
+    pub fn new(keys: Keys, device: DeviceRequest, options: Options) -> Result<Self, Error> {
+        let has_timeline = options.timeline.is_some();
+        let open = |choice| CardTraces::open(keys.config().params(), choice, options);
+        let card = match if has_timeline {
+            device.without_fallback()
+        } else {
+            device
+        } {
+            DeviceRequest::Cpu if has_timeline => return Err(Error::NoKernels("trace")),
+            DeviceRequest::Cpu => Err(None),
+            DeviceRequest::Auto => {
+                open(DeviceChoice::Cuda(0)).map_err(|cause| Some(cause.to_string()))
+            }
+            DeviceRequest::Exactly(choice) => {
+                Ok(open(choice).map_err(|cause| Error::NoDevice {
+                    name: choice.to_string(),
+                    cause: Box::new(cause),
+                })?)
+            }
+        };
+        match card {
+            Ok(card) => Self::on(keys, card),
+            Err(fallback_reason) => Self::on(keys, CpuTraces::new(fallback_reason)),
         }
     }
 
-    /// As [`new`](Self::new), but OpenVM's CPU chips make the traces.
-    #[cfg(feature = "host-traces")]
-    pub fn with_host_traces(
-        keys: Keys,
-        device: crate::DeviceRequest,
-        options: vortica::Options,
-    ) -> Result<Self, Error> {
-        let params = keys.config().params();
-        let traces = crate::openvm::host::HostTraces::open(params, device, options)?;
-        Self::with_traces(keys, traces)
-    }
-
-    /// For `vortica-gpu`, which brings OpenVM's GPU chips. It changes as OpenVM's types do.
-    #[doc(hidden)]
-    pub fn with_traces<T: Traces>(keys: Keys, traces: T) -> Result<Self, Error> {
+    fn on<T: Traces>(keys: Keys, traces: T) -> Result<Self, Error> {
         let keys = Arc::new(keys);
         Ok(Self {
             device: traces.device().clone(),
@@ -116,9 +113,9 @@ impl Prover {
         &self.device
     }
 
-    /// Whether the card makes the traces too.
+    /// Whether our kernels make the traces, as they do on every device but the CPU prover.
     pub fn traces_on_card(&self) -> bool {
-        self.budget.needs.traces_on_card
+        self.budget.card.is_some()
     }
 
     /// Overrides the threads, which otherwise follow the cores and the card's free memory.

@@ -2,6 +2,7 @@
 
 use std::{
     cell::RefCell,
+    collections::BTreeSet,
     num::NonZeroUsize,
     sync::{Arc, atomic::AtomicBool},
     thread,
@@ -9,6 +10,7 @@ use std::{
 
 use once_cell::sync::OnceCell;
 use openvm_circuit::arch::{VmState, execution_mode::Segment as VmSegment};
+use parking_lot::Mutex;
 use vortica_runtime::{
     self as runtime, Checkpoint as _, Coordinator, InProcess, Node, Object, RunObjects, Segment,
     Store, Transport,
@@ -41,6 +43,8 @@ pub(super) struct Run<'a> {
     executor: OnceCell<ExecutorUsed>,
     /// What the guest has revealed in this process's execution, once it has exited.
     public_values: OnceCell<Vec<u8>>,
+    /// The AIRs without a kernel that the segments so far use.
+    untraced: Mutex<BTreeSet<String>>,
     /// The input again, so that it is encoded at most once.
     input_object: Object,
 }
@@ -61,6 +65,7 @@ impl<'a> Run<'a> {
             arity,
             executor: OnceCell::new(),
             public_values: OnceCell::new(),
+            untraced: Mutex::default(),
             input_object: Object::new(input.clone()),
         }
     }
@@ -133,6 +138,7 @@ impl<'a> Run<'a> {
                     .get()
                     .expect("every run executes its guest"),
                 threads: here.pool().map(|pool| pool.info().threads),
+                untraced: self.untraced.lock().iter().cloned().collect(),
                 outcome,
             })?)
         })?)
@@ -265,6 +271,11 @@ impl runtime::Executor for LazyExecutor<'_> {
         let executor = self.executor.as_mut().expect("a failure ends the run");
         self.run.executor.get_or_init(|| executor.used);
         let (spec, changes) = executor.next(stop)?;
+        let sizer = self.run.prover.backend.sizer()?;
+        self.run
+            .untraced
+            .lock()
+            .extend(sizer.airs_without_kernels(&spec.segment.trace_heights));
         if spec.last {
             (self.run.public_values).get_or_init(|| executor.public_values());
         }

@@ -89,4 +89,6 @@ pub struct Proved<P> {
     pub stats: RunStats,
     /// How many of the run's proofs came from each worker in another process.
     pub workers: BTreeMap<String, usize>,
+    /// The run's AIRs that no kernel serves. OpenVM's CPU chips make the traces of each segment that has one.
+    pub host_airs: Vec<String>,
 }

@@ -1,4 +1,4 @@
-//! Aggregated proofs from host traces, and their files, against `openvm-sdk`.
+//! Aggregated proofs, and their files, against `openvm-sdk`.
 
 use std::{fs, sync::LazyLock};
 

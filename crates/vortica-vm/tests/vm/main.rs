@@ -5,7 +5,6 @@ mod checkpoints;
 mod config;
 mod cuts;
 mod damage;
-mod engine;
 mod executing;
 mod guests;
 mod hints;

@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// The units that every proof needs, whatever its hash and its AIRs, the slowest to compile first.
-const COMMON_UNITS: [&Unit; 13] = [
+pub(crate) const COMMON_UNITS: [&Unit; 13] = [
     &crate::gkr::UNITS[0],
     &crate::gkr::UNITS[1],
     &crate::program::INTERPRETER,

@@ -21,6 +21,31 @@ use crate::{
 };
 
 impl<H: Hash> Prover<H> {
+    /// As `transport_pk_to_device`, but a failure of the device is an error now, and not when the key is used.
+    pub fn upload_key(
+        &self,
+        pk: &MultiStarkProvingKey<H::Config>,
+    ) -> Result<DeviceMultiStarkProvingKey<Backend<H>>, Error> {
+        let key = self.transport_pk_to_device(pk);
+        for air in &key.per_air {
+            let commitment = air
+                .preprocessed_data
+                .as_ref()
+                .and_then(|it| it.data.0.as_ref().err());
+            let mut failures = air
+                .other_data
+                .0
+                .as_ref()
+                .err()
+                .into_iter()
+                .chain(commitment);
+            if let Some(failure) = failures.find(|it| matches!(it, Error::Device(_))) {
+                return Err(failure.clone());
+            }
+        }
+        Ok(key)
+    }
+
     /// Commits to `matrices` again, here, where the tree and the codeword have the device's layout.
     fn recommit(&self, matrices: &[Matrix], root: Digest<H>) -> Commitment<H> {
         let committed = self.commit(&matrices.iter().collect_vec()).and_then(|(found, data)| match found == root {
@@ -58,11 +83,7 @@ impl<H: Hash> Prover<H> {
         for (id, (air, compiled)) in zip(&pk.per_air, compiled).enumerate() {
             prepared.push(PreparedAir(match compiled {
                 Ok(compiled) => Ok(Arc::new(compiled.upload(&session)?)),
-                Err(error) => Err(Error::Air {
-                    id,
-                    name: air.air_name.clone(),
-                    problem: format!("{error}; generate the key again"),
-                }),
+                Err(cause) => Err(Error::uncompilable(id, &air.air_name, cause)),
             }));
         }
         session.stream.synchronize()?;

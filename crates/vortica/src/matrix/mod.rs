@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use openvm_stark_backend::prover::MatrixDimensions;
-use vortica_device::{Buffer, Grid, Ptr, shared_struct};
+use vortica_device::{Buffer, Grid, Ptr, Stream, shared_struct};
 
 use crate::{
     DeviceChoice, Error, Result,
@@ -125,10 +125,29 @@ fn transpose(runtime: &Runtime, cells: &Buffer<Fp>, values: &[F], width: usize) 
     if values.is_empty() {
         return Ok(());
     }
-    let (stream, height) = (runtime.device.stream()?, values.len() / width);
+    let stream = runtime.device.stream()?;
+    let staged = stream.scratch(staged_cells(values.len(), width))?;
+    queue_transpose(&stream, &staged, cells, values, width)?;
+    Ok(stream.synchronize()?)
+}
+
+/// The cells that staging takes for a matrix of so many `cells`, and that `width`.
+pub fn staged_cells(cells: usize, width: usize) -> usize {
+    cells.min(STAGED_CELLS.max(width))
+}
+
+/// Queues such an upload, which goes through `staged` in batches of whole rows.
+pub(crate) fn queue_transpose(
+    stream: &Stream,
+    staged: &Buffer<Fp>,
+    cells: &Buffer<Fp>,
+    values: &[F],
+    width: usize,
+) -> Result<()> {
+    let runtime = Runtime::open(stream.device().target())?;
     let kernel = runtime.module(&UNIT)?.kernel("transpose")?;
-    let batch_rows = (STAGED_CELLS / width).clamp(1, height);
-    let staged = stream.scratch(batch_rows * width)?;
+    assert_eq!(cells.len(), values.len());
+    let (batch_rows, height) = (staged.len() / width, values.len() / width);
     for (index, batch) in values.chunks(batch_rows * width).enumerate() {
         stream.upload(&staged.slice(..batch.len()), as_words(batch))?;
         let rows = batch.len() / width;
@@ -147,5 +166,5 @@ fn transpose(runtime: &Runtime, cells: &Buffer<Fp>, values: &[F], width: usize) 
         // SAFETY: `staged` holds the batch, whose rows all lie within `cells`.
         unsafe { stream.launch(&kernel, grid, &params) }?;
     }
-    Ok(stream.synchronize()?)
+    Ok(())
 }

@@ -226,7 +226,7 @@ impl Launch {
         let mode = tasks[0].program.listing.mode;
         let work: usize = tasks
             .iter()
-            .map(|task| task.program.work * task.points)
+            .map(|task| task.program.listing.work * task.points)
             .sum();
         let has_lines =
             mode == Mode::NearPairs && session.params.max_constraint_degree == NEAR_POINTS.len();

@@ -39,11 +39,10 @@ impl Program {
             GeneratedKernels::Never => false,
             GeneratedKernels::Blocking => true,
         };
-        let tuning = &session.options.tuning;
-        let is_hot = self.work << log_points >= tuning.generated_work;
-        let is_too_long =
-            self.listing.mode.is_extension() && self.size > tuning.generated_extension_size;
-        let wanted = allowed && is_hot && !is_too_long;
+        let wanted = allowed
+            && self
+                .listing
+                .is_worth_kernels(&session.options.tuning, log_points);
         if wanted {
             // An error stays in the cell, for `ready_parts`.
             _ = self.parts(session);
@@ -103,6 +102,12 @@ impl Program {
 }
 
 impl Listing {
+    /// Whether generated kernels are worth having for 2^`log_points` points.
+    pub(crate) fn is_worth_kernels(&self, tuning: &Tuning, log_points: usize) -> bool {
+        let is_too_long = self.mode.is_extension() && self.size > tuning.generated_extension_size;
+        self.work << log_points >= tuning.generated_work && !is_too_long
+    }
+
     /// The source of each module, and the items that it runs.
     pub(crate) fn sources(&self, tuning: &Tuning) -> Result<Vec<(Source, Range<usize>)>> {
         let frame = FRAME.source()?;

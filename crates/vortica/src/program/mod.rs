@@ -72,6 +72,10 @@ pub(crate) struct Listing {
     mode: Mode,
     variables: Variables,
     chunks: Vec<Chunk>,
+    /// Base-field operations for each point.
+    work: usize,
+    /// The operations of its chunks.
+    size: usize,
     /// The items, in the order of their chunks.
     items: Vec<Item>,
     code: Vec<FusedInstruction>,
@@ -85,6 +89,8 @@ impl Listing {
             mode,
             variables,
             chunks: Vec::new(),
+            work: 0,
+            size: 0,
             items: Vec::new(),
             code: Vec::new(),
             registers: 0,
@@ -101,6 +107,7 @@ impl Listing {
         tuning: &Tuning,
     ) {
         let code = FusedCode::new(&chunk, tuning.registers);
+        let earlier_items = self.items.len();
         self.items.extend(planes.map(|(plane, slot)| Item {
             first_instruction: self.code.len() as u32,
             length: code.instructions.len() as u32,
@@ -112,6 +119,8 @@ impl Listing {
         self.code.extend(code.instructions);
         self.registers = self.registers.max(code.registers);
         self.spills = self.spills.max(code.spills);
+        self.work += self.mode.cost() * chunk.size() * (self.items.len() - earlier_items);
+        self.size += chunk.size();
         self.chunks.push(chunk);
     }
 
@@ -124,12 +133,9 @@ impl Listing {
         // The interpreter fetches one instruction ahead.
         self.code.push(FusedInstruction::default());
         let code = session.keep(&std::mem::take(&mut self.code))?;
-        let size = |item: &Item| self.chunks[item.chunk as usize].size();
         Ok(Program {
             code,
             items: session.keep(&self.items)?,
-            work: self.mode.cost() * self.items.iter().map(size).sum::<usize>(),
-            size: self.chunks.iter().map(Chunk::size).sum(),
             listing: self,
             generated: OnceLock::new(),
         })
@@ -141,9 +147,5 @@ pub(crate) struct Program {
     listing: Listing,
     code: Buffer<FusedInstruction>,
     items: Buffer<Item>,
-    /// Base-field operations for each point.
-    work: usize,
-    /// The operations of its chunks.
-    size: usize,
     generated: OnceLock<Result<Vec<generated::ModuleItems>>>,
 }

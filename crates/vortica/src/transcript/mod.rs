@@ -12,7 +12,7 @@ use openvm_stark_backend::{
     p3_field::{PrimeCharacteristicRing, PrimeField32},
 };
 use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config, Digest};
-use permutation::Permutation;
+pub use permutation::Permutation;
 
 use crate::{
     Error, Hash, Result,

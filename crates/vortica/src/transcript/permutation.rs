@@ -8,8 +8,9 @@ use openvm_stark_sdk::config::baby_bear_poseidon2::poseidon2_perm;
 
 use crate::field::F;
 
+/// The permutation of [`crate::Poseidon2`], with AVX2 where the processor has it.
 #[derive(Clone, Copy, Debug)]
-pub(super) struct Permutation;
+pub struct Permutation;
 
 impl p3_symmetric::Permutation<[F; 16]> for Permutation {
     fn permute_mut(&self, state: &mut [F; 16]) {

@@ -79,7 +79,7 @@ pub(super) fn read<M: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<F
     socket.read_exact(head.as_flattened_mut())?;
     let [version, message, object] = head.map(u64::from_le_bytes);
     if version != VERSION {
-        let problem = "it is of another release; install vortica and vortica-gpu together";
+        let problem = "it is of another release; start the command again";
         return Err(io::Error::new(io::ErrorKind::InvalidData, problem));
     }
     let take = |length| {

@@ -4,24 +4,60 @@ use std::{iter::zip, ops::Range, sync::Arc, thread};
 
 use parking_lot::Mutex;
 use vortica::device::{Device, Pinned};
+use vortica_executor::Arena;
 
 use crate::{
     Error,
-    traces::{Arena, ArenaShape, RecordArenas},
+    openvm::{
+        cpu::CpuArenas,
+        traces::{ArenaShape, RecordArenas},
+    },
 };
+
+pub(crate) enum CardArenas {
+    ForKernels(PinnedArenas),
+    ForCpuChips(CpuArenas),
+}
+
+impl RecordArenas for CardArenas {
+    fn free(&mut self) -> Vec<Arena<'_>> {
+        match self {
+            Self::ForKernels(arenas) => arenas.free(),
+            Self::ForCpuChips(arenas) => arenas.free(),
+        }
+    }
+
+    fn advance(&mut self, words: &[usize]) {
+        match self {
+            Self::ForKernels(arenas) => arenas.advance(words),
+            Self::ForCpuChips(arenas) => arenas.advance(words),
+        }
+    }
+}
 
 /// The words that each instruction of RV32IM has room for. The longest record, a load's or a store's, has 15.
 const RECORD_WORDS: usize = 16;
 
 /// The pinned buffers that no segment is using.
-#[derive(Clone, Default)]
-pub(super) struct IdleBuffers(Arc<Mutex<Vec<Pinned>>>);
+#[derive(Clone)]
+pub(crate) struct IdleBuffers {
+    /// The card that reads them. A benchmark of the host has none.
+    device: Option<Device>,
+    idle: Arc<Mutex<Vec<Pinned>>>,
+}
 
 impl IdleBuffers {
+    pub fn new(device: Option<Device>) -> Self {
+        Self {
+            device,
+            idle: Arc::default(),
+        }
+    }
+
     /// The longest, unless that has fewer `words`.
-    fn take(&self, device: &Device, words: usize) -> Result<Pinned, Error> {
+    fn take(&self, words: usize) -> Result<Pinned, Error> {
         let longest = {
-            let mut idle = self.0.lock();
+            let mut idle = self.idle.lock();
             idle.sort_unstable_by_key(|it| it.len());
             idle.pop()
         };
@@ -29,7 +65,7 @@ impl IdleBuffers {
             Some(buffer) => Ok(buffer),
             None => {
                 let _span = tracing::info_span!("pin_records").entered();
-                Pinned::new(device, words)
+                Pinned::new(self.device.as_ref(), words)
                     .map_err(|_| Error::OutOfHostMemory("hold a segment's records"))
             }
         }
@@ -37,15 +73,15 @@ impl IdleBuffers {
 
     /// Pins buffers for `count` segments of so many `instructions`, side by side. What fails is tried again when it is
     /// needed.
-    pub fn reserve(&self, device: &Device, count: usize, instructions: u64) {
-        let take = || self.take(device, RECORD_WORDS * instructions as usize);
+    pub fn reserve(&self, count: usize, instructions: u64) {
+        let take = || self.take(RECORD_WORDS * instructions as usize);
         let buffers = thread::scope(|scope| {
             let threads = Vec::from_iter(
                 (0..count).flat_map(|_| thread::Builder::new().spawn_scoped(scope, take)),
             );
             Vec::from_iter(threads.into_iter().filter_map(|it| it.join().ok()?.ok()))
         });
-        self.0.lock().extend(buffers);
+        self.idle.lock().extend(buffers);
     }
 }
 
@@ -56,21 +92,17 @@ enum Place {
     Own(Vec<u32>),
 }
 
-pub(crate) struct CardArenas {
+pub(crate) struct PinnedArenas {
     places: Vec<Place>,
     /// The words of each AIR's records so far.
     used: Vec<usize>,
-    /// It goes back to `idle` when this is dropped.
+    /// It goes back to `buffers` when this is dropped.
     pinned: Option<Pinned>,
-    idle: IdleBuffers,
+    buffers: IdleBuffers,
 }
 
-impl CardArenas {
-    pub(super) fn new(
-        device: &Device,
-        idle: &IdleBuffers,
-        shapes: &[ArenaShape],
-    ) -> Result<Self, Error> {
+impl PinnedArenas {
+    pub fn new(buffers: &IdleBuffers, shapes: &[ArenaShape]) -> Result<Self, Error> {
         let mut end = 0;
         let places = Vec::from_iter(shapes.iter().map(|shape| {
             if !shape.is_rv32im {
@@ -84,13 +116,13 @@ impl CardArenas {
         Ok(Self {
             used: vec![0; places.len()],
             places,
-            pinned: Some(idle.take(device, end)?),
-            idle: idle.clone(),
+            pinned: Some(buffers.take(end)?),
+            buffers: buffers.clone(),
         })
     }
 
     /// The records of each AIR.
-    pub(super) fn records(&self) -> Vec<&[u32]> {
+    pub fn records(&self) -> Vec<&[u32]> {
         let pinned = self.pinned.as_deref().unwrap_or_default();
         let records = zip(&self.places, &self.used).map(|(place, &used)| match place {
             Place::Pinned(range) => &pinned[range.start..][..used],
@@ -100,7 +132,7 @@ impl CardArenas {
     }
 }
 
-impl RecordArenas for CardArenas {
+impl RecordArenas for PinnedArenas {
     fn free(&mut self) -> Vec<Arena<'_>> {
         let mut rest = self.pinned.as_deref_mut().unwrap_or_default();
         let arenas = zip(&mut self.places, &self.used).map(|(place, &used)| {
@@ -123,8 +155,8 @@ impl RecordArenas for CardArenas {
     }
 }
 
-impl Drop for CardArenas {
+impl Drop for PinnedArenas {
     fn drop(&mut self) {
-        self.idle.0.lock().extend(self.pinned.take());
+        self.buffers.idle.lock().extend(self.pinned.take());
     }
 }

@@ -1,9 +1,7 @@
-//! Traces that our own kernels make on the card, from a segment's records.
-//!
-//! OpenVM's aggregation circuits make theirs on the host, so keys and commitments have the host's form too.
-//! [`HostTraces`] keeps those, and their copies on the card.
+//! A card, or the emulated device: our kernels make the traces, and our prover proves them.
 
-mod arenas;
+mod aggregator;
+pub(crate) mod arenas;
 mod chips;
 
 use std::{
@@ -11,119 +9,171 @@ use std::{
     thread::{self, JoinHandle},
 };
 
-use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{
     StarkEngine, SystemParams,
-    keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
+    keygen::types::MultiStarkProvingKey,
     p3_matrix::dense::RowMajorMatrix,
     proof::Proof,
-    prover::{CommittedTraceData, ProvingContext},
+    prover::{AirProvingContext, CommittedTraceData, ProvingContext},
 };
 use parking_lot::Mutex;
 use vortica::{
-    Diagnosis, Matrix, Options,
-    device::{Device, Target},
+    BabyBearPoseidon2Engine as Engine, DeviceChoice, Diagnosis, Matrix, Options, Poseidon2,
+    device::{Device, Module, Priority, Target},
 };
+use vortica_traces::{AirTrace, Context};
 
 use self::{
-    arenas::{CardArenas, IdleBuffers},
+    aggregator::CardAggregator,
+    arenas::{CardArenas, IdleBuffers, PinnedArenas},
     chips::CardChips,
 };
-use super::host::{Host, HostTraces, Native};
-use crate::{
-    DeviceUsed, Error, F, HostTraceEngine, SC,
-    traces::{Aggregator, ArenaShape, Key, Needs, Traces, Verifier},
+use super::{
+    cpu::CpuArenas,
+    traces::{ArenaShape, Key, Needs, Traces},
 };
+use crate::{DeviceUsed, Error, F, Keys, SC};
+
+/// Keys, commitments and traces on the card.
+pub(crate) type Native = vortica::Backend<Poseidon2>;
 
 pub(crate) struct CardTraces {
-    host: HostTraces,
-    card: Device,
-    options: Options,
+    card: Card,
+    used: DeviceUsed,
     idle_buffers: IdleBuffers,
     /// The thread that pins host memory while the keys are loaded.
     pinning: Mutex<Option<JoinHandle<()>>>,
 }
 
+/// The device, and how the user wants it used.
+#[derive(Clone)]
+struct Card {
+    device: Device,
+    options: Options,
+}
+
+impl Card {
+    fn engine(&self, params: &SystemParams) -> Engine {
+        Engine::deferred(params.clone(), self.options.clone())
+    }
+
+    /// Has `make` queue some traces on a stream of their own, and waits for them.
+    fn make_traces<T>(
+        &self,
+        make: impl FnOnce(&mut Context) -> Result<T, Error>,
+    ) -> Result<T, Error> {
+        let stream = self.device.stream().map_err(Error::proving)?;
+        self.options
+            .timeline
+            .iter()
+            .for_each(|it| stream.record_into(it));
+        let made = make(&mut Context {
+            stream: &stream,
+            // SAFETY: `prove` keeps a view of each trace until the prover has finished with it.
+            allocate: &mut |words| unsafe { stream.transient(words) },
+        })?;
+        stream.synchronize().map_err(Error::proving)?;
+        Ok(made)
+    }
+}
+
+/// Finished `traces` as the prover takes them. The AIR of the number `owner` gets the `cached` trace.
+fn proving_context(
+    traces: impl IntoIterator<Item = (usize, AirTrace)>,
+    owner: usize,
+    cached: &CommittedTraceData<Native>,
+) -> ProvingContext<Native> {
+    let convert = |(
+        air,
+        AirTrace {
+            trace,
+            public_values,
+        },
+    )| {
+        let width = trace.cells.len() / trace.height;
+        let cached = Vec::from_iter((air == owner).then(|| cached.clone()));
+        (
+            air,
+            AirProvingContext::new(
+                cached,
+                Matrix::from_buffer(trace.cells, width),
+                public_values,
+            ),
+        )
+    };
+    let has_rows = |(_, it): &(_, AirTrace)| it.trace.height > 0;
+    ProvingContext::new(traces.into_iter().filter(has_rows).map(convert).collect())
+}
+
 impl CardTraces {
-    /// Gives `host` back if it has the stock CPU prover, and so no device for our kernels.
-    pub fn around(host: HostTraces) -> Result<Self, Box<HostTraces>> {
-        let Some((card, options)) = host.card() else {
-            return Err(host.into());
-        };
+    /// Opens the device, which starts to compile the prover's kernels.
+    pub fn open(
+        params: &SystemParams,
+        choice: DeviceChoice,
+        mut options: Options,
+    ) -> Result<Self, vortica::Error> {
+        options.device = choice;
+        Engine::with_options(params.clone(), options.clone())?;
+        let device = Device::open(choice.target())?;
+        device.pool_memory();
         Ok(Self {
-            card: card.clone(),
-            options: options.clone(),
-            host,
-            idle_buffers: IdleBuffers::default(),
+            used: DeviceUsed {
+                id: choice.to_string(),
+                name: device.info().name.clone(),
+                fallback_reason: None,
+            },
+            idle_buffers: IdleBuffers::new(Some(device.clone())),
+            card: Card { device, options },
             pinning: Mutex::default(),
         })
     }
 
-    /// Whether our kernels serve every AIR that can have rows under `config`. They compute only modulo odd numbers.
-    pub fn serve(config: &SdkVmConfig) -> bool {
-        let fp2 = config
-            .fp2
-            .iter()
-            .flat_map(|it| &it.supported_moduli)
-            .map(|it| &it.1);
-        let curves = config.ecc.iter().flat_map(|it| &it.supported_curves);
-        fp2.chain(curves.map(|it| &it.modulus))
-            .all(|modulus| modulus.bit(0))
-    }
-
     fn wait_for_pinning(&self) {
-        let _ = self.pinning.lock().take().map(JoinHandle::join);
-    }
-
-    /// Has the driver's pool take so many `bytes`, which it then keeps. Growing it during a run would hold up every
-    /// thread.
-    fn grow_pool(&self, bytes: u64) -> vortica::device::Result<()> {
-        // SAFETY: no work is queued on the memory.
-        unsafe { self.card.stream()?.transient::<u8>(bytes as usize) }.map(drop)
+        let mut pinning = self.pinning.lock();
+        let _ = pinning.take().map(JoinHandle::join);
     }
 }
 
-/// A process must not end while that thread is in the driver.
 impl Drop for CardTraces {
     fn drop(&mut self) {
+        // A process must not end while that thread is in the driver.
         self.wait_for_pinning();
+        self.release();
     }
 }
 
 impl Traces for CardTraces {
     const ON_CARD: bool = true;
 
-    type Backend = Host;
-    type Proved = Native;
-    type Engine = HostTraceEngine;
-    type Builder = <HostTraces as Traces>::Builder;
+    type Backend = Native;
     type Arenas = CardArenas;
     type Chips = CardChips;
-    type Leaf = <HostTraces as Traces>::Leaf;
-    type Internal = <HostTraces as Traces>::Internal;
-    type NodeTraceGen = <HostTraces as Traces>::NodeTraceGen;
+    type Aggregator = CardAggregator;
 
     fn device(&self) -> &DeviceUsed {
-        self.host.device()
+        &self.used
     }
 
     fn free_bytes(&self) -> Result<Option<u64>, Error> {
-        self.host.free_bytes()
+        let free = self.card.device.free_bytes().map_err(Error::proving)?;
+        Ok(Some(
+            free.min(self.card.options.max_device_memory.unwrap_or(free)),
+        ))
     }
 
     fn reserve(&self, needs: Needs) {
         // The emulated device's memory is the host's, and costs nothing to take later.
-        if self.card.target() == Target::Emulated {
+        if self.card.device.target() == Target::Emulated {
             return;
         }
-        let (card, buffers) = (self.card.clone(), self.idle_buffers.clone());
+        let (card, buffers) = (self.card.device.clone(), self.idle_buffers.clone());
         let (segments, instructions) = needs.records;
         let pin = move || {
             // A stream leaves its pinned memory to the next. Executors and tracers each use one at a time.
             let streams = || drop(Vec::from_iter((0..2 * segments).map(|_| card.stream())));
             thread::scope(|scope| {
                 let _ = thread::Builder::new().spawn_scoped(scope, streams);
-                buffers.reserve(&card, segments, instructions);
+                buffers.reserve(segments, instructions);
             });
         };
         self.wait_for_pinning();
@@ -131,128 +181,99 @@ impl Traces for CardTraces {
         *self.pinning.lock() = thread::Builder::new().spawn(pin).ok();
 
         let _span = tracing::info_span!("reserve_device_memory").entered();
-        self.release();
-        let Some((proofs, bytes)) = needs.proofs else {
-            return;
-        };
-        let reserved = (self.grow_pool(needs.card.saturating_sub(proofs as u64 * bytes)))
-            .and_then(|()| self.card.reserve_arenas(proofs, bytes as usize, true));
+        let (proofs, bytes) = needs.proofs.unwrap_or_default();
+        let rest = needs.card.saturating_sub(proofs as u64 * bytes);
         // If the card has less, the allocation that really fails will say so.
-        if reserved.is_err() {
+        if (self
+            .card
+            .device
+            .reserve((proofs, bytes as usize), rest as usize))
+        .is_err()
+        {
             self.release();
         }
     }
 
     fn release(&self) {
-        self.card.trim();
-    }
-
-    fn engine(&self, params: &SystemParams) -> Result<HostTraceEngine, Error> {
-        self.host.engine(params)
+        let _ = self.card.device.reserve((0, 0), 0);
+        self.card.device.trim();
     }
 
     fn arenas(&self, shapes: &[ArenaShape]) -> Result<CardArenas, Error> {
-        CardArenas::new(&self.card, &self.idle_buffers, shapes)
+        Ok(match shapes.iter().any(ArenaShape::needs_cpu_chip) {
+            true => CardArenas::ForCpuChips(CpuArenas::new(shapes)),
+            false => CardArenas::ForKernels(PinnedArenas::new(&self.idle_buffers, shapes)?),
+        })
     }
 
-    fn chips(
-        &self,
-        engine: &HostTraceEngine,
-        config: &SdkVmConfig,
-        _: &Key<Self>,
-    ) -> Result<CardChips, Error> {
-        let chips = CardChips::new(self, engine, config);
+    fn chips(&self, keys: &Arc<Keys>) -> Result<CardChips, Error> {
+        let chips = CardChips::new(&self.card, keys);
         // A run begins once its tracers have their chips.
         self.wait_for_pinning();
         chips
     }
 
-    fn load_key(
-        &self,
-        engine: &HostTraceEngine,
-        pk: &MultiStarkProvingKey<SC>,
-    ) -> Result<Key<Self>, Error> {
-        self.host.load_key(engine, pk)
+    fn load_key(&self, pk: &MultiStarkProvingKey<SC>) -> Result<Key<Self>, Error> {
+        (self.card.engine(&pk.params).device().upload_key(pk)).map_err(Error::proving)
     }
 
-    fn expect_heights(
-        &self,
-        engine: &HostTraceEngine,
-        key: &Key<Self>,
-        heights: &[usize],
-    ) -> Result<(), Error> {
-        self.host.expect_heights(engine, key, heights)
+    fn expect_heights(&self, key: &Key<Self>, heights: &[usize]) -> Result<(), Error> {
+        (self
+            .card
+            .engine(&key.params)
+            .device()
+            .expect_heights(key, heights))
+        .map_err(Error::proving)
     }
 
     fn compile_kernels(
         &self,
-        engine: &HostTraceEngine,
-        key: &Key<Self>,
+        keys: &[&Arc<MultiStarkProvingKey<SC>>],
         progress: &mut dyn FnMut(usize, usize),
     ) -> Result<(), Error> {
-        self.host.compile_kernels(engine, key, progress)
-    }
-
-    fn aggregator<S: Verifier<HostTraceEngine>>(
-        &self,
-        engine: &HostTraceEngine,
-        child: Arc<MultiStarkVerifyingKey<SC>>,
-        pk: Arc<MultiStarkProvingKey<SC>>,
-        recursive: bool,
-    ) -> Aggregator<Self, S> {
-        self.host.aggregator(engine, child, pk, recursive)
+        let mut before = 0;
+        let compile = |source| self.card.device.compile(source, Priority::Needed);
+        let tracers = Vec::from_iter(vortica_traces::sources()?.into_iter().map(compile));
+        for pk in keys {
+            let mut modules = 0;
+            let follow = |done, total| {
+                modules = total;
+                progress(before + done, before + total + tracers.len());
+            };
+            (self
+                .card
+                .engine(&pk.params)
+                .device()
+                .prepare(&self.load_key(pk)?, follow))
+            .map_err(Error::proving)?;
+            before += modules;
+        }
+        (tracers.iter().try_for_each(Module::wait)).map_err(Error::proving)?;
+        progress(before + tracers.len(), before + tracers.len());
+        Ok(())
     }
 
     fn commit(
         &self,
-        engine: &HostTraceEngine,
+        params: &SystemParams,
         trace: RowMajorMatrix<F>,
-    ) -> Result<CommittedTraceData<Host>, Error> {
-        self.host.commit(engine, trace)
-    }
-
-    #[tracing::instrument(name = "upload_traces", skip_all)]
-    fn upload(
-        &self,
-        engine: &HostTraceEngine,
-        traces: ProvingContext<Host>,
-    ) -> Result<ProvingContext<Native>, Error> {
-        let stream = self.card.stream().map_err(Error::proving)?;
-        let upload = |(_, trace): (usize, &RowMajorMatrix<F>)| {
-            // SAFETY: `write_rows` waits for its work, and `prove` keeps a view until the prover has finished.
-            let cells = unsafe { stream.transient(trace.values.len()) }.map_err(Error::proving)?;
-            let matrix = Matrix::from_buffer(cells, trace.width);
-            matrix.write_rows(self.options.device, &trace.values)?;
-            Ok(matrix)
-        };
-        let mains = traces
-            .common_main_traces()
-            .map(upload)
-            .collect::<Result<_, Error>>()?;
-        Ok(engine.device().context_around(&traces, mains)?)
+    ) -> Result<CommittedTraceData<Native>, Error> {
+        let engine = self.card.engine(params);
+        let trace = engine.device().upload_row_major(&trace.values, trace.width);
+        (trace.and_then(|it| engine.device().commit_trace(it))).map_err(Error::proving)
     }
 
     fn diagnose(
         &self,
-        engine: &HostTraceEngine,
         key: &Key<Self>,
         traces: &ProvingContext<Native>,
     ) -> Result<Diagnosis, Error> {
-        let prover = engine.device().native().device();
-        Ok(engine
-            .device()
-            .with_key(key, |key| prover.diagnose(key, traces))?)
+        (self.card.engine(&key.params).device().diagnose(key, traces)).map_err(Error::proving)
     }
 
-    fn prove(
-        &self,
-        engine: &HostTraceEngine,
-        key: &Key<Self>,
-        traces: ProvingContext<Native>,
-    ) -> Result<Proof<SC>, Error> {
+    fn prove(&self, key: &Key<Self>, traces: ProvingContext<Native>) -> Result<Proof<SC>, Error> {
         // Their memory is freed without a wait for the card, so it must outlast the prover's stream.
         let _views = Vec::from_iter(traces.common_main_traces().map(|(_, it)| it.clone()));
-        let device = engine.device();
-        Ok(device.with_key(key, |key| device.native().prove(key, traces))?)
+        Ok(self.card.engine(&key.params).prove(key, traces)?)
     }
 }

@@ -1,36 +1,43 @@
-// The distinct compressions of the boundary and Merkle rows, in the order of their first use, and
-// the Poseidon2 row of each. Compressions are numbered through the boundary rows and then the
-// Merkle rows.
+// The distinct states that other traces look up, in the order of their first use, and the Poseidon2
+// row of each. Lookups are numbered through one list after the other.
 
-struct Compression {
+constexpr u32 NONE = ~0u;
+
+struct Lookup {
     Fp inputs[16];
-    u32 output; // Its first word.
+    u32 bus;
 };
 
-INLINE Compression compression(const Compressions& p, u32 index) {
-    const bool is_leaf = index < p.boundary_rows;
-    const Columns& trace = is_leaf ? p.tree.boundary : p.tree.merkle;
-    const u32* row = trace.cells + (is_leaf ? index : index - p.boundary_rows);
-    const u32 first_input = is_leaf ? 3 : 15, first_output = is_leaf ? 11 : 7;
-    Compression found;
+INLINE Lookup lookup(const Permutations& p, u32 index) {
+    const Inputs* list = p.lists;
+    for (; index >= list->rows; list++)
+        index -= list->rows;
+    const u32* cells = list->cells + index * list->row_stride;
+    Lookup found;
     UNROLL
     for (u32 i = 0; i < 16; i++)
-        found.inputs[i] = {is_leaf && i >= 8 ? 0 : row[(first_input + i) * trace.height]};
-    found.output = row[first_output * trace.height];
+        found.inputs[i] = {i < list->lanes ? cells[i * list->lane_stride] : 0};
+    found.bus = list->bus;
     return found;
 }
 
-KERNEL(find_equal, Compressions, 128, 1) {
+// A guest chooses its memory, and could make a simpler hash collide.
+INLINE u32 hash_of(Lookup own) {
+    permute(own.inputs);
+    return own.inputs[0].v;
+}
+
+KERNEL(find_equal, Permutations, 128, 1) {
     if (thread_index() >= p.total)
         return;
     const u32 index = (u32)thread_index();
-    const Compression own = compression(p, index);
-    u32 slot = own.output & p.slot_mask;
+    const Lookup own = lookup(p, index);
+    u32 slot = hash_of(own) & p.slot_mask;
     for (;; slot = (slot + 1) & p.slot_mask) {
         const u32 holder = atomicCAS(p.firsts + slot, NONE, index);
         if (holder == NONE)
             break;
-        const Compression other = compression(p, holder);
+        const Lookup other = lookup(p, holder);
         u32 difference = 0;
         UNROLL
         for (u32 i = 0; i < 16; i++)
@@ -42,21 +49,21 @@ KERNEL(find_equal, Compressions, 128, 1) {
             break;
         }
     }
-    atomicAdd(p.counts + slot, 1u);
+    atomicAdd(p.counts + slot * p.buses + own.bus, 1u);
     p.slots[index] = slot;
 }
 
-// Calls `visit` with the slot of each compression in this thread's group that is the first of its
+// Calls `visit` with the slot of each lookup in this thread's group that is the first of its
 // kind.
 template <class Visit>
-INLINE void for_distinct(const Compressions& p, Visit visit) {
+INLINE void for_distinct(const Permutations& p, Visit visit) {
     const u32 first = (u32)thread_index() * GROUP;
     for (u32 index = first; index < min(first + GROUP, p.total); index++)
         if (p.firsts[p.slots[index]] == index)
             visit(p.slots[index]);
 }
 
-KERNEL(count_distinct, Compressions, 128, 1) {
+KERNEL(count_distinct, Permutations, 128, 1) {
     if (thread_index() * GROUP >= p.total)
         return;
     u32 count = 0;
@@ -64,7 +71,7 @@ KERNEL(count_distinct, Compressions, 128, 1) {
     p.groups[thread_index()] = count;
 }
 
-KERNEL(list_distinct, Compressions, 128, 1) {
+KERNEL(list_distinct, Permutations, 128, 1) {
     if (thread_index() * GROUP >= p.total)
         return;
     u32 row = p.groups[thread_index()];
@@ -86,19 +93,16 @@ struct RoundColumns {
 };
 
 // A padding row permutes zeros, and is looked up by nobody.
-KERNEL(poseidon2_rows, Compressions, 128, 1) {
+KERNEL(poseidon2_rows, Permutations, 128, 1) {
     if (thread_index() >= p.trace.height)
         return;
-    Compression own = {};
-    u32 uses = 0;
-    if (thread_index() < p.distinct) {
-        const u32 slot = p.rows[thread_index()];
-        own = compression(p, p.firsts[slot]);
-        uses = p.counts[slot];
-    }
+    const bool is_used = thread_index() < p.distinct;
+    const u32 slot = is_used ? p.rows[thread_index()] : 0;
+    Lookup own = is_used ? lookup(p, p.firsts[slot]) : Lookup{};
     RowWriter out(p.trace, thread_index());
     out.put(1u); // The column `export`, which no constraint reads.
     out.put(own.inputs);
     permute(own.inputs, RoundColumns{out, p.has_cubes != 0});
-    out.put(uses);
+    for (u32 bus = 0; bus < p.buses; bus++)
+        out.put(is_used ? p.counts[slot * p.buses + bus] : 0);
 }

@@ -4,7 +4,7 @@
 //! config, executable and input and returns the same types, but does those steps at once, as the command
 //! `vortica prove` does. `examples/prove.rs` is a whole program, and `docs/library.md` has the set-up.
 
-use std::sync::Arc;
+use std::{env, sync::Arc};
 
 use openvm_circuit::arch::{ContinuationVmProof, instructions::exe::VmExe};
 use openvm_sdk::{
@@ -14,14 +14,14 @@ use openvm_sdk::{
 use openvm_sdk_config::SdkVmConfig;
 use openvm_verify_stark_host::{VmStarkProof, vk::VerificationBaseline};
 use parking_lot::Mutex;
-use vortica_gpu_chips::GpuTraces;
-use vortica_vm::{Arity, Config, Keys, Program, Prover};
+use vortica_vm::{Arity, Config, DeviceRequest, Keys, Program, Prover};
 pub use vortica_vm::{Error, RunStats};
 
 type Exe = Arc<VmExe<F>>;
 
-/// Proves any number of runs under one config, on the first visible card. Its threads, keys, kernels and
-/// latest two programs stay loaded. It counts on the memory that is free on the card when it is made.
+/// Proves any number of runs under one config, on the first visible card or the device that `VORTICA_DEVICE` names.
+/// Its threads, keys, kernels and latest two programs stay loaded. It counts on the memory that is free on the card
+/// when it is made.
 pub struct GpuProver {
     prover: Prover,
     latest: Mutex<Option<(Exe, Arc<Program>)>>,
@@ -36,8 +36,9 @@ impl GpuProver {
         aggregation: &AggregationConfig,
     ) -> Result<Self, Error> {
         let keys = Keys::new(Config::new(app.clone(), aggregation.params.clone())?);
+        let device: DeviceRequest = env::var("VORTICA_DEVICE").unwrap_or_default().parse()?;
         Ok(Self {
-            prover: Prover::with_traces(keys, GpuTraces::open(0, Default::default())?)?,
+            prover: Prover::new(keys, device.without_fallback(), Default::default())?,
             latest: Mutex::default(),
             last_run: Mutex::default(),
         })

@@ -11,18 +11,18 @@ use super::{
 };
 use crate::{Error, Pool, Result};
 
-pub(super) struct TransientPool {
+pub(super) struct DriverPool {
     /// It has no other work, so what is taken or given back on it is so for every stream at once.
     stream: RawStream,
     handle: sys::CUmemoryPool,
 }
 
 // SAFETY: the driver allows calls on a pool from any thread, also concurrently.
-unsafe impl Send for TransientPool {}
+unsafe impl Send for DriverPool {}
 // SAFETY: as above.
-unsafe impl Sync for TransientPool {}
+unsafe impl Sync for DriverPool {}
 
-impl TransientPool {
+impl DriverPool {
     /// The pool lasts as long as the process, as its device does.
     pub fn new(context: Context, card: sys::CUdevice) -> Result<Self> {
         const ACTION: &str = "making a pool of memory";
@@ -51,7 +51,7 @@ impl TransientPool {
 }
 
 // SAFETY: the driver aligns to 256 bytes or more, and `take` waits until the allocation has been made.
-unsafe impl Pool for TransientPool {
+unsafe impl Pool for DriverPool {
     fn take(&self, bytes: usize) -> Result<u64> {
         let mut address = 0;
         // SAFETY: the output is valid, and the pool and the stream are live.
