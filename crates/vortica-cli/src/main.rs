@@ -43,6 +43,11 @@ use crate::{
     stages::StageClock,
 };
 
+/// An aggregation node takes and frees hundreds of megabytes. glibc would give those back at once, and then fault them
+/// in again in small pages.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
     let console = match Console::new(cli.json) {

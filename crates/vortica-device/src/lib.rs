@@ -70,6 +70,7 @@ mod probe;
 mod readback;
 mod stream;
 mod timeline;
+mod waiting;
 
 pub use arena::Arena;
 pub use buffer::{Buffer, Ptr};
@@ -96,3 +97,4 @@ pub use timeline::Timeline;
 fn setting(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
+pub use waiting::sleep_in_waits;

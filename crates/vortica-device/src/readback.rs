@@ -1,16 +1,13 @@
 //! Results that a kernel writes straight into host memory, sparing a copy and a synchronisation.
 
-use std::{
-    hint,
-    sync::atomic::{AtomicU32, Ordering},
-    thread,
-};
+use std::sync::atomic::{AtomicU32, Ordering};
 
 use bytemuck::Pod;
 
 use crate::{
     Error, Ptr, Result,
     backend::{ALIGNMENT, Backend, HostMemory, Queue},
+    waiting::Wait,
 };
 
 /// The flag comes first, on a cache line of its own.
@@ -18,8 +15,6 @@ const DATA_OFFSET: usize = ALIGNMENT;
 const FIRST_BUFFER_BYTES: usize = 1 << 20;
 /// A query costs about a microsecond, during which the flag is not watched.
 const SPINS_PER_QUERY: u64 = 1 << 12;
-/// About a millisecond, after which a waiting thread offers its core to others.
-const SPINS_BEFORE_YIELDING: u64 = 1 << 15;
 
 /// Room in host memory for one message from a kernel.
 ///
@@ -106,19 +101,15 @@ impl ReadbackBuffer {
 }
 
 fn wait(queue: &mut dyn Queue, arrived: impl Fn() -> bool) -> Result<()> {
-    let mut spins = 0u64;
+    let (mut wait, mut spins) = (Wait::begin(), 0u64);
     while !arrived() {
         spins += 1;
+        let is_time_to_ask = wait.pause() || spins.is_multiple_of(SPINS_PER_QUERY);
         // The second look matters: the kernel may have finished since the first.
-        if spins.is_multiple_of(SPINS_PER_QUERY) && queue.is_idle()? && !arrived() {
+        if is_time_to_ask && !arrived() && queue.is_idle()? && !arrived() {
             return Err(Error::Misuse(
                 "the stream finished without sending its readback".into(),
             ));
-        }
-        if spins < SPINS_BEFORE_YIELDING {
-            hint::spin_loop();
-        } else {
-            thread::yield_now();
         }
     }
     Ok(())

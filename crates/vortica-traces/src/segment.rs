@@ -102,10 +102,12 @@ impl SegmentTracer {
         })
     }
 
-    /// Whether a kernel makes the trace of `air`, which is that of an extension of the VM.
-    pub fn serves(air: &dyn AnyAir<BabyBearPoseidon2Config>) -> bool {
-        Entry::find(&air.name(), air.common_main_width()).is_some()
-            || ModularTracer::serves(air.as_any())
+    /// The most words of records for each row of `air`, which is that of an extension of the VM. `None` if no kernel makes
+    /// its trace.
+    pub fn record_words(air: &dyn AnyAir<BabyBearPoseidon2Config>) -> Option<usize> {
+        let fixed = Entry::find(&air.name(), air.common_main_width());
+        (fixed.map(|it| it.source.words_per_row()))
+            .or_else(|| ModularTracer::record_words(air.as_any()))
     }
 
     /// Makes a segment's traces, and waits for them.

@@ -5,7 +5,7 @@ use std::ptr::{self, NonNull};
 use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 
 use super::driver::{Context, Status, describe};
-use crate::{Error, Result, backend::HostMemory};
+use crate::{Error, Result, backend::HostMemory, waiting::Wait};
 
 /// That of a plain CUDA stream. Ours are one above it, which is a smaller number.
 pub(super) const LOWEST_PRIORITY: i32 = 0;
@@ -97,7 +97,20 @@ impl RawStream {
         Ok(self.handle)
     }
 
+    pub(super) fn is_idle(&self) -> Result<bool> {
+        // SAFETY: the stream is live.
+        match unsafe { sys::cuStreamQuery(self.bind()?) } {
+            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
+            status => status.during("waiting for a kernel").map(|()| true),
+        }
+    }
+
     pub(super) fn synchronize(&self) -> Result<()> {
+        // The driver's own wait spins.
+        let mut wait = Wait::begin();
+        while wait.may_sleep() && !self.is_idle()? {
+            wait.pause();
+        }
         // SAFETY: the stream is live.
         unsafe { sys::cuStreamSynchronize(self.bind()?) }.during("waiting for a stream")
     }

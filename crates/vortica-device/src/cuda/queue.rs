@@ -2,7 +2,7 @@
 
 use std::{mem, ptr};
 
-use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute, CUresult};
+use cudarc::driver::sys::{self, CUevent_flags, CUfunction_attribute};
 
 use super::{
     driver::{Context, Status},
@@ -139,11 +139,7 @@ impl Queue for CudaQueue {
     }
 
     fn is_idle(&mut self) -> Result<bool> {
-        // SAFETY: the stream is live.
-        match unsafe { sys::cuStreamQuery(self.stream.bind()?) } {
-            CUresult::CUDA_ERROR_NOT_READY => Ok(false),
-            status => status.during("waiting for a kernel").map(|()| true),
-        }
+        self.stream.is_idle()
     }
 
     fn synchronize(&mut self) -> Result<()> {

@@ -161,13 +161,11 @@ fn other_records() -> vortica_device::Error {
     vortica_device::Error::Misuse("records of another AIR".into())
 }
 
-/// A hint's record has a head that starts with the number of its words, and then a part for each of those.
+/// The rows before each of these records of hints, and then the number of all.
 fn first_rows_of_hints(mut records: &[u32]) -> Option<Vec<u32>> {
-    const HEAD_WORDS: usize = 8;
-    const WORDS_OF_A_ROW: usize = 3;
     let (mut first_rows, mut rows) = (vec![0], 0);
     while let Some(&count) = records.first() {
-        records = records.get(HEAD_WORDS + WORDS_OF_A_ROW * count as usize..)?;
+        records = records.get(table::HINT_HEAD_WORDS + table::HINT_ROW_WORDS * count as usize..)?;
         rows += count;
         first_rows.push(rows);
     }

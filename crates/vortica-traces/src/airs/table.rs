@@ -19,6 +19,21 @@ pub(crate) enum Source {
     Counts(Table),
 }
 
+/// A hint's record has a head that starts with the number of its words, and then a part for each of those.
+pub(super) const HINT_HEAD_WORDS: usize = 8;
+pub(super) const HINT_ROW_WORDS: usize = 3;
+
+impl Source {
+    /// The most words of the AIR's own records for each row.
+    pub fn words_per_row(self) -> usize {
+        match self {
+            Self::Records(words) => words,
+            Self::Hints => HINT_HEAD_WORDS + HINT_ROW_WORDS,
+            Self::Rounds { .. } | Self::Frequencies | Self::Ends | Self::Counts(_) => 0,
+        }
+    }
+}
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Table {
     Range,

@@ -87,8 +87,8 @@ impl ModularTracer {
         }))
     }
 
-    pub(crate) fn serves(air: &dyn Any) -> bool {
-        describe(air).is_some()
+    pub(crate) fn record_words(air: &dyn Any) -> Option<usize> {
+        describe(air).map(|(_, params)| params.record_words as usize)
     }
 
     /// The bytes of one record.

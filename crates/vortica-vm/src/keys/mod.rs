@@ -32,6 +32,7 @@ use crate::{
     Arity, Config, Error, F, SC, StockEngine,
     cache::cached,
     error::{MAKE_KEYS, attempt},
+    openvm::part_verifier::PartVerifier,
 };
 
 type ProvingKey = Arc<MultiStarkProvingKey<SC>>;
@@ -43,6 +44,7 @@ pub struct Keys {
     aggregation: OnceCell<AggProvingKey>,
     /// The verifying key of each level of the tree.
     verifying: [OnceCell<MultiStarkVerifyingKey<SC>>; FIRST_RECURSIVE + 1],
+    part_verifiers: [OnceCell<PartVerifier>; FIRST_RECURSIVE + 1],
     vk_commits: OnceCell<[VkCommit<F>; 4]>,
 }
 
@@ -54,6 +56,7 @@ impl Keys {
             app: OnceCell::new(),
             aggregation: OnceCell::new(),
             verifying: Default::default(),
+            part_verifiers: Default::default(),
             vk_commits: OnceCell::new(),
         }
     }
@@ -105,6 +108,12 @@ impl Keys {
     pub(crate) fn verifying(&self, level: usize) -> Result<&MultiStarkVerifyingKey<SC>, Error> {
         let level = level.min(FIRST_RECURSIVE);
         self.verifying[level].get_or_try_init(|| Ok(self.by_level(level > 0)?[level].get_vk()))
+    }
+
+    /// What verifies the proofs in this `level` of the tree while a run lasts.
+    pub(crate) fn part_verifier(&self, level: usize) -> Result<&PartVerifier, Error> {
+        self.part_verifiers[level.min(FIRST_RECURSIVE)]
+            .get_or_try_init(|| PartVerifier::new(self.verifying(level)?))
     }
 
     fn app_pk(&self) -> Result<AppProvingKey<SdkVmConfig>, Error> {

@@ -16,6 +16,8 @@ use super::{
 use crate::{Digest, Error, F, Program};
 
 const GIB: u64 = 1 << 30;
+/// With fewer cores, the threads that wait for a card would keep them from those that feed it.
+const CORES_TO_SPIN: usize = 12;
 
 /// What OpenVM's machine takes, `on_card` or else on the host.
 pub(crate) fn memory_needs(on_card: bool) -> MemoryNeeds {
@@ -95,6 +97,7 @@ impl<T: Traces> Backend for Arc<LoadedKeys<T>> {
             card: shares.total,
             proofs: shares.proof.map(|bytes| (threads.proofs(), bytes)),
             records: (threads.executors.get(), proof / BYTES_PER_INSTRUCTION),
+            is_short_of_cores: budget.cores < CORES_TO_SPIN,
         });
         let only = (serves != Serves::AnyKeys).then(|| self.clone());
         let largest_segment = budget.card.filter(|_| serves != Serves::OwnRuns);

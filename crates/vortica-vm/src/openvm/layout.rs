@@ -11,7 +11,7 @@ use vortica_traces::SegmentTracer;
 use super::{
     native::NativeConfig,
     phantoms::Phantoms,
-    traces::{AnyExecutor, ArenaShape, BUILD},
+    traces::{ArenaShape, BUILD},
 };
 use crate::{Error, F, SC, StockEngine, error::attempt};
 
@@ -33,10 +33,10 @@ pub(crate) struct Layout {
 impl Layout {
     pub fn new(config: &SdkVmConfig, pk: &MultiStarkProvingKey<SC>) -> Result<Self, Error> {
         let airs = attempt(BUILD, || VmCircuitConfig::<SC>::create_airs(config))?;
-        let have_kernels = Vec::from_iter(
+        let record_words = Vec::from_iter(
             airs.ext_airs()
                 .iter()
-                .map(|air| SegmentTracer::serves(air.as_ref())),
+                .map(|air| SegmentTracer::record_words(air.as_ref())),
         );
         let chips = attempt(BUILD, || {
             VmBuilder::<StockEngine>::create_chip_complex(&SdkVmCpuBuilder, config, airs, &())
@@ -54,19 +54,15 @@ impl Layout {
         let shapes = pk.per_air.iter().map(|air| ArenaShape {
             rows: 0,
             width: air.vk.params.width.main_width(),
-            is_rv32im: false,
-            has_kernel: true,
+            // No record is longer than its row. Of the system's AIRs, only that of phantoms has any.
+            record_words: Some(air.vk.params.width.main_width()),
         });
         let mut shapes: Vec<_> = shapes.collect();
         // The key ends with the extensions' AIRs, in the reverse of their order.
-        for (shape, has_kernel) in shapes.iter_mut().rev().zip(have_kernels) {
-            shape.has_kernel = has_kernel;
+        for (shape, words) in shapes.iter_mut().rev().zip(record_words) {
+            shape.record_words = words;
         }
         let executors = attempt(BUILD, || VmExecutionConfig::<F>::create_executors(config))?;
-        for (executor, &air) in executors.executors.iter().zip(&executor_airs) {
-            shapes[air].is_rv32im =
-                matches!(executor, AnyExecutor::Rv32i(_) | AnyExecutor::Rv32m(_));
-        }
         Ok(Self {
             native: NativeConfig::new(config, &executors, &executor_airs),
             phantoms: Phantoms::new(config),

@@ -11,7 +11,7 @@
 //! | `aggregation` | The traces of the nodes over segments |
 //! | `device`, `worker` | What is loaded on a device, and the steps above as the runtime's `Machine` |
 //! | `backend` | All of that without type parameters, for the rest of the crate |
-//! | `spec`, `proofs` | What workers are given, and what they give back |
+//! | `spec`, `proofs`, `part_verifier` | What workers are given, what they give back, and verifying that |
 //! | `traces`, `card`, `cpu` | What differs between devices, and the two kinds: our kernels and prover, and OpenVM's CPU chips and prover |
 
 mod aggregation;
@@ -29,6 +29,7 @@ mod layout;
 mod leaf;
 mod metered;
 pub(crate) mod native;
+pub(crate) mod part_verifier;
 mod phantoms;
 pub(crate) mod proofs;
 pub(crate) mod recorder;

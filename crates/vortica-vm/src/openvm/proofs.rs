@@ -2,14 +2,12 @@
 
 use openvm_circuit::system::memory::{CHUNK, merkle::public_values::UserPublicValuesProof};
 use openvm_stark_backend::{
-    StarkEngine,
-    keygen::types::MultiStarkVerifyingKey,
     proof::Proof,
     prover::{MatrixDimensions, ProverBackend, ProvingContext},
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, F, SC, StockEngine, error::caught, wire::serde_payload};
+use crate::{Error, F, SC, wire::serde_payload};
 
 pub(crate) type PublicValues = UserPublicValuesProof<CHUNK, F>;
 
@@ -68,12 +66,5 @@ impl<P> NodeProof<P> {
             cells: self.cells,
             public_values: self.public_values,
         })
-    }
-}
-
-impl NodeProof {
-    pub fn verify(&self, vk: &MultiStarkVerifyingKey<SC>) -> Result<(), Error> {
-        caught(|| StockEngine::new(vk.inner.params.clone()).verify(vk, &self.proof))
-            .map_err(Error::InvalidProofMade)
     }
 }

@@ -35,16 +35,14 @@ pub(crate) struct ArenaShape {
     pub rows: usize,
     /// The columns of that.
     pub width: usize,
-    /// Whether each row is one RV32IM instruction.
-    pub is_rv32im: bool,
-    /// Whether one of our kernels makes its trace.
-    pub has_kernel: bool,
+    /// The most words of records for each row. `None` if none of our kernels makes the trace.
+    pub record_words: Option<usize>,
 }
 
 impl ArenaShape {
     /// Whether only OpenVM's CPU chip can make the trace of these records.
     pub fn needs_cpu_chip(&self) -> bool {
-        self.rows > 0 && !self.has_kernel
+        self.rows > 0 && self.record_words.is_none()
     }
 }
 
@@ -118,6 +116,8 @@ pub(crate) struct Needs {
     pub proofs: Option<(usize, u64)>,
     /// The segments that have records at once, and the instructions of each.
     pub records: (usize, u64),
+    /// Whether the threads have too few cores to spin while they wait for the card.
+    pub is_short_of_cores: bool,
 }
 
 /// A device: what makes traces there, and what proves them.

@@ -316,7 +316,7 @@ impl<T: Traces> runtime::Machine for Worker<T> {
         // The CPU prover would give the same on another attempt, and has no diagnosis to add.
         if node.level == 0 && !T::ON_CARD {
             let is_invalid = match &proof {
-                Ok(proof) => proof.verify(run.keys.keys.verifying(0)?).is_err(),
+                Ok(proof) => (run.keys.keys.part_verifier(0)?.verify(&proof.proof)).is_err(),
                 Err(error) => error.to_string().contains("root sum"),
             };
             if is_invalid {

@@ -306,7 +306,7 @@ impl runtime::Guest for Run<'_> {
         if self.goal == Goal::Check {
             return Ok(());
         }
-        let key = self.prover.keys.verifying(node.level)?;
-        Ok(proof.value::<NodeProof>("the result")?.verify(key)?)
+        let verifier = self.prover.keys.part_verifier(node.level)?;
+        Ok(verifier.verify(&proof.value::<NodeProof>("the result")?.proof)?)
     }
 }

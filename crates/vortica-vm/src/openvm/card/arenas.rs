@@ -1,4 +1,4 @@
-//! A segment's records on their way to the card. Those of RV32IM are nearly all, and lie in one pinned buffer.
+//! A segment's records on their way to the card. They lie in one pinned buffer, which is used again.
 
 use std::{iter::zip, ops::Range, sync::Arc, thread};
 
@@ -35,8 +35,8 @@ impl RecordArenas for CardArenas {
     }
 }
 
-/// The words that each instruction of RV32IM has room for. The longest record, a load's or a store's, has 15.
-const RECORD_WORDS: usize = 16;
+/// The words that are pinned beforehand for each instruction. The longest record of RV32IM has so many.
+const RECORD_WORDS: usize = 15;
 
 /// The pinned buffers that no segment is using.
 #[derive(Clone)]
@@ -85,15 +85,9 @@ impl IdleBuffers {
     }
 }
 
-/// Where one AIR's records lie.
-enum Place {
-    Pinned(Range<usize>),
-    /// Its pages take no memory until they are written.
-    Own(Vec<u32>),
-}
-
 pub(crate) struct PinnedArenas {
-    places: Vec<Place>,
+    /// The part of the buffer that each AIR has.
+    places: Vec<Range<usize>>,
     /// The words of each AIR's records so far.
     used: Vec<usize>,
     /// It goes back to `buffers` when this is dropped.
@@ -105,13 +99,9 @@ impl PinnedArenas {
     pub fn new(buffers: &IdleBuffers, shapes: &[ArenaShape]) -> Result<Self, Error> {
         let mut end = 0;
         let places = Vec::from_iter(shapes.iter().map(|shape| {
-            if !shape.is_rv32im {
-                // No record is longer than the rows that it becomes.
-                return Place::Own(vec![0; shape.rows * shape.width]);
-            }
             let start = end;
-            end += shape.rows * RECORD_WORDS;
-            Place::Pinned(start..end)
+            end += shape.rows * shape.record_words.unwrap_or(0);
+            start..end
         }));
         Ok(Self {
             used: vec![0; places.len()],
@@ -124,10 +114,8 @@ impl PinnedArenas {
     /// The records of each AIR.
     pub fn records(&self) -> Vec<&[u32]> {
         let pinned = self.pinned.as_deref().unwrap_or_default();
-        let records = zip(&self.places, &self.used).map(|(place, &used)| match place {
-            Place::Pinned(range) => &pinned[range.start..][..used],
-            Place::Own(words) => &words[..used],
-        });
+        let records =
+            zip(&self.places, &self.used).map(|(place, &used)| &pinned[place.start..][..used]);
         records.collect()
     }
 }
@@ -135,13 +123,10 @@ impl PinnedArenas {
 impl RecordArenas for PinnedArenas {
     fn free(&mut self) -> Vec<Arena<'_>> {
         let mut rest = self.pinned.as_deref_mut().unwrap_or_default();
-        let arenas = zip(&mut self.places, &self.used).map(|(place, &used)| {
-            let words = match place {
-                Place::Pinned(range) => rest
-                    .split_off_mut(..range.len())
-                    .expect("the ranges lie end to end"),
-                Place::Own(words) => words,
-            };
+        let arenas = zip(&self.places, &self.used).map(|(place, &used)| {
+            let words = rest
+                .split_off_mut(..place.len())
+                .expect("the places lie end to end");
             Arena {
                 free: &mut words[used..],
                 columns: None,

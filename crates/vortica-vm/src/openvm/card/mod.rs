@@ -19,7 +19,7 @@ use openvm_stark_backend::{
 use parking_lot::Mutex;
 use vortica::{
     BabyBearPoseidon2Engine as Engine, DeviceChoice, Diagnosis, Matrix, Options, Poseidon2,
-    device::{Device, Module, Priority, Target},
+    device::{Device, Module, Priority, Target, sleep_in_waits},
 };
 use vortica_traces::{AirTrace, Context};
 
@@ -166,6 +166,7 @@ impl Traces for CardTraces {
         if self.card.device.target() == Target::Emulated {
             return;
         }
+        sleep_in_waits(needs.is_short_of_cores);
         let (card, buffers) = (self.card.device.clone(), self.idle_buffers.clone());
         let (segments, instructions) = needs.records;
         let pin = move || {
