@@ -10,7 +10,7 @@ usage: $0 OUT_DIR app|stark PROGRAM [ARGUMENT...]
   RUNS      timed runs of each kind, after an untimed one (default: 3)
   DEVICE    default: cuda
   SHARE     the card's memory for each of two workers (default: 36GiB)
-These must be on PATH: vortica, with vortica-gpu beside it; nats-server.
+These must be on PATH: vortica; nats-server.
 USAGE
     exit 2
 fi

@@ -16,7 +16,7 @@ usage: $0 GUESTS_DIR OUT_DIR [NAME...]
   OUT_DIR     gets a folder of proofs and results for each guest, and table.md
   NAME        default: ${WHOLE_SET[*]}
   RUNS        timed runs of each kind, after an untimed one (default: 3)
-These must be on PATH: vortica, with vortica-gpu beside it; openvm-runs-stock; openvm-runs-patched;
+These must be on PATH: vortica; openvm-runs-stock; openvm-runs-patched;
 vortica-bench-runs.
 USAGE
     exit 2

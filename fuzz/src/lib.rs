@@ -15,8 +15,8 @@ use std::{
 
 use vortica_runtime::{Checkpoint as _, Executor as _};
 use vortica_vm::{
-    Cancellation, Config, Error, ErrorKind, Input, Keys, Program, Prover, host_steps::HostSteps,
-    traces::Checkpoint,
+    Cancellation, Config, Error, ErrorKind, Input, Keys, Program, Prover,
+    host_steps::{Checkpoint, HostSteps},
 };
 
 const CONFIG: &str = concat!(

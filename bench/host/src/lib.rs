@@ -5,6 +5,10 @@ use std::{path::PathBuf, sync::Arc};
 use vortica_runtime::{self as runtime, Transport, Workers};
 use vortica_vm::{Config, DeviceRequest, Input, Keys, Program, Prover};
 
+/// The command's.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// The limit on a segment where a card has room.
 const SEGMENT_BYTES: u64 = 27 << 30;
 

@@ -1,5 +1,7 @@
 //! `vortica doctor`.
 
+use std::env;
+
 use bytesize::ByteSize;
 use serde::Serialize;
 use vortica::device::{self, Info};
@@ -51,6 +53,8 @@ pub struct Diagnosis {
     nvrtc: Finding<Nvrtc>,
     cpp_compiler: Finding<String>,
     cache_dir: Finding<String>,
+    /// The executable whose kernels make traces on the card, if a card can be used.
+    gpu_traces: Finding<String>,
 }
 
 pub fn run() -> Diagnosis {
@@ -65,9 +69,12 @@ pub fn run() -> Diagnosis {
         architecture: format!("sm_{major}{minor}"),
         memory_bytes: total_bytes,
     };
-    let gpu_usable = found.cards.is_ok() && found.nvrtc.is_ok();
+    let usable = found.cards.clone().and(found.nvrtc.clone());
     Diagnosis {
-        gpu_usable,
+        gpu_usable: usable.is_ok(),
+        gpu_traces: Finding::new(usable, |_| {
+            path_text(&env::current_exe().unwrap_or_default())
+        }),
         driver: Finding::new(found.driver, |version| version.to_string()),
         cards: Finding::new(found.cards, |cards| cards.into_iter().map(card).collect()),
         nvrtc: Finding::new(found.nvrtc, |nvrtc| Nvrtc {

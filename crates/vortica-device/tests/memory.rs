@@ -3,7 +3,7 @@
 mod common;
 
 use common::{alone, device};
-use vortica_device::{Arena, Buffer, Error, Memory};
+use vortica_device::{Arena, Buffer, Error, Memory, Pinned, sleep_in_waits};
 
 fn words(len: usize, seed: u32) -> Vec<u32> {
     (0..len as u32)
@@ -214,4 +214,53 @@ fn scratch_memory_that_outlives_its_stream_goes_to_no_other() {
     for (stream, table) in streams.iter().zip(&tables) {
         assert_eq!(stream.download(table).unwrap(), [2; 4]);
     }
+}
+
+#[test]
+fn pinned_words_arrive_whole_also_where_threads_sleep_in_their_waits() {
+    alone(&[], || {
+        let (device, expected) = (device(), words(5_000_001, 1));
+        for (sleeps, pinner) in [(false, Some(&device)), (true, Some(&device)), (true, None)] {
+            sleep_in_waits(sleeps);
+            let mut pinned = Pinned::new(pinner, expected.len()).unwrap();
+            pinned.copy_from_slice(&expected);
+            let (stream, buffer) = (
+                device.stream().unwrap(),
+                device.alloc(expected.len() - 1).unwrap(),
+            );
+            // SAFETY: the words stay as they are until the stream has been synchronised.
+            unsafe { stream.upload_in_place(&buffer, &pinned[1..]) }.unwrap();
+            stream.synchronize().unwrap();
+            pinned.fill(0);
+            assert!(stream.download(&buffer).unwrap() == expected[1..]);
+        }
+    });
+}
+
+#[test]
+fn transient_memory_lasts_as_long_as_its_stream_or_a_view_and_reserved_arenas_stay() {
+    alone(&[], || {
+        const ARENA: usize = 1 << 20;
+        let device = device();
+        device.pool_memory();
+        device.reserve((2, ARENA), 4 * ARENA).unwrap();
+        let beyond_arenas = || device.memory().in_use - 2 * ARENA as u64;
+        assert_eq!(beyond_arenas(), 0);
+
+        let stream = device.stream().unwrap();
+        stream.arena(ARENA).unwrap();
+        // SAFETY: no other stream uses them.
+        let [kept, dropped] =
+            [1024, 2048].map(|bytes| unsafe { stream.transient::<u8>(bytes) }.unwrap());
+        drop(dropped);
+        assert_eq!(beyond_arenas(), 1024 + 2048);
+        drop(stream);
+        assert_eq!(beyond_arenas(), 1024);
+        drop(kept);
+        assert_eq!(beyond_arenas(), 0);
+
+        let error = device.reserve((0, 0), usize::MAX / 2).unwrap_err();
+        assert!(matches!(error, Error::OutOfMemory { .. }), "{error}");
+        assert_eq!(device.memory().in_use, 0);
+    });
 }

@@ -14,6 +14,9 @@ type Result<T, E = vortica_device::Error> = std::result::Result<T, E>;
 /// The size of a block, in every kernel of this crate that takes a thread for each row.
 pub(crate) const THREADS: usize = 128;
 
+/// The cells of a host's trace that are uploaded at a time. From a quarter of that on, several threads share the copy.
+const STAGED_CELLS: usize = 1 << 24;
+
 /// Gives so many uninitialised words, which must stay valid until the stream has finished.
 pub type Allocate<'a> = &'a mut dyn FnMut(usize) -> Result<Buffer<u32>>;
 
@@ -97,7 +100,7 @@ impl Context<'_> {
         traces: Vec<HostTrace>,
     ) -> Result<Vec<AirTrace>, vortica::Error> {
         let matrices = traces.iter().map(|it| &it.common_main);
-        let staged = matrices.map(|it| kernels::staged_cells(it.values.len(), it.width));
+        let staged = matrices.map(|it| it.values.len().min(STAGED_CELLS.max(it.width)));
         let staged = self.buffer(staged.max().unwrap_or(0))?;
         let upload = |air: HostTrace| {
             let (values, width) = (&air.common_main.values, air.common_main.width);

@@ -3,6 +3,7 @@
 use openvm_stark_backend::keygen::types::MultiStarkProvingKey;
 use vortica_device::{Buffer, Source, Stream};
 
+pub use crate::transcript::Permutation;
 use crate::{
     Error, Hash, Tuning,
     engine::COMMON_UNITS,
@@ -12,7 +13,6 @@ use crate::{
     matrix,
     runtime::{Unit, kernel_file},
 };
-pub use crate::{matrix::staged_cells, transcript::Permutation};
 
 /// The source of every module that [`Prover::prepare`](crate::Prover::prepare) compiles for `pk` under the default
 /// tuning. It needs no device.
@@ -37,7 +37,7 @@ pub fn sources<H: Hash>(pk: &MultiStarkProvingKey<H::Config>) -> Result<Vec<Sour
     Ok(sources)
 }
 
-/// Queues the upload of row-major `values` into the column-major `cells`. `staged` has [`staged_cells`] or more.
+/// Queues the upload of row-major `values` into the column-major `cells`. `staged` has room for a row or more.
 pub fn upload_rows(
     stream: &Stream,
     staged: &Buffer<u32>,

@@ -1,5 +1,5 @@
 //! Times Vortica's two executions of a guest, each on one core: the one that cuts it and makes checkpoints, and
-//! the one that restores those and makes records for the GPU chips.
+//! the one that restores those and makes records for our kernels.
 
 use std::{
     sync::{Arc, atomic::AtomicBool},
@@ -9,7 +9,7 @@ use std::{
 use clap::Parser;
 use vortica_bench_host::{Guest, GuestArgs};
 use vortica_runtime::{Checkpoint as _, Executor, Segment};
-use vortica_vm::{host_steps::HostSteps, traces::Checkpoint};
+use vortica_vm::host_steps::{Checkpoint, HostSteps};
 
 #[derive(Parser)]
 struct Args {

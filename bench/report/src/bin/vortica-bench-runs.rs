@@ -42,7 +42,7 @@ fn command_run(path: &Path) -> Result<CommandRun> {
     let run: CommandRun = read(path)?;
     ensure!(
         run.traces == "gpu",
-        "{} is of host traces; install vortica-gpu",
+        "{} is of host traces; see vortica doctor",
         path.display()
     );
     Ok(run)

@@ -23,6 +23,7 @@ fn doctor_says_how_to_get_what_is_missing() {
     let table = doctor("doctor");
     for text in [
         "nvidia-smi",
+        "vortica fetch-nvrtc",
         "pip install nvidia-cuda-nvrtc",
         "proves on the CPU",
     ] {
@@ -100,6 +101,21 @@ fn prepare_fills_an_empty_cache_whose_kernels_can_be_packaged() {
     let mut packaged = sandbox.command_of(&installed, &arguments);
     succeed(packaged.env("VORTICA_CACHE_DIR", sandbox.path("cache")));
     assert!(!sandbox.path("cache/kernels").exists());
+}
+
+#[test]
+fn prepare_compiles_for_named_cards_without_any() {
+    let sandbox = Sandbox::with("fibonacci");
+    sandbox.write("bare.toml", "[app_vm_config]");
+    let arguments = "prepare --config bare.toml --log-stacked-height 11 --json --cards";
+    let (stdout, _) = succeed(&mut sandbox.command_without_gpu(&format!("{arguments} 8.9,sm_120")));
+    let report: Value = serde_json::from_str(&stdout).unwrap();
+    assert_eq!(report["cards"], serde_json::json!(["sm_89", "sm_120"]));
+    assert!(report["modules"].as_u64().unwrap() > 2 * 20, "{report}");
+    sandbox.assert_refused(
+        "prepare --config bare.toml --cards 999",
+        "cannot compile for sm_999",
+    );
 }
 
 #[test]

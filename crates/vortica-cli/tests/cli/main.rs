@@ -14,6 +14,7 @@ mod cluster;
 mod devices;
 mod errors;
 mod executing;
+mod fetching_nvrtc;
 mod file_kinds;
 mod host;
 mod installing;

@@ -5,11 +5,11 @@ use std::sync::Arc;
 use vortica_runtime::{self as runtime, Segment};
 
 use super::{Prover, run::Run};
+pub use crate::openvm::checkpoint::Checkpoint;
 use crate::{
     Error, Input, Program,
     openvm::{
         card::arenas::{IdleBuffers, PinnedArenas},
-        checkpoint::Checkpoint,
         guest::Guest,
         recorder::Recorder,
         sizer::SegmentSizer,

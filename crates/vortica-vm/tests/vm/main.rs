@@ -1,6 +1,7 @@
 //! The library's tests, in one binary because each links all of OpenVM.
 
 mod aggregation;
+mod algebra;
 mod checkpoints;
 mod config;
 mod cuts;

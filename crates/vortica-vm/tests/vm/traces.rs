@@ -249,4 +249,5 @@ fn a_guest_with_every_instruction_is_proved_from_our_traces() {
     // The prover has the stock verifier check its proof.
     let proved = prover.prove_app(&program, &input, &mut |_| {}).unwrap();
     assert_eq!(proved.stats.instructions, 2 * FAMILIES.len() as u64 + 2);
+    assert_eq!(proved.host_airs, [""; 0]);
 }

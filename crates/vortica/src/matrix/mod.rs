@@ -126,14 +126,9 @@ fn transpose(runtime: &Runtime, cells: &Buffer<Fp>, values: &[F], width: usize) 
         return Ok(());
     }
     let stream = runtime.device.stream()?;
-    let staged = stream.scratch(staged_cells(values.len(), width))?;
+    let staged = stream.scratch(values.len().min(STAGED_CELLS.max(width)))?;
     queue_transpose(&stream, &staged, cells, values, width)?;
     Ok(stream.synchronize()?)
-}
-
-/// The cells that staging takes for a matrix of so many `cells`, and that `width`.
-pub fn staged_cells(cells: usize, width: usize) -> usize {
-    cells.min(STAGED_CELLS.max(width))
 }
 
 /// Queues such an upload, which goes through `staged` in batches of whole rows.

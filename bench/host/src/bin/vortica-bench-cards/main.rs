@@ -19,7 +19,10 @@ use vortica_bench_host::{Guest, GuestArgs};
 use vortica_runtime::{
     self as runtime, Arity, Coordinator, Executor, Node, Object, RunObjects, Segment,
 };
-use vortica_vm::{Input, host_steps::HostSteps, traces::Checkpoint};
+use vortica_vm::{
+    Input,
+    host_steps::{Checkpoint, HostSteps},
+};
 
 use crate::{
     cluster::Cluster,

@@ -17,7 +17,7 @@ use serde_json::Value;
 use crate::utilization::Sampler;
 
 /// Times a guest on one input in the ways that are asked for, and prints a Markdown table. Each program
-/// verifies its own proof. `vortica`, with `vortica-gpu` beside it, and `nvidia-smi` must be on PATH.
+/// verifies its own proof. `vortica` and `nvidia-smi` must be on PATH.
 #[derive(Parser)]
 struct Args {
     /// The guest's ELF
@@ -169,7 +169,10 @@ impl Args {
         }
         let sampler = Sampler::start()?;
         let report = prove(&self.input_file)?;
-        ensure!(report["traces"] == "gpu", "install vortica-gpu");
+        ensure!(
+            report["traces"] == "gpu",
+            "the CPU made the traces; see vortica doctor"
+        );
         let (seconds, busy) = match way {
             Way::Proving => (number(&report, "/seconds/prove")?, None),
             _ => {
