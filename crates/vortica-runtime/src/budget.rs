@@ -70,10 +70,11 @@ impl MemoryBudget {
         let Some(free) = self.card else {
             return Threads::new(1, 1, 1);
         };
-        let executors = (self.cores / 2).min(MAX_EXECUTORS);
+        let executors = (self.cores * 3 / 4).min(MAX_EXECUTORS);
+        // Tracers mostly wait for the card, and with few cores they sleep meanwhile.
         let fits = |threads: &Threads| {
             let need = self.need(*threads, proof);
-            threads.tracers.get() < self.cores && need.saturating_add(self.needs.reserve) <= free
+            threads.tracers.get() <= self.cores && need.saturating_add(self.needs.reserve) <= free
         };
         (CHOICES.iter())
             .map(|&(tracers, provers)| Threads::new(executors, tracers, provers))

@@ -90,7 +90,7 @@ fn few_cores_and_the_cpu_prover_get_fewer_threads() {
             cores: 4,
             ..card(78)
         }),
-        "2,3,2"
+        "3,4,2"
     );
     assert_eq!(
         threads(MemoryBudget {
