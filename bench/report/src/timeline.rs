@@ -16,7 +16,7 @@ const KINDS: [(&str, &str); 7] = [
     ("aggregation_traces", "Aggregation traces"),
     ("stark_prove_excluding_trace", "Proof"),
     ("verify_part", "Verifying"),
-    ("", "Our kernels"),
+    ("", "Kernels"),
 ];
 const KERNELS: usize = KINDS.len() - 1;
 /// The threads, from the top of the picture down.
@@ -50,7 +50,8 @@ impl Event {
     fn kind(&self) -> Option<usize> {
         let name = self.name.split(' ').next()?;
         match self.cat.as_str() {
-            "kernels" => Some(KERNELS),
+            // A copy of records shares their track.
+            "kernels" if name != "upload" => Some(KERNELS),
             "host" => KINDS.iter().position(|(span, _)| *span == name),
             _ => None,
         }

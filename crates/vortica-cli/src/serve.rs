@@ -80,9 +80,9 @@ fn body_size(text: &str) -> std::result::Result<u64, String> {
     }
 }
 
-/// Each request has threads of its own, which glibc would spread over eight arenas a core. Every arena keeps the
-/// most that it has held, so the process would grow for hundreds of requests. It has to come before
-/// any thread starts.
+/// SQLite and zstd allocate with glibc, which would spread the requests' threads over eight arenas a core. Every arena
+/// keeps the most that it has held, so the process would grow for hundreds of requests. It has to come before any thread
+/// starts.
 pub fn limit_arenas() {
     // SAFETY: it takes no pointers.
     #[cfg(target_env = "gnu")]

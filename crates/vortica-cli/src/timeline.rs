@@ -10,9 +10,6 @@ use tracing::{Level, Subscriber, field::Field, span};
 use tracing_subscriber::{Layer, filter::filter_fn, layer::Context, registry::LookupSpan};
 use vortica::device::Timeline;
 
-/// OpenVM's span around one module of an aggregation circuit, which is the only one of its level that is wanted.
-const AGGREGATION_MODULE: &str = "wrapper.generate_proving_ctxs";
-
 struct HostSpans(Timeline);
 
 /// A span's name with its fields, and when each thread that is in it has entered it.
@@ -23,9 +20,7 @@ struct Entered(String, Vec<(ThreadId, Instant)>);
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>(timeline: Option<Timeline>) -> impl Layer<S> {
     let is_on = timeline.is_some();
     HostSpans(timeline.unwrap_or_default()).with_filter(filter_fn(move |span| {
-        is_on
-            && span.is_span()
-            && (*span.level() <= Level::INFO || span.name() == AGGREGATION_MODULE)
+        is_on && span.is_span() && *span.level() <= Level::INFO
     }))
 }
 

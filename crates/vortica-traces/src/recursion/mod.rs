@@ -3,45 +3,35 @@
 //! Nearly all of its cells come from hashing the rows that WHIR opens. Kernels make those traces: the opened rows, their
 //! Merkle paths, and Poseidon2. OpenVM's CPU modules make the others meanwhile.
 
+mod modules;
 mod openings;
 mod remainders;
 mod transcript;
 
-use std::{iter::zip, sync::Arc};
+use std::sync::Arc;
 
-use itertools::Itertools;
-use openvm_cpu_backend::CpuBackend;
+use itertools::{Itertools, izip};
 use openvm_recursion_circuit::{
-    batch_constraint::{BatchConstraintModule, expr_eval::CachedTraceRecord},
-    gkr::GkrModule,
+    batch_constraint::expr_eval::CachedTraceRecord,
     primitives::{exp_bits_len::ExpBitsLenCpuTraceGenerator, pow::PowerCheckerCpuTraceGenerator},
-    proof_shape::ProofShapeModule,
-    stacking::StackingModule,
-    system::{
-        AggregationSubCircuit, AirModule, BusIndexManager, GlobalCtxCpu, Preflight, TraceGenModule,
-        VerifierConfig, VerifierExternalData, VerifierSubCircuit,
-    },
-    transcript::TranscriptModule,
-    whir::WhirModule,
+    system::{AirModule, VerifierConfig, VerifierExternalData},
 };
-use openvm_stark_backend::{
-    AirRef, TranscriptHistory, duplex_sponge::DuplexSpongeRecorder,
-    keygen::types::MultiStarkVerifyingKey, proof::Proof,
-};
+use openvm_stark_backend::{AirRef, keygen::types::MultiStarkVerifyingKey, proof::Proof};
 use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config as SC, F};
 use rayon::prelude::*;
 use tracing::{Span, info_span};
-use vortica::kernels::{Permutation, as_words};
+use vortica::kernels::as_words;
 use vortica_device::Device;
 
 pub(crate) use self::openings::source;
 pub use self::remainders::without_openings;
 use self::{
-    openings::{Openings, OpeningsTracer},
+    modules::{Children, Heights, ModuleHeights, Modules},
+    openings::{Hashed, Openings, OpeningsTracer},
     transcript::TranscriptRows,
 };
 use crate::{
-    AirTrace, Context, HostTrace, Trace,
+    AirTrace, Context, HostTrace,
     context::unknown_air,
     poseidon2::{Inputs, Poseidon2Tracer},
 };
@@ -51,6 +41,12 @@ const PERMUTE_BUS: u32 = 0;
 const COMPRESS_BUS: u32 = 1;
 /// The place of the opened rows among WHIR's AIRs.
 const OPENED_ROWS: usize = 3;
+/// The places of the transcript module's AIRs.
+const TRANSCRIPT: usize = 0;
+const POSEIDON2: usize = 1;
+const PATHS: usize = 2;
+/// The place of the table of exponents, after that of powers of two.
+const EXPONENTS: usize = 1;
 /// The rows of the table of powers of two.
 const POWER_ROWS: usize = 32;
 
@@ -85,25 +81,19 @@ pub struct VerifierInput<'a> {
 
 /// Makes the traces of OpenVM's `VerifierSubCircuit`. Any number of threads can share it.
 pub struct VerifierTracer {
-    constraints: BatchConstraintModule,
-    transcript: TranscriptModule,
-    shape: ProofShapeModule,
-    gkr: GkrModule,
-    stacking: StackingModule,
-    whir: WhirModule,
+    modules: Modules,
     openings: OpeningsTracer,
     poseidon2: Poseidon2Tracer,
 }
 
-/// One proof's share of the work that the host does first.
-struct Prepared {
-    preflight: Preflight,
-    transcript: TranscriptRows,
-    openings: Openings,
+/// What the traces of hashing are made from.
+struct Hashing<'a> {
+    openings: &'a [Hashed],
+    transcripts: &'a [TranscriptRows],
+    /// The states that the circuit around the verifier looks up on each of Poseidon2's buses.
+    permutations: &'a [[F; 16]],
+    compressions: &'a [[F; 16]],
 }
-
-/// The heights that some AIRs must have, if any.
-type Heights<'a> = Option<&'a [usize]>;
 
 impl VerifierTracer {
     /// For the circuit that verifies up to `max_proofs` under `vk`. OpenVM panics on a key that it cannot verify.
@@ -113,45 +103,18 @@ impl VerifierTracer {
         max_proofs: usize,
         config: VerifierConfig,
     ) -> Result<Self, vortica::Error> {
-        // No trace depends on the numbers of the buses, but only a whole circuit gives an inventory of them.
-        let circuit = VerifierSubCircuit::<1>::new_with_options(vk.clone(), config);
-        let (buses, numbers) = (
-            || circuit.bus_inventory().clone(),
-            &mut BusIndexManager::new(),
-        );
-        let transcript = TranscriptModule::new(
-            buses(),
-            vk.inner.params.clone(),
-            config.final_state_bus_enabled,
-        );
-        let whir = WhirModule::new(vk, numbers, buses());
-        let hashing = transcript.airs::<SC>();
-        expect_air(&hashing[2], "MerkleVerifyAir", openings::PATHS_WIDTH)?;
+        let modules = Modules::new(vk, max_proofs, config);
+        let hashing = modules.transcript.airs::<SC>();
+        expect_air(&hashing[PATHS], "MerkleVerifyAir", openings::PATHS_WIDTH)?;
         expect_air(
-            &whir.airs()[OPENED_ROWS],
+            &modules.whir.airs()[OPENED_ROWS],
             "InitialOpenedValuesAir",
             openings::ROWS_WIDTH,
         )?;
         Ok(Self {
-            constraints: BatchConstraintModule::new(
-                vk,
-                numbers,
-                buses(),
-                max_proofs,
-                config.has_cached,
-            ),
-            shape: ProofShapeModule::new(
-                &vk.as_ref().into(),
-                numbers,
-                buses(),
-                config.continuations_enabled,
-            ),
-            gkr: GkrModule::new(vk, numbers, buses()),
-            stacking: StackingModule::new(vk, numbers, buses()),
             openings: OpeningsTracer::new(device)?,
-            poseidon2: Poseidon2Tracer::new(device, hashing[1].common_main_width(), 2)?,
-            transcript,
-            whir,
+            poseidon2: Poseidon2Tracer::new(device, hashing[POSEIDON2].common_main_width(), 2)?,
+            modules,
         })
     }
 
@@ -162,122 +125,59 @@ impl VerifierTracer {
         input: VerifierInput,
         external: &mut VerifierExternalData,
     ) -> Result<Vec<AirTrace>, VerifierError> {
-        let VerifierInput {
-            vk,
-            proofs,
-            constraints,
-        } = input;
-        let prepare = |proof: &&Proof<SC>| self.prepare(vk, proof);
-        let prepared: Vec<_> =
-            info_span!("prepare_proofs").in_scope(|| proofs.par_iter().map(prepare).collect());
-        let (preflights, transcripts, openings): (Vec<_>, Vec<_>, Vec<_>) = (prepared
-            .into_iter()
-            .map(|it| (it.preflight, it.transcript, it.openings)))
-        .multiunzip();
+        let (modules, heights) = (&self.modules, self.modules.split(external.required_heights));
+        let (children, transcripts, openings) = self.prepare(input);
         let mut compressions = external.poseidon2_compress_inputs.clone();
         if let Some(state) = &mut external.final_transcript_state {
-            **state = *(preflights[0].transcript.perm_results().last())
-                .expect("a log starts with a state");
+            let states = children.preflights[0].transcript.perm_results();
+            **state = *states.last().expect("a log starts with a state");
             compressions.push(**state);
         }
-
-        let [
-            of_constraints,
-            of_transcript,
-            of_shape,
-            of_gkr,
-            of_stacking,
-            of_whir,
-            of_tables,
-        ] = self.split(external.required_heights);
-        let host = Modules {
-            vk,
-            proofs: &proofs.iter().map(|it| without_openings(it)).collect_vec(),
-            preflights: &preflights,
-            span: Span::current(),
-        };
         let powers = Arc::new(PowerCheckerCpuTraceGenerator::<2, POWER_ROWS>::default());
         (external.power_check_inputs.iter()).for_each(|&exponent| _ = powers.add_pow(exponent));
-        let (ranges, exponents) = (
-            external.range_check_inputs.as_slice(),
-            ExpBitsLenCpuTraceGenerator::default(),
-        );
-        let mut beside = [const { Err(VerifierError::TooTall) }; 3];
+        let for_constraints = (input.constraints, powers.clone());
+        let for_shape = (powers.clone(), external.range_check_inputs.as_slice());
+        let exponents = ExpBitsLenCpuTraceGenerator::default();
 
-        let (hashing, gkr, whir, exponents) = rayon::in_place_scope(|scope| {
-            let [first, second, third] = &mut beside;
+        // The three modules that need nothing from the card run on other threads meanwhile.
+        let [mut constraints, mut shape, mut stacking] = [const { Ok(Vec::new()) }; 3];
+        let (hashing, gkr, whir) = rayon::in_place_scope(|scope| {
             scope.spawn(|_| {
-                *first = host.trace(
-                    &self.constraints,
-                    &(constraints, powers.clone()),
-                    of_constraints,
-                )
+                constraints =
+                    children.trace(&modules.constraints, &for_constraints, heights.constraints)
             });
-            scope.spawn(|_| *second = host.trace(&self.shape, &(powers.clone(), ranges), of_shape));
-            scope.spawn(|_| *third = host.trace(&self.stacking, &(), of_stacking));
+            scope.spawn(|_| shape = children.trace(&modules.shape, &for_shape, heights.shape));
+            scope.spawn(|_| stacking = children.trace(&modules.stacking, &(), heights.stacking));
 
             let hashed = self.openings.hash(context, openings)?;
-            // GKR's traces fill the wait for the card.
-            let gkr = host.trace(&self.gkr, &exponents, of_gkr)?;
-            let (proofs, preflights): (Vec<_>, Vec<_>) = (zip(zip(proofs, &preflights), &hashed))
-                .map(|((proof, preflight), hashed)| {
-                    Ok(remainders::shorten(
-                        proof,
-                        preflight,
-                        &hashed.download(context.stream)?,
-                    ))
-                })
-                .collect::<Result<Vec<_>, VerifierError>>()?
-                .into_iter()
-                .unzip();
-            let shortened = Modules {
-                proofs: &proofs,
-                preflights: &preflights,
-                span: Span::current(),
-                vk,
+            let gkr = children.trace(&modules.gkr, &exponents, heights.gkr)?;
+            let shortened = shorten(context, input.proofs, &children, &hashed)?;
+            let mut whir = context.upload_traces(shortened.trace(
+                &modules.whir,
+                &exponents,
+                heights.whir,
+            )?)?;
+            let hashing = Hashing {
+                openings: &hashed,
+                transcripts: &transcripts,
+                permutations: external.poseidon2_permute_inputs,
+                compressions: &compressions,
             };
-            let mut whir =
-                context.upload_traces(shortened.trace(&self.whir, &exponents, of_whir)?)?;
-
-            let least = |heights: Heights, air: usize| heights.map_or(1, |it| it[air]);
-            let rows = &mut whir[OPENED_ROWS].trace;
-            let least_heights = [least(of_whir, OPENED_ROWS), least(of_transcript, 2)];
-            let (made, mut lookups) = self.openings.trace(context, &hashed, rows, least_heights)?;
-            let paths;
-            [*rows, paths] = made;
-            let transcript = transcript::join(&transcripts, least(of_transcript, 0));
-            let permutations = transcripts
-                .iter()
-                .map(|it| &it.permuted)
-                .chain([external.poseidon2_permute_inputs]);
-            for (states, bus) in permutations
-                .map(|it| (it, PERMUTE_BUS))
-                .chain([(&compressions, COMPRESS_BUS)])
-            {
-                lookups.push(Inputs::in_buffer(
-                    &context.upload(as_words(states.as_flattened()))?,
-                    16,
-                    bus,
-                ));
-            }
-            let poseidon2: Trace =
-                self.poseidon2
-                    .trace(context, &lookups, least(of_transcript, 1))?;
-            let mut hashing = context.upload_traces(vec![transcript])?;
-            hashing.extend([poseidon2.into(), paths.into()]);
-            let exponents = exponents.generate_trace_row_major(of_tables.map(|it| it[1]));
-            Ok::<_, VerifierError>((hashing, gkr, whir, exponents.ok_or(VerifierError::TooTall)?))
+            let hashing = self.trace_hashing(context, hashing, &mut whir[OPENED_ROWS], &heights)?;
+            Ok::<_, VerifierError>((hashing, gkr, whir))
         })?;
 
-        let [constraints, shape, stacking] = beside;
-        let tables = [powers.generate_trace_row_major(), exponents].map(HostTrace::simple_no_pis);
+        let exponents = exponents.generate_trace_row_major(heights.tables.map(|it| it[EXPONENTS]));
+        let tables = [
+            powers.generate_trace_row_major(),
+            exponents.ok_or(VerifierError::TooTall)?,
+        ];
         let mut traces = context.upload_traces(constraints?)?;
         traces.extend(hashing);
-        traces.extend(
-            context.upload_traces(shape?.into_iter().chain(gkr).chain(stacking?).collect())?,
-        );
+        traces.extend(context.upload_traces([shape?, gkr, stacking?].into_iter().concat())?);
         traces.extend(whir);
-        traces.extend(context.upload_traces(tables.into())?);
+        traces.extend(context.upload_traces(tables.map(HostTrace::simple_no_pis).into())?);
+        // Our own traces grow beyond their required heights where they must.
         let has_heights = |heights: &[usize]| traces.iter().map(|it| &it.trace.height).eq(heights);
         match external.required_heights.is_none_or(has_heights) {
             true => Ok(traces),
@@ -285,60 +185,91 @@ impl VerifierTracer {
         }
     }
 
-    /// Follows the verifier through `proof`, without the hashing of what it opens.
-    fn prepare(&self, vk: &MultiStarkVerifyingKey<SC>, proof: &Proof<SC>) -> Prepared {
-        let mut sponge = DuplexSpongeRecorder::<F, _, 16, 8>::from(Permutation);
-        let mut preflight = Preflight::default();
-        self.shape
-            .run_preflight(vk, proof, &mut preflight, &mut sponge);
-        self.gkr.run_preflight(proof, &mut preflight, &mut sponge);
-        self.constraints
-            .run_preflight(vk, proof, &mut preflight, &mut sponge);
-        self.stacking
-            .run_preflight(proof, &mut preflight, &mut sponge);
-        self.whir.run_preflight(proof, &mut preflight, &mut sponge);
-        preflight.transcript = sponge.into_log();
-        Prepared {
-            transcript: TranscriptRows::new(&preflight.transcript),
-            openings: Openings::new(&vk.inner.params, &proof.whir_proof, &preflight),
-            preflight,
-        }
-    }
-
-    /// The heights of each module's AIRs in the circuit's order, and then those of its two tables.
-    fn split<'a>(&self, mut heights: Heights<'a>) -> [Heights<'a>; 7] {
-        let counts = [
-            self.constraints.num_airs(),
-            self.transcript.num_airs(),
-            self.shape.num_airs(),
-            self.gkr.num_airs(),
-            self.stacking.num_airs(),
-            self.whir.num_airs(),
-            2,
-        ];
-        counts.map(|count| heights.as_mut()?.split_off(..count))
-    }
-}
-
-/// What OpenVM's CPU modules make their traces from.
-struct Modules<'a> {
-    vk: &'a MultiStarkVerifyingKey<SC>,
-    proofs: &'a [Proof<SC>],
-    preflights: &'a [Preflight],
-    span: Span,
-}
-
-impl Modules<'_> {
-    fn trace<M: TraceGenModule<GlobalCtxCpu, CpuBackend<SC>>>(
+    /// Does the host's first work on each proof, side by side.
+    fn prepare<'a>(
         &self,
-        module: &M,
-        shared: &M::ModuleSpecificCtx<'_>,
-        heights: Heights,
-    ) -> Result<Vec<HostTrace>, VerifierError> {
-        let _span = self.span.enter();
-        (module.generate_proving_ctxs(self.vk, self.proofs, self.preflights, shared, heights))
-            .ok_or(VerifierError::TooTall)
+        VerifierInput { vk, proofs, .. }: VerifierInput<'a>,
+    ) -> (Children<'a>, Vec<TranscriptRows>, Vec<Openings>) {
+        let prepare = |proof: &&Proof<SC>| {
+            let preflight = self.modules.preflight(vk, proof);
+            let transcript = TranscriptRows::new(&preflight.transcript);
+            let openings = Openings::new(&vk.inner.params, &proof.whir_proof, &preflight);
+            (without_openings(proof), preflight, transcript, openings)
+        };
+        let prepared: Vec<_> =
+            info_span!("prepare_proofs").in_scope(|| proofs.par_iter().map(prepare).collect());
+        let (proofs, preflights, transcripts, openings) = prepared.into_iter().multiunzip();
+        (
+            Children {
+                vk,
+                proofs,
+                preflights,
+                span: Span::current(),
+            },
+            transcripts,
+            openings,
+        )
     }
+
+    /// Queues the three traces of the transcript module. It also replaces `rows`, which is OpenVM's trace of the remainders,
+    /// by that of the opened rows.
+    fn trace_hashing(
+        &self,
+        context: &mut Context,
+        hashing: Hashing,
+        rows: &mut AirTrace,
+        heights: &ModuleHeights,
+    ) -> Result<Vec<AirTrace>, vortica::Error> {
+        let least = |heights: Heights, air: usize| heights.map_or(1, |it| it[air]);
+        let least_heights = [
+            least(heights.whir, OPENED_ROWS),
+            least(heights.transcript, PATHS),
+        ];
+        let ([opened, paths], mut lookups) =
+            (self.openings).trace(context, hashing.openings, &rows.trace, least_heights)?;
+        rows.trace = opened;
+
+        let of_transcripts = hashing
+            .transcripts
+            .iter()
+            .map(|it| (&it.permuted[..], PERMUTE_BUS));
+        let external = [
+            (hashing.permutations, PERMUTE_BUS),
+            (hashing.compressions, COMPRESS_BUS),
+        ];
+        for (states, bus) in of_transcripts.chain(external) {
+            let words = context.upload(as_words(states.as_flattened()))?;
+            lookups.push(Inputs::in_buffer(&words, 16, bus));
+        }
+        let transcript =
+            transcript::join(hashing.transcripts, least(heights.transcript, TRANSCRIPT));
+        let poseidon2 =
+            (self.poseidon2).trace(context, &lookups, least(heights.transcript, POSEIDON2))?;
+        let mut traces = context.upload_traces(vec![transcript])?;
+        traces.extend([poseidon2.into(), paths.into()]);
+        Ok(traces)
+    }
+}
+
+/// Waits for the card's remainders of the rows that the `proofs` open, and gives what the WHIR module takes in their place.
+fn shorten<'a>(
+    context: &Context,
+    proofs: &[&Proof<SC>],
+    children: &Children<'a>,
+    hashed: &[Hashed],
+) -> vortica_device::Result<Children<'a>> {
+    let shortened =
+        izip!(proofs, &children.preflights, hashed).map(|(proof, preflight, hashed)| {
+            let digested = hashed.download(context.stream);
+            digested.map(|it| remainders::shorten(proof, preflight, &it))
+        });
+    let (proofs, preflights) = shortened.process_results(|it| it.unzip())?;
+    Ok(Children {
+        vk: children.vk,
+        proofs,
+        preflights,
+        span: Span::current(),
+    })
 }
 
 fn expect_air(air: &AirRef<SC>, name: &str, width: usize) -> Result<(), vortica::Error> {
