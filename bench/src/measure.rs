@@ -48,10 +48,12 @@ impl Runs {
         let mut proofs: Vec<&Proof> = self.runs.iter().map(|run| &run.proof).collect();
         proofs.dedup();
         thread::scope(|scope| {
-            let checks: Vec<_> = (proofs.into_iter())
+            let checks: Vec<_> = proofs
+                .into_iter()
                 .map(|proof| scope.spawn(move || guarded(|| verifier.verify(proof))))
                 .collect();
-            (checks.into_iter())
+            checks
+                .into_iter()
                 .try_for_each(|check| check.join().unwrap_or_else(|p| panic::resume_unwind(p)))
         })
     }

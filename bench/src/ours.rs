@@ -64,7 +64,9 @@ impl Ours {
         };
         let mut per_trace = Vec::new();
         for trace in segment.traces() {
-            let cached = (trace.cached.into_iter())
+            let cached = trace
+                .cached
+                .into_iter()
                 .map(|cells| self.engine.device().commit_trace(borrow(cells)))
                 .collect::<Result<_, _>>()?;
             let context = AirProvingContext::new(cached, borrow(trace.common), trace.public_values);
@@ -101,7 +103,8 @@ impl Loaded<'_> {
 
     fn prove_on(&self, engine: &Engine) -> Result<Proof> {
         let per_trace = self.context.per_trace.iter().map(|(air_id, trace)| {
-            let (cached, common) = (trace.cached_mains.clone(), trace.common_main.clone());
+            let cached = trace.cached_mains.clone();
+            let common = trace.common_main.clone();
             (
                 *air_id,
                 AirProvingContext::new(cached, common, trace.public_values.clone()),

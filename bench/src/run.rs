@@ -19,7 +19,7 @@ use crate::{
 };
 
 const SYNTHETIC_AIRS: usize = 600;
-/// Their 30 million cells then fill about 15 stacked columns.
+/// The 30 million cells of the synthetic AIRs fill about 15 stacked columns of this height.
 const SYNTHETIC_LOG_HEIGHT: usize = 21;
 
 pub struct Bench<'a> {
@@ -57,7 +57,9 @@ pub fn load(args: &Args) -> Result<Incumbent> {
 
 impl<'a> Bench<'a> {
     pub fn new(args: &'a Args) -> Result<Self> {
-        let trace = (args.trace.as_ref())
+        let trace = args
+            .trace
+            .as_ref()
             .map(|path| {
                 File::create(path).wrap_err_with(|| format!("cannot write {}", path.display()))
             })
@@ -78,12 +80,13 @@ impl<'a> Bench<'a> {
     pub fn run(&mut self) -> Report {
         let args = self.args;
         let total_segments = self.incumbent.segments();
-        let (limit, runs) = match args.cold {
-            true => (1, 1),
-            false => (
+        let (limit, runs) = if args.cold {
+            (1, 1)
+        } else {
+            (
                 args.segments.map_or(usize::MAX, usize::from),
                 args.runs.get(),
-            ),
+            )
         };
         let measured = (0..total_segments.min(limit)).try_for_each(|index| {
             guarded(|| self.segment(runs)).wrap_err_with(|| format!("segment {index}"))
@@ -111,8 +114,10 @@ impl<'a> Bench<'a> {
 
     fn segment(&mut self, runs: usize) -> Result<()> {
         let segment = self.incumbent.next_segment()?;
-        let theirs =
-            (self.args.times_incumbent()).then(|| guarded(|| self.time_incumbent(&segment, runs)));
+        let theirs = self
+            .args
+            .times_incumbent()
+            .then(|| guarded(|| self.time_incumbent(&segment, runs)));
         let ours = guarded(|| self.time_ours(&segment, runs));
 
         let [their_proof, our_proof] = [theirs.as_ref(), Some(&ours)]
@@ -196,11 +201,12 @@ impl<'a> Bench<'a> {
         self.first_proof_seconds
             .get_or_insert(start.elapsed().as_secs_f64());
 
-        let runs = match self.args.cold {
-            true => vec![first],
-            false => (0..runs)
+        let runs = if self.args.cold {
+            vec![first]
+        } else {
+            (0..runs)
                 .map(|_| time(|| loaded.prove()))
-                .collect::<Result<_>>()?,
+                .collect::<Result<_>>()?
         };
         let prover_bytes = device.memory().peak;
         if let Some((timeline, _)) = &self.trace {
@@ -214,10 +220,10 @@ impl<'a> Bench<'a> {
             return Ok(());
         };
         let mut writer = BufWriter::new(file);
-        (timeline
+        timeline
             .write_json(&mut writer)
-            .and_then(|()| writer.flush()))
-        .wrap_err("cannot write the timeline")
+            .and_then(|()| writer.flush())
+            .wrap_err("cannot write the timeline")
     }
 
     /// The time of each kernel over the traced proofs, if there are any.
@@ -225,10 +231,13 @@ impl<'a> Bench<'a> {
         let Some((timeline, _)) = &self.trace else {
             return String::new();
         };
-        let rows: String = (timeline.totals().iter())
+        let rows: String = timeline
+            .totals()
+            .iter()
             .map(|(name, launches, ms)| format!("| {name:<40} | {launches:>8} | {ms:>9.3} |\n"))
             .collect();
-        let (kernel, rule) = ("Kernel", "-".repeat(40));
+        let kernel = "Kernel";
+        let rule = "-".repeat(40);
         format!(
             "\n| {kernel:<40} | Launches |        ms |\n| {rule} | -------: | --------: |\n{rows}"
         )

@@ -56,20 +56,21 @@ impl<T> DeviceMatrix<T> {
 }
 
 impl DeviceMatrix<F> {
-    /// The same cells, as Vortica takes them.
+    /// This matrix's cells, as Vortica takes them.
     ///
     /// # Safety
     /// This matrix or a clone must outlive the view, and all work on it.
     pub(crate) unsafe fn view(&self) -> Result<vortica::Matrix, ProverError> {
         let Self { height, width, .. } = *self;
         let cells = self.buffer.len();
-        let len = (height.checked_mul(width).filter(|&len| len <= cells)).ok_or(
-            ProverError::MissingCells {
+        let len = height
+            .checked_mul(width)
+            .filter(|&len| len <= cells)
+            .ok_or(ProverError::MissingCells {
                 height,
                 width,
                 cells,
-            },
-        )?;
+            })?;
         // SAFETY: the buffer has that many words, and the caller keeps it.
         let words = unsafe { Buffer::borrowed(self.buffer.as_ptr() as u64, len) };
         Ok(vortica::Matrix::from_buffer(words, width))

@@ -26,7 +26,7 @@ use crate::{
 /// Up to so many cells, the host transposes in less time than it would wait for a card that is proving.
 const HOST_TRANSPOSE_CELLS: usize = 1 << 18;
 
-/// These methods cannot fail. What went wrong is found again by the first stage that needs it.
+/// The trait's methods cannot fail. What went wrong is found again by the first stage that needs it.
 impl<HS: GpuHashScheme> DeviceDataTransporter<HS::SC, GenericGpuBackend<HS>> for GpuDevice {
     fn transport_pk_to_device(
         &self,
@@ -34,8 +34,10 @@ impl<HS: GpuHashScheme> DeviceDataTransporter<HS::SC, GenericGpuBackend<HS>> for
     ) -> DeviceMultiStarkProvingKey<GenericGpuBackend<HS>> {
         let native = Arc::new(self.transporter::<HS>().device().transport_pk_to_device(pk));
         let per_air = zip(&pk.per_air, &native.per_air).map(|(air, prepared)| {
-            let preprocessed =
-                (air.preprocessed_data.as_ref()).zip(prepared.preprocessed_data.as_ref());
+            let preprocessed = air
+                .preprocessed_data
+                .as_ref()
+                .zip(prepared.preprocessed_data.as_ref());
             DeviceStarkProvingKey {
                 air_name: air.air_name.clone(),
                 vk: air.vk.clone(),
@@ -97,7 +99,8 @@ pub fn transport_matrix_h2d_col_major<T>(
     device_ctx: &GpuDeviceCtx,
 ) -> Result<DeviceMatrix<T>, MemCopyError> {
     let uploaded = pool::matrix(matrix.height(), matrix.width(), device_ctx)?;
-    let (to, from) = (uploaded.buffer(), &matrix.values[..uploaded.buffer().len()]);
+    let to = uploaded.buffer();
+    let from = &matrix.values[..uploaded.buffer().len()];
     // SAFETY: both have this length. The source is pageable, so it is read before the call returns.
     unsafe {
         cuda_memcpy_on::<false, true>(
@@ -152,10 +155,8 @@ pub fn transport_matrix_d2h_row_major(
 }
 
 fn cells<T>(matrix: &DeviceMatrix<T>, device_ctx: &GpuDeviceCtx) -> Result<Vec<T>, MemCopyError> {
-    let (mut cells, len) = (
-        matrix.to_host_on(device_ctx)?,
-        matrix.height() * matrix.width(),
-    );
+    let mut cells = matrix.to_host_on(device_ctx)?;
+    let len = matrix.height() * matrix.width();
     if cells.len() < len {
         return Err(MemCopyError::SizeMismatch {
             operation: "the download of a matrix",
@@ -174,7 +175,8 @@ pub fn assert_eq_host_and_device_matrix_col_maj<T: Clone + Send + Sync + Partial
     gpu: &DeviceMatrix<T>,
     device_ctx: &GpuDeviceCtx,
 ) {
-    let (height, width) = (cpu.height(), cpu.width());
+    let height = cpu.height();
+    let width = cpu.width();
     assert_cells(
         gpu,
         (height, width),
@@ -183,14 +185,15 @@ pub fn assert_eq_host_and_device_matrix_col_maj<T: Clone + Send + Sync + Partial
     );
 }
 
-/// The same for a row-major matrix on the host.
+/// Panics unless a row-major matrix on the host equals a matrix on the card.
 #[track_caller]
 pub fn assert_eq_host_and_device_matrix<T: Clone + Send + Sync + PartialEq + Debug>(
     cpu: Arc<RowMajorMatrix<T>>,
     gpu: &DeviceMatrix<T>,
     device_ctx: &GpuDeviceCtx,
 ) {
-    let (height, width) = (Matrix::height(&*cpu), cpu.width);
+    let height = Matrix::height(&*cpu);
+    let width = cpu.width;
     assert_cells(
         gpu,
         (height, width),
@@ -199,7 +202,7 @@ pub fn assert_eq_host_and_device_matrix<T: Clone + Send + Sync + PartialEq + Deb
     );
 }
 
-/// The same for two matrices on the card.
+/// Panics unless two matrices on the card are equal.
 #[track_caller]
 pub fn assert_eq_device_matrix<T: Clone + Send + Sync + PartialEq + Debug>(
     a: &DeviceMatrix<T>,
@@ -224,7 +227,8 @@ fn assert_cells<'a, T: PartialEq + Debug + 'a>(
     );
     let cells = cells(found, device_ctx).expect("the matrix can be read");
     for (index, cell) in cells.iter().enumerate() {
-        let (row, column) = (index % height, index / height);
+        let row = index % height;
+        let column = index / height;
         assert_eq!(expected(row, column), cell, "row {row}, column {column}");
     }
 }

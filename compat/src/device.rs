@@ -104,7 +104,8 @@ impl GpuDevice {
     /// A device with a new stream, on the calling thread's card.
     pub fn new(params: SystemParams) -> Result<Self, CudaError> {
         let device_ctx = GpuDeviceCtx::for_current_device()?;
-        let (id, mut sm_count) = (device_ctx.device_id, 0);
+        let id = device_ctx.device_id;
+        let mut sm_count = 0;
         // SAFETY: the output is valid.
         check(unsafe { cudaDeviceGetAttribute(&mut sm_count, MULTIPROCESSOR_COUNT, id as c_int) })?;
         let config = GpuDeviceConfig {
@@ -150,7 +151,7 @@ impl GpuDevice {
         self.prover_config_mut().cache_rs_code_matrix = cache_rs_code_matrix;
     }
 
-    /// The same, by value.
+    /// This device with [`GpuProverConfig::cache_rs_code_matrix`] set.
     pub fn with_cache_rs_code_matrix(mut self, cache_rs_code_matrix: bool) -> Self {
         self.set_cache_rs_code_matrix(cache_rs_code_matrix);
         self
@@ -164,7 +165,7 @@ impl GpuDevice {
         Ok(self.deferred::<HS>())
     }
 
-    /// The same engine, for work that reads nothing on the card.
+    /// Vortica's engine with these settings, for work that reads nothing on the card and so need not wait.
     pub(crate) fn deferred<HS: GpuHashScheme>(&self) -> vortica::Engine<HS::Hash> {
         let mut options = self.config.vortica.clone();
         options.device = pool::choice(&self.device_ctx);

@@ -62,7 +62,8 @@ impl<HS: GpuHashScheme> GpuEngine<HS> {
         pk: &DeviceMultiStarkProvingKey<GenericGpuBackend<HS>>,
         ctx: &ProvingContext<GenericGpuBackend<HS>>,
     ) -> Result<vortica::Diagnosis, ProverError> {
-        let (engine, key) = (self.device.native::<HS>()?, native_key(pk)?);
+        let engine = self.device.native::<HS>()?;
+        let key = native_key(pk)?;
         // SAFETY: `ctx` outlives the call, whose work has ended when it returns.
         Ok(engine.device().diagnose(key, &unsafe { view(ctx) }?)?)
     }
@@ -122,7 +123,8 @@ impl<HS: GpuHashScheme> StarkEngine for GpuEngine<HS> {
         pk: &DeviceMultiStarkProvingKey<Self::PB>,
         ctx: ProvingContext<Self::PB>,
     ) -> Result<Proof<HS::SC>, ProverError> {
-        let (engine, key) = (self.device.native::<HS>()?, native_key(pk)?);
+        let engine = self.device.native::<HS>()?;
+        let key = native_key(pk)?;
         let memory = MemTracker::start_and_reset_peak("prover");
         // SAFETY: `ctx` is dropped only after the proof has ended, well or not.
         let proof = engine.prove(key, unsafe { view(&ctx) }?);

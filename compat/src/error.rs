@@ -18,9 +18,9 @@ pub enum ProverError {
          upload failed, free some of the card's memory"
     )]
     MissingCells {
-        /// Its rows.
+        /// The matrix's rows.
         height: usize,
-        /// Its columns.
+        /// The matrix's columns.
         width: usize,
         /// The length of its buffer.
         cells: usize,

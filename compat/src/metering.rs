@@ -14,8 +14,11 @@ use openvm_stark_backend::air_builders::symbolic::{
 pub(crate) fn most_live_values<F>(dag: &SymbolicExpressionDag<F>) -> usize {
     let mut is_needed = vec![false; dag.nodes.len()];
     let mut is_live = is_needed.clone();
-    (dag.constraint_idx.iter()).for_each(|&root| is_needed[root] = true);
-    let (mut live, mut most) = (0, 0);
+    dag.constraint_idx
+        .iter()
+        .for_each(|&root| is_needed[root] = true);
+    let mut live = 0;
+    let mut most = 0;
     for (index, node) in dag.nodes.iter().enumerate().rev() {
         if !is_needed[index] {
             continue;

@@ -14,7 +14,7 @@ type Polynomial<F> = HashMap<Vec<usize>, F>;
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct MonomialHeader {
-    /// Its factors: cells, public values and selectors.
+    /// The number of the monomial's factors: cells, public values and selectors.
     pub num_vars: u16,
     /// The constraints that have it.
     pub num_terms: u16,
@@ -41,7 +41,8 @@ impl<F: Field> ExpandedMonomials<F> {
         }
         let mut uses = Vec::from_iter(uses);
         uses.sort_unstable();
-        let headers = (uses.into_iter())
+        let headers = uses
+            .into_iter()
             .map(|(monomial, num_terms)| MonomialHeader {
                 num_vars: monomial.len() as u16,
                 num_terms,
@@ -60,7 +61,8 @@ fn expand<F: Field>(dag: &SymbolicExpressionDag<F>) -> Vec<Polynomial<F>> {
     let mut all: Vec<Polynomial<F>> = Vec::new();
     for (index, node) in dag.nodes.iter().enumerate() {
         let scaled = |operand: usize, factor: F| {
-            (all[operand].iter())
+            all[operand]
+                .iter()
                 .map(move |(monomial, &coefficient)| (monomial.clone(), coefficient * factor))
         };
         let polynomial = match *node {

@@ -62,8 +62,9 @@ impl<HS: GpuHashScheme> MultiRapProver<GenericGpuBackend<HS>, HS::Transcript> fo
         ctx: &ProvingContext<GenericGpuBackend<HS>>,
         common: &PcsDataGpu<HS>,
     ) -> Result<(Self::PartialProof, Vec<EF>), ProverError> {
+        let engine = self.native::<HS>()?;
         // SAFETY: the stage has ended when it returns.
-        let (engine, traces) = (self.native::<HS>()?, unsafe { view(ctx) }?);
+        let traces = unsafe { view(ctx) }?;
         Ok(engine.device().prove_rap_constraints(
             transcript,
             native_key(pk)?,
@@ -90,8 +91,9 @@ impl<HS: GpuHashScheme> OpeningProver<GenericGpuBackend<HS>, HS::Transcript> for
         let native = Arc::into_inner(native).ok_or(ProverError::Misuse(
             "the commitment to open is in use elsewhere; commit to the common traces again",
         ))?;
+        let engine = self.native::<HS>()?;
         // SAFETY: `ctx` and `_traces` are dropped only after the stage has ended.
-        let (engine, traces) = (self.native::<HS>()?, unsafe { view(&ctx) }?);
+        let traces = unsafe { view(&ctx) }?;
         Ok(engine
             .device()
             .prove_openings(transcript, native_key(pk)?, traces, native, points)?)

@@ -91,7 +91,8 @@ fn openvm_gets_the_originals_model_of_memory() {
         assert_eq!(flags(&engine), [false, false, saves_memory]);
         engine.device_mut().set_cache_rs_code_matrix(true);
         let config = engine.device_mut().prover_config_mut();
-        (config.cache_stacked_matrix, config.zerocheck_save_memory) = (true, !saves_memory);
+        config.cache_stacked_matrix = true;
+        config.zerocheck_save_memory = !saves_memory;
         assert_eq!(flags(&engine), [true, true, !saves_memory]);
     }
 }
@@ -253,7 +254,9 @@ fn the_assertion_names_the_cell_that_differs() {
 
 #[test]
 fn monomials_that_cancel_or_repeat_are_not_counted() {
-    let (left_idx, right_idx, degree_multiple) = (0, 1, 1);
+    let left_idx = 0;
+    let right_idx = 1;
+    let degree_multiple = 1;
     let nodes = vec![
         Node::<F>::IsFirstRow,
         Node::IsLastRow,

@@ -6,18 +6,22 @@ use std::{
     process,
     sync::{
         Arc, LazyLock,
-        atomic::AtomicBool,
         mpsc::{RecvTimeoutError, channel},
     },
     thread,
     time::Duration,
 };
 
-use vortica_runtime::{Checkpoint as _, Executor as _};
-use vortica_vm::{
-    Cancellation, Config, Error, ErrorKind, Input, Keys, Program, Prover,
-    host_steps::{Checkpoint, HostSteps},
+use vortica_openvm::{
+    Config, Cutter, Error, Input, Keys, Program, ProofKind, Run, SegmentSpec, Segmenter,
+    checkpoint::Checkpoint,
 };
+use vortica_pipeline::{
+    LARGEST_SEGMENT,
+    records::{ArenaShapes, PinnedBuffers, Preflight},
+    segment_sizer,
+};
+use vortica_runtime::{Cancellation, ErrorKind};
 
 const CONFIG: &str = concat!(
     include_str!("../openvm.toml"),
@@ -27,16 +31,11 @@ const MAX_INSTRUCTIONS: u64 = 20_000;
 /// A guest may ask for costly hints in a loop. That is cancelled, so only a run that ignores cancelling is a hang.
 const PATIENCE: Duration = Duration::from_millis(500);
 
-static PROVER: LazyLock<Prover> = LazyLock::new(|| {
+static KEYS: LazyLock<Keys> = LazyLock::new(|| {
     // The library catches OpenVM's panics and makes errors of them, and libFuzzer's own hook would abort first.
     panic::set_hook(Box::new(|_| {}));
-    let open = || {
-        let config = Config::from_bytes(CONFIG.as_bytes(), Path::new("openvm.toml"))?;
-        let mut prover = Prover::new(Keys::new(config), "cpu".parse()?, Default::default())?;
-        prover.set_max_instructions(MAX_INSTRUCTIONS);
-        Ok::<_, Error>(prover)
-    };
-    open().unwrap_or_else(|error| fail(&error))
+    let config = Config::from_bytes(CONFIG.as_bytes(), Path::new("openvm.toml"));
+    Keys::new(config.unwrap_or_else(|error| fail(&error)))
 });
 
 /// Aborts if the `file` meets a bug, or is accepted by the first execution and not by the second.
@@ -44,9 +43,11 @@ pub fn read_and_execute(file: &[u8]) {
     let mut input = Input::default();
     input.push_bytes(&[9, 0, 0, 0]);
     input.push_bytes(&[0xa5; 300]);
-    let program = Program::from_bytes(file, Path::new("program"), PROVER.keys().config());
-    match program.and_then(|program| execute(&program, &input).map(|()| program)) {
-        Ok(program) => record(&program, &input).unwrap_or_else(|error| fail(&error)),
+    let program = Program::from_bytes(file, Path::new("program"), KEYS.config());
+    match program.and_then(|it| Ok((segments(&it, &input)?, it))) {
+        Ok((segments, program)) => {
+            record(&program, &input, segments).unwrap_or_else(|error| fail(&error))
+        }
         // OpenVM has failed over something that should have been refused before it got there.
         Err(error @ Error::OpenVm { .. }) => fail(&error),
         Err(error) => match error.kind() {
@@ -56,31 +57,45 @@ pub fn read_and_execute(file: &[u8]) {
     }
 }
 
-fn execute(program: &Program, input: &Input) -> Result<(), Error> {
-    let (mut prover, cancellation) = (PROVER.clone(), Cancellation::default());
-    prover.set_cancellation(cancellation.clone());
+/// Each segment, with the change up to its start.
+type Segments = Vec<(SegmentSpec, Checkpoint)>;
+
+fn segments(program: &Program, input: &Input) -> Result<Segments, Error> {
+    let cancellation = Cancellation::default();
+    let timer = cancellation.clone();
     let (_running, ended) = channel::<()>();
     thread::spawn(move || {
         if ended.recv_timeout(PATIENCE) == Err(RecvTimeoutError::Timeout) {
-            cancellation.cancel();
+            timer.cancel();
         }
     });
-    prover.execute(program, input).map(drop)
+    let mut run = Run::new(program, input);
+    run.max_instructions = Some(MAX_INSTRUCTIONS);
+    let cutter = Cutter {
+        sizer: segment_sizer(&KEYS, ProofKind::App)?,
+        devices: 1,
+        max_memory: LARGEST_SEGMENT,
+    };
+    let mut segmenter = Segmenter::new(&run, cutter, Vec::new())?;
+    let mut segments = Segments::new();
+    while segments.last().is_none_or(|(spec, _)| !spec.last) {
+        segments.push(segmenter.next(cancellation.flag())?);
+    }
+    Ok(segments)
 }
 
-fn record(program: &Program, input: &Input) -> Result<(), Error> {
-    let cutting = HostSteps::new(&PROVER, program, input)?;
-    let mut executor = cutting.executor()?;
-    let mut recording = HostSteps::new(&PROVER, program, input)?;
+fn record(program: &Program, input: &Input, segments: Segments) -> Result<(), Error> {
+    let shapes = ArenaShapes::new(KEYS.layout()?);
+    let buffers = PinnedBuffers::new(None);
+    let mut preflight = Preflight::new(KEYS.layout()?)?;
     let mut start = Arc::<Checkpoint>::default();
-    loop {
-        let (segment, changes) = executor.next(&AtomicBool::new(false))?;
+    for (spec, changes) in segments {
         start = Arc::new(start.then(&changes));
-        recording.record(&start, &segment)?;
-        if segment.last {
-            return Ok(());
-        }
+        preflight.guest.restore(&start)?;
+        let arenas = shapes.arenas(&spec.segment.trace_heights, Some(&buffers))?;
+        preflight.record(program, input, &spec, arenas)?;
     }
+    Ok(())
 }
 
 fn fail(error: &Error) -> ! {

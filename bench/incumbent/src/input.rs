@@ -46,7 +46,9 @@ fn item(text: &str) -> Result<Vec<F>> {
         Some((2, bytes)) => {
             let (words, rest) = bytes.as_chunks::<4>();
             ensure!(rest.is_empty(), "field elements take four bytes each");
-            (words.iter().map(|&word| u32::from_le_bytes(word)))
+            words
+                .iter()
+                .map(|&word| u32::from_le_bytes(word))
                 .map(|value| {
                     ensure!(value < F::ORDER_U32, "{value} is not a field element");
                     Ok(F::from_u32(value))

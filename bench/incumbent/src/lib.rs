@@ -147,6 +147,8 @@ impl Verifier {
 
     /// Fails unless the proof is valid.
     pub fn verify(&self, proof: &Proof) -> Result<()> {
-        (self.engine.verify(&self.key, proof)).wrap_err("the stock verifier refused a proof")
+        self.engine
+            .verify(&self.key, proof)
+            .wrap_err("the stock verifier refused a proof")
     }
 }

@@ -23,7 +23,7 @@ use crate::{Config, DeviceKey, Engine, F, Key, app_params, engine, input, memory
 pub struct Program {
     /// An ELF or a `.vmexe`.
     pub path: PathBuf,
-    /// Its `openvm.toml`. Without one the VM is RV32IM.
+    /// The program's `openvm.toml`. Without one the VM is RV32IM.
     pub config: Option<PathBuf>,
     /// One item in hex, or the path of a JSON file with an `input` array of them.
     pub input: Option<String>,
@@ -79,7 +79,9 @@ impl Execution {
             app_vm_config: config,
             system_params,
         } = program.app_config()?;
-        let executable = (program.executable(&config).map(Arc::new))
+        let executable = program
+            .executable(&config)
+            .map(Arc::new)
             .wrap_err_with(|| format!("cannot load {}", program.path.display()))?;
         let items = input::read(program.input.as_deref(), program.input_file.as_deref())?;
         let input = Streams::new(items);
@@ -95,7 +97,8 @@ impl Execution {
         let resident_bytes = key_bytes + program_bytes.saturating_sub(trace_bytes);
 
         let metering = vm.build_metered_ctx(&executable);
-        let (plans, _) = (vm.metered_interpreter(&executable)?)
+        let (plans, _) = vm
+            .metered_interpreter(&executable)?
             .execute_metered(input.clone(), metering)
             .wrap_err("the guest failed")?;
         let mut instance = VmInstance::new(vm, executable, committed)?;

@@ -33,11 +33,11 @@ impl DeviceCells {
 pub struct Trace {
     /// The AIR's index in the key.
     pub air_id: usize,
-    /// Its cached traces, which each prover commits to for itself.
+    /// The AIR's cached traces, which each prover commits to for itself.
     pub cached: Vec<DeviceCells>,
-    /// Its common trace.
+    /// The AIR's common trace.
     pub common: DeviceCells,
-    /// Its public values.
+    /// The AIR's public values.
     pub public_values: Vec<F>,
 }
 
@@ -61,7 +61,8 @@ impl Segment {
         let mut counts = ProvingMemoryCounts::default();
         let mut cells = 0;
         for (air_id, trace) in &context.per_trace {
-            let (air, height) = (&key.per_air[*air_id], trace.height());
+            let air = &key.per_air[*air_id];
+            let height = trace.height();
             let params = &air.vk.params;
             cells += height * params.width.main_width();
             let class = if params.need_rot {
@@ -87,7 +88,9 @@ impl Segment {
 
     /// Where the traces lie, for another prover to read in place.
     pub fn traces(&self) -> Vec<Trace> {
-        (self.context.per_trace.iter())
+        self.context
+            .per_trace
+            .iter()
             .map(|(air_id, trace)| Trace {
                 air_id: *air_id,
                 cached: trace
@@ -105,7 +108,8 @@ impl Segment {
 /// Further handles to the same device buffers.
 pub(crate) fn share(context: &ProvingContext<GpuBackend>) -> ProvingContext<GpuBackend> {
     let per_trace = context.per_trace.iter().map(|(air_id, trace)| {
-        let (cached, common) = (trace.cached_mains.clone(), trace.common_main.clone());
+        let cached = trace.cached_mains.clone();
+        let common = trace.common_main.clone();
         (
             *air_id,
             AirProvingContext::new(cached, common, trace.public_values.clone()),

@@ -25,17 +25,20 @@ const BAR_HEIGHT: f64 = 17.0;
 
 /// The chart as SVG. It refuses a run that failed, or in which only one prover took part.
 pub fn chart(reports: &[Report]) -> Result<String> {
-    let pairs: Vec<[Measurement; 2]> = (reports.iter())
+    let pairs: Vec<[Measurement; 2]> = reports
+        .iter()
         .map(|report| {
-            (report.both()).ok_or_else(|| eyre!("{} lacks valid proofs by both", report.name))
+            report
+                .both()
+                .ok_or_else(|| eyre!("{} lacks valid proofs by both", report.name))
         })
         .collect::<Result<_>>()?;
     let mean = mean_ratio(reports, |prover| prover.prove_ms).ok_or_else(|| eyre!("no times"))?;
     // A bar of ours is longer than the incumbent's where we are slower.
-    let longest = (pairs
+    let longest = pairs
         .iter()
-        .map(|[theirs, ours]| ours.prove_ms / theirs.prove_ms))
-    .fold(1.0, f64::max);
+        .map(|[theirs, ours]| ours.prove_ms / theirs.prove_ms)
+        .fold(1.0, f64::max);
 
     let height = HEADER_HEIGHT + ROW_HEIGHT * reports.len() as f64 + MARGIN / 2.0;
     let mut document = page(height).add(header(&reports[0].device, mean));

@@ -154,7 +154,7 @@ impl Report {
 
 /// The geometric mean of the incumbent's `time` over Vortica's, if every report has a ratio.
 fn mean_ratio(reports: &[Report], time: impl Fn(&Measurement) -> f64) -> Option<f64> {
-    let logs = (reports.iter()).map(|report| {
+    let logs = reports.iter().map(|report| {
         report
             .both()
             .map(|[theirs, ours]| (time(&theirs) / time(&ours)).ln())

@@ -20,7 +20,9 @@ struct Args {
 
 fn main() -> Result<()> {
     let args = Args::parse();
-    let reports: Vec<Report> = (args.files.iter())
+    let reports: Vec<Report> = args
+        .files
+        .iter()
         .map(|path| {
             let read = || Report::from_json(&fs::read(path)?);
             read().wrap_err_with(|| format!("cannot read {}", path.display()))

@@ -145,7 +145,9 @@ fn markdown(rows: &[Vec<String>], first_number: usize) -> String {
                 .fold(3, usize::max)
         })
         .collect();
-    let rule: Vec<String> = (widths.iter().enumerate())
+    let rule: Vec<String> = widths
+        .iter()
+        .enumerate()
         .map(|(column, width)| {
             "-".repeat(width - 1) + if column < first_number { "-" } else { ":" }
         })

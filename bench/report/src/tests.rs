@@ -104,12 +104,13 @@ fn json_of_another_version_is_refused() {
 fn the_timeline_has_a_row_for_each_thread_and_joins_neighbouring_kernels() {
     let thread = |tid, name| json!({ "tid": tid, "args": { "name": name } });
     let span = |tid, cat, name, [from, to]: [f64; 2]| {
-        let (ts, dur) = (1e6 * from, 1e6 * (to - from));
+        let ts = 1e6 * from;
+        let dur = 1e6 * (to - from);
         json!({ "tid": tid, "cat": cat, "name": name, "ts": ts, "dur": dur })
     };
     let trace = json!({ "traceEvents": [
         thread(1, "tracer 0"),
-        thread(2, "executor 0"),
+        thread(2, "preflight 0"),
         thread(3, "main"),
         span(3, "host", "load_key", [0.0, 5.0]),
         span(2, "host", "segment_records", [5.0, 6.0]),
@@ -119,7 +120,7 @@ fn the_timeline_has_a_row_for_each_thread_and_joins_neighbouring_kernels() {
         span(4, "kernels", "c", [8.0, 9.0]),
     ] });
     let svg = timeline(trace.to_string().as_bytes(), "<a&b>").unwrap();
-    let rows = ["executor 0", "tracer 0", "card"].map(|name| svg.find(name).unwrap());
+    let rows = ["preflight 0", "tracer 0", "card"].map(|name| svg.find(name).unwrap());
     assert!(rows.is_sorted() && !svg.contains("main"), "{svg}");
     assert!(svg.contains("4 s") && !svg.contains("5 s"), "{svg}");
     assert!(svg.contains("&lt;a&amp;b&gt;"), "{svg}");

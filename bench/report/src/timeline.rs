@@ -20,7 +20,7 @@ const KINDS: [(&str, &str); 7] = [
 ];
 const KERNELS: usize = KINDS.len() - 1;
 /// The threads, from the top of the picture down.
-const ORDER: [&str; 4] = ["cutter", "executor", "tracer", "verifier"];
+const ORDER: [&str; 4] = ["segmenter", "preflight", "tracer", "verifier"];
 
 const HEADER_HEIGHT: f64 = 76.0;
 const ROW_HEIGHT: f64 = 16.0;
@@ -68,7 +68,8 @@ pub fn timeline(json: &[u8], title: &str) -> Result<String> {
     let (start, end) = first.zip(last).ok_or_eyre("the trace has no segment")?;
     let x = |time: f64| LEFT + (WIDTH - LEFT - MARGIN) * (time - start) / (end - start);
 
-    let threads: HashMap<_, _> = (events.iter())
+    let threads: HashMap<_, _> = events
+        .iter()
         .filter_map(|it| Some((it.tid, it.args.get("name")?.as_str())))
         .collect();
     let mut rows = BTreeMap::<_, Vec<(usize, f64, f64)>>::new();
@@ -82,7 +83,8 @@ pub fn timeline(json: &[u8], title: &str) -> Result<String> {
         let bars = rows
             .entry((place.unwrap_or(ORDER.len()), *name))
             .or_default();
-        let (left, right) = (x(event.ts), x(end.min(event.ts + event.dur)));
+        let left = x(event.ts);
+        let right = x(end.min(event.ts + event.dur));
         match bars.last_mut() {
             Some((KERNELS, _, before)) if left < *before + LEAST_GAP => {
                 *before = right.max(*before)
@@ -127,11 +129,9 @@ fn header(mut document: Document, title: &str) -> Document {
     );
     let mut left = MARGIN;
     for ((_, label), colour) in KINDS.into_iter().zip(COLOURS) {
-        document = (document.add(rectangle(left, 45.0, 12.0, 12.0, colour))).add(text(
-            left + 17.0,
-            56.0,
-            label,
-        ));
+        document = document
+            .add(rectangle(left, 45.0, 12.0, 12.0, colour))
+            .add(text(left + 17.0, 56.0, label));
         left += 36.0 + 6.6 * label.len() as f64;
     }
     document

@@ -42,7 +42,7 @@ use serde_json::json;
 struct Args {
     /// A .vmexe, or else an ELF, which the SDK then transpiles
     exe: PathBuf,
-    /// Its app.pk
+    /// The program's app.pk
     #[arg(long)]
     app_pk: PathBuf,
     /// One item in hex, or a JSON file with an "input" array of them
@@ -51,7 +51,7 @@ struct Args {
     /// A file whose bytes are one item, after those of --input
     #[arg(long)]
     input_file: Option<PathBuf>,
-    /// The same, in place of both for the untimed run
+    /// A file whose bytes are the only item of the untimed run
     #[arg(long)]
     warm_up_file: Option<PathBuf>,
     /// Make no untimed run
@@ -102,9 +102,10 @@ fn main() -> Result<()> {
         .app_pk(read_object_from_file(&args.app_pk)?)
         .agg_params(AggregationSystemParams::default())
         .build()?;
-    let exe = match args.exe.extension().is_some_and(|it| it == "vmexe") {
-        true => Arc::new(read_object_from_file(&args.exe)?),
-        false => sdk.convert_to_exe(std::fs::read(&args.exe)?)?,
+    let exe = if args.exe.extension().is_some_and(|it| it == "vmexe") {
+        Arc::new(read_object_from_file(&args.exe)?)
+    } else {
+        sdk.convert_to_exe(std::fs::read(&args.exe)?)?
     };
     let mut prover = stark_prover(&sdk, exe, !args.sdk_defaults)?;
     let root_prover = (args.until == Level::Root).then(|| sdk.root_prover());
@@ -115,7 +116,8 @@ fn main() -> Result<()> {
         let input = StdIn::from(if run == 0 { &warm_up } else { &input }.clone());
         spans::take();
         let mut seconds = BTreeMap::new();
-        let (start, started_at) = (Instant::now(), SystemTime::UNIX_EPOCH.elapsed()?);
+        let start = Instant::now();
+        let started_at = SystemTime::UNIX_EPOCH.elapsed()?;
         let app = prover.app_prover.prove(input)?;
         let app_time = start.elapsed();
         let before_execution = spans::first_execution().map(|it| it - start);
@@ -135,7 +137,8 @@ fn main() -> Result<()> {
         write_object_to_file(args.proofs.join(APP), &app)?;
 
         if args.until >= Level::Stark {
-            let (aggregator, start) = (&prover.agg_prover, Instant::now());
+            let aggregator = &prover.agg_prover;
+            let start = Instant::now();
             let (proof, mut layer) = aggregator.prove_vm(app)?;
             let proof = aggregator.wrap_proof(proof, &mut layer)?;
             seconds.insert(

@@ -42,10 +42,10 @@ pub fn take() -> BTreeMap<String, f64> {
 
 /// When the guest was first executed since the last call. With `aot`, its compilation comes before.
 pub fn first_execution() -> Option<Instant> {
-    (FIRST_EXECUTION
+    FIRST_EXECUTION
         .lock()
-        .unwrap_or_else(PoisonError::into_inner))
-    .take()
+        .unwrap_or_else(PoisonError::into_inner)
+        .take()
 }
 
 struct Timer;
@@ -63,10 +63,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Timer {
         let Some(span) = context.span(id) else { return };
         span.extensions_mut().insert(Instant::now());
         if span.name() == EXECUTE {
-            (FIRST_EXECUTION
+            FIRST_EXECUTION
                 .lock()
-                .unwrap_or_else(PoisonError::into_inner))
-            .get_or_insert_with(Instant::now);
+                .unwrap_or_else(PoisonError::into_inner)
+                .get_or_insert_with(Instant::now);
         }
         attributes.record(&mut |field: &Field, value: &dyn Debug| {
             if field.name() == GROUP {

@@ -54,11 +54,13 @@ fn main() -> eyre::Result<()> {
                 .map(F::from_u8)
                 .collect::<Vec<_>>(),
         ];
-        let (context, start) = (vm.build_metered_ctx(&exe), Instant::now());
+        let context = vm.build_metered_ctx(&exe);
+        let start = Instant::now();
         let (segments, _) = meter.execute_metered(input.clone(), context)?;
         let cutting = start.elapsed().as_secs_f64();
 
-        let (mut state, start) = (vm.create_initial_state(&exe, input), Instant::now());
+        let mut state = vm.create_initial_state(&exe, input);
+        let start = Instant::now();
         // The other build has the same recorder.
         for segment in segments.iter().filter(|_| !cfg!(feature = "aot")) {
             let widths = pk
@@ -99,9 +101,10 @@ fn main() -> eyre::Result<()> {
             path.display(),
             segments.len()
         );
-        match cfg!(feature = "aot") {
-            true => println!(),
-            false => println!(", records {:.3} s", start.elapsed().as_secs_f64()),
+        if cfg!(feature = "aot") {
+            println!()
+        } else {
+            println!(", records {:.3} s", start.elapsed().as_secs_f64())
         }
     }
     Ok(())

@@ -1,16 +1,15 @@
-//! What the benchmarks of the host's steps share: a guest, and a prover that cuts it as for H100s.
+//! What the benchmarks of the host's steps share: a guest, and cutting it as for H100s.
 
-use std::{path::PathBuf, sync::Arc};
+use std::path::PathBuf;
 
-use vortica_runtime::{self as runtime, Transport, Workers};
-use vortica_vm::{Config, DeviceRequest, Input, Keys, Program, Prover};
+use vortica_openvm::{
+    Config, Cutter, Error, Input, Keys, Program, ProofKind, Run, SegmentSizer, Segmenter,
+};
+use vortica_pipeline::{LARGEST_SEGMENT, segment_sizer};
 
-/// The command's.
+/// The command has the same allocator.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// The limit on a segment where a card has room.
-const SEGMENT_BYTES: u64 = 27 << 30;
 
 /// A guest, and its inputs.
 #[derive(clap::Args)]
@@ -25,60 +24,35 @@ pub struct GuestArgs {
 
 /// What the arguments name, loaded.
 pub struct Guest {
-    /// A prover without a card, which only cuts segments.
-    pub prover: Prover,
-    /// The guest's.
-    pub program: Program,
-    /// Each input, with its file.
-    pub inputs: Vec<(PathBuf, Input)>,
+    /// Judges the guest's segments.
+    pub sizer: SegmentSizer,
+    /// The run of each input, with its file.
+    pub runs: Vec<(PathBuf, Run)>,
 }
 
 impl Guest {
-    /// The segments are cut for one card.
+    /// Reads the files, and makes the key.
     pub fn load(args: GuestArgs) -> eyre::Result<Self> {
-        let config = Config::read(&args.config)?;
-        let read = |path: PathBuf| {
+        let keys = Keys::new(Config::read(&args.config)?);
+        let program = Program::read(&args.elf, keys.config())?;
+        let mut runs = Vec::new();
+        for path in args.input_file {
             let mut input = Input::default();
-            input.push_file(&path).map(|()| (path, input))
+            input.push_file(&path)?;
+            runs.push((path, Run::new(&program, &input)));
+        }
+        let sizer = segment_sizer(&keys, ProofKind::App)?;
+        Ok(Self { sizer, runs })
+    }
+
+    /// Cuts `run` for so many `cards`, with all of its program compiled.
+    pub fn segmenter(&self, run: &Run, cards: usize) -> Result<Segmenter, Error> {
+        run.program.load(&self.sizer.layout.isa)?;
+        let cutter = Cutter {
+            sizer: self.sizer.clone(),
+            devices: cards,
+            max_memory: LARGEST_SEGMENT,
         };
-        let mut guest = Self {
-            program: Program::read(&args.elf, &config)?,
-            inputs: args
-                .input_file
-                .into_iter()
-                .map(read)
-                .collect::<Result<_, _>>()?,
-            prover: Prover::new(
-                Keys::new(config),
-                DeviceRequest::Cpu,
-                vortica::Options::default(),
-            )?,
-        };
-        guest.cut_for(1);
-        Ok(guest)
-    }
-
-    /// From now on they are cut for so many `cards`.
-    pub fn cut_for(&mut self, cards: usize) {
-        self.prover.set_workers(Arc::new(Cards(cards)));
-    }
-}
-
-struct Cards(usize);
-
-impl Workers for Cards {
-    fn segment_bytes(&self) -> runtime::Result<u64> {
-        Ok(SEGMENT_BYTES)
-    }
-
-    fn count(&self) -> usize {
-        self.0
-    }
-
-    fn transport(
-        &self,
-        _: &dyn Fn() -> runtime::Result<[u8; 32]>,
-    ) -> runtime::Result<Box<dyn Transport + '_>> {
-        Err(runtime::Error::Fatal("these cards are only cut for".into()))
+        Segmenter::new(run, cutter, Vec::new())
     }
 }

@@ -3,12 +3,13 @@
 use std::time::Instant;
 
 use serde::Serialize;
+use vortica_sdk::Control;
 
 use crate::{
     Result,
     args::CheckArgs,
     console::Bar,
-    place::Place,
+    place::{self, Fallback},
     report::{ConfigReport, DeviceReport, Report, Table},
     settings::RunFiles,
     stages::{StageClock, StageTimes},
@@ -27,15 +28,19 @@ pub struct Checked {
 pub fn run(args: &CheckArgs, clock: &StageClock) -> Result<Checked> {
     let start = Instant::now();
     let files = RunFiles::read(&args.program, &args.run.guest, None)?;
-    let loaded = (files.settings.into_keys()?, args.run.pool.options());
-    let (prover, place) = Place::open(loaded, &args.run, None, true)?;
+    let keys = files.settings.into_keys()?;
+    let (client, _) = place::open(keys, &args.run, Fallback::Never, None)?;
     let bar = Bar::new("segments");
-    let progress = &mut |progress| bar.follow(progress, prover.device());
+    let control = Control {
+        progress: &|step| bar.follow(step, "checking", None),
+        ..Control::default()
+    };
+    let outcome = client.check(&files.run, &control)?;
     Ok(Checked {
-        segments: prover.check(&files.program, &files.input, progress)?,
-        config: ConfigReport::new(prover.keys().config()),
-        device: place.devices(&prover).expect("it has no cluster"),
-        seconds: clock.read(start.elapsed()),
+        segments: outcome.segments,
+        config: ConfigReport::new(client.keys().config()),
+        device: DeviceReport::new(&client.workers().local()),
+        seconds: clock.read(&outcome.times, start.elapsed()),
     })
 }
 

@@ -1,18 +1,17 @@
 //! Standard output carries the result and nothing else. All the rest goes to standard error.
 
 use std::{
-    cell::Cell,
     fmt::Display,
-    fs::File,
     io::{self, Write},
     iter::once,
-    os::fd::{AsFd, AsRawFd, RawFd},
+    os::fd::RawFd,
     time::Duration,
 };
 
+use encoding_rs::{Decoder, UTF_8};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use serde::Serialize;
-use vortica_vm::{DeviceUsed, Progress};
+use vortica_runtime::Progress;
 
 use crate::{Error, Result, report::Report};
 
@@ -40,21 +39,22 @@ fn json_text(report: &impl Serialize) -> Result<String> {
 }
 
 pub struct Console {
-    stdout: File,
-    json: bool,
+    pub json: bool,
 }
 
 impl Console {
-    pub fn new(json: bool) -> io::Result<Self> {
-        let stdout = io::stdout().as_fd().try_clone_to_owned()?.into();
-        Ok(Self { stdout, json })
+    pub fn show(&self, report: &impl Report) -> Result<()> {
+        if self.json {
+            return self.write_json(report);
+        }
+        self.write(&report.table().to_string())
     }
 
-    pub fn show(&self, report: &impl Report) -> Result<()> {
-        match self.json {
-            true => self.write_json(report),
-            false => self.write(&report.table().to_string()),
-        }
+    /// Ends a worker's process without CUDA's exit handlers, which would wait for a card that hangs.
+    pub fn exit_at_once(&self, error: Option<impl Into<Error>>) -> ! {
+        let has_failed = error.map(|it| self.show_error(&it.into())).is_some();
+        // SAFETY: it takes no pointers.
+        unsafe { libc::_exit(has_failed.into()) }
     }
 
     /// Says why the command has failed, and under `--json` gives that as its result too.
@@ -75,7 +75,7 @@ impl Console {
         let json = json_text(&Failure { error }).ok().filter(|_| self.json);
         let text = (libc::STDERR_FILENO, format!("error: {error}\n"));
         once(text)
-            .chain(json.map(|it| (self.stdout.as_raw_fd(), it)))
+            .chain(json.map(|it| (libc::STDOUT_FILENO, it)))
             .collect()
     }
 
@@ -84,7 +84,7 @@ impl Console {
     }
 
     fn write(&self, text: &str) -> Result<()> {
-        match (&self.stdout).write_all(text.as_bytes()) {
+        match io::stdout().write_all(text.as_bytes()) {
             // A reader that has left, such as `head`, wants no more. The work itself is done.
             Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Error::machine(
                 format_args!("cannot write to standard output: {error}"),
@@ -94,13 +94,35 @@ impl Console {
     }
 }
 
-/// A guest's messages are printed to standard output, where they would corrupt the result. From now on they go
-/// to `file`. A [`Console`] that was made before keeps the real one.
-pub fn send_prints_to(file: impl AsFd) -> io::Result<()> {
-    // SAFETY: dup2 takes no pointers, and leaves both descriptors open.
-    match unsafe { libc::dup2(file.as_fd().as_raw_fd(), libc::STDOUT_FILENO) } {
-        ..0 => Err(io::Error::last_os_error()),
-        _ => Ok(()),
+/// Shows a guest's prints on standard error, with � for what is not UTF-8.
+pub struct GuestPrints(Decoder);
+
+impl GuestPrints {
+    pub fn new() -> Self {
+        Self(UTF_8.new_decoder_without_bom_handling())
+    }
+
+    fn show(&mut self, bytes: &[u8], is_last: bool) -> io::Result<()> {
+        let room = self.0.max_utf8_buffer_length(bytes.len());
+        let mut text = String::with_capacity(room.unwrap_or_default());
+        let _ = self.0.decode_to_string(bytes, &mut text, is_last);
+        io::stderr().write_all(text.as_bytes())
+    }
+}
+
+impl Write for GuestPrints {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.show(bytes, false).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
+}
+
+impl Drop for GuestPrints {
+    fn drop(&mut self) {
+        let _ = self.show(&[], true);
     }
 }
 
@@ -115,7 +137,6 @@ pub struct Bar {
     counting: ProgressStyle,
     /// The bar's style while its total may still grow.
     open_ended: ProgressStyle,
-    is_executing: Cell<bool>,
 }
 
 impl Bar {
@@ -126,6 +147,7 @@ impl Bar {
         };
         let bar = ProgressBar::no_length()
             .with_style(style("{spinner} {msg}, {elapsed}"))
+            .with_message("loading")
             .with_finish(ProgressFinish::AndClear);
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(120));
@@ -136,7 +158,6 @@ impl Bar {
             format!("{{spinner}} {{msg}}: {{pos}} {units} of {{len}} or more, {{elapsed}}");
         Self {
             bar,
-            is_executing: Cell::new(false),
             open_ended: style(&open_ended),
             counting: style(&counting).progress_chars("=> "),
         }
@@ -147,40 +168,34 @@ impl Bar {
     }
 
     pub fn count(&self, done: usize, total: usize) {
+        self.count_in(&self.counting, done, total);
+    }
+
+    fn count_in(&self, style: &ProgressStyle, done: usize, total: usize) {
         self.bar.set_length(total as u64);
-        self.bar.set_style(match self.is_executing.get() {
-            true => self.open_ended.clone(),
-            false => self.counting.clone(),
-        });
+        self.bar.set_style(style.clone());
         self.bar.set_position(done as u64);
     }
 
-    /// Shows the step that a prover on `device` has reached.
-    pub fn follow(&self, progress: Progress, device: &DeviceUsed) {
+    /// Shows the step that a run has reached, whose jobs are this `activity`. The `note` comes once the run loads,
+    /// so that a guest that fails at once gets one message.
+    pub fn follow(&self, progress: Progress, activity: &'static str, note: Option<&str>) {
         match progress {
-            Progress::Executing => {
-                self.is_executing.set(true);
-                self.doing("executing");
-            }
-            Progress::Executed => self.is_executing.set(false),
+            Progress::Executing => self.doing("executing"),
             Progress::Loading => {
-                // Not said earlier, so that a guest that fails at once gets one message.
-                if let Some(reason) = &device.fallback_reason {
-                    let note = format!("proving on the CPU, as no GPU is usable: {reason}");
-                    self.bar.suspend(|| say("note", note));
-                }
+                note.inspect(|note| self.bar.suspend(|| say("note", note)));
                 self.doing("loading");
             }
-            Progress::Proving { done, total } => {
-                self.doing("proving");
-                self.count(done, total);
+            Progress::Proving(counts) => {
+                self.doing(activity);
+                let style = if counts.complete {
+                    &self.counting
+                } else {
+                    &self.open_ended
+                };
+                self.count_in(style, counts.proved, counts.proofs);
             }
-            Progress::Checking { done, total } => {
-                self.doing("checking");
-                self.count(done, total);
-            }
-            Progress::Verifying => self.doing("verifying"),
-            _ => {}
+            Progress::Finishing => self.doing("verifying"),
         }
     }
 }

@@ -1,54 +1,86 @@
 //! `--device` where it may name several, and the child process that proves on one of those.
 
 use std::{
-    env, io,
+    env, fmt, io,
     num::NonZeroUsize,
     os::{fd::AsFd, unix::net::UnixStream},
     process::Command,
     slice,
+    str::FromStr,
     sync::Arc,
 };
 
 use bytesize::ByteSize;
 use clap::Args;
-use vortica::{DeviceChoice, Options};
-use vortica_runtime::{WorkerPool, serve_parent};
-use vortica_vm::{Config, DeviceRequest, Keys, Prover, Threads};
+use vortica_openvm::Keys;
+use vortica_pipeline::{Worker, WorkerOptions};
+use vortica_runtime::{Device, Failure, Threads, WorkerPool, serve_parent};
 
 use crate::{
     Error, Result,
     console::{Console, say},
 };
 
+/// A device, or `None` for `auto`.
+#[derive(Clone, Copy)]
+pub struct Choice(pub Option<Device>);
+
+impl Choice {
+    /// The device for work that `auto` does not leave to the CPU.
+    pub fn with_kernels(self) -> Device {
+        self.0.unwrap_or(Device::FIRST_CARD)
+    }
+
+    /// Opens the device. If `auto` settles for the CPU, the worker comes with a note that says why.
+    pub fn open(self, options: WorkerOptions) -> Result<(Worker, Option<String>), Failure> {
+        match Worker::open(self.with_kernels(), options.clone()) {
+            Err(reason) if self.0.is_none() => {
+                Ok((Worker::open(Device::Cpu, options)?, Some(on_cpu(reason))))
+            }
+            opened => Ok((opened?, None)),
+        }
+    }
+}
+
+fn on_cpu(reason: impl fmt::Display) -> String {
+    format!("proving on the CPU, as no GPU is usable: {reason}")
+}
+
+impl FromStr for Choice {
+    type Err = &'static str;
+
+    fn from_str(name: &str) -> Result<Self, Self::Err> {
+        Device::parse_or_auto(name).map(Self)
+    }
+}
+
+impl fmt::Display for Choice {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0.map_or("auto".into(), |it| it.to_string()))
+    }
+}
+
 #[derive(Clone)]
 pub enum Devices {
-    One(DeviceRequest),
-    List(Vec<DeviceRequest>),
+    One(Choice),
+    List(Vec<Choice>),
     All,
 }
 
 impl Devices {
-    pub fn parse(text: &str) -> std::result::Result<Self, &'static str> {
-        let problem = "expected auto, cuda, cuda:N, cpu or emulated, a list of those, or all";
+    pub fn parse(text: &str) -> Result<Self, &'static str> {
         let names: Vec<_> = text.split(',').map(str::trim).collect();
-        let parse = |name: &str| name.parse::<DeviceRequest>().map_err(|_| problem);
-        match names[..] {
-            [name] if name.eq_ignore_ascii_case("all") => Ok(Self::All),
-            [name] => parse(name).map(Self::One),
-            _ if names.contains(&"") => Err(problem),
-            _ => (names
-                .into_iter()
-                .map(parse)
-                .collect::<std::result::Result<_, _>>())
-            .map(Self::List),
-        }
-    }
-
-    pub fn one(&self) -> Option<&DeviceRequest> {
-        match self {
-            Self::One(device) => Some(device),
-            Self::List(_) | Self::All => None,
-        }
+        let devices = match names[..] {
+            [name] if name.eq_ignore_ascii_case("all") => Some(Self::All),
+            [name] => name.parse().ok().map(Self::One),
+            _ if names.contains(&"") => None,
+            _ => names
+                .iter()
+                .map(|it| it.parse().ok())
+                .collect::<Option<_>>()
+                .map(Self::List),
+        };
+        devices.ok_or("expected auto, cuda, cuda:N, cpu or emulated, a list of those, or all")
     }
 
     /// Decides `auto` once, for a process that proves for others. On the CPU it would look ready and hold up every
@@ -59,35 +91,29 @@ impl Devices {
             Self::List(devices) => devices,
             Self::All => return Ok(()),
         };
-        for device in devices
-            .iter_mut()
-            .filter(|it| matches!(it, DeviceRequest::Auto))
-        {
+        for Choice(device) in devices.iter_mut().filter(|it| it.0.is_none()) {
             let found = vortica::device::probe();
             *device = match found.cards.and(found.nvrtc) {
-                Ok(_) => DeviceRequest::Exactly(DeviceChoice::Cuda(0)),
+                Ok(_) => Some(Device::FIRST_CARD),
                 Err(reason) if found.has_card => {
                     return Err(Error::machine(format_args!(
                         "this machine's NVIDIA card cannot be used: {reason}; to prove without it, pass --device cpu"
                     )));
                 }
                 Err(reason) => {
-                    say(
-                        "note",
-                        format_args!("proving on the CPU, as no GPU is usable: {reason}"),
-                    );
-                    DeviceRequest::Cpu
+                    say("note", on_cpu(reason));
+                    Some(Device::Cpu)
                 }
             };
         }
         Ok(())
     }
 
-    /// The name of each device.
-    pub fn names(&self) -> Result<Vec<String>> {
+    /// Each device, with `all` spelled out.
+    pub fn list(&self) -> Result<Vec<Choice>> {
         match self {
-            Self::One(device) => return Ok(vec![device.to_string()]),
-            Self::List(devices) => return Ok(devices.iter().map(ToString::to_string).collect()),
+            Self::One(device) => return Ok(vec![*device]),
+            Self::List(devices) => return Ok(devices.clone()),
             Self::All => {}
         }
         let found = vortica::device::probe();
@@ -95,7 +121,8 @@ impl Devices {
             |cause| Error::machine(format_args!("--device all finds no usable card: {cause}"));
         let cards = found.cards.map_err(unusable)?;
         found.nvrtc.map_err(unusable)?;
-        Ok((0..cards.len()).map(|it| format!("cuda:{it}")).collect())
+        let numbers = 0..cards.len() as u32;
+        Ok(numbers.map(|it| Choice(Some(Device::Cuda(it)))).collect())
     }
 }
 
@@ -113,35 +140,37 @@ pub struct PoolArgs {
 }
 
 impl PoolArgs {
-    pub fn options(&self) -> Options {
-        let mut options = Options::default();
-        options.max_device_memory = self.max_device_memory.map(|size| size.as_u64());
+    pub fn options(&self, only: Option<Arc<Keys>>) -> WorkerOptions {
+        let mut options = WorkerOptions {
+            threads: self.threads,
+            only,
+            ..WorkerOptions::default()
+        };
+        options.prover.max_device_memory = self.max_device_memory.map(|size| size.as_u64());
         options
     }
 
-    /// A pool for the runs of other processes, under `keys` or else under any. So many `devices` share the
-    /// machine's cores.
+    /// A pool for the runs of other processes, under `only` these keys or else under any. So many `workers` share
+    /// the machine's cores.
     pub fn start(
         &self,
-        (device, devices): (&DeviceRequest, NonZeroUsize),
-        keys: Option<Keys>,
-    ) -> Result<WorkerPool> {
-        let only = keys.is_some();
-        let keys = keys.unwrap_or_else(|| Keys::new(Config::default()));
-        let mut prover = Prover::new(keys, device.clone(), self.options())?;
-        if let Some(reason) = &prover.device().fallback_reason {
-            tracing::warn!("proving on the CPU, as no GPU is usable: {reason}");
-        }
-        self.threads.inspect(|&threads| prover.set_threads(threads));
-        Ok(prover.into_pool(only, devices)?)
+        device: Choice,
+        workers: NonZeroUsize,
+        only: Option<Keys>,
+    ) -> Result<WorkerPool, Failure> {
+        let mut options = self.options(only.map(Arc::new));
+        options.workers_on_host = Some(workers);
+        let (worker, note) = device.open(options)?;
+        note.inspect(|note| tracing::warn!("{note}"));
+        worker.into_pool()
     }
 
     /// The commands that start this executable again for each of `devices`, with these arguments.
-    pub fn children(&self, devices: &[String]) -> io::Result<Vec<Command>> {
-        let command = |device: &String| {
+    pub fn children(&self, devices: &[Choice]) -> io::Result<Vec<Command>> {
+        let command = |device: &Choice| {
             let mut command = Command::new(env::current_exe()?);
             let count = format!("--devices={}", devices.len());
-            command.args(["child", "--device", device, &count]);
+            command.args(["child", "--device", &device.to_string(), &count]);
             let memory = self.max_device_memory.map(|size| size.as_u64());
             command.args(memory.map(|bytes| format!("--max-device-memory={bytes}")));
             command.args(self.threads.map(|threads| format!("--threads={threads}")));
@@ -154,7 +183,7 @@ impl PoolArgs {
 #[derive(Args)]
 pub struct ChildArgs {
     #[arg(long)]
-    pub device: DeviceRequest,
+    pub device: Choice,
     /// How many children share the machine
     #[arg(long)]
     devices: NonZeroUsize,
@@ -165,7 +194,6 @@ pub struct ChildArgs {
 /// Does the jobs of the parent process, whose socket is standard input.
 pub fn run_child(args: &ChildArgs, console: &Console) -> Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let pool = args.pool.start((&args.device, args.devices), None);
-    let pool = pool.map(Arc::new).map_err(Error::into_fatal);
-    crate::exit_at_once(console, serve_parent(socket, pool.as_ref()).err())
+    let pool = args.pool.start(args.device, args.devices, None);
+    console.exit_at_once(serve_parent(socket, pool.map(Arc::new)).err())
 }

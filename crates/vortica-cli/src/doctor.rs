@@ -122,9 +122,10 @@ impl Report for Diagnosis {
         );
         table.row("emulator", self.cpp_compiler.text(String::clone));
         table.row("cache", self.cache_dir.text(String::clone));
-        let auto = match self.gpu_usable {
-            true => "proves on cuda:0",
-            false => "proves on the CPU until the driver, a card and NVRTC are all there",
+        let auto = if self.gpu_usable {
+            "proves on cuda:0"
+        } else {
+            "proves on the CPU until the driver, a card and NVRTC are all there"
         };
         table.row("--device auto", auto);
         table

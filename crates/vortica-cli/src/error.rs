@@ -1,17 +1,13 @@
 //! A command's failure, with the kind that scripts act on.
 
-use std::{
-    fmt::{self, Display},
-    io,
-};
+use std::{fmt::Display, io};
 
 use serde::Serialize;
-use vortica_runtime::Classified;
-use vortica_vm::ErrorKind;
+use vortica_failure::{ErrorKind, Failure};
 
-pub type Result<T> = std::result::Result<T, Error>;
+pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// `docs/cli.md` lists them.
+/// `docs/cli.md` lists the kinds.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Kind {
@@ -21,7 +17,8 @@ pub enum Kind {
     Run(ErrorKind),
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Serialize, thiserror::Error)]
+#[error("{message}")]
 pub struct Error {
     pub kind: Kind,
     message: String,
@@ -46,21 +43,11 @@ impl Error {
     pub fn internal(message: impl Display) -> Self {
         Self::new(Kind::Run(ErrorKind::Internal), message)
     }
-
-    /// The form in which its kind reaches a parent process.
-    pub fn into_fatal(self) -> vortica_runtime::Error {
-        let kind = match self.kind {
-            Kind::Run(kind) => kind,
-            Kind::Usage => ErrorKind::Input,
-        };
-        let cause = self.message.into();
-        vortica_runtime::Error::Fatal(Classified { kind, cause }.into())
-    }
 }
 
-impl Display for Error {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.message)
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::new(Kind::Run(failure.kind), failure)
     }
 }
 
@@ -75,8 +62,7 @@ macro_rules! with_own_kind {
 }
 
 with_own_kind!(
-    vortica_vm::Error,
-    vortica_runtime::Error,
+    vortica_openvm::Error,
     vortica_cluster::Error,
     vortica_server::StartError
 );

@@ -104,10 +104,10 @@ pub fn run(args: &FetchArgs) -> Result<Fetched> {
     let cuda = args
         .cuda
         .unwrap_or(found.driver.map_or(12, |it| it.major.clamp(12, 13)));
-    let wheel = (WHEELS
+    let wheel = WHEELS
         .iter()
-        .find(|it| (it.cuda, it.processor) == (cuda, ARCH)))
-    .ok_or_else(|| Error::machine(format_args!("NVIDIA publishes no NVRTC for {ARCH}")))?;
+        .find(|it| (it.cuda, it.processor) == (cuda, ARCH))
+        .ok_or_else(|| Error::machine(format_args!("NVIDIA publishes no NVRTC for {ARCH}")))?;
 
     let folder = installed_libraries(&env::current_exe()?);
     let unwritable = |cause: io::Error| {
@@ -116,7 +116,8 @@ pub fn run(args: &FetchArgs) -> Result<Fetched> {
             "cannot write to {folder}: {cause}; run this as the user who installed vortica"
         ))
     };
-    let mut archive = (fs::create_dir_all(&folder).and_then(|()| tempfile::tempfile_in(&folder)))
+    let mut archive = fs::create_dir_all(&folder)
+        .and_then(|()| tempfile::tempfile_in(&folder))
         .map_err(unwritable)?;
     let source = args.from.as_deref().unwrap_or(wheel.url);
     say(

@@ -9,7 +9,7 @@ static MESSAGES: OnceLock<Vec<(RawFd, String)>> = OnceLock::new();
 
 /// Rust aborts the process when an allocation fails. From now on the command ends with its usual error instead.
 pub fn report_exhaustion(console: &Console) {
-    let error = Error::from(vortica_vm::Error::OutOfHostMemory("go on"));
+    let error = Error::from(vortica_openvm::Error::OutOfHostMemory);
     MESSAGES.get_or_init(|| console.render_error(&error));
     // SAFETY: the handler calls only functions that a signal handler may.
     unsafe {
@@ -38,5 +38,5 @@ extern "C" fn on_abort(_signal: libc::c_int) {
 /// whose failure is laid on a file or a proof.
 pub fn start_threads() -> Result<()> {
     let started = rayon::ThreadPoolBuilder::new().build_global();
-    started.map_err(|_| vortica_vm::Error::OutOfHostMemory("start its threads").into())
+    started.map_err(|_| vortica_openvm::Error::OutOfHostMemory.into())
 }

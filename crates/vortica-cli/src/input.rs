@@ -6,7 +6,7 @@ use std::{
 };
 
 use clap::{Arg, ArgAction, ArgMatches, Args, Command, FromArgMatches, value_parser};
-use vortica_vm::{Error, Input};
+use vortica_openvm::{Error, Input};
 
 const SPELLED: &str = "input";
 const RAW: &str = "input-file";
@@ -16,7 +16,10 @@ pub struct InputArgs(Vec<(&'static str, OsString)>);
 
 impl InputArgs {
     pub fn read(&self) -> Result<Input, Error> {
-        let from_stdin = (self.0.iter()).filter(|(option, value)| *option == RAW && value == "-");
+        let from_stdin = self
+            .0
+            .iter()
+            .filter(|(option, value)| *option == RAW && value == "-");
         if from_stdin.count() > 1 {
             return Err(Error::BadFile {
                 path: "standard input".into(),

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use serde::Serialize;
-use vortica_vm::{Baseline, KeyKind, OutputFile, Program};
+use vortica_openvm::{Baseline, KeyKind, OutputFile, Program};
 
 use crate::{
     Result,
@@ -42,7 +42,8 @@ pub fn run(args: &KeygenArgs) -> Result<Written> {
     for &kind in KeyKind::APP.iter().chain(aggregation) {
         key_files.push((kind, claim(kind.file_name().as_ref())?));
     }
-    let (mut exe_file, mut commit_files) = (None, None);
+    let mut exe_file = None;
+    let mut commit_files = None;
     if let Some((path, program)) = &program {
         let mut claim = |ending| claim(&named_after(path, ending));
         if path.extension().is_none_or(|ending| ending != "vmexe") {

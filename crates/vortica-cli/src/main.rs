@@ -1,8 +1,7 @@
-//! The `vortica` command: arguments and display, over `vortica-vm`.
+//! The `vortica` command: arguments and display, over `vortica-sdk`.
 
 mod args;
 mod check;
-mod cluster;
 mod console;
 mod devices;
 mod doctor;
@@ -20,9 +19,11 @@ mod run;
 mod serve;
 mod settings;
 mod stages;
+mod status;
 mod timeline;
 mod turn;
 mod verify;
+mod worker;
 
 use std::{
     env,
@@ -34,6 +35,7 @@ use std::{
 use clap::Parser;
 use tracing_subscriber::{EnvFilter, Layer, layer::SubscriberExt, util::SubscriberInitExt};
 use vortica::device::Timeline;
+use vortica_failure::{Failure, catch_panic, settings::spell_with};
 
 use crate::{
     args::{Cli, Command, Prove, ProveStarkArgs, Verify},
@@ -50,13 +52,8 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let cli = Cli::try_parse().unwrap_or_else(|error| exit_with_usage(&error));
-    let console = match Console::new(cli.json) {
-        Ok(console) => console,
-        Err(error) => {
-            console::say("error", format_args!("cannot use standard output: {error}"));
-            return ExitCode::FAILURE;
-        }
-    };
+    let console = Console { json: cli.json };
+    spell_with(|setting| format!("--{}", setting.replace('_', "-")));
     host_memory::report_exhaustion(&console);
     let clock = StageClock::default();
     let is_traced = matches!(&cli.command, Command::Prove(it) if it.common().trace.is_some());
@@ -77,12 +74,8 @@ fn main() -> ExitCode {
     if env::var_os("RUST_BACKTRACE").is_none_or(|value| value == "0") {
         panic::set_hook(Box::new(|_| {}));
     }
-    let outcome = panic::catch_unwind(panic::AssertUnwindSafe(|| {
-        run(cli, &console, &clock, timeline)
-    }));
-    let outcome = outcome
-        .unwrap_or_else(|payload| Err(vortica_vm::Error::from_panic("go on", &*payload).into()));
-    match outcome {
+    let outcome = catch_panic(|| run(cli, &console, &clock, timeline));
+    match outcome.unwrap_or_else(|panic| Err(Failure::from(panic).into())) {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
             console.show_error(&error);
@@ -94,25 +87,13 @@ fn main() -> ExitCode {
 /// Shows the help, the version, or what is wrong with the command line.
 fn exit_with_usage(error: &clap::Error) -> ! {
     let mut options = env::args_os().take_while(|it| it != "--");
-    if error.use_stderr()
-        && let Ok(console) = Console::new(options.any(|it| it == "--json"))
-    {
+    if error.use_stderr() {
+        let json = options.any(|it| it == "--json");
         let text = error.to_string();
-        console.write_error(&Error::new(
-            Kind::Usage,
-            text.trim_start_matches("error: ").trim_end(),
-        ));
+        let message = text.trim_start_matches("error: ").trim_end();
+        Console { json }.write_error(&Error::new(Kind::Usage, message));
     }
     error.exit()
-}
-
-/// Ends a worker's process without CUDA's exit handlers, which would wait for a card that hangs.
-fn exit_at_once(console: &Console, error: Option<impl Into<Error>>) -> ! {
-    let status = error
-        .map(|error| console.show_error(&error.into()))
-        .is_some();
-    // SAFETY: it takes no pointers.
-    unsafe { libc::_exit(status.into()) }
 }
 
 /// `--device all` on a machine of one card needs no child process.
@@ -126,9 +107,9 @@ fn use_only_card(command: &mut Command) -> Result<()> {
             _ => return Ok(()),
         };
     if matches!(devices, Devices::All)
-        && let [card] = &devices.names()?[..]
+        && let [card] = devices.list()?[..]
     {
-        *devices = Devices::parse(card).map_err(Error::input)?;
+        *devices = Devices::One(card);
     }
     Ok(())
 }
@@ -146,7 +127,6 @@ fn run(
         _ => {}
     }
     host_memory::start_threads()?;
-    console::send_prints_to(io::stderr())?;
     match cli.command {
         Command::Run(args) => console.show(&run::run(&args)?),
         Command::Serve(args) => serve::run(args),
@@ -156,8 +136,8 @@ fn run(
         Command::Check(args) => console.show(&check::run(&args, clock)?),
         Command::Keygen(args) => console.show(&keygen::run(&args)?),
         Command::Prepare(args) => console.show(&prepare::run(args)?),
-        Command::Worker(args) => cluster::worker::run(&args, console),
-        Command::Status(args) => console.show(&cluster::status::run(&args)?),
+        Command::Worker(args) => worker::run(&args, console),
+        Command::Status(args) => console.show(&status::run(&args)?),
         Command::Child(args) => devices::run_child(&args, console),
         Command::FetchNvrtc(args) => console.show(&fetch_nvrtc::run(&args)?),
         Command::Doctor => console.show(&doctor::run()),

@@ -3,125 +3,63 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
-use vortica::{Options, device::Target};
-use vortica_cluster::Client;
-use vortica_runtime::{ChildProcesses, DeviceInfo, Restarts};
-use vortica_vm::{DeviceRequest, DeviceUsed, Keys, Prover, Threads};
+use vortica::device::Timeline;
+use vortica_openvm::Keys;
+use vortica_runtime::{ChildProcesses, Device, Restarts};
+use vortica_sdk::{Client, Proved};
 
 use crate::{
     Error, Result,
     args::RunArgs,
+    devices::{Choice, Devices},
     report::{DeviceReport, Table},
     turn,
 };
 
-pub enum Place {
-    Here,
-    Children(Vec<DeviceInfo>),
-    Cluster(Arc<Client>),
+/// Whether `auto` may settle for the CPU.
+#[derive(PartialEq)]
+pub enum Fallback {
+    Allowed,
+    Never,
 }
 
-impl Place {
-    /// A prover for the devices that `args` name, or for the `cluster`. If only `kernels` will do, `auto`
-    /// does not settle for the CPU.
-    pub fn open(
-        (keys, options): (Keys, Options),
-        args: &RunArgs,
-        cluster: Option<Arc<Client>>,
-        kernels: bool,
-    ) -> Result<(Prover, Self)> {
-        let (mut prover, place);
-        if let Some(client) = cluster {
-            prover = Prover::new(keys, DeviceRequest::Cpu, options)?;
-            prover.set_workers(client.clone());
-            place = Self::Cluster(client);
-        } else if let Some(device) = args.device.one().cloned() {
-            let device = if kernels {
-                device.without_fallback()
-            } else {
-                device
-            };
-            let card = match device.clone().without_fallback() {
-                DeviceRequest::Exactly(choice) => Some(choice.target()),
-                _ => None,
-            };
-            if let (Some(Target::Cuda(card)), None) = (card, options.max_device_memory) {
-                turn::wait_for_card(card);
-            }
-            prover = Prover::new(keys, device, options)?;
-            args.pool.threads.inspect(|&it| prover.set_threads(it));
-            place = Self::Here;
-        } else if options.timeline.is_some() {
+/// A client of the devices that `args` name. If `auto` has settled for the CPU, it comes with a note that says why.
+pub fn open(
+    keys: Keys,
+    args: &RunArgs,
+    fallback: Fallback,
+    timeline: Option<Timeline>,
+) -> Result<(Client, Option<String>)> {
+    let keys = Arc::new(keys);
+    let Devices::One(mut choice) = args.device else {
+        if timeline.is_some() {
             return Err(Error::input(
                 "--trace shows one device; name one with --device",
             ));
-        } else {
-            let children = ChildProcesses::start(
-                args.pool.children(&args.device.names()?)?,
-                Restarts::Limited,
-            )?;
-            place = Self::Children(children.devices().to_vec());
-            prover = Prover::new(keys, DeviceRequest::Cpu, options)?;
-            prover.set_workers(Arc::new(children));
         }
-        (args.guest.max_instructions).inspect(|&limit| prover.set_max_instructions(limit));
-        Ok((prover, place))
+        let commands = args.pool.children(&args.device.list()?)?;
+        let children = ChildProcesses::start(commands, Restarts::Limited)?;
+        return Ok((Client::new(keys, Arc::new(children)), None));
+    };
+    if fallback == Fallback::Never || timeline.is_some() {
+        choice = Choice(Some(choice.with_kernels()));
     }
-
-    /// The devices that prove, with commas between, unless they are a cluster's.
-    pub fn devices(&self, prover: &Prover) -> Option<DeviceReport> {
-        match self {
-            Self::Here => Some(DeviceReport::new(prover.device())),
-            Self::Children(devices) => Some(DeviceReport::new(&DeviceUsed {
-                id: joined(devices, ",", |it| it.id.clone()),
-                name: joined(devices, ", ", |it| it.name.clone()),
-                fallback_reason: None,
-            })),
-            Self::Cluster(_) => None,
-        }
+    if let (Device::Cuda(card), None) = (choice.with_kernels(), args.pool.max_device_memory) {
+        turn::wait_for_card(card);
     }
-
-    /// `threads` are this process's, `workers` counts the proofs from others, and `host_airs` have no kernel.
-    pub fn report(
-        &self,
-        prover: &Prover,
-        threads: Option<Threads>,
-        workers: BTreeMap<String, usize>,
-        host_airs: Vec<String>,
-    ) -> PlaceReport {
-        let (on_card, threads) = match self {
-            Self::Children(devices) => (
-                devices.iter().all(|it| it.traces_on_card),
-                devices.first().map(|it| it.threads),
-            ),
-            _ => (prover.traces_on_card(), threads),
-        };
-        PlaceReport {
-            machine: self.devices(prover).map(|device| MachineReport {
-                device,
-                traces: if on_card && host_airs.is_empty() {
-                    "gpu"
-                } else {
-                    "host"
-                },
-                threads: threads.map(|it| it.to_string()),
-            }),
-            workers: (!matches!(self, Self::Here)).then_some(workers),
-            host_airs,
-        }
-    }
-}
-
-fn joined(devices: &[DeviceInfo], between: &str, text: fn(&DeviceInfo) -> String) -> String {
-    Vec::from_iter(devices.iter().map(text)).join(between)
+    let mut options = args.pool.options(Some(keys.clone()));
+    options.prover.timeline = timeline;
+    let (worker, note) = choice.open(options)?;
+    Ok((Client::on_device(keys, Arc::new(worker)), note))
 }
 
 /// Who has proved.
 #[derive(Serialize)]
 pub struct PlaceReport {
+    /// A cluster's machines are not known.
     #[serde(flatten)]
     machine: Option<MachineReport>,
-    /// The number of proofs from each.
+    /// The number of proofs from each worker in another process.
     #[serde(skip_serializing_if = "Option::is_none")]
     workers: Option<BTreeMap<String, usize>>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
@@ -133,15 +71,33 @@ struct MachineReport {
     #[serde(flatten)]
     device: DeviceReport,
     traces: &'static str,
-    threads: Option<String>,
+    threads: String,
 }
 
 impl PlaceReport {
+    pub fn new<P>(client: &Client, proved: &Proved<P>) -> Self {
+        let local = client.workers().local();
+        let on_card =
+            proved.host_airs.is_empty() && local.iter().all(|it| it.device != Device::Cpu);
+        Self {
+            machine: local.first().map(|first| MachineReport {
+                device: DeviceReport::new(&local),
+                traces: if on_card { "gpu" } else { "host" },
+                threads: first.threads.to_string(),
+            }),
+            workers: client
+                .own_device()
+                .is_none()
+                .then(|| proved.workers.clone()),
+            host_airs: proved.host_airs.clone(),
+        }
+    }
+
     pub fn add_to(&self, table: &mut Table) {
         if let Some(machine) = &self.machine {
             machine.device.add_to(table);
             table.row("traces", machine.traces);
-            table.row("threads", machine.threads.as_deref().unwrap_or_default());
+            table.row("threads", &machine.threads);
         }
         for air in &self.host_airs {
             table.row("no kernel for", air);

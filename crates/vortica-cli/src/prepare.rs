@@ -1,10 +1,14 @@
 //! `vortica prepare`.
 
-use std::time::Instant;
+use std::{
+    sync::atomic::{AtomicUsize, Ordering},
+    time::Instant,
+};
 
-use parking_lot::Mutex;
 use serde::Serialize;
-use vortica_vm::{Program, Prover};
+use vortica_openvm::{Program, ProofKind};
+use vortica_pipeline::{Worker, WorkerOptions, compile_for_cards};
+use vortica_runtime::Workers;
 
 use crate::{
     Result,
@@ -33,43 +37,35 @@ pub fn run(args: PrepareArgs) -> Result<Prepared> {
         // A mistyped path or the wrong config would otherwise prepare the wrong kernels in silence.
         Program::read(program, &settings.config)?;
     }
-    let (keys, bar) = (settings.into_keys()?, Bar::new("modules"));
+    let keys = settings.into_keys()?;
+    let bar = Bar::new("modules");
     let config = ConfigReport::new(keys.config());
     bar.doing("compiling");
-    let (mut device, mut modules) = (None, 0);
-    if args.cards.is_empty() {
-        let prover = Prover::new(
-            keys,
-            args.device.device.without_fallback(),
-            Default::default(),
-        )?;
-        prover.prepare(args.stark, &mut |done, total| {
-            modules = total;
-            bar.count(done, total);
-        })?;
-        device = Some(DeviceReport::new(prover.device()));
+    let kind = if args.stark {
+        ProofKind::Stark
     } else {
-        let bar = Mutex::new(bar);
-        modules = keys.compile_kernels(&args.cards, args.stark, &|done, total| {
-            bar.lock().count(done, total)
-        })?;
+        ProofKind::App
+    };
+    let modules = AtomicUsize::new(0);
+    let follow = |done, total| {
+        modules.store(total, Ordering::Relaxed);
+        bar.count(done, total);
+    };
+    let mut device = None;
+    if args.cards.is_empty() {
+        let worker = Worker::open(args.device.device.with_kernels(), WorkerOptions::default())?;
+        worker.compile_kernels(&keys, kind, &follow)?;
+        device = Some(DeviceReport::new(&worker.local()));
+    } else {
+        compile_for_cards(&keys, kind, &args.cards, &follow)?;
     }
     Ok(Prepared {
         config,
         device,
         cards: args.cards.iter().map(|it| format!("sm_{it}")).collect(),
-        modules,
+        modules: modules.into_inner(),
         seconds: start.elapsed().as_secs_f64(),
     })
-}
-
-/// A card's architecture as NVIDIA's tools spell it: 89, 8.9 or sm_89.
-pub fn architecture(text: &str) -> std::result::Result<u32, &'static str> {
-    let digits = text.trim().to_ascii_lowercase().replace('.', "");
-    let number = digits.trim_start_matches("sm_").parse().ok();
-    number
-        .filter(|it| (75..1000).contains(it))
-        .ok_or("expected an architecture from 75 on, such as 89 for an RTX 4090")
 }
 
 impl Report for Prepared {

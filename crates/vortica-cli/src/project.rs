@@ -6,15 +6,17 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use vortica_vm::KeyKind;
+use vortica_openvm::KeyKind;
 
 use crate::args::named_after;
 
 /// The folder whose `target` or `openvm` holds `program`.
 fn root(program: &Path) -> Option<PathBuf> {
     let program = std::path::absolute(program).ok()?;
-    let outputs =
-        (program.ancestors().skip(1)).filter(|it| it.ends_with("target") || it.ends_with("openvm"));
+    let outputs = program
+        .ancestors()
+        .skip(1)
+        .filter(|it| it.ends_with("target") || it.ends_with("openvm"));
     let root = outputs
         .filter_map(Path::parent)
         .find(|it| it.join("Cargo.toml").is_file())?;
@@ -24,8 +26,11 @@ fn root(program: &Path) -> Option<PathBuf> {
 /// The config of a `program` that a project has built: that of the package which the current folder is in, as
 /// for `cargo openvm`, or else the root's.
 pub fn config(program: &Path) -> Option<PathBuf> {
-    let (root, here) = (root(program)?, env::current_dir().unwrap_or_default());
-    let package = (here.ancestors().take_while(|it| it.starts_with(&root)))
+    let root = root(program)?;
+    let here = env::current_dir().unwrap_or_default();
+    let package = here
+        .ancestors()
+        .take_while(|it| it.starts_with(&root))
         .find(|it| it.join("Cargo.toml").is_file());
     let mut configs = package
         .into_iter()

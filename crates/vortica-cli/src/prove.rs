@@ -10,14 +10,16 @@ use bytesize::ByteSize;
 use indicatif::HumanCount;
 use serde::Serialize;
 use vortica::device::Timeline;
-use vortica_cluster::Client;
-use vortica_vm::{Arity, OutputFile};
+use vortica_cluster::Cluster;
+use vortica_openvm::{Arity, OutputFile};
+use vortica_runtime::Device;
+use vortica_sdk::{Client, Control};
 
 use crate::{
     Error, Result,
     args::{Prove, ProveStarkArgs},
     console::Bar,
-    place::{Place, PlaceReport},
+    place::{self, Fallback, PlaceReport},
     report::{ConfigReport, Report, StatementReport, Table, path_text},
     settings::RunFiles,
     stages::{StageClock, StageTimes},
@@ -54,12 +56,9 @@ pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> R
         Prove::Stark(stark) => (&stark.common, Some(stark), ".stark.proof"),
     };
     let arity = stark.map(arity).transpose()?;
-    let (subject, key_files) = (&args.subject, stark.map(|stark| &stark.keys));
-    let RunFiles {
-        settings,
-        program,
-        input,
-    } = RunFiles::read(&subject.program, &args.run.guest, key_files)?;
+    let subject = &args.subject;
+    let key_files = stark.map(|stark| &stark.keys);
+    let RunFiles { settings, run } = RunFiles::read(&subject.program, &args.run.guest, key_files)?;
 
     let mut in_use = settings.paths.clone();
     let mut claim = |path: &Path| {
@@ -71,50 +70,47 @@ pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> R
     let baseline_path = stark.map(|_| baseline_beside(&proof_path));
     let baseline_file = baseline_path.as_deref().map(&mut claim).transpose()?;
     let trace_file = args.trace.as_deref().map(&mut claim).transpose()?;
-    let mut options = args.run.pool.options();
-    options.timeline = timeline.clone();
 
-    // Before the keys, which can take longer to make than a user should wait to hear of a wrong URL.
+    // The server is reached first, since the keys can take longer than a user should wait to hear of a wrong URL.
     let label = subject.program.path().file_name().unwrap_or_default();
-    let connect =
-        |urls: &String| Client::connect(&args.login.server(urls), &label.to_string_lossy());
-    let cluster = args.nats.as_ref().map(connect).transpose()?.map(Arc::new);
+    let connect = |urls: &str| Cluster::connect(&args.login.server(urls), &label.to_string_lossy());
+    let cluster = args.nats.as_deref().map(connect).transpose()?;
     let keys = settings.into_keys()?;
-    let (mut prover, place) = Place::open((keys, options), &args.run, cluster, false)?;
-    if let Some(folder) = &args.work_dir {
-        prover.set_work_dir(folder.clone());
-    }
+    let (client, note) = match cluster {
+        Some(cluster) => (Client::new(Arc::new(keys), Arc::new(cluster)), None),
+        None => place::open(keys, &args.run, Fallback::Allowed, timeline.clone())?,
+    };
 
     let bar = Bar::new("proofs");
-    let progress = &mut |progress| bar.follow(progress, prover.device());
-    let (statement, stats, workers, host_airs) = match arity.zip(baseline_file) {
-        None => {
-            let run = prover.prove_app(&program, &input, progress)?;
-            run.proof.write(&proof_file)?;
-            (run.statement, run.stats, run.workers, run.host_airs)
-        }
+    let control = Control {
+        work_dir: args.work_dir.as_deref(),
+        progress: &|step| bar.follow(step, "proving", note.as_deref()),
+        ..Control::default()
+    };
+    let proved = match arity.zip(baseline_file) {
+        None => client
+            .prove_app(&run, &control)?
+            .try_map(|proof| proof.write(&proof_file))?,
         Some((arity, baseline_file)) => {
-            let (run, baseline) = prover.prove_stark(&program, &input, arity, progress)?;
-            run.proof.write(&proof_file)?;
-            baseline.write(&baseline_file)?;
-            (run.statement, run.stats, run.workers, run.host_airs)
+            let (proved, baseline) = client.prove_stark(&run, arity, &control)?;
+            proved.try_map(|proof| {
+                proof
+                    .write(&proof_file)
+                    .and_then(|()| baseline.write(&baseline_file))
+            })?
         }
     };
-    if let Place::Cluster(client) = &place {
-        client.close();
-    }
-    if !matches!(place, Place::Here) {
-        clock.add_steps(stats.steps);
-    }
+    client.workers().forget_proved_runs();
     if let Some((file, timeline)) = trace_file.zip(timeline) {
         file.write(|out| timeline.write_json(out))?;
     }
-    let proved = Proved {
+    let stats = proved.stats;
+    let report = Proved {
         proof: path_text(&proof_path),
         baseline: baseline_path.as_deref().map(path_text),
-        statement: StatementReport::new(&statement),
-        config: ConfigReport::new(prover.keys().config()),
-        place: place.report(&prover, stats.threads, workers, host_airs),
+        statement: StatementReport::new(&proved.statement),
+        config: ConfigReport::new(client.keys().config()),
+        place: PlaceReport::new(&client, &proved),
         instructions: stats.instructions,
         executor: stats.executor.to_string(),
         segments: stats.segments,
@@ -123,15 +119,15 @@ pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> R
         cells: stats.cells,
         run_seconds: stats.time.as_secs_f64(),
         first_proof_seconds: stats.first_proof.map(|it| it.as_secs_f64()),
-        longest_seek_seconds: stats.steps.longest_seek.as_secs_f64(),
+        longest_seek_seconds: proved.times.longest("seek_segment").as_secs_f64(),
         peak_host_memory: peak_host_memory(),
-        seconds: clock.read(start.elapsed()),
+        seconds: clock.read(&proved.times, start.elapsed()),
     };
-    if prover.traces_on_card() {
+    if client.own_device().is_some_and(|it| it != Device::Cpu) {
         // The process is about to end, which frees their memory sooner than they would, piece by piece.
-        std::mem::forget((prover, program));
+        std::mem::forget((client, run.program));
     }
-    Ok(proved)
+    Ok(report)
 }
 
 /// The most bytes that this process has had resident.
@@ -142,7 +138,8 @@ fn peak_host_memory() -> u64 {
         libc::getrusage(libc::RUSAGE_SELF, &mut usage);
         usage
     };
-    usage.ru_maxrss as u64 * 1024
+    let unit = if cfg!(target_os = "macos") { 1 } else { 1024 };
+    usage.ru_maxrss as u64 * unit
 }
 
 fn arity(args: &ProveStarkArgs) -> Result<Arity> {

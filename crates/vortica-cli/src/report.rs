@@ -3,7 +3,8 @@
 use std::{fmt, path::Path};
 
 use serde::Serialize;
-use vortica_vm::{Config, DeviceUsed, Statement};
+use vortica_openvm::{Config, Statement};
+use vortica_runtime::WorkerInfo;
 
 /// The result of a command. Its JSON form is its serialisation.
 pub trait Report: Serialize {
@@ -54,10 +55,11 @@ pub struct DeviceReport {
 }
 
 impl DeviceReport {
-    pub fn new(used: &DeviceUsed) -> Self {
+    /// Several devices have commas between them.
+    pub fn new(workers: &[WorkerInfo]) -> Self {
         Self {
-            device: used.id.clone(),
-            device_name: used.name.clone(),
+            device: Vec::from_iter(workers.iter().map(|it| it.device.to_string())).join(","),
+            device_name: Vec::from_iter(workers.iter().map(|it| &*it.model)).join(", "),
         }
     }
 

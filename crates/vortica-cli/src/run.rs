@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use indicatif::HumanCount;
 use serde::Serialize;
-use vortica_vm::{DeviceRequest, Prover};
+use vortica_runtime::Cancellation;
 
 use crate::{
     Result,
@@ -38,15 +38,10 @@ struct Air {
 
 pub fn run(args: &ExecuteArgs) -> Result<Executed> {
     let files = RunFiles::read(&args.program, &args.guest, None)?;
-    let mut prover = Prover::new(
-        files.settings.into_keys()?,
-        DeviceRequest::Cpu,
-        Default::default(),
-    )?;
-    (args.guest.max_instructions).inspect(|&limit| prover.set_max_instructions(limit));
+    let keys = files.settings.into_keys()?;
     let bar = Bar::new("segments");
     bar.doing("executing");
-    let mut run = prover.execute(&files.program, &files.input)?;
+    let mut run = vortica_sdk::execute(&keys, &files.run, &Cancellation::default())?;
     run.airs.sort_by_key(|air| Reverse(air.cells));
     let airs = run.airs.iter().map(|air| Air {
         name: air.name.clone(),
@@ -55,7 +50,7 @@ pub fn run(args: &ExecuteArgs) -> Result<Executed> {
     });
     Ok(Executed {
         public_values: hex_text(&run.public_values),
-        config: ConfigReport::new(prover.keys().config()),
+        config: ConfigReport::new(keys.config()),
         instructions: run.instructions,
         executor: run.executor.to_string(),
         segments: run.segments,

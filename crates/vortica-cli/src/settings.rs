@@ -1,11 +1,16 @@
 //! Reading what the arguments name.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
-use vortica_vm::{Config, Error, Input, KeyFile, KeyKind, Keys, Program};
+use parking_lot::Mutex;
+use vortica_openvm::{Config, Error, KeyFile, KeyKind, Keys, Program, Run};
 
 use crate::{
     args::{AggregationKeyArgs, ConfigArgs, GuestArgs, ProgramArgs},
+    console::GuestPrints,
     project,
 };
 
@@ -33,8 +38,11 @@ impl Settings {
                 (KeyKind::AggVk, &keys.agg_vk),
             ]);
         }
-        let named = (named.iter()).filter_map(|(kind, path)| Some((*kind, path.as_deref()?)));
-        let key_files: Vec<_> = (named.clone())
+        let named = named
+            .iter()
+            .filter_map(|(kind, path)| Some((*kind, path.as_deref()?)));
+        let key_files: Vec<_> = named
+            .clone()
             .map(|(kind, path)| KeyFile::read(kind, path))
             .collect::<Result<_, _>>()?;
 
@@ -79,8 +87,7 @@ impl Settings {
 /// The files of a run, read.
 pub struct RunFiles {
     pub settings: Settings,
-    pub program: Program,
-    pub input: Input,
+    pub run: Run,
 }
 
 impl RunFiles {
@@ -95,8 +102,12 @@ impl RunFiles {
         }
         settings.paths.extend(run.input.paths());
         Ok(Self {
-            program: Program::read(program.path(), &settings.config)?,
-            input: run.input.read()?,
+            run: Run {
+                program: Program::read(program.path(), &settings.config)?,
+                input: run.input.read()?,
+                max_instructions: run.max_instructions,
+                prints: Arc::new(Mutex::new(GuestPrints::new())),
+            },
             settings,
         })
     }

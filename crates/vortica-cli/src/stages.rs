@@ -1,7 +1,6 @@
 //! The time of each stage, summed over the `tracing` spans that the libraries open on all threads.
 
 use std::{
-    collections::HashMap,
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -10,15 +9,14 @@ use parking_lot::Mutex;
 use serde::{Serialize, Serializer};
 use tracing::{Subscriber, span};
 use tracing_subscriber::{Layer, filter::filter_fn, layer::Context, registry::LookupSpan};
-
-use vortica_vm::StepTimes;
+use vortica_runtime::Times;
 
 use crate::report::Table;
 
 struct Stage {
-    /// Its name in the JSON output.
+    /// The stage's name in the JSON output.
     key: &'static str,
-    /// Its name in the table, indented under the stage that it is part of.
+    /// The stage's name in the table, indented under the stage that it is part of.
     label: &'static str,
     /// Our name for its span, then the stock CPU prover's if that differs.
     spans: &'static [&'static str],
@@ -85,7 +83,7 @@ const STAGES: &[Stage] = &[
 
 /// Adds up the lifetimes of the stages' spans, by name.
 #[derive(Clone, Default)]
-pub struct StageClock(Arc<Mutex<HashMap<&'static str, Duration>>>);
+pub struct StageClock(Arc<Mutex<Times>>);
 
 struct Opened(Instant);
 
@@ -100,27 +98,13 @@ impl StageClock {
         }))
     }
 
-    /// Adds the time of workers in other processes, whose spans this one does not see.
-    pub fn add_steps(&self, steps: StepTimes) {
-        let mut spent = self.0.lock();
-        for (span, time) in [
-            ("seek_segment", steps.seek),
-            ("segment_records", steps.records),
-            ("segment_memory", steps.memory),
-            ("segment_traces", steps.traces),
-            ("aggregation_traces", steps.aggregation_traces),
-            ("stark_prove_excluding_trace", steps.prove),
-        ] {
-            *spent.entry(span).or_default() += time;
-        }
-    }
-
-    /// The stages that have run, and the `total` time around them.
-    pub fn read(&self, total: Duration) -> StageTimes {
-        let spent = self.0.lock();
+    /// The stages that have run in this process or in the `jobs` of its workers, and the `total` time around them.
+    pub fn read(&self, jobs: &Times, total: Duration) -> StageTimes {
+        let mut spent = self.0.lock().clone();
+        spent.merge(jobs);
         let stages = STAGES.iter().filter_map(|stage| {
-            let time = stage.spans.iter().find_map(|span| spent.get(span))?;
-            Some((stage.key, stage.label, *time))
+            let time = stage.spans.iter().find_map(|span| spent.total(span))?;
+            Some((stage.key, stage.label, time))
         });
         StageTimes(stages.chain([("total", "total", total)]).collect())
     }
@@ -137,7 +121,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for StageClock {
         if let Some(span) = context.span(&id)
             && let Some(Opened(start)) = span.extensions().get()
         {
-            *self.0.lock().entry(span.name()).or_default() += start.elapsed();
+            self.0.lock().add_span(span.name(), start.elapsed());
         }
     }
 }

@@ -49,7 +49,8 @@ pub fn wait_for_card(number: u32) {
         let _ = file.lock();
     }
     // A process loses its lock before the driver has freed its memory, so the file names the last holder.
-    let (mut holder, start) = ([0; 4], Instant::now());
+    let mut holder = [0; 4];
+    let start = Instant::now();
     let _ = file.read_at(&mut holder, 0);
     while is_exiting(u32::from_ne_bytes(holder)) && start.elapsed() < EXIT_TIME {
         thread::sleep(Duration::from_millis(10));
@@ -72,10 +73,8 @@ fn is_exiting(id: u32) -> bool {
             .next()
             .unwrap_or_default()
             .split_whitespace();
-        let (state, flags) = (
-            fields.next(),
-            fields.nth(5).and_then(|it| it.parse::<u64>().ok()),
-        );
+        let state = fields.next();
+        let flags = fields.nth(5).and_then(|it| it.parse::<u64>().ok());
         state != Some("Z") && flags.is_some_and(|it| it & PF_EXITING != 0)
     })
 }

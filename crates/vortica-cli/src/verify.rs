@@ -6,10 +6,10 @@ use std::{
 };
 
 use serde::Serialize;
-use vortica_vm::{
-    AppProof, AppVerifier, Baseline, ErrorKind, ExeCommit, Program, StarkProof, StarkVerifier,
-    Statement, verify_app,
+use vortica_openvm::{
+    AppProof, AppVerifier, Baseline, ExeCommit, Program, StarkProof, StarkVerifier, Statement,
 };
+use vortica_runtime::ErrorKind;
 
 use crate::{
     Error, Result,
@@ -60,12 +60,15 @@ pub fn app(args: &VerifyArgs) -> Result<Verified> {
     };
     let settings = Settings::read(&args.subject.program.config, None, Some(path))?;
     let program = Program::read(path, &settings.config)?;
-    let (keys, path) = (settings.into_keys()?, args.subject.proof_path(".app.proof"));
+    let keys = settings.into_keys()?;
+    let path = args.subject.proof_path(".app.proof");
     let proof = AppProof::read(&path).map_err(bad_proof_file)?;
+    let expected = || program.exe_commit(keys.config());
+    let statement = AppVerifier::new(&keys)?.verify(&proof, expected)?;
     Ok(Verified {
         config: Some(ConfigReport::new(keys.config())),
         segments: Some(proof.segments()),
-        ..conclude(args, &path, &verify_app(&keys, &program, &proof)?)?
+        ..conclude(args, &path, &statement)?
     })
 }
 
@@ -73,7 +76,11 @@ pub fn app(args: &VerifyArgs) -> Result<Verified> {
 fn app_without_program(args: &VerifyArgs) -> Result<Verified> {
     let commit_path = commit_file(args)?.expect("clap demands a program or a commitment");
     let exe_commit = ExeCommit::read(&commit_path)?;
-    let path = (args.subject.proof.clone()).unwrap_or_else(|| proof_for(&commit_path, "app.proof"));
+    let path = args
+        .subject
+        .proof
+        .clone()
+        .unwrap_or_else(|| proof_for(&commit_path, "app.proof"));
     let proof = AppProof::read(&path).map_err(bad_proof_file)?;
     let config = &args.subject.program.config;
     let key_file = config.app_vk.clone().or_else(project::current_app_vk);
@@ -116,11 +123,18 @@ pub fn stark(args: &VerifyStarkArgs) -> Result<Verified> {
 
 fn stark_without_program(args: &VerifyStarkArgs) -> Result<Verified> {
     let subject = &args.common.subject;
-    let baseline_path = (args.app_baseline.as_ref()).expect("clap demands a program or a baseline");
+    let baseline_path = args
+        .app_baseline
+        .as_ref()
+        .expect("clap demands a program or a baseline");
     let baseline = Baseline::read(baseline_path)?;
-    let path = (subject.proof.clone()).unwrap_or_else(|| proof_for(baseline_path, "stark.proof"));
+    let path = subject
+        .proof
+        .clone()
+        .unwrap_or_else(|| proof_for(baseline_path, "stark.proof"));
     let proof = StarkProof::read(&path).map_err(bad_proof_file)?;
-    let (config, keys) = (&subject.program.config, &args.keys);
+    let config = &subject.program.config;
+    let keys = &args.keys;
     let key_files = [&config.app_vk, &keys.agg_prefix_pk, &keys.agg_pk];
     let names_keys = config.names_config() || key_files.iter().any(|it| it.is_some());
     let (verifier, trusted_key) = match &keys.agg_vk {
@@ -183,9 +197,11 @@ fn commit_file(args: &VerifyArgs) -> Result<Option<PathBuf>> {
 }
 
 /// A file that can be read and holds no proof is an invalid proof.
-fn bad_proof_file(error: vortica_vm::Error) -> Error {
+fn bad_proof_file(error: vortica_openvm::Error) -> Error {
     match error {
-        vortica_vm::Error::BadFile { .. } => Error::new(Kind::Run(ErrorKind::InvalidProof), error),
+        vortica_openvm::Error::BadFile { .. } => {
+            Error::new(Kind::Run(ErrorKind::InvalidProof), error)
+        }
         other => other.into(),
     }
 }

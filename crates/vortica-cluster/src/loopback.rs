@@ -5,8 +5,16 @@
 
 use std::net::IpAddr;
 
+use axum::http::{HeaderMap, header::HOST};
+
+/// Whether a call names another host than this machine. Only a browser could be led to do so, and it always names one.
+pub fn has_foreign_host(headers: &HeaderMap) -> bool {
+    let mut hosts = headers.get_all(HOST).iter();
+    hosts.any(|host| !host.to_str().is_ok_and(is_loopback_host))
+}
+
 /// Whether the header `Host` names this machine by `localhost` or by a loopback address, with or without a port.
-pub fn is_loopback_host(host: &str) -> bool {
+fn is_loopback_host(host: &str) -> bool {
     let name = match host.rsplit_once(':') {
         Some((name, port)) if port.parse::<u16>().is_ok() => name,
         _ => host,

@@ -5,10 +5,10 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
-use vortica_runtime::{Failure, Node, Segment, StepTimes};
+use vortica_runtime::{Failure, JobId, Need, Segment, Times};
 
 /// Changes with any message, and with the format of objects.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 
 /// How the name of a worker's result starts.
 pub const RESULT_PREFIX: &str = "proof-";
@@ -80,10 +80,8 @@ impl TryFrom<String> for RunId {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let is_hex = |word: &str| !word.is_empty() && word.bytes().all(|b| b.is_ascii_hexdigit());
-        match text.split('-').all(is_hex) {
-            true => Ok(Self(text)),
-            false => Err("not the name of a run"),
-        }
+        let is_name = text.split('-').all(is_hex);
+        is_name.then_some(Self(text)).ok_or("not the name of a run")
     }
 }
 
@@ -129,29 +127,21 @@ pub struct Record {
 }
 
 /// An entry of a run's journal. The client writes the cuts, and workers the rest.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
     Cut {
         index: usize,
         segment: Segment,
     },
-    Started {
-        node: Node,
-    },
+    Started(JobId),
     /// The worker has begun its first proof of the run.
     Proving,
-    Proved {
-        node: Node,
+    Done {
+        id: JobId,
         attempt: u32,
-        result: String,
-        #[serde(default)]
-        times: StepTimes,
-    },
-    Failed {
-        node: Node,
-        attempt: u32,
-        failure: Failure,
+        /// The name of the proof's object and the worker's time for it, or why there is none.
+        result: Result<(String, Times), Failure>,
     },
     /// The worker leaves all of the run's jobs to others.
     Declined {
@@ -166,6 +156,8 @@ pub struct Presence {
     pub device: String,
     /// The model of the card.
     pub device_name: String,
+    /// The needs of the jobs that it takes.
+    pub takes: Vec<Need>,
     /// The limit on a segment that suits it, in bytes.
     pub segment_max_memory: u64,
     /// The segments that it works on at once.
@@ -185,7 +177,7 @@ mod tests {
         let other = br#"{"version": 7, "sender": "w", "body": ["anything"], "more": 1}"#;
         let received = decode::<Presence>(other).unwrap();
         assert_eq!((&*received.sender, received.body.err()), ("w", Some(7)));
-        for noise in ["", "{}", r#"{"version": 2, "sender": "w", "body": 3}"#] {
+        for noise in ["", "{}", r#"{"version": 3, "sender": "w", "body": 3}"#] {
             assert!(decode::<Presence>(noise.as_bytes()).is_none(), "{noise}");
         }
     }

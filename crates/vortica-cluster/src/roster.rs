@@ -62,10 +62,10 @@ impl Roster {
 pub async fn announce(link: &Link, presence: impl Fn() -> Presence) -> Result<()> {
     let mut calls = listen(link, ROLL_CALL.into()).await?;
     loop {
-        let _ = (link
+        let _ = link
             .client
-            .publish(HEARTBEATS, link.message(&presence()).into()))
-        .await;
+            .publish(HEARTBEATS, link.message(&presence()).into())
+            .await;
         let _ = timeout(HEARTBEAT_INTERVAL, calls.next()).await;
     }
 }
@@ -73,10 +73,8 @@ pub async fn announce(link: &Link, presence: impl Fn() -> Presence) -> Result<()
 /// Answers for a new client, while the process lives. Returns the nonce that it goes by.
 pub async fn attend(link: &Link) -> Result<String> {
     let nonce = messages::nonce();
-    let (mut calls, client) = (
-        listen(link, client_subject(&nonce)).await?,
-        link.client.clone(),
-    );
+    let mut calls = listen(link, client_subject(&nonce)).await?;
+    let client = link.client.clone();
     tokio::spawn(async move {
         while let Some(call) = calls.next().await {
             if let Some(reply) = call.reply {
@@ -90,10 +88,9 @@ pub async fn attend(link: &Link) -> Result<String> {
 /// Whether that client still answers.
 pub async fn attends(link: &Link, nonce: &str) -> bool {
     let request = Request::new().timeout(Some(CLIENT_TIMEOUT));
-    (link
-        .client
+    link.client
         .send_request(client_subject(nonce), request)
-        .await)
+        .await
         .is_ok()
 }
 
@@ -102,5 +99,8 @@ fn client_subject(nonce: &str) -> String {
 }
 
 async fn listen(link: &Link, subject: String) -> Result<Subscriber> {
-    (link.client.subscribe(subject).await).map_err(|error| failure("subscribe", error.into()))
+    link.client
+        .subscribe(subject)
+        .await
+        .map_err(|error| failure("subscribe", error.into()))
 }

@@ -80,7 +80,10 @@ impl Status {
 }
 
 async fn runs(link: &Link) -> Result<Vec<RunStatus>> {
-    let records = (link.runs().await).map_err(|error| failure("list the runs", error))?;
+    let records = link
+        .runs()
+        .await
+        .map_err(|error| failure("list the runs", error))?;
     let runs = records.into_iter().map(|record| async move {
         RunStatus {
             id: record.id.to_string(),

@@ -66,7 +66,11 @@ impl<'a> AffineBuilder<'a> {
 
     /// `divisor` is not zero.
     pub(crate) fn divide(&mut self, value: F, divisor: F) -> F {
-        value * *(self.inverses.entry(divisor)).or_insert_with(|| divisor.inverse())
+        value
+            * *self
+                .inverses
+                .entry(divisor)
+                .or_insert_with(|| divisor.inverse())
     }
 
     pub(crate) fn add(&mut self, a: Affine, b: Affine) -> Affine {

@@ -134,7 +134,8 @@ impl Air {
         });
         let interactions: Vec<_> = interactions.collect::<Result<_, Error>>()?;
 
-        let (mut counts, mut fields) = (Vec::new(), Vec::new());
+        let mut counts = Vec::new();
+        let mut fields = Vec::new();
         for (interaction, expressions) in interactions.iter().enumerate() {
             let seed = |(power, node)| Seed {
                 node,
@@ -225,8 +226,8 @@ impl Air {
             let mut classify = |key| classify(&mut graph, channel, &terms, limits, key);
             classes.extend(match round {
                 Round::Univariate => {
-                    let (merged, split) =
-                        (classify(|degree| degree.min(2)), classify(|degree| degree));
+                    let merged = classify(|degree| degree.min(2));
+                    let split = classify(|degree| degree);
                     std::cmp::min_by_key(merged, split, |classes| coset_work(classes))
                 }
                 Round::Multilinear => classify(|_| 0),
@@ -362,9 +363,9 @@ fn import<D>(
                 let index = variable.index;
                 let leaf = match variable.entry {
                     Entry::Preprocessed { offset } => cell(&preprocessed, index, offset),
-                    Entry::Main { part_index, offset } => {
-                        (mains.get(part_index)).and_then(|part| cell(part, index, offset))
-                    }
+                    Entry::Main { part_index, offset } => mains
+                        .get(part_index)
+                        .and_then(|part| cell(part, index, offset)),
                     Entry::Public => {
                         (index < vk.params.num_public_values).then_some(Node::Public(index as u32))
                     }

@@ -5,6 +5,7 @@ use itertools::Itertools;
 use crate::{
     Chunk,
     chunk::{Op, Operand},
+    place::{Place, shared_enum},
     registers::Allocation,
     word,
 };
@@ -14,40 +15,9 @@ use crate::{
 /// For `Scale`, `b` is the factor; for `Term` and `Fraction`, it is their index.
 pub type Instruction = [u32; 4];
 
-macro_rules! shared_enum {
-    ($(#[$doc:meta])* $name:ident { $($(#[$inner:meta])* $variant:ident,)* }) => {
-        $(#[$doc])*
-        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-        pub(crate) enum $name { $($(#[$inner])* $variant,)* }
-
-        impl $name {
-            pub(crate) const CPP: &str = concat!(
-                "enum class ", stringify!($name), " { ", $(stringify!($variant), ", ",)* "};\n"
-            );
-            #[cfg(test)]
-            pub(crate) const ALL: &[Self] = &[$(Self::$variant,)*];
-        }
-    };
-}
-pub(crate) use shared_enum;
-
 shared_enum! {
     /// One for each [`Op`].
     Opcode { Add, Sub, Mul, Scale, Term, Select, Fraction, }
-}
-
-shared_enum! {
-    /// Where a value is.
-    Place {
-        /// The result of the instruction before. As a destination: nowhere else.
-        Previous,
-        Register,
-        Variable,
-        Constant,
-        Public,
-        /// A slot of slow memory, for when the registers run out.
-        Spill,
-    }
 }
 
 /// A chunk, encoded.

@@ -195,8 +195,11 @@ pub(crate) fn cut<Unit: IntoIterator<Item = Id>>(
 ) -> Vec<Range<usize>> {
     let count = units.len();
     let mut runs = Vec::new();
-    let (mut in_run, mut in_any) = (FxHashSet::default(), FxHashSet::default());
-    let (mut start, mut total, mut repeated) = (0, 0, 0);
+    let mut in_run = FxHashSet::default();
+    let mut in_any = FxHashSet::default();
+    let mut start = 0;
+    let mut total = 0;
+    let mut repeated = 0;
     for (index, unit) in units.enumerate() {
         let mut stack = unit.into_iter().collect_vec();
         total += stack.len();
@@ -213,7 +216,9 @@ pub(crate) fn cut<Unit: IntoIterator<Item = Id>>(
         if is_full || is_long || index + 1 == count {
             runs.push(start..index + 1);
             allowance = allowance.saturating_sub(repeated);
-            (start, total, repeated) = (index + 1, 0, 0);
+            start = index + 1;
+            total = 0;
+            repeated = 0;
             in_run.clear();
         }
     }

@@ -25,15 +25,20 @@ pub(crate) fn cluster(graph: &Graph, terms: &[Term], chunk_size: usize) -> Vec<T
     let (cells, sizes): (Vec<_>, Vec<_>) = shapes.unzip();
     let mut readers = FxHashMap::<Id, Vec<usize>>::default();
     for (term, cells) in cells.iter().enumerate() {
-        (cells.iter()).for_each(|&cell| readers.entry(cell).or_default().push(term));
+        cells
+            .iter()
+            .for_each(|&cell| readers.entry(cell).or_default().push(term));
     }
     readers.retain(|_, readers| readers.len() <= MAX_READERS);
 
-    let (mut order, mut is_placed) = (Vec::new(), vec![false; terms.len()]);
+    let mut order = Vec::new();
+    let mut is_placed = vec![false; terms.len()];
     for first in 0..terms.len() {
         // The cluster's cells, and how many of them each term reads.
-        let (mut loaded, mut shared) = (FxHashSet::default(), FxHashMap::<usize, usize>::default());
-        let (mut next, mut size) = (Some(first).filter(|&it| !is_placed[it]), 0);
+        let mut loaded = FxHashSet::default();
+        let mut shared = FxHashMap::<usize, usize>::default();
+        let mut next = Some(first).filter(|&it| !is_placed[it]);
+        let mut size = 0;
         while let Some(term) = next {
             is_placed[term] = true;
             order.push(terms[term]);
@@ -42,7 +47,8 @@ pub(crate) fn cluster(graph: &Graph, terms: &[Term], chunk_size: usize) -> Vec<T
             for &reader in new.filter_map(|cell| readers.get(cell)).flatten() {
                 *shared.entry(reader).or_default() += 1;
             }
-            next = (shared.iter())
+            next = shared
+                .iter()
                 .filter(|&(&it, &count)| !is_placed[it] && 2 * count > cells[it].len())
                 .filter(|&(&it, _)| size + sizes[it] <= 2 * chunk_size)
                 .max_by_key(|&(&it, &count)| (count, Reverse(it)))

@@ -28,7 +28,8 @@ pub(crate) fn collapse(
         _ => (id, weight),
     };
     let mut pending: BinaryHeap<_> = terms.map(without_constant).collect();
-    let (mut atoms, mut weights) = (Vec::new(), Vec::new());
+    let mut atoms = Vec::new();
+    let mut weights = Vec::new();
     while let Some((id, weight)) = pending.pop() {
         weights.push(weight);
         if pending.peek().is_some_and(|(next, _)| *next == id) {
@@ -65,7 +66,10 @@ pub(crate) struct LogUpSum {
 impl LogUpSum {
     pub(crate) fn new(graph: &mut Graph, seeds: Vec<Seed>) -> Self {
         let mut sums = WeightSums::new(seeds.len());
-        let terms = (seeds.iter().enumerate()).map(|(slot, seed)| (seed.node, Weight::given(slot)));
+        let terms = seeds
+            .iter()
+            .enumerate()
+            .map(|(slot, seed)| (seed.node, Weight::given(slot)));
         let atoms = collapse(graph, &mut sums, terms, |_, _| {});
         let (atoms, weights) = atoms.into_iter().unzip();
         Self {

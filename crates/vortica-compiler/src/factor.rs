@@ -42,7 +42,8 @@ fn chunk(graph: &mut Graph, terms: &[Term]) -> Chunk {
     // Each term goes under its longest selector that enough terms share.
     let mut groups: Vec<(&[Id], Vec<_>)> = Vec::new();
     for (&term, splits) in terms.iter().zip(&options) {
-        let best = (splits.iter())
+        let best = splits
+            .iter()
             .filter(|(selector, _)| sharers[selector] >= MIN_SHARERS)
             .max_by_key(|(selector, _)| (selector.len(), sharers[selector]));
         let (selector, rest) = best.map_or((&[][..], term.node), |(s, rest)| (&s[..], *rest));

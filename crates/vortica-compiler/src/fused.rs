@@ -8,8 +8,8 @@ use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 
 use crate::{
     Chunk, F,
-    bytecode::{Place, shared_enum},
     chunk::{Op, Operand},
+    place::{Place, shared_enum},
     registers::Allocation,
     word,
 };
@@ -38,7 +38,7 @@ shared_enum! {
     Destination {
         Nowhere,
         Register,
-        /// It is the operand of this [`Op`], as are `Select` and `Fraction`.
+        /// The result is the operand of this [`Op`], as are `Select` and `Fraction`.
         Term,
         Select,
         Fraction,
@@ -101,7 +101,9 @@ impl FusedCode {
     /// Encodes `chunk` for a machine with `max_registers` registers.
     pub fn new(chunk: &Chunk, max_registers: u32) -> Self {
         let steps = fuse(chunk);
-        let sources = (steps.iter()).map(|step| step.inputs.map(|input| input.operand.source()));
+        let sources = steps
+            .iter()
+            .map(|step| step.inputs.map(|input| input.operand.source()));
         let allocation = Allocation::new(&sources.collect_vec(), max_registers);
         let encoded = |(index, step): (usize, &Step)| step.encode(index, &allocation);
         Self {
@@ -122,7 +124,8 @@ fn fuse(chunk: &Chunk) -> Vec<Step> {
     };
     // Only a sum takes the factors of its inputs.
     let is_sum = |op: Op| matches!(op, Op::Add(..) | Op::Sub(..)) && op.as_offset().is_none();
-    let (mut steps, mut values) = (Vec::<Step>::new(), Vec::<Input>::new());
+    let mut steps = Vec::<Step>::new();
+    let mut values = Vec::<Input>::new();
     for (index, &op) in chunk.ops.iter().enumerate() {
         let input = |it: Operand| it.source().map_or(Input::plain(it), |it| values[it]);
         let (operation, inputs, destination) = match (op, op.as_offset()) {
@@ -174,9 +177,10 @@ impl Step {
         if locate(b).0 == Place::Previous && a.operand != b.operand {
             (a, b) = (b, a);
         }
-        let (first, second) = match a.operand == b.operand {
-            true => (locate(a), (Place::Previous, 0)),
-            false => (locate(a), locate(b)),
+        let (first, second) = if a.operand == b.operand {
+            (locate(a), (Place::Previous, 0))
+        } else {
+            (locate(a), locate(b))
         };
         let operation = match (self.operation, a.factor, b.factor) {
             (Operation::Combine, F::ONE, F::ONE) => Operation::Add,

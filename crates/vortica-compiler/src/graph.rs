@@ -179,7 +179,8 @@ impl Graph {
             (Node::Constant(x), _) => self.scale(b, x),
             (_, Node::Constant(y)) => self.scale(a, y),
             _ => {
-                let ((a, x), (b, y)) = (self.unscaled(a), self.unscaled(b));
+                let (a, x) = self.unscaled(a);
+                let (b, y) = self.unscaled(b);
                 let product = self.intern(Node::Mul(a.min(b), a.max(b)));
                 self.scale(product, x * y)
             }

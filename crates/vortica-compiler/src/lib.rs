@@ -25,6 +25,7 @@ mod cuda;
 mod factor;
 mod fused;
 mod graph;
+mod place;
 mod registers;
 mod regroup;
 mod rewrite;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use crate::{bytecode::Place, chunk::Operand, word};
+use crate::{chunk::Operand, place::Place, word};
 
 /// A value that lives for more instructions than this leaves the last registers to others.
 const SHORT_LIFE: usize = 16;
@@ -19,9 +19,13 @@ impl Allocation {
     pub(crate) fn new(sources: &[[Option<usize>; 2]], max_registers: u32) -> Self {
         let mut last_readers: Vec<usize> = (0..sources.len()).collect();
         for (index, sources) in sources.iter().enumerate() {
-            (sources.iter().flatten()).for_each(|&source| last_readers[source] = index);
+            sources
+                .iter()
+                .flatten()
+                .for_each(|&source| last_readers[source] = index);
         }
-        let (mut registers, mut spills) = (Slots::default(), Slots::default());
+        let mut registers = Slots::default();
+        let mut spills = Slots::default();
         let mut homes: Vec<(Place, u32)> = Vec::with_capacity(sources.len());
         for (index, sources) in sources.iter().enumerate() {
             for &source in sources.iter().flatten() {

@@ -94,7 +94,9 @@ impl Regrouper {
             let terms = shortener.pieces(terms).into_iter();
             pieces.extend(terms.map(|(node, weight)| (selector, node, weight)));
         }
-        let needs = (pieces.iter()).map(|&(selector, node, _)| [node].into_iter().chain(selector));
+        let needs = pieces
+            .iter()
+            .map(|&(selector, node, _)| [node].into_iter().chain(selector));
         let ranges = cut(&self.graph, needs, limits).into_iter();
         ranges.map(|range| self.chunk(&pieces[range])).collect()
     }
@@ -114,11 +116,14 @@ impl Regrouper {
         groups.push(group);
     }
 
-    /// The same sum on its atoms, if that is cheaper.
+    /// The sum of `terms`, written on its atoms if that is cheaper.
     fn collapsed(&mut self, terms: Vec<(Id, Weight)>) -> Vec<(Id, Weight)> {
-        let (graph, sums) = (&mut self.graph, &mut self.regrouping.sums);
+        let graph = &mut self.graph;
+        let sums = &mut self.regrouping.sums;
         if self.visits_left > 0 {
-            let (before, mut visits, mut saved) = (sums.len(), 0, 0);
+            let before = sums.len();
+            let mut visits = 0;
+            let mut saved = 0;
             let atoms = collapse(graph, sums, terms.iter().copied(), |graph, id| {
                 visits += 1;
                 saved += usize::from(!graph.is_offset(id));
@@ -152,12 +157,17 @@ impl Regrouper {
         for (factor, _) in terms.iter().filter_map(|(id, _)| splits(*id)).flatten() {
             *sharers.entry(factor).or_default() += 1;
         }
-        let best = |id| (splits(id)?.into_iter()).max_by_key(|(it, _)| (sharers[it], *it));
+        let best = |id| {
+            splits(id)?
+                .into_iter()
+                .max_by_key(|(it, _)| (sharers[it], *it))
+        };
         let mut members = FxHashMap::<Id, usize>::default();
         for (factor, _) in terms.iter().filter_map(|(id, _)| best(*id)) {
             *members.entry(factor).or_default() += 1;
         }
-        let (mut groups, mut places) = (Vec::new(), FxHashMap::default());
+        let mut groups = Vec::new();
+        let mut places = FxHashMap::default();
         terms.retain(|&(id, weight)| {
             let shared = best(id).filter(|(factor, _)| members[factor] >= MIN_SHARERS);
             if let Some((factor, rest)) = shared {

@@ -22,14 +22,17 @@ const COUNTED_OPERATIONS: usize = 32;
 /// Nodes with the values of `roots`. None has a higher degree than its root.
 pub(crate) fn rewrite(graph: &mut Graph, roots: &[Id]) -> Vec<Id> {
     let (readers, sums) = trilinear_sums(graph, roots);
-    let pairs = (sums.values()).flat_map(|form| form.places().map(|outer| form.inner(outer)));
+    let pairs = sums
+        .values()
+        .flat_map(|form| form.places().map(|outer| form.inner(outer)));
     let mut sharers = FxHashMap::<_, usize>::default();
     pairs.for_each(|pair| *sharers.entry(pair).or_default() += 1);
 
     let mut builder = AffineBuilder::new(graph);
     let mut values = vec![Affine::constant(F::ZERO); readers.len()];
     for id in readers.iter().positions(|&count| count > 0) {
-        let (id, of) = (id as Id, |id: Id| values[id as usize]);
+        let id = id as Id;
+        let of = |id: Id| values[id as usize];
         // Of equally cheap forms, the one whose inner product most others can share.
         let factored = sums.get(&id).and_then(|form| {
             let rated = form.places().map(|outer| {
@@ -64,11 +67,13 @@ fn trilinear_sums(graph: &Graph, roots: &[Id]) -> (Vec<usize>, FxHashMap<Id, Tri
     for id in 0..graph.len() as Id {
         forms.push(Trilinear::new(id, graph.node(id), |it| forms[it as usize]));
     }
-    let (mut readers, mut sums) = (vec![0; graph.len()], FxHashMap::default());
+    let mut readers = vec![0; graph.len()];
+    let mut sums = FxHashMap::default();
     roots.iter().for_each(|&id| readers[id as usize] += 1);
     let mut is_outside = readers.iter().map(|&count| count > 0).collect_vec();
     for (index, form) in forms.into_iter().enumerate().rev() {
-        let (id, node) = (index as Id, graph.node(index as Id));
+        let id = index as Id;
+        let node = graph.node(index as Id);
         let is_sum = matches!(node, Node::Add(..) | Node::Sub(..)) && graph.degree(id) > 1;
         let form = form.filter(|_| is_sum && is_outside[index]);
         sums.extend(form.map(|form| (id, form)));
@@ -82,7 +87,8 @@ fn trilinear_sums(graph: &Graph, roots: &[Id]) -> (Vec<usize>, FxHashMap<Id, Tri
 
 /// The cost of the operations that only `root` needs, as far as they are counted.
 fn own_cost(graph: &Graph, root: Id, readers: &[usize]) -> usize {
-    let (mut total, mut read) = (0, Vec::new());
+    let mut total = 0;
+    let mut read = Vec::new();
     for id in graph.operations(root).take(COUNTED_OPERATIONS) {
         if id == root || read.iter().filter(|&&it| it == id).count() == readers[id as usize] {
             total += cost(graph.node(id));

@@ -41,12 +41,11 @@ impl<'a> Shortener<'a> {
     pub(crate) fn pieces<W: Copy>(&mut self, terms: Vec<(Id, W)>) -> Vec<(Id, W)> {
         let mut pieces = Vec::new();
         for (node, weight) in terms {
-            let nodes = match self.exceeds(node, 2 * self.size) {
-                true => {
-                    let flat = self.flatten(node);
-                    self.split(flat)
-                }
-                false => vec![node],
+            let nodes = if self.exceeds(node, 2 * self.size) {
+                let flat = self.flatten(node);
+                self.split(flat)
+            } else {
+                vec![node]
             };
             pieces.extend(nodes.into_iter().map(|node| (node, weight)).enumerate());
         }
@@ -56,9 +55,10 @@ impl<'a> Shortener<'a> {
 
     /// For a node that cannot be cut into pieces.
     pub(crate) fn flattened_if_long(&mut self, node: Id) -> Id {
-        match self.exceeds(node, self.size) {
-            true => self.flatten(node),
-            false => node,
+        if self.exceeds(node, self.size) {
+            self.flatten(node)
+        } else {
+            node
         }
     }
 
@@ -69,7 +69,8 @@ impl<'a> Shortener<'a> {
 
     /// `node` as a combination of atoms, and the number of linear operations that it replaces.
     fn linear_form(&mut self, node: Id) -> (Vec<(Id, F)>, usize) {
-        let (mut atoms, mut operations) = (Vec::new(), 0);
+        let mut atoms = Vec::new();
+        let mut operations = 0;
         if self.visits_left == 0 {
             return (vec![(node, F::ONE)], 0);
         }

@@ -17,7 +17,7 @@ const UNUSED: Id = Id::MAX;
 
 #[derive(Clone, Copy)]
 pub(crate) struct Trilinear {
-    /// Their nodes, in ascending order.
+    /// The nodes of the variables, in ascending order.
     variables: [Id; 3],
     /// Bit i of an index tells whether the monomial has variable i.
     coefficients: [F; 8],
@@ -39,7 +39,8 @@ impl Trilinear {
                 form.coefficients = form.coefficients.map(|it| it * factor);
             }
             Node::Add(a, b) | Node::Sub(a, b) => {
-                let (a, b) = (of(a)?, of(b)?);
+                let a = of(a)?;
+                let b = of(b)?;
                 form.variables = joined(a, b)?;
                 for (monomial, x) in a.monomials(form.variables) {
                     form.coefficients[monomial] = x;
@@ -50,7 +51,8 @@ impl Trilinear {
                 }
             }
             Node::Mul(a, b) => {
-                let (a, b) = (of(a)?, of(b)?);
+                let a = of(a)?;
+                let b = of(b)?;
                 form.variables = joined(a, b)?;
                 for (left, x) in a.monomials(form.variables) {
                     for (right, y) in b.monomials(form.variables) {
@@ -65,9 +67,11 @@ impl Trilinear {
         Some(form)
     }
 
-    /// Those with a coefficient, as indices over a superset of its variables.
+    /// The monomials that have a coefficient, as indices over a superset of its variables.
     fn monomials(self, superset: [Id; 3]) -> impl Iterator<Item = (usize, F)> {
-        let places = (self.variables).map(|own| superset.partition_point(|&it| it < own));
+        let places = self
+            .variables
+            .map(|own| superset.partition_point(|&it| it < own));
         let monomials = self.coefficients.into_iter().enumerate();
         monomials
             .filter(|(_, value)| *value != F::ZERO)
@@ -115,7 +119,8 @@ fn bilinear([a, b, c, d]: [F; 4], variables: [Id; 2], builder: &mut AffineBuilde
     if d == F::ZERO {
         return builder.add(y.times(b), z.times(c)).plus(a);
     }
-    let (to_y, to_z) = (builder.divide(c, d), builder.divide(b, d));
+    let to_y = builder.divide(c, d);
+    let to_z = builder.divide(b, d);
     let product = builder.mul(y.plus(to_y), z.plus(to_z));
     product.times(d).plus(a - b * to_y)
 }

@@ -58,7 +58,8 @@ impl WeightSums {
     /// Forgets all but the first `len` sums.
     pub(crate) fn truncate(&mut self, len: usize) {
         self.ends.truncate(len);
-        (self.summands).truncate(self.ends.last().copied().unwrap_or(0));
+        self.summands
+            .truncate(self.ends.last().copied().unwrap_or(0));
     }
 
     pub(crate) fn add(&mut self, summands: &[Weight]) -> Weight {

@@ -2,7 +2,7 @@
 
 use std::ptr::NonNull;
 
-use crate::{Grid, Info, Pool, Result, Source};
+use crate::{Result, Source};
 
 /// The alignment of every allocation, in bytes.
 pub(crate) const ALIGNMENT: usize = 256;
@@ -104,7 +104,7 @@ pub(crate) trait HostMemory: Send {
 pub(crate) enum Order {
     /// Before the queue's later work.
     InTurn,
-    /// The same, and only in the room that the kernels of other queues leave.
+    /// Before the queue's later work, and only in the room that the kernels of other queues leave.
     Yielding,
     /// Beside the queue's later work, until [`Queue::join`].
     Beside,
@@ -150,4 +150,51 @@ pub(crate) trait Queue: Send {
 
     /// Removes the marks of an idle queue, and returns their times in milliseconds after the first.
     fn take_marks(&mut self) -> Result<Vec<f64>>;
+}
+
+/// The fixed properties of a device.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Info {
+    /// The product name.
+    pub name: String,
+    /// The number of streaming multiprocessors.
+    pub multiprocessors: u32,
+    /// The most shared memory that one block can have.
+    pub shared_bytes: u32,
+    /// The size of the device's memory.
+    pub total_bytes: u64,
+    /// The compute capability, major and minor; zeros on the emulator.
+    pub capability: (u32, u32),
+    /// Whether doubles have half the rate of floats, as on most data-centre cards, and not a 32nd or less.
+    pub has_fast_fp64: bool,
+    /// What names the card in every process; zero on the emulator.
+    pub uuid: u128,
+}
+
+/// The shape of a launch.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Grid {
+    /// The number of blocks.
+    pub blocks: usize,
+    /// The threads in each block.
+    pub threads: u32,
+    /// The shared memory of each block.
+    pub shared_bytes: usize,
+}
+
+/// An allocator of a device's memory that keeps what it gets back: the driver's own, or another library's.
+///
+/// # Safety
+/// What `take` returns must be aligned to 256 bytes, free of any other queued work, and valid until
+/// it is given back.
+pub unsafe trait Pool: Sync {
+    /// The address of `bytes`, which is not zero. A full pool gives [`Error::OutOfMemory`].
+    fn take(&self, bytes: usize) -> Result<u64>;
+
+    /// Makes the memory available at once.
+    ///
+    /// # Safety
+    /// `address` is from `take`, and nothing uses it any more.
+    unsafe fn give_back(&self, address: u64);
 }

@@ -1,7 +1,5 @@
 //! What can go wrong, and what to do about it.
 
-use std::path::PathBuf;
-
 use crate::Version;
 
 /// The result of a device operation.
@@ -90,19 +88,9 @@ pub enum Error {
     /// The emulator was asked for but not built in.
     #[error("this build has no emulated device; rebuild with the cargo feature `emulator`")]
     NoEmulator,
-    /// The user has no cache folder.
-    #[error("there is no folder to keep compiled kernels in; set VORTICA_CACHE_DIR")]
-    NoCacheDir,
-    /// The cache lies where another user could put kernels or keys into it.
-    #[error(
-        "the cache is not used, since other users can write to {}; delete that folder, or set \
-         VORTICA_CACHE_DIR to a new one",
-        folder.display()
-    )]
-    ExposedCache {
-        /// The folder that is another user's, or is open to the group or to all.
-        folder: PathBuf,
-    },
+    /// The cache on disk cannot be used.
+    #[error(transparent)]
+    Cache(vortica_cache::Error),
     /// A source did not compile.
     #[error("the kernels of `{name}` did not compile:\n{log}")]
     Compile {
@@ -180,5 +168,11 @@ impl Error {
             action,
             reason: reason.to_string(),
         }
+    }
+}
+
+impl From<Error> for vortica_failure::Failure {
+    fn from(error: Error) -> Self {
+        Self::transient(error)
     }
 }

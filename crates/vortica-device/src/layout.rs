@@ -49,11 +49,11 @@ impl<T: CppType, const N: usize> CppType for [T; N] {
 
 /// One field, as `shared_struct!` describes it.
 pub struct CppField {
-    /// Its name.
+    /// The field's name.
     pub name: &'static str,
-    /// Its type's [`CppType::cpp_field`].
+    /// The [`CppType::cpp_field`] of the field's type.
     pub declare: fn(&str) -> String,
-    /// Its offset in the Rust struct.
+    /// The field's offset in the Rust struct.
     pub offset: usize,
 }
 

@@ -52,49 +52,45 @@
 //! | `VORTICA_NVRTC` | The NVRTC library, or its folder; no other place is then searched |
 //! | `CXX` | The emulator's compiler, one program without arguments; by default `c++` |
 
-mod arena;
 mod backend;
-mod buffer;
-mod cache;
-mod compile;
 mod cuda;
 mod device;
 #[cfg(feature = "emulator")]
 mod emulator;
 mod error;
-mod heap;
 mod layout;
 mod nvrtc;
 mod pinned;
 mod probe;
-mod readback;
-mod stream;
+mod source;
 mod timeline;
+mod version;
 mod waiting;
 
-pub use arena::Arena;
-pub use buffer::{Buffer, Ptr};
-#[doc(hidden)]
-pub use cache::Key as CacheKey;
-pub use compile::{Kernel, Module, Priority, Source};
-pub use device::{Device, Info, Target};
+pub use backend::{Grid, Info, Pool};
+pub use device::arena::Arena;
+pub use device::buffer::{Buffer, Ptr};
+pub use device::compile::{Kernel, Module, Priority};
+pub use device::heap::Memory;
+pub use device::readback::Readback;
+pub use device::stream::Stream;
+pub use device::{Device, Target};
 #[cfg(feature = "emulator")]
 #[doc(hidden)]
 pub use emulator::faults;
 pub use error::{Error, Result};
-pub use heap::{Memory, Pool};
 #[doc(hidden)]
 pub use layout::{CppField, cpp_struct};
 pub use layout::{CppType, SharedStruct};
-pub use nvrtc::{compile_for_architecture, installed_libraries};
+pub use nvrtc::{NvrtcInfo, compile_for_architecture, installed_libraries};
 pub use pinned::Pinned;
-pub use probe::{NvrtcInfo, Report, Version, probe};
-pub use readback::Readback;
-pub use stream::{Grid, Stream};
+pub use probe::{Report, probe};
+pub use source::Source;
 pub use timeline::Timeline;
+pub use version::Version;
+pub use waiting::sleep_in_waits;
 
 /// The value of an environment variable, where empty counts as unset.
 fn setting(name: &str) -> Option<std::ffi::OsString> {
     std::env::var_os(name).filter(|value| !value.is_empty())
 }
-pub use waiting::sleep_in_waits;

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use memmap2::{Advice, MmapMut};
+use memmap2::MmapMut;
 
 use crate::{Device, Error, Result};
 
@@ -19,7 +19,8 @@ impl Pinned {
         let mut memory = MmapMut::map_anon(words.max(1).saturating_mul(size_of::<u32>()))
             .map_err(|cause| Error::host("take host memory for records", cause))?;
         // Huge pages are pinned several times as fast.
-        let _ = memory.advise(Advice::HugePage);
+        #[cfg(target_os = "linux")]
+        let _ = memory.advise(memmap2::Advice::HugePage);
         // SAFETY: the memory stays mapped until `drop` has unpinned it.
         let pinned_by = device.filter(|it| unsafe { it.backend().pin(&mut memory) });
         Ok(Self {

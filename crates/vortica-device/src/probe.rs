@@ -1,32 +1,8 @@
 //! What this machine offers, for diagnosis.
 
-use std::{fmt, fs, path::PathBuf};
+use std::{fs, path::PathBuf};
 
-use crate::{Error, Info, Result, cache, cuda::Driver, nvrtc::Nvrtc};
-
-/// A release of CUDA.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Version {
-    /// The major number.
-    pub major: u32,
-    /// The minor number.
-    pub minor: u32,
-}
-
-impl fmt::Display for Version {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.major, self.minor)
-    }
-}
-
-/// An NVRTC library.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct NvrtcInfo {
-    /// The file that was loaded.
-    pub path: PathBuf,
-    /// Its version.
-    pub version: Version,
-}
+use crate::{Error, Info, NvrtcInfo, Result, Version, cuda::Driver, nvrtc::Nvrtc};
 
 /// The parts that the devices need. Each error says how to get what is missing.
 #[derive(Clone, Debug)]
@@ -66,7 +42,7 @@ pub fn probe() -> Report {
         has_card,
         nvrtc,
         cpp_compiler,
-        cache_dir: cache::directory(),
+        cache_dir: vortica_cache::directory().map_err(Error::Cache),
     }
 }
 

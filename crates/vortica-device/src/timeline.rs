@@ -70,7 +70,8 @@ impl Timeline {
     /// Notes that the calling thread has been at `name` since `start`.
     #[doc(hidden)]
     pub fn add_host_span(&self, name: String, start: Instant) {
-        let (duration, thread) = (start.elapsed(), thread::current());
+        let duration = start.elapsed();
+        let thread = thread::current();
         let lane = {
             let mut threads = self.threads.lock();
             let known = threads.iter().position(|(id, _)| *id == thread.id());
@@ -205,7 +206,8 @@ impl Recorder {
                  start,
                  end,
              }| {
-                let (start_ms, duration_ms) = (times[start], times[end?] - times[start]);
+                let start_ms = times[start];
+                let duration_ms = times[end?] - times[start];
                 Some(Event {
                     name,
                     lane,

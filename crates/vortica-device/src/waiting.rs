@@ -25,7 +25,7 @@ pub fn sleep_in_waits(sleeps: bool) {
 
 /// One wait.
 pub(crate) struct Wait {
-    /// It is known only if the thread may sleep.
+    /// When the wait began, which is noted only if the thread may sleep.
     start: Option<Instant>,
     spins: u64,
 }

@@ -24,10 +24,8 @@ fn storing(value: u32) -> Source {
 
 fn stored_by(module: &Module) -> u32 {
     let stream = device().stream().unwrap();
-    let (out, kernel) = (
-        stream.table(&[0u32]).unwrap(),
-        module.kernel("store").unwrap(),
-    );
+    let out = stream.table(&[0u32]).unwrap();
+    let kernel = module.kernel("store").unwrap();
     // SAFETY: the one thread writes one word.
     unsafe {
         stream.launch(
@@ -125,7 +123,8 @@ fn a_damaged_or_unwritable_cache_costs_only_a_compilation() {
     run(&cache);
     let [file] = cached_files(&cache).try_into().unwrap();
     let inode = || file.metadata().unwrap().ino();
-    let (good, written) = (fs::read(&file).unwrap(), inode());
+    let good = fs::read(&file).unwrap();
+    let written = inode();
     run(&cache);
     assert_eq!(inode(), written, "a hit rewrote the file");
 

@@ -106,7 +106,8 @@ fn a_thread_can_keep_as_much_local_memory_as_on_a_card() {
 #[test]
 fn parameters_of_another_size_are_refused() {
     let module = emulator().compile(source("KERNEL(test, u64, 1, 1) {}"), Priority::Needed);
-    let (stream, kernel) = (emulator().stream().unwrap(), module.kernel("test").unwrap());
+    let stream = emulator().stream().unwrap();
+    let kernel = module.kernel("test").unwrap();
     // SAFETY: the kernel does nothing.
     let result = unsafe {
         stream.launch(

@@ -184,10 +184,8 @@ fn host_threads_can_launch_at_once() {
 fn atomics_lose_no_update_on_a_large_grid() {
     let stream = device().stream().unwrap();
     let input = scrambled(4096 * 256);
-    let (values, out) = (
-        stream.table(&input).unwrap(),
-        stream.table(&[0, 0, 0, !0, 0, 0, 0, 0]).unwrap(),
-    );
+    let values = stream.table(&input).unwrap();
+    let out = stream.table(&[0, 0, 0, !0, 0, 0, 0, 0]).unwrap();
     let params = Params {
         values: values.ptr(),
         out: out.ptr(),
@@ -214,10 +212,8 @@ fn atomics_lose_no_update_on_a_large_grid() {
 fn integer_intrinsics_match_rust() {
     let stream = device().stream().unwrap();
     let input = [vec![0, 1, 1 << 31, !0], scrambled(60)].concat();
-    let (values, out) = (
-        stream.table(&input).unwrap(),
-        device().alloc::<[u32; 8]>(64).unwrap(),
-    );
+    let values = stream.table(&input).unwrap();
+    let out = device().alloc::<[u32; 8]>(64).unwrap();
     let params = Params {
         values: values.ptr(),
         out: out.ptr().cast(),
@@ -272,12 +268,13 @@ fn a_readback_of_any_size_arrives() {
     let stream = device().stream().unwrap();
     for len in [4, 0, 1000, 1 << 20, 3].into_iter().chain(1..200) {
         let input = &scrambled(2 * len)[len..];
-        let (values, readback) = (
-            stream.table(input).unwrap().ptr(),
-            stream.readback::<u32>(len).unwrap(),
-        );
+        let values = stream.table(input).unwrap().ptr();
+        let readback = stream.readback::<u32>(len).unwrap();
         assert_eq!(readback.data.address() % 16, 0);
-        let (out, flag, token, count) = (readback.data, readback.flag, readback.token, len as u32);
+        let out = readback.data;
+        let flag = readback.flag;
+        let token = readback.token;
+        let count = len as u32;
         let params = Params {
             values,
             out,

@@ -219,15 +219,14 @@ fn scratch_memory_that_outlives_its_stream_goes_to_no_other() {
 #[test]
 fn pinned_words_arrive_whole_also_where_threads_sleep_in_their_waits() {
     alone(&[], || {
-        let (device, expected) = (device(), words(5_000_001, 1));
+        let device = device();
+        let expected = words(5_000_001, 1);
         for (sleeps, pinner) in [(false, Some(&device)), (true, Some(&device)), (true, None)] {
             sleep_in_waits(sleeps);
             let mut pinned = Pinned::new(pinner, expected.len()).unwrap();
             pinned.copy_from_slice(&expected);
-            let (stream, buffer) = (
-                device.stream().unwrap(),
-                device.alloc(expected.len() - 1).unwrap(),
-            );
+            let stream = device.stream().unwrap();
+            let buffer = device.alloc(expected.len() - 1).unwrap();
             // SAFETY: the words stay as they are until the stream has been synchronised.
             unsafe { stream.upload_in_place(&buffer, &pinned[1..]) }.unwrap();
             stream.synchronize().unwrap();

@@ -58,10 +58,8 @@ fn buffers_and_arenas_return_to_the_pool_when_they_end() {
         let from_the_driver = device().alloc::<u32>(5).unwrap();
         let (slots, _refused) = install(2);
         let free = || slots.free.lock().unwrap().len();
-        let (buffer, stream) = (
-            device().alloc::<u32>(5).unwrap(),
-            device().stream().unwrap(),
-        );
+        let buffer = device().alloc::<u32>(5).unwrap();
+        let stream = device().stream().unwrap();
         drop((stream.arena(100).unwrap(), from_the_driver));
         assert_eq!(free(), 0, "the stream may still have work in the arena");
         drop(stream);

@@ -12,7 +12,7 @@ pub(crate) enum Op {
     Lw, Lbu, Lhu, Lb, Lh, Sw, Sh, Sb,
     Beq, Bne, Blt, Bltu, Bge, Bgeu,
     Jal, Lui, Jalr, Auipc,
-    /// The immediate is its number among the program's [`Call`](crate::extensions::Call)s.
+    /// The immediate is its number among the program's [`Call`](crate::calls::Call)s.
     Call,
     /// The immediate is the exit code.
     Terminate,

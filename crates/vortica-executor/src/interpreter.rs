@@ -6,8 +6,8 @@
 use crate::{
     Cause, Fault, Program, Ran, State, Stop,
     instruction::{Chip, DISCARD, Instruction, Op},
+    isa::element,
     observer::Observer,
-    program::element,
     state::Space,
 };
 
@@ -32,7 +32,8 @@ pub(crate) fn address_of(register: u8) -> u32 {
 #[inline(always)]
 fn compute(op: Op, x: u32, y: u32) -> u32 {
     use Op::*;
-    let (signed_x, signed_y) = (x as i32, y as i32);
+    let signed_x = x as i32;
+    let signed_y = y as i32;
     match op {
         Add | AddI => x.wrapping_add(y),
         Sub | SubI => x.wrapping_sub(y),
@@ -152,11 +153,13 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         count: u64,
         mut compiled: impl FnMut(&mut Self, u64) -> Result<u64, Fault>,
     ) -> Result<Ran, Fault> {
-        let (mut left, mut stop) = (count, None);
+        let mut left = count;
+        let mut stop = None;
         while left > 0 && stop.is_none() {
             left -= compiled(self, left)?;
             if left > 0 {
-                (stop, left) = (self.step()?, left - 1);
+                stop = self.step()?;
+                left -= 1;
             }
         }
         Ok(Ran {
@@ -196,7 +199,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     #[inline(always)]
     fn arithmetic(&mut self, it: Instruction, pc: u32) -> Result<u32, Cause> {
-        let ((chip, opcode), now) = (chip(it.op), self.observer.now());
+        let (chip, opcode) = chip(it.op);
+        let now = self.observer.now();
         let (x, x_time) = self.read(it.rs1);
         let ((y, y_time), rs2, y_space) = if it.op.has_immediate_operand() {
             self.observer.tick();
@@ -227,10 +231,13 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     #[inline(always)]
     fn multiply(&mut self, it: Instruction, pc: u32) -> Result<u32, Cause> {
-        let ((chip, opcode), now) = (chip(it.op), self.observer.now());
-        let ((x, x_time), (y, y_time)) = (self.read(it.rs1), self.read(it.rs2));
+        let (chip, opcode) = chip(it.op);
+        let now = self.observer.now();
+        let (x, x_time) = self.read(it.rs1);
+        let (y, y_time) = self.read(it.rs2);
         let [rd, rd_time, old] = self.write(it.rd, compute(it.op, x, y));
-        let (rs1, rs2) = (address_of(it.rs1), address_of(it.rs2));
+        let rs1 = address_of(it.rs1);
+        let rs2 = address_of(it.rs2);
         let adapter = [pc, now, rd, rs1, rs2, x_time, y_time, rd_time, old];
         match it.op {
             Op::Mul => self.observer.record(chip, &adapter, &[x, y])?,
@@ -241,11 +248,13 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     #[inline(always)]
     fn load(&mut self, it: Instruction, pc: u32) -> Result<u32, Cause> {
-        let ((chip, opcode), now) = (chip(it.op), self.observer.now());
+        let (chip, opcode) = chip(it.op);
+        let now = self.observer.now();
         let (base, base_time) = self.read(it.rs1);
         let address = base.wrapping_add(it.imm);
         let at = self.state.word_at(address, it.op.bytes())?;
-        let (word, word_time) = (self.state.memory[at], self.observer.read(at));
+        let word = self.state.memory[at];
+        let word_time = self.observer.read(at);
         let shifted = word >> (8 * (address % 4));
         let value = match it.op {
             Op::Lbu => u32::from(shifted as u8),
@@ -256,7 +265,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         };
         let old = self.value(it.rs2);
         let [rd, rd_time, _] = self.write_or_discard(it.rd, value);
-        let (rs1, offset) = (address_of(it.rs1), offset_in(Space::Memory, it.imm));
+        let rs1 = address_of(it.rs1);
+        let offset = offset_in(Space::Memory, it.imm);
         let adapter = [
             pc, now, rs1, base, base_time, rd, word_time, offset, rd_time,
         ];
@@ -265,7 +275,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             let core = [head | (word << 16), (word >> 16) | (old << 16), old >> 16];
             self.observer.record(chip, &adapter, &core)?;
         } else {
-            (self.observer).record(chip, &adapter, &load_store_core(opcode, address, word, old))?;
+            self.observer
+                .record(chip, &adapter, &load_store_core(opcode, address, word, old))?;
         }
         Ok(pc + 4)
     }
@@ -277,9 +288,12 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     #[inline(always)]
     pub fn store_in(&mut self, space: Space, it: Instruction, pc: u32) -> Result<u32, Cause> {
-        let ((chip, opcode), now) = (chip(it.op), self.observer.now());
-        let ((base, base_time), (value, value_time)) = (self.read(it.rs1), self.read(it.rs2));
-        let (address, bytes) = (base.wrapping_add(it.imm), it.op.bytes());
+        let (chip, opcode) = chip(it.op);
+        let now = self.observer.now();
+        let (base, base_time) = self.read(it.rs1);
+        let (value, value_time) = self.read(it.rs2);
+        let address = base.wrapping_add(it.imm);
+        let bytes = it.op.bytes();
         let word = match space {
             Space::PublicValues if !address.is_multiple_of(bytes) => {
                 return Err(self.state.bad_access(address, bytes));
@@ -291,19 +305,18 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             }
             _ => &mut self.state.memory[self.state.word_at(address, bytes)?],
         };
-        let (old, shift) = (*word, 8 * (address % 4));
+        let old = *word;
+        let shift = 8 * (address % 4);
         let mask = (u32::MAX >> (32 - 8 * bytes)) << shift;
         *word = (old & !mask) | ((value << shift) & mask);
         let word_time = self.observer.write(space, address as usize / 4, old);
-        let (rs1, rs2, offset) = (
-            address_of(it.rs1),
-            address_of(it.rs2),
-            offset_in(space, it.imm),
-        );
+        let rs1 = address_of(it.rs1);
+        let rs2 = address_of(it.rs2);
+        let offset = offset_in(space, it.imm);
         let adapter = [
             pc, now, rs1, base, base_time, rs2, value_time, offset, word_time,
         ];
-        (self.observer).record(
+        self.observer.record(
             chip,
             &adapter,
             &load_store_core(opcode, address, value, old),
@@ -313,8 +326,10 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     #[inline(always)]
     fn branch(&mut self, it: Instruction, pc: u32) -> Result<u32, Cause> {
-        let ((chip, opcode), now) = (chip(it.op), self.observer.now());
-        let ((x, x_time), (y, y_time)) = (self.read(it.rs1), self.read(it.rs2));
+        let (chip, opcode) = chip(it.op);
+        let now = self.observer.now();
+        let (x, x_time) = self.read(it.rs1);
+        let (y, y_time) = self.read(it.rs2);
         let adapter = [
             pc,
             now,
@@ -323,20 +338,24 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             x_time,
             y_time,
         ];
-        (self.observer).record(chip, &adapter, &[x, y, element(it.imm), opcode])?;
+        self.observer
+            .record(chip, &adapter, &[x, y, element(it.imm), opcode])?;
         Ok(pc.wrapping_add(if is_taken(it.op, x, y) { it.imm } else { 4 }))
     }
 
     #[inline(always)]
     fn jal_lui(&mut self, it: Instruction, pc: u32) -> Result<u32, Cause> {
-        let (now, is_jal) = (self.observer.now(), it.op == Op::Jal);
-        let (operand, value, step) = match is_jal {
-            true => (element(it.imm), pc + 4, it.imm),
-            false => (it.imm >> 12, it.imm, 4),
+        let now = self.observer.now();
+        let is_jal = it.op == Op::Jal;
+        let (operand, value, step) = if is_jal {
+            (element(it.imm), pc + 4, it.imm)
+        } else {
+            (it.imm >> 12, it.imm, 4)
         };
         let [rd, rd_time, old] = self.write_or_discard(it.rd, value);
         let core = [operand, value, u32::from(is_jal)];
-        (self.observer).record(Chip::JalLui as usize, &[pc, now, rd, rd_time, old], &core)?;
+        self.observer
+            .record(Chip::JalLui as usize, &[pc, now, rd, rd_time, old], &core)?;
         Ok(pc.wrapping_add(step))
     }
 
@@ -356,7 +375,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         let now = self.observer.now();
         let [rd, rd_time, old] = self.write(it.rd, pc.wrapping_add(it.imm));
         let adapter = [pc, now, rd, rd_time, old];
-        (self.observer).record(Chip::Auipc as usize, &adapter, &[pc, it.imm >> 8])?;
+        self.observer
+            .record(Chip::Auipc as usize, &adapter, &[pc, it.imm >> 8])?;
         Ok(pc + 4)
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 /// The order of BabyBear, the field of the operands.
-pub(crate) const FIELD_ORDER: u32 = 0x7800_0001;
+const FIELD_ORDER: u32 = 0x7800_0001;
 
 /// An instruction with its operands as canonical field elements.
 #[derive(Clone, Copy, Debug)]
@@ -28,6 +28,8 @@ pub struct Curve {
 pub struct Isa {
     /// The AIR of each opcode that is enabled.
     pub airs: HashMap<u32, usize>,
+    /// For the opcode of each hash that is enabled, the AIR that proves its rounds.
+    pub round_airs: HashMap<u32, usize>,
     /// Every pointer is below 2 to this power.
     pub pointer_bits: u32,
     /// The moduli of modular arithmetic, as little-endian bytes.
@@ -38,8 +40,9 @@ pub struct Isa {
     pub curves: Vec<Curve>,
 }
 
-/// The first opcode of each class.
-pub(crate) mod opcode {
+/// The table of OpenVM's opcodes. Each constant is an opcode, or the first of a class that follow each other.
+#[allow(missing_docs, reason = "each constant is named for its instruction")]
+pub mod opcode {
     pub const TERMINATE: u32 = 0;
     pub const PHANTOM: u32 = 1;
     pub const ALU: u32 = 0x200;
@@ -69,4 +72,29 @@ pub(crate) mod opcode {
     pub const FP2: u32 = 0x710;
     pub const DEFERRAL_CALL: u32 = 0x800;
     pub const DEFERRAL_OUTPUT: u32 = 0x801;
+}
+
+/// The register at this address of the registers' space.
+pub(crate) fn register(pointer: u32) -> Option<u8> {
+    (pointer.is_multiple_of(4) && pointer < 128).then_some((pointer / 4) as u8)
+}
+
+/// A jump's offset, in two's complement.
+pub(crate) fn offset(element: u32) -> u32 {
+    if element > FIELD_ORDER / 2 {
+        element.wrapping_sub(FIELD_ORDER)
+    } else {
+        element
+    }
+}
+
+/// The inverse of [`offset`].
+#[inline(always)]
+pub(crate) fn element(offset: u32) -> u32 {
+    offset.wrapping_add(FIELD_ORDER & (offset as i32 >> 31) as u32)
+}
+
+/// 16 bits and the sign that extends them.
+pub(crate) fn extended(low: u32, sign: u32) -> Option<u32> {
+    (low <= 0xffff && sign <= 1).then(|| low | (sign * 0xffff_0000))
 }

@@ -3,10 +3,10 @@
 use std::iter::zip;
 
 use crate::{
-    Cause, Code, Fault, Program, Ran, State, Unsupported,
+    Code, Fault, Program, Ran, State, Unsupported,
+    counts::Counts,
     interpreter::Interpreter,
     journal::{Journal, LEAF_BITS, WRITTEN},
-    observer::Observer,
     state::Space,
 };
 
@@ -29,13 +29,6 @@ pub struct Touch {
     pub address: u32,
     /// Whether it is written.
     pub is_write: bool,
-}
-
-pub(crate) struct Counts {
-    /// The rows of the interval, by chip.
-    pub rows: Vec<u32>,
-    pub memory: Journal,
-    public_values: Journal,
 }
 
 impl Meter {
@@ -99,8 +92,9 @@ impl Meter {
         let used = zip(&program.chips, &self.counts.rows).filter(|&(_, &rows)| rows > 0);
         used.flat_map(|(chip, &rows)| {
             let air = chip.air.expect("a chip with rows is in the config");
-            let rounds =
-                (chip.round_rows > 0).then(|| (air + 1, rows.saturating_mul(chip.round_rows)));
+            let rounds = chip
+                .rounds
+                .map(|(air, each)| (air, rows.saturating_mul(each)));
             rounds.into_iter().chain([(air, rows)])
         })
     }
@@ -121,65 +115,13 @@ impl Meter {
             (Space::PublicValues, &self.counts.public_values),
         ];
         journals.into_iter().flat_map(move |(space, journal)| {
-            (journal.touches[first(journal)..].iter()).map(move |&touch| Touch {
-                space,
-                address: touch >> LEAF_BITS << LEAF_BITS,
-                is_write: touch as u8 & WRITTEN != 0,
-            })
+            journal.touches[first(journal)..]
+                .iter()
+                .map(move |&touch| Touch {
+                    space,
+                    address: touch >> LEAF_BITS << LEAF_BITS,
+                    is_write: touch as u8 & WRITTEN != 0,
+                })
         })
-    }
-}
-
-impl Observer for Counts {
-    #[inline(always)]
-    fn fetch(&mut self, _: usize) {}
-
-    #[inline(always)]
-    fn now(&self) -> u32 {
-        0
-    }
-
-    #[inline(always)]
-    fn tick(&mut self) {}
-
-    #[inline(always)]
-    fn register(&mut self, _: u8) -> u32 {
-        0
-    }
-
-    #[inline(always)]
-    fn read(&mut self, word: usize) -> u32 {
-        self.memory.read(word);
-        0
-    }
-
-    #[inline(always)]
-    fn write(&mut self, space: Space, word: usize, old: u32) -> u32 {
-        match space {
-            Space::PublicValues => self.public_values.write(word, old),
-            _ => self.memory.write(word, old),
-        }
-        0
-    }
-
-    #[inline(always)]
-    fn journal(&mut self) -> Option<&mut Journal> {
-        Some(&mut self.memory)
-    }
-
-    #[inline(always)]
-    fn record(&mut self, chip: usize, _: &[u32], _: &[u32]) -> Result<(), Cause> {
-        self.commit(chip, 0, 1)
-    }
-
-    #[inline(always)]
-    fn draft(&mut self) -> Option<&mut Vec<u32>> {
-        None
-    }
-
-    #[inline(always)]
-    fn commit(&mut self, chip: usize, _: usize, rows: u32) -> Result<(), Cause> {
-        self.rows[chip] = self.rows[chip].saturating_add(rows);
-        Ok(())
     }
 }

@@ -2,9 +2,9 @@
 
 use crate::{
     Isa, RawInstruction, Unsupported,
-    extensions::{Call, Fields},
+    calls::{Call, Fields},
     instruction::{Chip, DISCARD, Instruction, Op},
-    isa::{FIELD_ORDER, opcode},
+    isa::{extended, offset, opcode, register},
     state::Space,
 };
 
@@ -28,8 +28,8 @@ pub(crate) struct ChipPlace {
     /// `None` if the config lacks the chip, and so no instruction uses it.
     pub air: Option<usize>,
     pub adapter_columns: usize,
-    /// For each record, the rows of the AIR after this one, which proves the rounds of a hash.
-    pub round_rows: u32,
+    /// For a hash, the AIR that proves its rounds, and its rows for each record.
+    pub rounds: Option<(usize, u32)>,
 }
 
 impl Program {
@@ -45,7 +45,7 @@ impl Program {
         let chips = Chip::ALL.map(|(opcode, adapter_columns)| ChipPlace {
             air: isa.airs.get(&opcode).copied(),
             adapter_columns,
-            round_rows: 0,
+            rounds: None,
         });
         let mut program = Self {
             pc_base,
@@ -58,9 +58,9 @@ impl Program {
         for (word, pc) in words.zip((pc_base..).step_by(4)) {
             let instruction = match word {
                 None => Instruction::bare(Op::Gap, 0),
-                Some(raw @ RawInstruction { opcode, .. }) => {
-                    (program.decode(isa, raw)).ok_or(Unsupported::Instruction { pc, opcode })?
-                }
+                Some(raw @ RawInstruction { opcode, .. }) => program
+                    .decode(isa, raw)
+                    .ok_or(Unsupported::Instruction { pc, opcode })?,
             };
             program.instructions.push(instruction);
         }
@@ -88,36 +88,15 @@ impl Program {
             self.chips.push(ChipPlace {
                 air,
                 adapter_columns: call.adapter_columns(&self.fields),
-                round_rows: call.round_rows(),
+                rounds: isa
+                    .round_airs
+                    .get(&raw.opcode)
+                    .map(|&air| (air, call.round_rows())),
             });
         }
         self.calls.push(call);
         Some(Instruction::bare(Op::Call, self.calls.len() as u32 - 1))
     }
-}
-
-/// The register at this address of the registers' space.
-pub(crate) fn register(pointer: u32) -> Option<u8> {
-    (pointer.is_multiple_of(4) && pointer < 128).then_some((pointer / 4) as u8)
-}
-
-/// A jump's offset, in two's complement.
-pub(crate) fn offset(element: u32) -> u32 {
-    match element > FIELD_ORDER / 2 {
-        true => element.wrapping_sub(FIELD_ORDER),
-        false => element,
-    }
-}
-
-/// The inverse of [`offset`].
-#[inline(always)]
-pub(crate) fn element(offset: u32) -> u32 {
-    offset.wrapping_add(FIELD_ORDER & (offset as i32 >> 31) as u32)
-}
-
-/// 16 bits and the sign that extends them.
-pub(crate) fn extended(low: u32, sign: u32) -> Option<u32> {
-    (low <= 0xffff && sign <= 1).then(|| low | (sign * 0xffff_0000))
 }
 
 /// `None` unless it is RV32IM on the registers and the main memory.

@@ -73,14 +73,16 @@ impl State<'_> {
 
     #[cold]
     pub(crate) fn bad_access(&self, address: u32, bytes: u32) -> Cause {
-        let (alignment, end) = (bytes.clamp(1, 4), size_of_val(self.memory) as u32);
-        match address.is_multiple_of(alignment) {
-            true => Cause::OutsideMemory {
+        let alignment = bytes.clamp(1, 4);
+        let end = size_of_val(self.memory) as u32;
+        if address.is_multiple_of(alignment) {
+            Cause::OutsideMemory {
                 address,
                 bytes,
                 end,
-            },
-            false => Cause::Misaligned { address, alignment },
+            }
+        } else {
+            Cause::Misaligned { address, alignment }
         }
     }
 }

@@ -3,7 +3,8 @@
 /// Words whose times are kept together.
 pub(crate) const BLOCK: usize = 128;
 
-/// Its tables have room for the whole space. What is never touched of them takes no memory.
+/// The timestamps of one address space. The tables have room for the whole space. What is never touched of them takes no
+/// memory.
 #[derive(Default)]
 pub(crate) struct Timestamps {
     /// For each block of the space, its place, or 0 if it is untouched.
@@ -38,7 +39,9 @@ impl Timestamps {
             };
         }
         let used = std::mem::take(&mut self.used);
-        (self.blocks[1..=used].iter()).for_each(|&block| self.places[block as usize] = 0);
+        self.blocks[1..=used]
+            .iter()
+            .for_each(|&block| self.places[block as usize] = 0);
         self.times[BLOCK..][..used * BLOCK].fill(0);
     }
 
@@ -48,7 +51,8 @@ impl Timestamps {
         let place = &mut self.places[word / BLOCK];
         if *place == 0 {
             self.used += 1;
-            (*place, self.blocks[self.used]) = (self.used as u32, (word / BLOCK) as u32);
+            *place = self.used as u32;
+            self.blocks[self.used] = (word / BLOCK) as u32;
         }
         std::mem::replace(&mut self.times[*place as usize * BLOCK + word % BLOCK], now)
     }

@@ -9,10 +9,8 @@ use crate::{
     error::{Error, Result},
     manifest::{CRATES_IO, Entry},
     resolution::{PROVER, Resolution},
+    versions::DROP_INS,
 };
-
-/// Each version of the backend that is served, and the folder of its drop-in.
-const DROP_INS: [(&str, &str); 2] = [("2.0.0", "compat/2.0.0"), ("2.0.1", "compat")];
 
 /// The crates of OpenVM that the drop-in and `vortica-sdk` ask crates.io for.
 const SHARED: [&str; 18] = [
@@ -36,15 +34,13 @@ const SHARED: [&str; 18] = [
     "openvm-verify-stark-host",
 ];
 
-pub fn served() -> String {
-    DROP_INS.map(|(version, _)| version).join(" and ")
-}
-
 /// The entries that put the drop-in in the prover's place. `checkout` is the way from the workspace to Vortica.
 pub fn for_drop_in(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry>> {
     let backend = resolution.backend()?;
     let version = backend.version.to_string();
-    let (_, folder) = (DROP_INS.iter().find(|(served, _)| *served == version))
+    let (_, folder) = DROP_INS
+        .iter()
+        .find(|(served, _)| *served == version)
         .ok_or_else(|| Error::NotServed(resolution.describe()))?;
     let path = checkout.join(folder);
     let drop_in = |source: &str| Entry {

@@ -2,7 +2,7 @@
 
 use std::{io, path::PathBuf};
 
-use crate::entries::served;
+use crate::versions::served;
 
 pub type Result<T> = std::result::Result<T, Error>;
 

@@ -4,6 +4,7 @@ mod entries;
 mod error;
 mod manifest;
 mod resolution;
+mod versions;
 mod workspace;
 
 use std::{
@@ -54,9 +55,10 @@ fn main() -> ExitCode {
 
 fn run(args: &Args) -> Result<String> {
     let workspace = Workspace::open(&args.workspace)?;
-    let result = match args.undo {
-        true => undo(&workspace),
-        false => patch(&workspace, &args.checkout),
+    let result = if args.undo {
+        undo(&workspace)
+    } else {
+        patch(&workspace, &args.checkout)
     };
     result.or_else(|error| workspace.restore().and(Err(error)))
 }
@@ -67,7 +69,8 @@ fn patch(workspace: &Workspace, checkout: &Path) -> Result<String> {
     let unpatched = manifest::without_patch(&workspace.manifest)?;
 
     // With the patch of an earlier version, or with `vortica-sdk` and no patch yet, a workspace may not resolve.
-    let before = (workspace.resolve(&workspace.manifest))
+    let before = workspace
+        .resolve(&workspace.manifest)
         .or_else(|_| workspace.resolve_unpatched(&unpatched))
         .or_else(|error| workspace.first_resolution().ok_or(error))?;
     let backend = before.backend().ok().map(version_and_source);

@@ -37,7 +37,8 @@ pub fn with_patch(manifest: &str, entries: &[Entry]) -> Result<String> {
     let mut lines = Lines::new(manifest);
     let sources = lines.remove_provers()?;
     let drop_in = entries.iter().find(|it| it.package == PROVER);
-    let replacements: Vec<_> = (drop_in.iter())
+    let replacements: Vec<_> = drop_in
+        .iter()
         .flat_map(|it| {
             sources.iter().map(|source| Entry {
                 source: source.clone(),
@@ -56,7 +57,9 @@ pub fn with_patch(manifest: &str, entries: &[Entry]) -> Result<String> {
 pub fn without_patch(manifest: &str) -> Result<String> {
     let mut lines = Lines::new(manifest);
     let is_added = |line: &str| line.trim_end().ends_with(ADDED);
-    let kept = (lines.text.split_inclusive('\n'))
+    let kept = lines
+        .text
+        .split_inclusive('\n')
         .filter(|line| !is_added(line) || line.trim_start().starts_with('['))
         .map(|line| line.strip_prefix(REPLACED).unwrap_or(line));
     lines.text = kept.collect();
@@ -116,7 +119,8 @@ impl Lines {
     /// Turns the entries for the prover into comments, and returns their sources.
     fn remove_provers(&mut self) -> Result<Vec<String>> {
         let document = ImDocument::parse(self.text.clone())?;
-        let (mut sources, mut spans) = (Vec::new(), Vec::new());
+        let mut sources = Vec::new();
+        let mut spans = Vec::new();
         for (source, table) in patch_tables(&document) {
             for (_, item) in table.iter().filter(|&(key, it)| package(key, it) == PROVER) {
                 sources.push(source.to_owned());
@@ -139,7 +143,8 @@ impl Lines {
             package: name,
             target,
         } = entry;
-        let (document, end) = (ImDocument::parse(self.text.clone())?, self.end);
+        let document = ImDocument::parse(self.text.clone())?;
+        let end = self.end;
         let line = format!("{name} = {target}{ADDED}{end}");
         let found = patch_tables(&document).find(|(it, _)| canonical(it) == canonical(source));
         if found.is_some_and(|(_, table)| table.iter().any(|(key, it)| package(key, it) == *name)) {
@@ -159,12 +164,18 @@ impl Lines {
 
 fn patch_tables(document: &ImDocument<String>) -> impl Iterator<Item = (&str, &Table)> {
     let sources = document.get("patch").and_then(Item::as_table);
-    (sources.into_iter().flatten()).filter_map(|(source, it)| Some((source, it.as_table()?)))
+    sources
+        .into_iter()
+        .flatten()
+        .filter_map(|(source, it)| Some((source, it.as_table()?)))
 }
 
 /// The package that a dependency under this `key` names.
 fn package<'a>(key: &'a str, dependency: &'a Item) -> &'a str {
-    (dependency.get("package").and_then(Item::as_str)).unwrap_or(key)
+    dependency
+        .get("package")
+        .and_then(Item::as_str)
+        .unwrap_or(key)
 }
 
 /// One spelling of each source, as Cargo compares them.
@@ -174,5 +185,7 @@ fn canonical(source: &str) -> String {
     } else {
         source
     };
-    (url.trim_end_matches('/').trim_end_matches(".git")).to_lowercase()
+    url.trim_end_matches('/')
+        .trim_end_matches(".git")
+        .to_lowercase()
 }

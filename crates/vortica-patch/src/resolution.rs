@@ -5,8 +5,8 @@ use cargo_lock::{Lockfile, Package, SourceId};
 use crate::error::{Error, Result};
 
 pub const PROVER: &str = "openvm-cuda-backend";
-/// It links a native library, so a workspace has only one. That makes it the measure of the backend's
-/// version and source, patched or not.
+/// This crate links a native library, so a workspace has only one. That makes it the measure of the backend's version and
+/// source, patched or not.
 const COMMON: &str = "openvm-cuda-common";
 const BACKEND: &str = "openvm-stark-backend";
 
@@ -33,7 +33,10 @@ impl Resolution {
 
     /// Whether the workspace uses `vortica-sdk`.
     pub fn has_library(&self) -> bool {
-        (self.0.packages.iter()).any(|it| it.name.as_str() == "vortica-sdk")
+        self.0
+            .packages
+            .iter()
+            .any(|it| it.name.as_str() == "vortica-sdk")
     }
 
     /// The SDK that the workspace and `vortica-sdk` share, if they share that and its backend.
@@ -55,7 +58,8 @@ impl Resolution {
         lock.packages
             .retain(|it| !is_copy(it.name.as_str(), it.version.major, &it.source));
         for package in &mut lock.packages {
-            (package.dependencies)
+            package
+                .dependencies
                 .retain(|it| !is_copy(it.name.as_str(), it.version.major, &it.source));
         }
         lock.to_string()
@@ -95,7 +99,7 @@ impl Resolution {
                     .retain(|it| it.name.as_str() != "vortica");
             }
             let uses = package.dependencies.iter_mut();
-            (uses.filter(|it| it.name.as_str() == PROVER))
+            uses.filter(|it| it.name.as_str() == PROVER)
                 .for_each(|it| it.source = source.clone());
         }
         Some(lock.to_string())

@@ -56,7 +56,7 @@ impl Workspace {
         Ok(Resolution(Lockfile::load(self.root.join("Cargo.lock"))?))
     }
 
-    /// The same for a `manifest` without the patch, which the lock file may have had.
+    /// Resolves a `manifest` without the patch, which the lock file may have had.
     pub fn resolve_unpatched(&self, manifest: &str) -> Result<Resolution> {
         if let Some(lock) = self.first_resolution().and_then(|it| it.with_original()) {
             self.write("Cargo.lock", &lock)?;
@@ -64,7 +64,7 @@ impl Workspace {
         self.resolve(manifest)
     }
 
-    /// The same for a `manifest` with the patch, in a workspace that resolved so `before`.
+    /// Resolves a `manifest` with the patch. `before` is how the workspace resolved without it.
     pub fn resolve_patched(&self, manifest: &str, before: &Resolution) -> Result<Resolution> {
         if before.has_library() && before.shared_sdk().is_none() {
             self.write("Cargo.lock", &before.without_copies())?;
@@ -95,7 +95,9 @@ impl Workspace {
             if fs::read(&path)? != text.as_bytes() {
                 let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(&self.root))?;
                 draft.write_all(text.as_bytes())?;
-                (draft.as_file()).set_permissions(fs::metadata(&path)?.permissions())?;
+                draft
+                    .as_file()
+                    .set_permissions(fs::metadata(&path)?.permissions())?;
                 draft.persist(path)?;
             }
             Ok(())
@@ -110,7 +112,7 @@ pub fn at<'a, T>(path: &'a Path, action: impl FnOnce(&'a Path) -> io::Result<T>)
     })
 }
 
-/// It runs in `folder`, so that the workspace's own toolchain and settings apply.
+/// Runs Cargo in `folder`, so that the workspace's own toolchain and settings apply.
 fn cargo(folder: &Path, arguments: &[&str]) -> Result<String> {
     let output = Command::new("cargo")
         .args(arguments)

@@ -2,8 +2,8 @@
 
 use crate::Threads;
 
-/// More executors would hold records for nothing: the card sets the pace.
-const MAX_EXECUTORS: usize = 4;
+/// More preflight threads would hold records for nothing: the card sets the pace.
+const MAX_PREFLIGHT: usize = 4;
 /// Tracers and provers, best first. Two provers fill each other's waits for the host.
 const CHOICES: [(usize, usize); 5] = [(4, 2), (3, 2), (4, 1), (3, 1), (2, 1)];
 /// Traces take between these parts of a proof's memory.
@@ -64,27 +64,28 @@ impl MemoryBudget {
         largest.min(paired.clamp(self.needs.segment, self.needs.largest_segment))
     }
 
-    /// The most threads that fit, if a segment's proof takes `segment` bytes.
-    pub fn threads(&self, segment: u64, aggregates: bool) -> Threads {
-        let proof = segment.max(if aggregates { self.needs.node } else { 0 });
+    /// The most threads that fit, if the largest proof takes `proof` bytes.
+    pub fn threads(&self, proof: u64) -> Threads {
         let Some(free) = self.card else {
             return Threads::new(1, 1, 1);
         };
-        let executors = (self.cores * 3 / 4).min(MAX_EXECUTORS);
+        let preflight = (self.cores * 3 / 4).min(MAX_PREFLIGHT);
         // Tracers mostly wait for the card, and with few cores they sleep meanwhile.
         let fits = |threads: &Threads| {
             let need = self.need(*threads, proof);
             threads.tracers.get() <= self.cores && need.saturating_add(self.needs.reserve) <= free
         };
-        (CHOICES.iter())
-            .map(|&(tracers, provers)| Threads::new(executors, tracers, provers))
+        CHOICES
+            .iter()
+            .map(|&(tracers, provers)| Threads::new(preflight, tracers, provers))
             .find(fits)
-            .unwrap_or(Threads::new(executors, 1, 1))
+            .unwrap_or(Threads::new(preflight, 1, 1))
     }
 
     /// How `threads` share the card, if a proof takes `proof` bytes with its traces.
     pub fn divide(&self, threads: Threads, proof: u64) -> MemoryShares {
-        let (card, least) = (self.card.unwrap_or(0), self.need(threads, proof));
+        let card = self.card.unwrap_or(0);
+        let least = self.need(threads, proof);
         let Some(each) = self.block(threads, proof) else {
             return MemoryShares {
                 total: least.min(card),
@@ -111,9 +112,9 @@ impl MemoryBudget {
     fn need(&self, threads: Threads, proof: u64) -> u64 {
         let proofs = threads.proofs();
         match self.block(threads, proof) {
-            Some(each) => {
-                (each.saturating_mul(proofs as u64)).saturating_add(most_traces(proofs + 1, proof))
-            }
+            Some(each) => each
+                .saturating_mul(proofs as u64)
+                .saturating_add(most_traces(proofs + 1, proof)),
             None => proof.saturating_mul(proofs as u64),
         }
     }

@@ -43,11 +43,13 @@ impl Cancellation {
 
     /// Waits for [`cancel`](Self::cancel), but no longer than `timeout`. Returns whether it was called.
     pub fn wait(&self, timeout: Duration) -> bool {
-        (self.0.receiver.recv_timeout(timeout)).is_err_and(|it| it.is_disconnected())
+        self.0
+            .receiver
+            .recv_timeout(timeout)
+            .is_err_and(|it| it.is_disconnected())
     }
 
     /// The flag that cancelling sets, for a loop that cannot wait on a channel.
-    #[doc(hidden)]
     pub fn flag(&self) -> &AtomicBool {
         &self.0.is_cancelled
     }

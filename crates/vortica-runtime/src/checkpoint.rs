@@ -1,4 +1,4 @@
-//! How the guest's state at the start of each segment gets from the executor to a worker.
+//! How the guest's state at the start of each segment gets from the segmenter to a worker.
 //!
 //! Segment `i` comes with the object `changes-i`: what the guest has changed since the start of the
 //! segment before. Now and then there is also `snapshot-i`, which merges all changes so far. A worker
@@ -6,21 +6,23 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    num::NonZeroUsize,
     ops::RangeInclusive,
     sync::{Arc, Weak},
     thread,
 };
 
+use lru::LruCache;
 use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 
-use crate::{Error, Object, Objects, Payload, Result};
+use crate::{Failure, Object, Objects, Payload, Result};
 
 /// A snapshot is made once the changes since the last are this fraction of its size. So a new worker
 /// fetches at most 1.5 snapshots, and snapshots are at most twice the bytes of the changes.
 const SNAPSHOT_FRACTION: u64 = 2;
-/// It is also made after so many segments, which bounds the objects that a worker fetches at once.
+/// A snapshot is also made after so many segments, which bounds the objects that a worker fetches at once.
 const SNAPSHOT_INTERVAL: usize = 16;
 
 /// The guest's state, or a change to it. A state is the change from nothing.
@@ -119,19 +121,17 @@ type SharedFetch<C> = OnceCell<Arc<C>>;
 
 /// A worker's side: the states at the start of the latest segments that it has had.
 pub(crate) struct RecentStates<C> {
-    /// The states by their segments, in the order in which they were reached.
-    states: Mutex<VecDeque<(usize, Arc<C>)>>,
-    capacity: usize,
+    states: Mutex<LruCache<usize, Arc<C>>>,
     fetches: Mutex<HashMap<String, Weak<SharedFetch<C>>>>,
 }
 
 impl<C: Checkpoint> RecentStates<C> {
     /// For a worker that has so many `segments` in hand. A segment's tracer then finds the state that
-    /// its executor has reached.
+    /// its preflight has reached.
     pub fn new(segments: usize) -> Self {
+        let capacity = NonZeroUsize::new(segments).expect("a pool has threads");
         Self {
-            states: Mutex::default(),
-            capacity: segments,
+            states: Mutex::new(LruCache::new(capacity)),
             fetches: Mutex::default(),
         }
     }
@@ -142,10 +142,8 @@ impl<C: Checkpoint> RecentStates<C> {
         if !within(chain.snapshot, SNAPSHOT_INTERVAL)
             || !within(chain.changes_after, 2 * SNAPSHOT_INTERVAL)
         {
-            return Err(Error::BadMessage {
-                what: "the job".into(),
-                cause: format!("{chain:?} does not lead to segment {index}").into(),
-            });
+            let cause = format!("{chain:?} does not lead to segment {index}");
+            return Err(Failure::bad_message("the job", cause));
         }
         let (from, known) = match self.latest(chain.changes_after..=index) {
             Some((from, state)) if from == index => return Ok(state),
@@ -157,21 +155,19 @@ impl<C: Checkpoint> RecentStates<C> {
         let parts = known.into_iter().chain(fetch_all(objects, &fetches)?);
         // From the back, so that the large state is gone through once.
         let merge = |later: Arc<C>, before: Arc<C>| Arc::new(before.then(&later));
-        let state = (parts.rev().reduce(merge)).expect("a state or a snapshot comes first");
-
-        let mut states = self.states.lock();
-        states.retain(|(other, _)| *other != index);
-        states.push_back((index, state.clone()));
-        if states.len() > self.capacity {
-            states.pop_front();
-        }
+        let state = parts
+            .rev()
+            .reduce(merge)
+            .expect("a state or a snapshot comes first");
+        self.states.lock().put(index, state.clone());
         Ok(state)
     }
 
     fn latest(&self, among: RangeInclusive<usize>) -> Option<(usize, Arc<C>)> {
         let states = self.states.lock();
-        let usable = states.iter().filter(|(index, _)| among.contains(index));
-        usable.max_by_key(|(index, _)| *index).cloned()
+        let usable = states.iter().filter(|(index, _)| among.contains(*index));
+        let (&index, state) = usable.max_by_key(|(index, _)| **index)?;
+        Some((index, state.clone()))
     }
 
     /// The fetch of each object, which is another thread's if that one has not reached its segment yet.
@@ -202,7 +198,9 @@ fn fetch_all<C: Payload>(
     thread::scope(|scope| {
         let spawn = |it| thread::Builder::new().spawn_scoped(scope, move || fetch(it));
         let others: Vec<_> = rest.iter().map(spawn).collect::<Result<_, _>>()?;
-        let others = (others.into_iter().map(|it| it.join()))
+        let others = others
+            .into_iter()
+            .map(|it| it.join())
             .map(|joined| joined.unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
         [fetch(first)].into_iter().chain(others).collect()
     })

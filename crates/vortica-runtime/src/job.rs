@@ -1,10 +1,80 @@
 //! What a coordinator asks of the workers, and what they answer.
 
-use std::{ops::AddAssign, time::Duration};
+use std::fmt;
 
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::Value;
+use tinystr::TinyAsciiStr;
 
-use crate::{Chain, Error, Node};
+use crate::{Chain, Failure, Result, Times};
+
+/// A word that names objects, subjects and metrics.
+type Word = TinyAsciiStr<16>;
+
+const fn word(text: &str) -> Word {
+    match Word::try_from_str(text) {
+        Ok(word) => word,
+        Err(_) => panic!("a kind or a need has at most 16 ASCII characters"),
+    }
+}
+
+/// Names one job of a run, and its proof. It is the same for each coordinator of that run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct JobId {
+    /// What people call such a job, such as `leaf`.
+    pub kind: Word,
+    /// The job's number among those of its kind.
+    pub index: usize,
+}
+
+impl JobId {
+    /// The job of this `index` among those of a `kind`.
+    pub const fn new(kind: &str, index: usize) -> Self {
+        let kind = word(kind);
+        Self { kind, index }
+    }
+
+    /// The job that proves the segment of this `index`.
+    pub const fn segment(index: usize) -> Self {
+        Self::new("segment", index)
+    }
+
+    /// Whether the job proves a segment.
+    pub fn is_segment(self) -> bool {
+        self == Self::segment(self.index)
+    }
+}
+
+impl fmt::Display for JobId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} {}", self.kind, self.index)
+    }
+}
+
+/// What a job needs of a worker. Each worker says which needs it meets, and gets no other job.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Need(Word);
+
+impl Need {
+    /// Executing and proving segments.
+    pub const SEGMENTS: Self = Self::new("segments");
+
+    /// The need of this `name`.
+    pub const fn new(name: &str) -> Self {
+        Self(word(name))
+    }
+
+    /// The failure of a run with such a job, where no worker takes it.
+    pub fn unmet(self) -> Failure {
+        Failure::fatal(format!("no worker takes the run's jobs that need {self}"))
+    }
+}
+
+impl fmt::Display for Need {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.fmt(f)
+    }
+}
 
 /// A stretch of the guest's execution that is proved by itself.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -15,13 +85,15 @@ pub struct Segment {
     pub last: bool,
 }
 
-/// One proof to make.
+/// One attempt at one proof.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Job {
-    /// The proof's place in the tree.
-    pub node: Node,
-    /// How often it has failed.
+    /// The proof's name.
+    pub id: JobId,
+    /// How often the job has failed.
     pub attempt: u32,
+    /// Who may take the job.
+    pub need: Need,
     /// What the proof is made from.
     pub inputs: Inputs,
 }
@@ -32,72 +104,51 @@ pub struct Job {
 pub enum Inputs {
     /// A segment, and the checkpoints that lead to its start.
     Segment(Segment, Chain),
-    /// The names of the objects with the proofs to aggregate.
-    Children(Vec<String>),
+    /// A task of the plan's, and the names of the objects with the results that it works on.
+    Results(Value, Vec<String>),
+}
+
+impl Job {
+    /// The task that the plan has given the job, or `None` for a segment.
+    pub fn task<T: DeserializeOwned>(&self) -> Result<Option<T>> {
+        let Inputs::Results(task, _) = &self.inputs else {
+            return Ok(None);
+        };
+        let task = T::deserialize(task).map_err(|cause| Failure::bad_message("the job", cause))?;
+        Ok(Some(task))
+    }
+
+    /// The report that this attempt has ended.
+    pub fn done(&self, worker: Option<String>, result: Result<(String, Times)>) -> Report {
+        Report::Done {
+            id: self.id,
+            attempt: self.attempt,
+            worker,
+            result,
+        }
+    }
 }
 
 /// What a transport tells the coordinator. A report may come twice, late, or out of order.
 #[derive(Debug)]
-#[allow(missing_docs, reason = "each variant says what its fields are")]
 pub enum Report {
-    /// A worker that may die has taken the job for this node.
-    Started(Node),
-    /// A worker has begun to prove its first segment of the run.
+    /// A worker that may die has taken this job.
+    Started(JobId),
+    /// A worker has begun its first proof of the run.
     Proving,
-    /// The object `result` is said to be the proof of `node`. A `worker` is named unless it is this
-    /// process.
-    Proved {
-        node: Node,
+    /// An attempt has ended.
+    Done {
+        /// The job that was attempted.
+        id: JobId,
+        /// How often the job had failed before.
         attempt: u32,
+        /// The worker's name, unless it is in this process.
         worker: Option<String>,
-        result: String,
-        times: StepTimes,
-    },
-    /// That attempt at `node` has failed.
-    Failed {
-        node: Node,
-        attempt: u32,
-        worker: Option<String>,
-        error: Error,
+        /// The name of the object that is said to be the proof, and the worker's time for it.
+        result: Result<(String, Times)>,
     },
     /// Jobs may have been lost, so all that are due should be submitted again.
     JobsLost,
     /// The transport cannot go on, or the user has cancelled the run.
-    Ended(Error),
-}
-
-/// The time that a worker's threads have spent on each step of one or more jobs.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct StepTimes {
-    /// Fetching checkpoints, and restoring the guest from them.
-    pub seek: Duration,
-    /// The longest that any one thread has taken for that.
-    pub longest_seek: Duration,
-    /// Executing segments for their records.
-    pub records: Duration,
-    /// Giving the chips the guest's memory.
-    pub memory: Duration,
-    /// Making the traces of segments.
-    pub traces: Duration,
-    /// Making the traces of the nodes over them.
-    pub aggregation_traces: Duration,
-    /// Proving either.
-    pub prove: Duration,
-}
-
-impl AddAssign for StepTimes {
-    /// It saturates, since the figures may be from another machine.
-    fn add_assign(&mut self, other: Self) {
-        for (sum, time) in [
-            (&mut self.seek, other.seek),
-            (&mut self.records, other.records),
-            (&mut self.memory, other.memory),
-            (&mut self.traces, other.traces),
-            (&mut self.aggregation_traces, other.aggregation_traces),
-            (&mut self.prove, other.prove),
-        ] {
-            *sum = sum.saturating_add(time);
-        }
-        self.longest_seek = self.longest_seek.max(other.longest_seek);
-    }
+    Ended(Failure),
 }

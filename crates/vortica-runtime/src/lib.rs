@@ -1,42 +1,56 @@
 //! A run of a program as jobs, and the threads that do them.
 //!
 //! ```text
-//! Executor ──segment + checkpoint──▶ Coordinator ──Job──▶ WorkerPool: restore ▸ record ▸ trace ▸ prove
-//!                                      ▲     │                                                    │
-//!                             Store ◀──┘     └──── a parent, when its children are in ◀──Report───┘
+//! Segmenter ──segment + checkpoint──▶ Coordinator ──Job──▶ WorkerPool: restore ▸ preflight ▸ trace ▸ prove
+//!                                      ▲     │                                                       │
+//!                             Store ◀──┘     └── the Plan's next job, once its inputs are in ◀──Report
 //! ```
 //!
 //! A [`Coordinator`] drives one run, and a [`WorkerPool`] one device. A [`Transport`] joins them:
 //! [`InProcess`], [`ChildProcesses`], or NATS in `vortica-cluster`. What is executed and proved stays
-//! behind the traits [`Guest`] and [`Machine`].
+//! behind the traits [`Guest`], [`Plan`] and [`Machine`].
 //!
-//! This crate serves `vortica-vm` and the `vortica` command, and offers no stable interface.
+//! This crate offers no stable interface.
 
 mod budget;
 mod cancellation;
 mod checkpoint;
 mod coordinator;
-mod error;
+mod device;
 mod job;
 mod object;
+mod plan;
 mod pool;
+mod progress;
+mod store;
+mod supervisor;
 mod threads;
+mod times;
 mod transport;
 mod tree;
 
 pub use budget::{MemoryBudget, MemoryNeeds, MemoryShares};
 pub use cancellation::Cancellation;
 pub use checkpoint::{Chain, Checkpoint};
-pub use coordinator::{Coordinator, Counts, Executor, Guest, Outcome, Progress, RunObjects, Store};
-pub use error::{
-    Cause, Classified, Error, ErrorKind, Failure, Result, describe_panic, is_exhaustion,
-    panic_message,
-};
-pub use job::{Inputs, Job, Report, Segment, StepTimes};
-pub use object::{Object, Objects, Payload};
-pub use pool::{DeviceInfo, Machine, Observer, OpenRun, Role, Update, WorkerPool};
+pub use coordinator::{Coordinator, Guest, Outcome, Segmenter};
+pub use device::{Device, WorkerInfo};
+pub use job::{Inputs, Job, JobId, Need, Report, Segment};
+pub use object::{Object, Objects, Payload, RunObjects};
+pub use plan::{Plan, PlannedJob};
+pub use pool::{Machine, Observer, OpenRun, Role, Update, WorkerPool};
+pub use progress::{Counts, Progress};
+pub use store::Store;
+pub use supervisor::{Life, Restarts, supervise};
 pub use threads::Threads;
-pub use transport::{
-    ChildProcesses, InProcess, Reports, Restarts, Transport, Workers, end_with_parent, serve_parent,
-};
-pub use tree::{Arity, FIRST_RECURSIVE, INTERNAL_FOR_LEAF, LEAF, Node, Tree};
+pub use times::Times;
+pub use transport::{ChildProcesses, InProcess, Reports, Transport, Workers, serve_parent};
+pub use tree::Tree;
+pub use vortica_failure::{Cause, ErrorKind, Failure, Retry};
+
+/// A result whose error is a [`Failure`].
+pub type Result<T, E = Failure> = std::result::Result<T, E>;
+
+/// Turns a panic of `step` into a failure, since other threads wait for its result.
+fn caught<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
+    vortica_failure::catch_panic(step)?
+}

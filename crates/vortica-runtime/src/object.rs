@@ -4,10 +4,10 @@ use std::{any::Any, sync::Arc};
 
 use once_cell::sync::OnceCell;
 
-use crate::{Cause, Error, Result, error::caught};
+use crate::{Cause, Failure, Result, caught};
 
 /// Starts every encoded object. It ends in the format's version.
-const MAGIC: &[u8] = b"vortica object 2";
+const MAGIC: &[u8] = b"vortica object 3";
 
 /// A value that can go to another process.
 pub trait Payload: Any + Send + Sync {
@@ -53,8 +53,8 @@ impl Object {
         let encode = || {
             let value = self.0.value.get().expect("an object has one of its forms");
             let mut bytes = MAGIC.to_vec();
-            value.encode(&mut bytes).map_err(Error::Fatal)?;
-            Ok::<_, Error>(bytes)
+            value.encode(&mut bytes).map_err(Failure::fatal)?;
+            Ok::<_, Failure>(bytes)
         };
         Ok(self.0.bytes.get_or_try_init(encode)?)
     }
@@ -64,18 +64,15 @@ impl Object {
         let decode = || {
             let contents = self.bytes()?.strip_prefix(MAGIC);
             let value = contents.map_or(Err("unknown format".into()), T::decode);
-            Ok(Arc::new(value.map_err(Error::Transient)?) as Arc<dyn Payload>)
+            Ok(Arc::new(value.map_err(Failure::transient)?) as Arc<dyn Payload>)
         };
         let value = self.0.value.get_or_try_init(|| caught(decode));
         let value: Arc<dyn Any + Send + Sync> =
-            value.map_err(|it| bad(what, it.into_cause()))?.clone();
-        (value.downcast()).map_err(|_| bad(what, "it holds something else".into()))
+            value.map_err(|it| Failure::bad_message(what, it))?.clone();
+        value
+            .downcast()
+            .map_err(|_| Failure::bad_message(what, "it holds something else"))
     }
-}
-
-fn bad(what: &str, cause: Cause) -> Error {
-    let what = what.to_owned();
-    Error::BadMessage { what, cause }
 }
 
 /// The objects of one run, by name.
@@ -85,7 +82,8 @@ pub trait Objects: Send + Sync {
 
     /// An object that a job cannot do without.
     fn require(&self, name: &str) -> Result<Object> {
-        (self.get(name)?).ok_or_else(|| bad(&described(name), "it is not stored".into()))
+        let missing = || Failure::bad_message(&described(name), "it is not stored");
+        self.get(name)?.ok_or_else(missing)
     }
 }
 
@@ -98,4 +96,21 @@ impl dyn Objects + '_ {
 
 fn described(name: &str) -> String {
     format!("the run's object {name:?}")
+}
+
+/// What a worker loads before its first job of a run.
+pub struct RunObjects {
+    /// Says what to prove, and under which keys.
+    pub spec: Object,
+    /// The program is apart from the spec, so that a worker that has it need not fetch it.
+    pub program: Object,
+}
+
+impl RunObjects {
+    /// The name of the spec.
+    pub const SPEC: &str = "spec";
+    /// The name of the program.
+    pub const PROGRAM: &str = "program";
+    /// The name of the guest's input.
+    pub const INPUT: &str = "input";
 }

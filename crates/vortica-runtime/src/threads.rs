@@ -4,11 +4,11 @@ use std::{fmt, num::NonZeroUsize, str::FromStr};
 
 use serde::{Deserialize, Serialize};
 
-/// The threads of a run, spelled `EXECUTORS,TRACERS,PROVERS`.
+/// The threads of a run, spelled `PREFLIGHT,TRACERS,PROVERS`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Threads {
-    /// Threads that execute segments. Each holds the records of one segment in host memory.
-    pub executors: NonZeroUsize,
+    /// Threads that execute segments for their records. Each holds the records of one segment in host memory.
+    pub preflight: NonZeroUsize,
     /// Threads that make traces and prove them. Each holds the traces of one proof.
     pub tracers: NonZeroUsize,
     /// How many of the tracers may prove at once.
@@ -16,24 +16,22 @@ pub struct Threads {
 }
 
 impl Threads {
-    /// These counts, with one in place of zero.
-    pub fn new(executors: usize, tracers: usize, provers: usize) -> Self {
+    /// The given counts of threads, with one in place of zero.
+    pub fn new(preflight: usize, tracers: usize, provers: usize) -> Self {
         let count = |count| NonZeroUsize::new(count).unwrap_or(NonZeroUsize::MIN);
         Self {
-            executors: count(executors),
+            preflight: count(preflight),
             tracers: count(tracers),
             provers: count(provers),
         }
     }
 
     /// The segments that these threads work on at once.
-    #[doc(hidden)]
     pub fn segments(self) -> usize {
-        self.executors.get() + self.tracers.get()
+        self.preflight.get() + self.tracers.get()
     }
 
     /// The proofs that can be under way at once.
-    #[doc(hidden)]
     pub fn proofs(self) -> usize {
         self.provers.min(self.tracers).get()
     }
@@ -45,8 +43,8 @@ impl FromStr for Threads {
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let counts: Result<Vec<_>, _> = text.split(',').map(|n| n.trim().parse()).collect();
         match counts.as_deref() {
-            Ok(&[executors, tracers, provers]) => Ok(Self {
-                executors,
+            Ok(&[preflight, tracers, provers]) => Ok(Self {
+                preflight,
                 tracers,
                 provers,
             }),
@@ -57,6 +55,6 @@ impl FromStr for Threads {
 
 impl fmt::Display for Threads {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{},{},{}", self.executors, self.tracers, self.provers)
+        write!(f, "{},{},{}", self.preflight, self.tracers, self.provers)
     }
 }

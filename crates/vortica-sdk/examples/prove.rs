@@ -19,10 +19,12 @@ fn main() -> Result<()> {
 
     let prover = GpuProver::new(sdk.app_config(), sdk.agg_config())?;
     for path in inputs {
-        let (input, start) = (StdIn::from_bytes(&fs::read(path)?), Instant::now());
+        let input = StdIn::from_bytes(&fs::read(path)?);
+        let start = Instant::now();
         // In place of `sdk.prove(exe.clone(), input, &[])`.
         let (proof, baseline) = prover.prove(&exe, input)?;
-        let (path, whole) = (path.display(), start.elapsed());
+        let path = path.display();
+        let whole = start.elapsed();
 
         Sdk::verify_proof((*sdk.agg_vk()).clone(), baseline, &proof)?;
         let run = prover.last_run().map(|it| it.time).unwrap_or_default();

@@ -13,7 +13,7 @@ const CONFIG: [&str; 3] = [
 ];
 const AGGREGATION: &str = include_str!("../../vortica-cli/tests/cli/quick_aggregation.toml");
 
-/// It is the only test of its process, since it sets variables.
+/// This is the only test of its process, since it sets variables.
 #[test]
 fn the_sdk_verifies_what_the_library_proves_from_its_types() {
     let device = env::var("VORTICA_DEVICE").unwrap_or("emulated".into());

@@ -1,16 +1,11 @@
 //! Why the service cannot start, refuses a call, or fails a request.
 
-use std::{
-    fmt::Display,
-    io,
-    net::SocketAddr,
-    panic::{AssertUnwindSafe, catch_unwind},
-    path::PathBuf,
-};
+use std::{fmt::Display, io, net::SocketAddr, path::PathBuf};
 
+use crate::flags::{DATA_DIR, LISTEN, TOKEN_FILE};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
-use vortica_runtime::ErrorKind;
+use vortica_failure::{ErrorKind, catch_panic};
 
 /// A failure before the service answers, whose message names the cause and the remedy.
 #[derive(Debug, thiserror::Error)]
@@ -18,23 +13,23 @@ use vortica_runtime::ErrorKind;
 #[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum StartError {
     #[error(
-        "other machines can reach {0}, so it needs a token; set VORTICA_TOKEN, or pass --token-file"
+        "other machines can reach {0}, so it needs a token; set VORTICA_TOKEN, or pass {TOKEN_FILE}"
     )]
     NoToken(SocketAddr),
     #[error(
         "the token must be one word of ASCII letters, digits and punctuation; `openssl rand -hex 32` makes one"
     )]
     BadToken,
-    #[error("cannot listen on {address}: {cause}; give --listen another address or port")]
+    #[error("cannot listen on {address}: {cause}; give {LISTEN} another address or port")]
     Listen {
         address: SocketAddr,
         cause: io::Error,
     },
-    #[error("another vortica serve is using {}; stop that, or give this one its own --data-dir", .0.display())]
+    #[error("another vortica serve is using {}; stop that, or give this one its own {DATA_DIR}", .0.display())]
     InUse(PathBuf),
-    #[error("{} is of format {version}, from a later vortica; run that release, or pass another --data-dir", path.display())]
+    #[error("{} is of format {version}, from a later vortica; run that release, or pass another {DATA_DIR}", path.display())]
     LaterFormat { path: PathBuf, version: i64 },
-    #[error("cannot use {}: {cause}; free some space if the disk is full, restore the folder if it is damaged, or pass another --data-dir", path.display())]
+    #[error("cannot use {}: {cause}; free some space if the disk is full, restore the folder if it is damaged, or pass another {DATA_DIR}", path.display())]
     Store { path: PathBuf, cause: String },
     #[error("cannot start a thread or a signal handler: {0}")]
     System(#[from] io::Error),
@@ -51,8 +46,9 @@ impl StartError {
 }
 
 /// What a client should do about an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 #[schema(as = ErrorKind)]
 pub enum Kind {
     Guest,
@@ -89,8 +85,8 @@ impl Kind {
     }
 }
 
-impl From<vortica_vm::Error> for Error {
-    fn from(error: vortica_vm::Error) -> Self {
+impl From<vortica_openvm::Error> for Error {
+    fn from(error: vortica_openvm::Error) -> Self {
         match error.kind() {
             ErrorKind::Guest => Kind::Guest,
             ErrorKind::Input => Kind::Input,
@@ -103,6 +99,5 @@ impl From<vortica_vm::Error> for Error {
 
 /// Turns a panic of `step` into an error, so that it costs only one request.
 pub fn caught<T>(step: impl FnOnce() -> Result<T>) -> Result<T> {
-    catch_unwind(AssertUnwindSafe(step))
-        .unwrap_or_else(|panic| Err(vortica_vm::Error::from_panic("go on", &*panic).into()))
+    catch_panic(step).map_err(vortica_openvm::Error::from)?
 }

@@ -1,16 +1,16 @@
 //! The HTTP proving service: a queue on disk, in front of the runtime. `docs/service.md` is its manual.
 //!
 //! ```text
-//! http ──▶ Service ──▶ Store ◀── scheduler ──▶ proving: a thread and a Coordinator for each request ──▶ Provers
+//! http ──▶ Service ──▶ Store ◀── scheduler ──▶ proving: a thread and a Coordinator for each request ──▶ Workers
 //! ```
 //!
 //! This crate serves the `vortica` command, and offers no stable interface.
 
 mod error;
+mod flags;
 mod http;
 mod metrics;
 mod programs;
-mod provers;
 mod proving;
 mod request;
 mod scheduler;
@@ -26,7 +26,6 @@ use std::{
 };
 
 pub use error::StartError;
-pub use provers::Provers;
 pub use settings::{Settings, Token};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
@@ -34,6 +33,7 @@ use tokio::{
     time::timeout,
 };
 use tracing::info;
+use vortica_runtime::Workers;
 
 use crate::{service::Service, store::Store};
 
@@ -61,14 +61,16 @@ impl Server {
         })
     }
 
+    /// The `workers` are in other processes, so that no card's fault can end the service.
+    ///
     /// Serves until SIGTERM or SIGINT, and then until the requests being proved have ended. A second signal
     /// returns at once. The process should then exit, which ends the threads that are left.
-    pub fn run(self, provers: Provers) -> Result<(), StartError> {
+    pub fn run(self, workers: Arc<dyn Workers>) -> Result<(), StartError> {
         let runtime = tokio::runtime::Builder::new_multi_thread()
             .worker_threads(2)
             .enable_all()
             .build()?;
-        let service = Arc::new(Service::new(self.settings, self.store, provers)?);
+        let service = Arc::new(Service::new(self.settings, self.store, workers)?);
         let served = runtime.block_on(serve(service, self.listener));
         runtime.shutdown_background();
         served
@@ -80,8 +82,8 @@ async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<(), Start
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
     ];
-    let ((drained, until_drained), (close, until_closed)) =
-        (oneshot::channel::<()>(), oneshot::channel::<()>());
+    let (drained, until_drained) = oneshot::channel::<()>();
+    let (close, until_closed) = oneshot::channel::<()>();
     let [scheduled, prepared] = [service.clone(), service.clone()];
     thread::Builder::new()
         .name("scheduler".into())

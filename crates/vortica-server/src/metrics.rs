@@ -13,7 +13,7 @@ use prometheus_client::{
 
 use crate::{
     error::Kind,
-    request::{Ending, State, word},
+    request::{Ending, State},
 };
 
 type Counters = Family<[(&'static str, String); 1], Counter>;
@@ -82,14 +82,14 @@ impl Metrics {
         };
         // A series that starts at 1 shows no increase.
         for state in [State::Done, State::Failed, State::Cancelled] {
-            drop(metrics.ended.get_or_create(&[("state", word(state))]));
+            drop(metrics.ended.get_or_create(&[("state", state.to_string())]));
         }
         metrics
     }
 
     pub fn ended(&self, ending: &Ending) {
         self.ended
-            .get_or_create(&[("state", word(ending.state()))])
+            .get_or_create(&[("state", ending.state().to_string())])
             .inc();
         match ending {
             Ending::Done(run, _) => {
@@ -99,7 +99,7 @@ impl Metrics {
             Ending::Failed(error) => {
                 _ = self
                     .failed
-                    .get_or_create(&[("kind", word(error.kind))])
+                    .get_or_create(&[("kind", error.kind.to_string())])
                     .inc()
             }
             Ending::Cancelled => {}
@@ -107,7 +107,9 @@ impl Metrics {
     }
 
     pub fn refused(&self, kind: Kind) {
-        self.refused.get_or_create(&[("kind", word(kind))]).inc();
+        self.refused
+            .get_or_create(&[("kind", kind.to_string())])
+            .inc();
     }
 
     pub fn text(&self) -> String {

@@ -8,10 +8,13 @@ use parking_lot::Mutex;
 use serde::Serialize;
 use tracing::{info, warn};
 use utoipa::ToSchema;
-use vortica_vm::{Config, DeviceRequest, ExeCommit, KeyFile, KeyKind, Keys, Program, Prover};
+use vortica_openvm::{Config, ExeCommit, KeyFile, KeyKind, Keys, Program};
+use vortica_runtime::Workers;
+use vortica_sdk::Client;
 
+use crate::flags::MAX_PROGRAMS;
 use crate::{
-    Provers, Settings,
+    Settings,
     error::{Error, Kind, Result, caught},
     store::{ProgramFiles, Store},
 };
@@ -20,7 +23,7 @@ use crate::{
 const RETRY_DELAY: Duration = Duration::from_secs(2);
 
 pub struct Programs {
-    provers: Provers,
+    workers: Arc<dyn Workers>,
     limit: usize,
     segment_max_memory: Option<u64>,
     min_security_bits: u32,
@@ -39,8 +42,8 @@ pub struct Entry {
 }
 
 pub struct Loaded {
-    /// The prover, which the programs that have the same keys share.
-    pub prover: Prover,
+    /// The client, which the programs that have the same keys share.
+    pub client: Client,
     pub program: Program,
     security_bits: u32,
 }
@@ -84,16 +87,16 @@ impl Entry {
             security_bits: loaded.map(|it| it.security_bits),
             error: prepared.and_then(Result::err).cloned(),
             warnings: loaded
-                .map_or_else(Vec::new, |it| it.prover.keys().config().warnings().to_vec()),
+                .map_or_else(Vec::new, |it| it.client.keys().config().warnings().to_vec()),
         }
     }
 }
 
 impl Programs {
     /// The programs that are registered in `store`. None is loaded yet.
-    pub fn new(store: &Store, provers: Provers, settings: &Settings) -> Result<Self> {
+    pub fn new(store: &Store, workers: Arc<dyn Workers>, settings: &Settings) -> Result<Self> {
         let programs = Self {
-            provers,
+            workers,
             limit: settings.max_programs,
             segment_max_memory: settings.segment_max_memory,
             min_security_bits: settings.min_security_bits,
@@ -138,14 +141,15 @@ impl Programs {
         files: &ProgramFiles,
         admit: impl FnOnce() -> Result<()>,
     ) -> Result<Arc<Entry>> {
-        let (id, _changing) = (files.id(), self.changing.lock());
+        let id = files.id();
+        let _changing = self.changing.lock();
         if let Ok(known) = self.get(&id) {
             return Ok(known);
         }
         admit()?;
         if self.entries.lock().len() >= self.limit {
             return Err(Kind::Conflict.because(format_args!(
-                "the service has {} programs, its limit; remove one with DELETE /v1/programs/ID, or raise --max-programs",
+                "the service has {} programs, its limit; remove one with DELETE /v1/programs/ID, or raise {MAX_PROGRAMS}",
                 self.limit
             )));
         }
@@ -166,29 +170,31 @@ impl Programs {
 
     /// Reads the program from `store`, if that has not been done since the service started.
     pub fn load<'a>(&self, store: &Store, entry: &'a Entry) -> Result<&'a Loaded> {
-        (entry.loaded)
+        entry
+            .loaded
             .get_or_try_init(|| self.read(&store.program(&entry.id)?.ok_or_else(unknown)?))
     }
 
     fn read(&self, files: &ProgramFiles) -> Result<Loaded> {
-        let (keys_id, entries) = (files.keys_id(), self.entries.lock().clone());
+        let keys_id = files.keys_id();
+        let entries = self.entries.lock().clone();
         let mut same_keys = entries.values().filter(|it| it.keys_id == keys_id);
-        let prover = match same_keys.find_map(|it| it.loaded.get()) {
-            Some(other) => other.prover.clone(),
-            None => self.open_prover(files)?,
+        let client = match same_keys.find_map(|it| it.loaded.get()) {
+            Some(other) => other.client.clone(),
+            None => self.open_client(files)?,
         };
         let program =
-            Program::from_bytes(&files.program, Path::new("program"), prover.keys().config())?;
-        let security_bits = prover.keys().security_bits()?;
-        prover.load(&program)?;
+            Program::from_bytes(&files.program, Path::new("program"), client.keys().config())?;
+        let security_bits = client.keys().security_bits()?;
+        client.load(&program)?;
         Ok(Loaded {
-            prover,
+            client,
             program,
             security_bits,
         })
     }
 
-    fn open_prover(&self, files: &ProgramFiles) -> Result<Prover> {
+    fn open_client(&self, files: &ProgramFiles) -> Result<Client> {
         let mut config = match &files.config {
             Some(bytes) => Config::from_bytes(bytes, Path::new("config"))?,
             None => Config::default(),
@@ -205,22 +211,18 @@ impl Programs {
         };
         let key_file = files.agg_prefix_pk.as_ref().map(read_key).transpose()?;
         let keys = Keys::matching(config, key_file.as_slice())?;
-        let mut prover = Prover::new(keys, DeviceRequest::Cpu, Default::default())?;
-        prover.set_workers(self.provers.workers());
-        Ok(prover)
+        Ok(Client::new(Arc::new(keys), self.workers.clone()))
     }
 
     /// Prepares each program in turn, while the process lives.
     pub fn prepare_all(&self, store: &Store) {
         for entry in self.unprepared.1.iter().filter_map(|id| self.get(&id).ok()) {
-            while self.provers.count() == 0 {
+            while self.workers.count() == 0 {
                 thread::sleep(RETRY_DELAY);
             }
             let prepared = caught(|| {
-                let Loaded {
-                    prover, program, ..
-                } = self.load(store, &entry)?;
-                Ok(self.provers.prepare(prover, program)?)
+                let loaded = self.load(store, &entry)?;
+                Ok(loaded.client.prepare(&loaded.program)?)
             });
             let id = &entry.id;
             match &prepared {

@@ -1,13 +1,16 @@
 //! One attempt at a request, from its stored input to its stored proof.
 
-use std::{thread, time::Duration};
+use std::{io, sync::Arc, thread, time::Duration};
 
+use backon::{BlockingRetryable, ConstantBuilder};
+use parking_lot::Mutex;
 use tracing::warn;
-use vortica_vm::{Arity, Cancellation, ErrorKind, Input, Program, Progress, Prover};
+use vortica_openvm::{Arity, Error, Run};
+use vortica_runtime::{Cancellation, ErrorKind, Progress};
+use vortica_sdk::{Client, Control, execute};
 
 use crate::{
     error::{Kind, Result, caught},
-    programs::Loaded,
     request::{Ending, ProofKind, Request, RunReport},
     service::Service,
 };
@@ -29,102 +32,101 @@ pub fn attempt(service: &Service, request: &Request, cancellation: &Cancellation
         Err(error) => Ending::Failed(error),
     };
     // The result waits in memory for room on the disk. If the service stops first, it is made again.
-    let mut has_warned = false;
-    while let Err(error) = caught(|| service.end(id, &ending)) {
-        if error.kind == Kind::TooLarge {
+    let store = || match caught(|| service.end(id, &ending)) {
+        Err(error) if error.kind == Kind::TooLarge => {
             ending = Ending::Failed(error);
-            continue;
+            caught(|| service.end(id, &ending))
         }
+        stored => stored,
+    };
+    let mut has_warned = false;
+    let pauses = ConstantBuilder::new()
+        .with_delay(STORE_RETRY_DELAY)
+        .without_max_times();
+    let storing = store.retry(pauses).notify(|error, _| {
         if !std::mem::replace(&mut has_warned, true) {
             warn!("the result of request {id} waits to be stored: {error}");
         }
-        if service.is_draining() {
-            return;
-        }
-        thread::sleep(STORE_RETRY_DELAY);
+    });
+    if storing.when(|_| !service.is_draining()).call().is_ok() {
+        service.workers.forget_proved_runs();
     }
-    service.provers.forget_proved_runs();
 }
 
 fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> Result<Ending> {
     let Some(input) = service.store.input(&request.id)? else {
         return Ok(Ending::Cancelled);
     };
-    let (input, entry) = (input.parse()?, service.programs.get(&request.program)?);
-    let Loaded {
-        prover, program, ..
-    } = service.programs.load(&service.store, &entry)?;
-    let mut prover = prover.clone();
+    let input = input.parse()?;
+    let entry = service.programs.get(&request.program)?;
+    let loaded = service.programs.load(&service.store, &entry)?;
     let limit = request.max_instructions.unwrap_or(u64::MAX);
-    prover.set_max_instructions(limit.min(service.settings.max_instructions));
-    prover.set_cancellation(cancellation.clone());
-
+    let run = Run {
+        program: loaded.program.clone(),
+        input,
+        max_instructions: Some(limit.min(service.settings.max_instructions)),
+        // Guests are untrusted, and could fill or forge the log.
+        prints: Arc::new(Mutex::new(io::sink())),
+    };
     let has_exited = Cancellation::default();
-    let follow = &mut |step| {
-        if let Some(running) = service.running.lock().get_mut(&request.id) {
+    let follow = |step| {
+        if let Progress::Proving(counts) = step
+            && let Some(running) = service.running.lock().get_mut(&request.id)
+        {
             let progress = &mut running.progress;
-            match step {
-                Progress::Proving { done, total } => {
-                    (progress.proofs_done, progress.proofs_total) = (done, total)
-                }
-                Progress::Executed => {
-                    progress.guest_exited = true;
-                    has_exited.cancel();
-                    service.wake_scheduler();
-                }
-                _ => {}
+            progress.proofs_done = counts.proved;
+            progress.proofs_total = counts.proofs;
+            if counts.complete && !std::mem::replace(&mut progress.guest_exited, true) {
+                has_exited.cancel();
+                service.wake_scheduler();
             }
         }
     };
+    let control = Control {
+        work_dir: None,
+        cancellation: cancellation.clone(),
+        progress: &follow,
+    };
     thread::scope(|scope| {
         let ahead = scope.spawn(|| {
-            look_ahead(prover.clone(), (program, &input), &has_exited)
-                .inspect(|_| cancellation.cancel())
+            look_ahead(&loaded.client, &run, &has_exited).inspect(|_| cancellation.cancel())
         });
-        let proved =
-            caught(
-                || match prove_kind(&prover, (program, &input), request.kind, follow) {
-                    Err(vortica_vm::Error::Cancelled) => Ok(Ending::Cancelled),
-                    other => Ok(other?),
-                },
-            );
+        let proved = caught(
+            || match prove_kind(&loaded.client, &run, request.kind, &control) {
+                Err(Error::Cancelled) => Ok(Ending::Cancelled),
+                other => Ok(other?),
+            },
+        );
         has_exited.cancel();
-        ahead
-            .join()
-            .ok()
-            .flatten()
-            .map_or(proved, |fault| Err(fault.into()))
+        let fault = ahead.join().ok().flatten();
+        fault.map_or(proved, |fault| Err(fault.into()))
     })
 }
 
 fn prove_kind(
-    prover: &Prover,
-    (program, input): (&Program, &Input),
+    client: &Client,
+    run: &Run,
     kind: ProofKind,
-    follow: &mut dyn FnMut(Progress),
-) -> Result<Ending, vortica_vm::Error> {
-    Ok(match kind {
-        ProofKind::App => {
-            let run = prover.prove_app(program, input, follow)?;
-            Ending::Done(RunReport::new(&run), run.proof.to_bytes()?)
-        }
+    control: &Control,
+) -> Result<Ending, Error> {
+    let proved = match kind {
+        ProofKind::App => client
+            .prove_app(run, control)?
+            .try_map(|it| it.to_bytes())?,
         ProofKind::Stark => {
-            let (run, _) = prover.prove_stark(program, input, Arity::MAX, follow)?;
-            Ending::Done(RunReport::new(&run), run.proof.to_bytes()?)
+            let (proved, _) = client.prove_stark(run, Arity::MAX, control)?;
+            proved.try_map(|it| it.to_bytes())?
         }
-    })
+    };
+    Ok(Ending::Done(RunReport::new(&proved), proved.proof))
 }
 
 /// A run executes its guest no faster than the workers prove. So an endless guest would hold the cards, and the
 /// queue, for minutes before it met its limit. This execution finds that or any other late fault in seconds.
-fn look_ahead(
-    mut prover: Prover,
-    (program, input): (&Program, &Input),
-    has_exited: &Cancellation,
-) -> Option<vortica_vm::Error> {
+fn look_ahead(client: &Client, run: &Run, has_exited: &Cancellation) -> Option<Error> {
     if has_exited.wait(LOOK_AHEAD_AFTER) {
         return None;
     }
-    prover.set_cancellation(has_exited.clone());
-    (prover.execute(program, input).err()).filter(|it| it.kind() == ErrorKind::Guest)
+    let failure = execute(client.keys(), run, has_exited).err();
+    failure.filter(|it| it.kind() == ErrorKind::Guest)
 }

@@ -7,8 +7,10 @@ use std::{
 
 use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
+use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
-use vortica_vm::{Input, Proved};
+use vortica_openvm::Input;
+use vortica_sdk::Proved;
 
 use crate::error::{Error, Result};
 
@@ -21,8 +23,21 @@ pub fn now() -> Time {
 }
 
 /// `app` is one STARK for each segment, and `stark` one for the whole run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+    EnumString,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum ProofKind {
     App,
     #[default]
@@ -30,8 +45,11 @@ pub enum ProofKind {
 }
 
 /// `done`, `failed` and `cancelled` are final.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString,
+)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     Queued,
     Proving,
@@ -44,12 +62,6 @@ impl State {
     pub fn has_ended(self) -> bool {
         !matches!(self, Self::Queued | Self::Proving)
     }
-}
-
-/// The word for a variant without fields, as JSON has it.
-pub fn word(variant: impl Serialize) -> String {
-    let json = serde_json::to_value(variant).unwrap_or_default();
-    json.as_str().unwrap_or_default().to_owned()
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -83,9 +95,10 @@ pub struct RawInput {
 impl RawInput {
     pub fn parse(&self) -> Result<Input> {
         let mut input = Input::default();
-        match self.is_json {
-            true => input.push_json(&self.bytes, Path::new("the body"))?,
-            false => input.push_bytes(&self.bytes),
+        if self.is_json {
+            input.push_json(&self.bytes, Path::new("the body"))?;
+        } else {
+            input.push_bytes(&self.bytes);
         }
         Ok(input)
     }
@@ -149,11 +162,9 @@ pub struct RunReport {
 }
 
 impl RunReport {
-    pub fn new<P>(
-        Proved {
-            statement, stats, ..
-        }: &Proved<P>,
-    ) -> Self {
+    pub fn new<P>(proved: &Proved<P>) -> Self {
+        let statement = &proved.statement;
+        let stats = &proved.stats;
         Self {
             public_values: Some(format!("0x{}", hex::encode(&statement.public_values))),
             exe_commit: Some(statement.exe_commit.to_string()),

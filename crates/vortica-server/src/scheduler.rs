@@ -3,7 +3,7 @@
 use std::{sync::Arc, thread, time::Duration};
 
 use tracing::warn;
-use vortica_vm::Cancellation;
+use vortica_runtime::Cancellation;
 
 use crate::{
     error::{Kind, Result, caught},
@@ -37,19 +37,25 @@ pub fn run(service: &Arc<Service>) {
 
 fn end_late(service: &Arc<Service>) -> Result<()> {
     let late = Ending::Failed(Kind::Deadline.because("the request's deadline has passed"));
-    (service.store.late_requests()?.iter()).try_for_each(|it| service.end(&it.id, &late))
+    service
+        .store
+        .late_requests()?
+        .iter()
+        .try_for_each(|it| service.end(&it.id, &late))
 }
 
 fn expire(service: &Arc<Service>) -> Result<()> {
     service.store.finish_erasing();
-    (service.store).expire(now() - service.settings.keep_results.as_secs_f64())
+    service
+        .store
+        .expire(now() - service.settings.keep_results.as_secs_f64())
 }
 
 /// The next request starts once the guest of the one before has exited, so that its segments fill the gaps
 /// between that one's last proofs. It waits longer if its keys differ, since the workers would keep changing
 /// their chips, or if either is a later attempt, so that a request that kills workers takes no other with it.
 fn start_next(service: &Arc<Service>) -> Result<()> {
-    if service.is_draining() || service.provers.count() == 0 {
+    if service.is_draining() || service.workers.count() == 0 {
         return Ok(());
     }
     let begun: Vec<_> = service.running.lock().keys().cloned().collect();
@@ -74,7 +80,8 @@ fn start_next(service: &Arc<Service>) -> Result<()> {
         return Ok(());
     }
     // It is listed before the store is asked, so that any ending from then on finds it.
-    let (id, cancellation) = (next.id.clone(), Cancellation::default());
+    let id = next.id.clone();
+    let cancellation = Cancellation::default();
     let entry = Running {
         cancellation: cancellation.clone(),
         progress: Progress::default(),
@@ -103,7 +110,9 @@ fn start(service: &Arc<Service>, request: Request, cancellation: Cancellation) -
         service.running.lock().remove(&request.id);
         service.wake_scheduler();
     };
-    (thread::Builder::new().name("request".into()).spawn(prove))
+    thread::Builder::new()
+        .name("request".into())
+        .spawn(prove)
         .map_err(|cause| Kind::Machine.because(format_args!("cannot start a thread: {cause}")))?;
     Ok(true)
 }

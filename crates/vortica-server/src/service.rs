@@ -2,6 +2,7 @@
 
 use std::{
     collections::HashMap,
+    sync::Arc,
     sync::atomic::{AtomicBool, Ordering},
     time::Duration,
 };
@@ -10,14 +11,15 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::info;
-use vortica_vm::Cancellation;
+use vortica_runtime::{Cancellation, Workers};
 
+use crate::flags::{MAX_INSTRUCTIONS, MAX_QUEUE};
 use crate::{
-    Provers, Settings, StartError,
+    Settings, StartError,
     error::{Kind, Result},
     metrics::Metrics,
     programs::Programs,
-    request::{Ending, Progress, Request, State, Submission, word},
+    request::{Ending, Progress, Request, State, Submission},
     store::Store,
 };
 
@@ -27,7 +29,7 @@ pub const MAX_CHARACTERS: usize = 256;
 pub struct Service {
     pub settings: Settings,
     pub store: Store,
-    pub provers: Provers,
+    pub workers: Arc<dyn Workers>,
     pub programs: Programs,
     pub metrics: Metrics,
     /// The requests that have a proving thread, by id.
@@ -35,7 +37,7 @@ pub struct Service {
     is_draining: AtomicBool,
     /// Tells the scheduler that something may have become due.
     news: (Sender<()>, Receiver<()>),
-    /// It is touched whenever a request ends, and is `true` once no more will.
+    /// A signal that is sent whenever a request ends, and is `true` once no more will.
     pub endings: watch::Sender<bool>,
 }
 
@@ -47,8 +49,12 @@ pub struct Running {
 }
 
 impl Service {
-    pub fn new(settings: Settings, store: Store, provers: Provers) -> Result<Self, StartError> {
-        let programs = Programs::new(&store, provers.clone(), &settings).map_err(|error| {
+    pub fn new(
+        settings: Settings,
+        store: Store,
+        workers: Arc<dyn Workers>,
+    ) -> Result<Self, StartError> {
+        let programs = Programs::new(&store, workers.clone(), &settings).map_err(|error| {
             StartError::Store {
                 path: settings.data_dir.clone(),
                 cause: error.message,
@@ -57,7 +63,7 @@ impl Service {
         Ok(Self {
             settings,
             store,
-            provers,
+            workers,
             programs,
             metrics: Metrics::new(),
             running: Mutex::default(),
@@ -94,7 +100,7 @@ impl Service {
     pub fn not_ready(&self) -> Option<&'static str> {
         if self.is_draining() {
             Some("the service is stopping")
-        } else if self.provers.count() == 0 {
+        } else if self.workers.count() == 0 {
             Some("no worker is running; see the service's log")
         } else if self.programs.unprepared() > 0 {
             Some("a program's keys and kernels are being prepared")
@@ -118,7 +124,7 @@ impl Service {
         self.admit(bytes)?;
         if open >= self.settings.max_queue {
             return Err(Kind::QueueFull.because(format_args!(
-                "the queue is full, with {open} requests; try again later, or raise --max-queue"
+                "the queue is full, with {open} requests; try again later, or raise {MAX_QUEUE}"
             )));
         }
         Ok(())
@@ -153,7 +159,7 @@ impl Service {
             .is_some_and(|it| !(1..=limit).contains(&it))
         {
             return Err(Kind::Input.because(format_args!(
-                "max_instructions must be from 1 to {limit}, the service's --max-instructions"
+                "max_instructions must be from 1 to {limit}, the service's {MAX_INSTRUCTIONS}"
             )));
         }
         // A repeated submission is no new work.
@@ -226,10 +232,12 @@ impl Service {
         if request.state == State::Queued
             && let Some(&progress) = running.get(&request.id)
         {
-            (request.state, request.progress) = (State::Proving, Some(progress));
+            request.state = State::Proving;
+            request.progress = Some(progress);
         }
-        request.expires_at =
-            (request.ended_at).map(|it| it + self.settings.keep_results.as_secs_f64());
+        request.expires_at = request
+            .ended_at
+            .map(|it| it + self.settings.keep_results.as_secs_f64());
         request
     }
 
@@ -240,9 +248,12 @@ impl Service {
             self.metrics.ended(ending);
             match ending {
                 Ending::Failed(error) => info!("request {id} has failed: {:?}", error.message),
-                other => info!("request {id} is {}", word(other.state())),
+                other => info!("request {id} is {}", other.state()),
             }
-            (self.running.lock().get(id)).inspect(|it| it.cancellation.cancel());
+            self.running
+                .lock()
+                .get(id)
+                .inspect(|it| it.cancellation.cancel());
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use sha2::{Digest, Sha256};
+use vortica_openvm::files::as_text;
 
 use crate::StartError;
 
@@ -34,9 +35,10 @@ pub struct Settings {
 pub struct Token([u8; 32]);
 
 impl Token {
-    /// Ignores white space around `text`, and a byte order mark.
-    pub fn new(text: &str) -> Result<Self, StartError> {
-        let text = text.trim_start_matches('\u{feff}').trim();
+    /// Reads the `bytes` of a file or a variable as text, and ignores white space around that.
+    pub fn new(bytes: &[u8]) -> Result<Self, StartError> {
+        let text = as_text(bytes);
+        let text = text.trim();
         if text.is_empty() || !text.bytes().all(|it| it.is_ascii_graphic()) {
             return Err(StartError::BadToken);
         }

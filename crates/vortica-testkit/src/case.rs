@@ -41,7 +41,10 @@ impl Case {
     pub fn new(spec: &CaseSpec) -> Self {
         let rng = &mut StdRng::seed_from_u64(!spec.seed);
         let degree = spec.params.max_constraint_degree;
-        let airs = (spec.airs.iter().enumerate())
+        let airs = spec
+            .airs
+            .iter()
+            .enumerate()
             .map(|(id, air)| random_air(format!("Random{id}"), air, degree, spec.fill, rng))
             .collect();
         Self::from_airs(spec.params.clone(), airs, spec.fill, spec.seed)
@@ -49,7 +52,9 @@ impl Case {
 
     /// Makes the key of `airs` and draws a witness.
     pub fn from_airs(params: SystemParams, airs: Vec<Air>, fill: Fill, seed: u64) -> Self {
-        let receivers: Vec<_> = (airs.iter().enumerate())
+        let receivers: Vec<_> = airs
+            .iter()
+            .enumerate()
             .filter_map(|(id, air)| Some((id, air.receiver()?)))
             .collect();
         let all: Vec<&Air> = airs
@@ -83,7 +88,8 @@ impl Case {
                 public_values,
                 exported,
             } = air.witness(fill, rng);
-            let cached = (cached.into_iter())
+            let cached = cached
+                .into_iter()
                 .map(|trace| commit_cached(&self.pk.params, trace))
                 .collect();
             per_trace.push((id, AirProvingContext::new(cached, common, public_values)));

@@ -41,9 +41,11 @@ impl Message {
         if *name != actual.name {
             return Some(format!("{name}: found {} in its place", actual.name));
         }
-        let (expected, actual) = (&self.values, &actual.values);
+        let expected = &self.values;
+        let actual = &actual.values;
         if expected.len() != actual.len() {
-            let (expected, actual) = (expected.len(), actual.len());
+            let expected = expected.len();
+            let actual = actual.len();
             return Some(format!(
                 "{name}: expected {expected} values, found {actual}"
             ));

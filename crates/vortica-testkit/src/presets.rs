@@ -16,7 +16,8 @@ impl CaseSpec {
         if rng.random_bool(0.1) {
             for air in &mut airs {
                 air.constraints = air.constraints.max(1);
-                (air.interactions, air.exported) = (0, 0);
+                air.interactions = 0;
+                air.exported = 0;
             }
         }
         if airs.iter().all(|air| air.presence == Presence::Absent) {
@@ -99,7 +100,8 @@ fn random_shape(rng: &mut StdRng) -> Shape {
     let shape = if rng.random() {
         Shape::production(rng.random_range(4..=14))
     } else {
-        let (l_skip, k) = (rng.random_range(0..=6), rng.random_range(1..=5));
+        let l_skip = rng.random_range(0..=6);
+        let k = rng.random_range(1..=5);
         Shape {
             l_skip,
             k,

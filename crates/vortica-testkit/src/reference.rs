@@ -51,7 +51,7 @@ impl From<Poseidon2Bn254Width3> for SmallestWitness<bn254::Transcript> {
 
 /// The configuration that a stock transcript serves.
 pub trait Stock {
-    /// That configuration.
+    /// The configuration that the transcript serves.
     type Config;
 }
 

@@ -92,7 +92,10 @@ fn keys_and_traces_follow_the_spec() {
 #[test]
 fn the_many_airs_are_distinct_and_within_their_bounds() {
     let case = Case::new(&CaseSpec::many_airs(Shape::production(12).params(), 40));
-    let dags: BTreeSet<_> = (case.pk.per_air.iter())
+    let dags: BTreeSet<_> = case
+        .pk
+        .per_air
+        .iter()
         .map(|key| format!("{:?}", key.vk.symbolic_constraints))
         .collect();
     assert_eq!(dags.len(), 40);
@@ -163,7 +166,8 @@ fn every_kind_of_node_and_degree_occurs_in_constraints_messages_and_counts() {
     for case in SEEDS.map(Case::from_seed) {
         for (id, _) in &case.ctx.per_trace {
             let key = &case.pk.per_air[*id];
-            let (nodes, dag) = (summarise(key), &key.vk.symbolic_constraints);
+            let nodes = summarise(key);
+            let dag = &key.vk.symbolic_constraints;
             let roots = [
                 dag.constraints.constraint_idx.clone(),
                 dag.interactions

@@ -24,7 +24,7 @@ pub type Allocate<'a> = &'a mut dyn FnMut(usize) -> Result<Buffer<u32>>;
 pub struct Context<'a> {
     /// A trace is complete once this has been synchronised.
     pub stream: &'a Stream,
-    /// It is never asked for zero words.
+    /// The source of memory, which is never asked for zero words.
     pub allocate: Allocate<'a>,
 }
 
@@ -38,9 +38,9 @@ pub struct Trace {
 
 /// The trace of one AIR, without its cached parts.
 pub struct AirTrace {
-    /// Its common trace.
+    /// The AIR's common trace.
     pub trace: Trace,
-    /// Its public values.
+    /// The AIR's public values.
     pub public_values: Vec<F>,
 }
 
@@ -103,7 +103,8 @@ impl Context<'_> {
         let staged = matrices.map(|it| it.values.len().min(STAGED_CELLS.max(it.width)));
         let staged = self.buffer(staged.max().unwrap_or(0))?;
         let upload = |air: HostTrace| {
-            let (values, width) = (&air.common_main.values, air.common_main.width);
+            let values = &air.common_main.values;
+            let width = air.common_main.width;
             let cells = self.buffer(values.len())?;
             if !values.is_empty() {
                 kernels::upload_rows(self.stream, &staged, &cells, values, width)?;

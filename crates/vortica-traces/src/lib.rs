@@ -22,7 +22,8 @@ mod poseidon2;
 mod recursion;
 mod segment;
 
-pub use context::{AirTrace, Allocate, Context, HostTrace, Trace};
+use context::HostTrace;
+pub use context::{AirTrace, Allocate, Context, Trace};
 pub use lookups::Lookups;
 pub use memory::{MemoryTracer, MemoryTraces, Page, PageId};
 pub use modular::ModularTracer;

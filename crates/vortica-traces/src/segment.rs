@@ -33,7 +33,7 @@ enum Tracer {
 pub struct SegmentRecords<'a> {
     /// The pages of memory at its start that are not all zero, in the order of their ids.
     pub pages: &'a [(PageId, &'a Arc<Page>)],
-    /// Its ends, how often each instruction was executed, and the memory that it has touched.
+    /// The segment's ends, how often each instruction was executed, and the memory that was touched.
     pub system: &'a SystemRecords<F>,
     /// The records of each AIR, end to end. The card reads them without the CPU if they are pinned.
     pub by_air: &'a [&'a [u32]],
@@ -102,11 +102,11 @@ impl SegmentTracer {
         })
     }
 
-    /// The most words of records for each row of `air`, which is that of an extension of the VM. `None` if no kernel makes
-    /// its trace.
+    /// The most words of records for each row of `air`. `None` if no kernel makes its trace from records.
     pub fn record_words(air: &dyn AnyAir<BabyBearPoseidon2Config>) -> Option<usize> {
         let fixed = Entry::find(&air.name(), air.common_main_width());
-        (fixed.map(|it| it.source.words_per_row()))
+        fixed
+            .map(|it| it.source.words_per_row())
             .or_else(|| ModularTracer::record_words(air.as_any()))
     }
 
@@ -131,7 +131,9 @@ impl SegmentTracer {
             return Err(Error::Misuse("records of another config".into()));
         }
         let mut traces = self.queue_instructions(context, records)?;
-        let memory = (self.memory).trace(context, records.pages, &records.system.touched_memory)?;
+        let memory = self
+            .memory
+            .trace(context, records.pages, &records.system.touched_memory)?;
         let mut of_memory = [
             Some((memory.boundary, Vec::new())),
             Some((memory.merkle, memory.roots.concat())),
@@ -201,7 +203,12 @@ impl SegmentTracer {
                 Tracer::Fixed(fixed) => {
                     let words = match fixed.entry.source {
                         Source::Records(_) | Source::Hints | Source::Counts(_) => own,
-                        Source::Rounds { .. } => records.by_air[air - 1],
+                        Source::Rounds { of, .. } => {
+                            let hash = self.tracers.iter().position(
+                                |it| matches!(it, Tracer::Fixed(it) if it.entry.kernels == [of]),
+                            );
+                            hash.map_or(&[][..], |hash| records.by_air[hash])
+                        }
                         Source::Frequencies => frequencies,
                         Source::Ends => {
                             public_values = connector_values.to_vec();
@@ -238,7 +245,8 @@ impl SegmentTracer {
 
 /// The connector's two records, and its public values.
 fn connector(system: &SystemRecords<F>) -> ([u32; 8], [F; 4]) {
-    let (start, end) = (system.from_state, system.to_state);
+    let start = system.from_state;
+    let end = system.to_state;
     let has_exited = system.exit_code.is_some().into();
     let exit_code = system.exit_code.unwrap_or(DEFAULT_SUSPEND_EXIT_CODE);
     (

@@ -2,6 +2,11 @@
 
 use std::path::PathBuf;
 
+use vortica_failure::{
+    ErrorKind, Failure, Retry,
+    settings::{MAX_DEVICE_MEMORY, SEGMENT_MAX_MEMORY},
+};
+
 /// An error of the prover. Its text names the cause and the remedy.
 #[derive(Clone, Debug, thiserror::Error)]
 #[non_exhaustive]
@@ -36,8 +41,8 @@ pub enum Error {
     /// The proof does not fit, even if it recomputes all that it can.
     #[error(
         "the proof needs {needed} bytes of device memory beside its traces and key, and {free} are \
-         free; {}, or prove smaller segments (--segment-max-memory)",
-        if *.limited { "raise --max-device-memory" } else { "stop other work on the card" }
+         free; {}, or prove smaller segments ({SEGMENT_MAX_MEMORY})",
+        if *.limited { format!("raise {MAX_DEVICE_MEMORY}") } else { "stop other work on the card".into() }
     )]
     NoRoom {
         /// The least that it can do with.
@@ -70,6 +75,16 @@ impl Error {
             id,
             name: name.into(),
             problem: format!("{cause}; generate the key again"),
+        }
+    }
+}
+
+/// Any failure of a proof may be the card's, unless no prover of ours takes its parameters.
+impl From<Error> for Failure {
+    fn from(error: Error) -> Self {
+        match error {
+            Error::Parameters(_) => Self::new(ErrorKind::Input, Retry::Never, error),
+            _ => Self::transient(error),
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The prover's kernels and their helpers, for `vortica-traces` to build on. It changes as they do.
 
 use openvm_stark_backend::keygen::types::MultiStarkProvingKey;
-use vortica_device::{Buffer, Source, Stream};
+use vortica_device::{Buffer, Device, Source, Stream, Target};
 
 pub use crate::transcript::Permutation;
 use crate::{
@@ -11,15 +11,25 @@ use crate::{
     hash,
     key::AirKey,
     matrix,
-    runtime::{Unit, kernel_file},
+    runtime::{Runtime, Unit, kernel_file},
 };
+
+/// Opens the device of `target`, and starts to compile the kernels that every proof needs, side by side.
+pub fn start_compiling<H: Hash>(target: Target) -> Result<&'static Device, Error> {
+    let runtime = Runtime::open(target)?;
+    for unit in COMMON_UNITS.into_iter().chain([H::unit()]) {
+        runtime.module(unit)?;
+    }
+    Ok(&runtime.device)
+}
 
 /// The source of every module that [`Prover::prepare`](crate::Prover::prepare) compiles for `pk` under the default
 /// tuning. It needs no device.
 pub fn sources<H: Hash>(pk: &MultiStarkProvingKey<H::Config>) -> Result<Vec<Source>, Error> {
     let units = COMMON_UNITS.into_iter().chain([H::unit()]);
     let mut sources: Vec<_> = units.map(Unit::source).collect::<Result<_, _>>()?;
-    let (params, tuning) = (&pk.params, Tuning::default());
+    let params = &pk.params;
+    let tuning = Tuning::default();
     for (id, air) in pk.per_air.iter().enumerate() {
         let key = AirKey::compile(&air.vk, params.max_constraint_degree, &tuning)
             .map_err(|cause| Error::uncompilable(id, &air.air_name, cause))?;

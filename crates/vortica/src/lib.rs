@@ -35,13 +35,17 @@ mod whir;
 
 // What runs it.
 mod backend;
+mod channel;
 mod diagnose;
 mod engine;
 mod error;
+mod kernel_file;
 #[doc(hidden)]
 pub mod kernels;
 mod matrix;
 mod options;
+#[cfg(test)]
+mod probe;
 mod program;
 mod runtime;
 #[doc(hidden)]

@@ -52,7 +52,7 @@ pub enum DeviceChoice {
     Auto,
     /// The CUDA card with this number.
     Cuda(u32),
-    /// The same kernels on the CPU, for tests. Needs the cargo feature `emulator`.
+    /// The card's kernels, run on the CPU for tests. Needs the cargo feature `emulator`.
     Emulated,
 }
 
@@ -83,7 +83,8 @@ impl FromStr for DeviceChoice {
             "auto" => Ok(Self::Auto),
             "cuda" => Ok(Self::Cuda(0)),
             "emulated" => Ok(Self::Emulated),
-            other => (other.strip_prefix("cuda:"))
+            other => other
+                .strip_prefix("cuda:")
                 .and_then(|ordinal| ordinal.parse().ok())
                 .map(Self::Cuda)
                 .ok_or_else(|| Error::UnknownDevice(name.to_owned())),

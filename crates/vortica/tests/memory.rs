@@ -70,7 +70,8 @@ fn prove(case: &Case, expected: &Proof<Config>, options: Options) -> Result<(), 
 
 fn lean() -> Options {
     let mut options = device::options();
-    (options.keep_codeword, options.keep_leaves) = (false, false);
+    options.keep_codeword = false;
+    options.keep_leaves = false;
     options
 }
 
@@ -106,11 +107,7 @@ fn a_tighter_budget_recomputes_more_until_the_proof_is_refused_with_its_figures(
     };
     assert_eq!((needed, limited), (free + 1, true));
     let message = refusal.to_string();
-    for text in [
-        &needed.to_string(),
-        &free.to_string(),
-        "--max-device-memory",
-    ] {
+    for text in [&needed.to_string(), &free.to_string(), "max_device_memory"] {
         assert!(message.contains(text), "{message}");
     }
 }
@@ -188,7 +185,8 @@ fn a_failure_at_any_point_is_an_error_that_leaks_and_spoils_nothing() {
 #[test]
 fn a_thread_that_panics_with_work_queued_leaves_its_memory_to_the_next_proof() {
     let fixture = Fixture::new(8, device::options());
-    let (before, budget) = (fixture.held(), fixture.peak(device::options()).unwrap());
+    let before = fixture.held();
+    let budget = fixture.peak(device::options()).unwrap();
     let device = fixture.device.clone();
     let thread: thread::JoinHandle<()> = thread::spawn(move || {
         let stream = device.stream().unwrap();

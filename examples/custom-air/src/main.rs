@@ -44,8 +44,11 @@ impl<AB: AirBuilderWithPublicValues<F = F>> Air<AB> for CubeChain {
     fn eval(&self, builder: &mut AB) {
         let main = builder.main();
         let cell = |row, column| -> AB::Expr { main.get(row, column).expect("in range").into() };
-        let (x, y, next_x) = (cell(0, 0), cell(0, 1), cell(1, 0));
-        let (start, result) = (builder.public_values()[0], builder.public_values()[1]);
+        let x = cell(0, 0);
+        let y = cell(0, 1);
+        let next_x = cell(1, 0);
+        let start = builder.public_values()[0];
+        let result = builder.public_values()[1];
 
         builder.assert_eq(y.clone(), x.cube() + F::ONE);
         builder.when_first_row().assert_eq(x, start);

@@ -82,7 +82,8 @@ fn main() -> Result<()> {
                 let seconds = run.seconds.get(&figure).copied();
                 seconds.ok_or_eyre(format!("{name} has no {figure}"))
             };
-            let (old, new) = (1e3 * time(&stock)?, 1e3 * time(&patched)?);
+            let old = 1e3 * time(&stock)?;
+            let new = 1e3 * time(&patched)?;
             Ok((old, format!("{old:.0} | {new:.0} | {:.2}×", old / new)))
         };
         for kind in ["app", "stark"] {

@@ -8,7 +8,7 @@ use eyre::{Result, WrapErr};
 /// Prints the file that `vortica prove --trace` wrote as an SVG picture, with a row for each thread.
 #[derive(Parser)]
 struct Args {
-    /// That file
+    /// The file that `vortica prove --trace` wrote
     trace: PathBuf,
     /// The picture's heading
     #[arg(long, default_value = "")]

@@ -8,8 +8,8 @@ use std::{
 
 use clap::Parser;
 use vortica_bench_host::{Guest, GuestArgs};
-use vortica_runtime::{Checkpoint as _, Executor, Segment};
-use vortica_vm::host_steps::{Checkpoint, HostSteps};
+use vortica_openvm::{Run, SegmentSpec, checkpoint::Checkpoint};
+use vortica_pipeline::records::{ArenaShapes, Arenas, PinnedBuffers, Preflight};
 
 #[derive(Parser)]
 struct Args {
@@ -17,54 +17,55 @@ struct Args {
     guest: GuestArgs,
 }
 
-/// The segments with their changes, the seconds to the first, and those to the last.
-type Cuts = (Vec<(Segment, Checkpoint)>, f64, f64);
+/// Each segment, with the change up to its start.
+type Segments = Vec<(SegmentSpec, Checkpoint)>;
 
-fn cut(steps: &HostSteps) -> eyre::Result<Cuts> {
-    let (mut executor, stop, start) = (steps.executor()?, AtomicBool::new(false), Instant::now());
-    let mut segments = vec![executor.next(&stop)?];
-    let first = start.elapsed().as_secs_f64();
-    while !segments[segments.len() - 1].0.last {
-        segments.push(executor.next(&stop)?);
+/// The segments of `run`, and the seconds to cut them.
+fn cut(guest: &Guest, run: &Run) -> eyre::Result<(Segments, f64)> {
+    let start = Instant::now();
+    let mut segmenter = guest.segmenter(run, 1)?;
+    let mut segments = Segments::new();
+    while segments.last().is_none_or(|(spec, _)| !spec.last) {
+        segments.push(segmenter.next(&AtomicBool::new(false))?);
     }
-    Ok((segments, first, start.elapsed().as_secs_f64()))
-}
-
-/// The bytes of the records, and the seconds for them.
-fn record(steps: &mut HostSteps, segments: &[(Segment, Checkpoint)]) -> eyre::Result<(usize, f64)> {
-    let (mut state, mut bytes, start) = (Arc::<Checkpoint>::default(), 0, Instant::now());
-    for (segment, changes) in segments {
-        state = Arc::new(state.then(changes));
-        bytes += steps.record(&state, segment)?;
-    }
-    Ok((bytes, start.elapsed().as_secs_f64()))
+    Ok((segments, start.elapsed().as_secs_f64()))
 }
 
 fn main() -> eyre::Result<()> {
-    let Guest {
-        prover,
-        program,
-        inputs,
-    } = Guest::load(Args::parse().guest)?;
-    for (number, (path, input)) in inputs.iter().enumerate() {
-        let mut steps = HostSteps::new(&prover, &program, input)?;
-        if number == 0 {
-            println!(
-                "compiled, and the first segment cut, after {:.3} s",
-                cut(&steps)?.1
-            );
-        }
-        let (segments, _, cutting) = cut(&steps)?;
+    let guest = Guest::load(Args::parse().guest)?;
+    let start = Instant::now();
+    let mut segmenter = guest.segmenter(&guest.runs[0].1, 1)?;
+    segmenter.next(&AtomicBool::new(false))?;
+    let seconds = start.elapsed().as_secs_f64();
+    println!("compiled, and the first segment cut, after {seconds:.3} s");
+
+    let shapes = ArenaShapes::new(&guest.sizer.layout);
+    let buffers = PinnedBuffers::new(None);
+    let mut preflight = Preflight::new(&guest.sizer.layout)?;
+    for (path, run) in &guest.runs {
+        let (segments, cutting) = cut(&guest, run)?;
+        let mut record = || {
+            let start = Instant::now();
+            let mut state = Arc::<Checkpoint>::default();
+            let mut bytes = 0;
+            for (spec, changes) in &segments {
+                state = Arc::new(state.then(changes));
+                preflight.guest.restore(&state)?;
+                let arenas = shapes.arenas(&spec.segment.trace_heights, Some(&buffers))?;
+                let records = preflight.record(&run.program, &run.input, spec, arenas)?;
+                if let Arenas::Pinned(arenas) = records.arenas {
+                    bytes += arenas.records().into_iter().map(size_of_val).sum::<usize>();
+                }
+            }
+            eyre::Ok((bytes, start.elapsed().as_secs_f64()))
+        };
         // A card's pinned arenas are ready before its run, so an untimed pass makes these.
-        record(&mut steps, &segments)?;
-        let (bytes, records) = record(&mut steps, &segments)?;
-        let sizes = segments
-            .iter()
-            .map(|(segment, _)| Ok(steps.sizes()(segment)?.instructions));
+        record()?;
+        let (bytes, records) = record()?;
         println!(
             "{}: {} instructions, {} segments, cutting {cutting:.3} s, records {records:.3} s for {:.2} GB",
             path.display(),
-            sizes.sum::<eyre::Result<u64>>()?,
+            segments[segments.len() - 1].0.end(),
             segments.len(),
             bytes as f64 / 1e9
         );

@@ -3,7 +3,7 @@
 use std::{fs, path::PathBuf, sync::LazyLock};
 
 use serde_json::{Value, json};
-use vortica_vm::{Config, KeyKind, Keys, OutputFile};
+use vortica_openvm::{Config, KeyKind, Keys, OutputFile};
 
 use crate::sandbox::{FIBONACCI_90, FIBONACCI_INPUT, Sandbox, device, revealing, succeed};
 
@@ -11,7 +11,7 @@ pub const SUBJECT: &str = "stark guest.elf --config quick.toml --agg-prefix-pk a
 
 type Files = Vec<(String, Vec<u8>)>;
 
-/// Those of the sandbox's `quick.toml`, with quick aggregation.
+/// The keys of the sandbox's `quick.toml`, with quick aggregation.
 pub fn quick_keys(sandbox: &Sandbox) -> Keys {
     let mut config = Config::read(&sandbox.path("quick.toml")).unwrap();
     let params = || toml::from_str(include_str!("quick_aggregation.toml")).unwrap();
@@ -56,7 +56,8 @@ pub fn sandbox() -> Sandbox {
 
 #[test]
 fn an_aggregated_proof_verifies_with_and_without_openvms_files() {
-    let (sandbox, proved) = (sandbox(), &PROVED.1);
+    let sandbox = sandbox();
+    let proved = &PROVED.1;
     assert_eq!(proved["proof"], "guest.stark.proof");
     assert_eq!(proved["baseline"], "guest.baseline.json");
     let seconds = |value: &Value| value.as_f64().unwrap();
@@ -123,7 +124,8 @@ fn without_the_program_a_baseline_and_a_key_serve_and_are_said_to_be_trusted() {
 
 #[test]
 fn a_program_that_was_seen_before_is_verified_with_nothing_derived() {
-    let (sandbox, verify) = (sandbox(), &format!("verify {SUBJECT}"));
+    let sandbox = sandbox();
+    let verify = &format!("verify {SUBJECT}");
     let entries = || {
         succeed(
             sandbox

@@ -67,7 +67,8 @@ fn a_missing_extension_is_named_for_an_elf_and_for_a_vmexe() {
         (0x00c5_b02b, 1, "pairing"),
     ] {
         sandbox.patch_guest("needs.elf", &[word]);
-        let (mut exe, hint) = (exe.clone(), if opcode == 1 { 0x30 } else { 0 });
+        let mut exe = exe.clone();
+        let hint = if opcode == 1 { 0x30 } else { 0 };
         exe.program.push_instruction(Instruction::from_usize(
             VmOpcode::from_usize(opcode),
             [0, 0, hint],
@@ -120,11 +121,13 @@ fn untouched_zeros_cost_next_to_nothing() {
     );
 
     // The same zeros at other addresses: under the code, over it, and beyond memory.
-    let (sandbox, elf) = (&sandbox, sandbox.read("guest.elf"));
+    let elf = sandbox.read("guest.elf");
+    let sandbox = &sandbox;
     let headers = (52..).step_by(32).take(elf[44].into());
     let data = headers.last().unwrap();
     let moved = |address: u32| {
-        let (mut elf, p_vaddr) = (elf.clone(), data + 8);
+        let mut elf = elf.clone();
+        let p_vaddr = data + 8;
         elf[p_vaddr..p_vaddr + 4].copy_from_slice(&address.to_le_bytes());
         sandbox.write("moved.elf", elf);
     };

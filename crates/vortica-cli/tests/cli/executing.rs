@@ -20,7 +20,9 @@ fn run_tells_what_prove_then_does() {
     assert_eq!(airs.iter().map(cells).sum::<u64>(), cells(&ran));
     assert!(airs.is_sorted_by(|a, b| cells(a) >= cells(b)));
     // Only Poseidon2's rows are a bound.
-    let hashes = (airs.iter()).find(|it| it["name"].as_str().unwrap().contains("Poseidon2"));
+    let hashes = airs
+        .iter()
+        .find(|it| it["name"].as_str().unwrap().contains("Poseidon2"));
     let least = cells(&ran) - cells(hashes.unwrap());
     assert!(
         (least + 1..=cells(&ran)).contains(&cells(&proved)),

@@ -31,7 +31,9 @@ fn serve(status: &'static str, body: Vec<u8>) -> String {
     let url = format!("http://{}/nvrtc.whl", listener.local_addr().unwrap());
     thread::spawn(move || {
         let mut client = listener.accept().unwrap().0;
-        (BufReader::new(&client).lines()).find(|line| line.as_ref().unwrap().is_empty());
+        BufReader::new(&client)
+            .lines()
+            .find(|line| line.as_ref().unwrap().is_empty());
         write!(
             client,
             "HTTP/1.1 {status}\r\nContent-Length: {}\r\n\r\n",

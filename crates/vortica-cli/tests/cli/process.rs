@@ -39,7 +39,9 @@ impl Process {
         let [stdout, stderr] = ["out", "err"].map(|kind| sandbox.path(&format!("{number}.{kind}")));
         command.stdout(File::create(&stdout).unwrap());
         command.stderr(File::create(&stderr).unwrap());
-        let child = (command.spawn()).unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let child = command
+            .spawn()
+            .unwrap_or_else(|error| panic!("{command:?}: {error}"));
         Self {
             child,
             stdout,
@@ -55,7 +57,8 @@ impl Process {
     #[track_caller]
     pub fn says(&mut self, text: &str) -> String {
         eventually(|| {
-            let (ended, log) = (self.child.try_wait().unwrap(), self.log());
+            let ended = self.child.try_wait().unwrap();
+            let log = self.log();
             let rest = log.split_once(text).and_then(|it| it.1.split_once('\n'));
             assert!(rest.is_some() || ended.is_none(), "no {text:?} in {log}");
             rest.map(|it| it.0.to_owned())
@@ -101,7 +104,8 @@ impl Process {
     /// Returns the log of a command that must fail with an error that holds `cause`.
     #[track_caller]
     pub fn fails(mut self, cause: &str) -> String {
-        let (status, log) = (self.end(), self.log());
+        let status = self.end();
+        let log = self.log();
         assert_eq!(status.code(), Some(1), "{log}");
         let is_cause = |line: &str| line.starts_with("error: ") && line.contains(cause);
         assert!(log.lines().any(is_cause), "no {cause:?} in {log}");

@@ -58,7 +58,7 @@ fn fibonacci_is_proved_on_the_device_and_verified() {
         named.unwrap()["args"]["name"].as_str().unwrap()
     };
     let threads = ["plan_segments", "segment_records", "segment_traces"].map(thread_of);
-    assert_eq!(threads, ["cutter", "executor 0", "tracer 0"]);
+    assert_eq!(threads, ["segmenter", "preflight 0", "tracer 0"]);
     assert!(events.iter().any(|event| event["cat"] == "kernels"));
 }
 

@@ -34,7 +34,8 @@ fn counts(report: &Value) -> (u64, u64) {
 
 #[test]
 fn a_run_that_was_killed_proves_only_what_is_missing_or_damaged() {
-    let (sandbox, arguments) = (Sandbox::with("fibonacci"), format!("{PROVE} {LONG}"));
+    let sandbox = Sandbox::with("fibonacci");
+    let arguments = format!("{PROVE} {LONG}");
     let mut child = sandbox
         .command(&arguments)
         .stdout(Stdio::null())
@@ -132,10 +133,11 @@ fn a_disk_that_takes_no_more_is_an_error_and_the_run_goes_on_later() {
     assert_eq!(counts(&sandbox.json(&arguments)), (0, 1));
 }
 
-/// Its files are as commit 0b0bb79 wrote them for `PROVE` and `LONG`, less the proof of segment 1.
+/// The folder's files are as commit 0b0bb79 wrote them for `PROVE` and `LONG`, less the proof of segment 1.
 #[test]
 fn a_work_folder_of_version_1_resumes_under_its_own_plan() {
-    let (sandbox, arguments) = (Sandbox::with("fibonacci"), format!("{PROVE} {LONG}"));
+    let sandbox = Sandbox::with("fibonacci");
+    let arguments = format!("{PROVE} {LONG}");
     let folder = STORED;
     fs::create_dir_all(sandbox.path(folder)).unwrap();
     sandbox.write(
@@ -159,10 +161,11 @@ fn a_work_folder_of_version_1_resumes_under_its_own_plan() {
     assert_eq!(counts(&sandbox.json(&arguments)), (2, 2));
 }
 
-/// Its files are as commit 3095e14 wrote them for `PROVE` and `LONG`, less the proof of segment 1.
+/// The folder's files are as commit 3095e14 wrote them for `PROVE` and `LONG`, less the proof of segment 1.
 #[test]
 fn a_work_folder_of_version_2_resumes_and_becomes_private() {
-    let (sandbox, arguments) = (Sandbox::with("fibonacci"), format!("{PROVE} {LONG}"));
+    let sandbox = Sandbox::with("fibonacci");
+    let arguments = format!("{PROVE} {LONG}");
     let files: [(_, &[u8]); 3] = [
         ("cut-0", include_bytes!("work_folder_2/cut-0")),
         ("cut-1", include_bytes!("work_folder_2/cut-1")),

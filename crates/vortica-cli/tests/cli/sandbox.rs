@@ -111,7 +111,7 @@ impl Sandbox {
         self.command_of(&binary(), arguments)
     }
 
-    /// The same for another copy of the executable.
+    /// The command with `arguments`, for another copy of the executable.
     pub fn command_of(&self, binary: &Path, arguments: &str) -> Command {
         let cache = env_or(
             "VORTICA_CACHE_DIR",
@@ -135,7 +135,7 @@ impl Sandbox {
         command
     }
 
-    /// The same with every GPU hidden.
+    /// The command with `arguments`, with every GPU hidden.
     pub fn command_without_gpu(&self, arguments: &str) -> Command {
         let mut command = self.command(arguments);
         command.env("CUDA_VISIBLE_DEVICES", "");
@@ -174,7 +174,7 @@ impl Sandbox {
         self.assert_fails(&mut self.command_without_gpu(arguments), cause);
     }
 
-    /// The same for a `command` with settings of its own.
+    /// Runs a `command` with settings of its own, which must fail with one line that holds `cause`.
     #[track_caller]
     pub fn assert_fails(&self, command: &mut Command, cause: &str) {
         let before = self.files();

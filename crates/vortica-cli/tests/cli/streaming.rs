@@ -105,7 +105,8 @@ fn input_files_are_raw_items_in_the_order_given() {
 
 #[test]
 fn standard_input_is_taken_byte_for_byte() {
-    let (sandbox, message) = (Sandbox::with("keccak"), b"\xef\xbb\xbf01\r\n\xff\0\n");
+    let sandbox = Sandbox::with("keccak");
+    let message = b"\xef\xbb\xbf01\r\n\xff\0\n";
     sandbox.write("message", message);
     let mut prove = sandbox
         .command("prove app guest.elf --config quick.toml --device cpu --json --input-file -");

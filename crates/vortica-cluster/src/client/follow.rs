@@ -9,9 +9,9 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use vortica_runtime::{Node, Report, Reports};
+use vortica_runtime::{JobId, Report, Reports};
 
-use super::{live_workers::LiveWorkers, transport::ClusterRun};
+use super::{live_workers::LiveWorkers, run::ClusterRun};
 use crate::{
     Result,
     messages::{Event, Received, other_version},
@@ -30,12 +30,13 @@ pub struct Follower {
     /// Whether a worker has ever taken a job.
     pub started: bool,
     /// The worker that has each job which has not been reported on.
-    pub holders: BTreeMap<Node, String>,
+    pub holders: BTreeMap<JobId, String>,
 }
 
 impl Follower {
     pub async fn follow(mut self) -> Result<Infallible> {
-        let (mut saved, mut heard) = (Instant::now(), Instant::now());
+        let mut saved = Instant::now();
+        let mut heard = Instant::now();
         let mut turn = Instant::now() - WARN_AFTER;
         loop {
             if heard.elapsed() > REOFFER_AFTER {
@@ -61,7 +62,9 @@ impl Follower {
                     let _ = self.reports.send(report);
                 }
             }
-            (self.run.read_up_to).store(self.reader.position(), Ordering::Relaxed);
+            self.run
+                .read_up_to
+                .store(self.reader.position(), Ordering::Relaxed);
         }
     }
 
@@ -69,9 +72,6 @@ impl Follower {
         let event = body.unwrap_or_else(|version| Event::Declined {
             reason: other_version(version),
         });
-        if let Event::Proved { node, .. } | Event::Failed { node, .. } = &event {
-            self.holders.remove(node);
-        }
         Some(match event {
             Event::Cut { .. } => return None,
             Event::Declined { reason } => {
@@ -79,43 +79,34 @@ impl Follower {
                 self.workers.lock().declined(sender, reason);
                 return None;
             }
-            Event::Started { node } => {
+            Event::Started(id) => {
                 self.started = true;
                 if let Some(earlier) = self
                     .holders
-                    .insert(node, sender.clone())
+                    .insert(id, sender.clone())
                     .filter(|it| *it != sender)
                 {
                     self.workers.lock().lost(earlier);
                 }
-                Report::Started(node)
+                Report::Started(id)
             }
             Event::Proving => Report::Proving,
-            Event::Proved {
-                node,
+            Event::Done {
+                id,
                 attempt,
                 result,
-                times,
             } => {
-                self.run.objects.lock().insert(result.clone());
-                Report::Proved {
-                    node,
+                self.holders.remove(&id);
+                let name = result.iter().map(|(name, _)| name.clone());
+                self.run.objects.lock().extend(name);
+                let worker = Some(sender);
+                Report::Done {
+                    id,
                     attempt,
-                    worker: Some(sender),
+                    worker,
                     result,
-                    times,
                 }
             }
-            Event::Failed {
-                node,
-                attempt,
-                failure,
-            } => Report::Failed {
-                node,
-                attempt,
-                worker: Some(sender),
-                error: failure.into(),
-            },
         })
     }
 }

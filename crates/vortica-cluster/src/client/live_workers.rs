@@ -6,6 +6,7 @@ use std::{
 };
 
 use tokio::time::sleep;
+use vortica_runtime::Need;
 
 use crate::{
     Error, Presence, Result,
@@ -21,6 +22,8 @@ const STRAGGLERS: Duration = Duration::from_millis(20);
 
 pub struct LiveWorkers {
     roster: Roster,
+    /// What the run's jobs so far need.
+    pub needs: BTreeSet<Need>,
     /// Why each worker that has declined the run did so.
     declined: BTreeMap<String, String>,
     last_seen: Instant,
@@ -34,6 +37,7 @@ impl LiveWorkers {
     fn new(roster: Roster) -> Self {
         Self {
             roster,
+            needs: BTreeSet::new(),
             declined: BTreeMap::new(),
             last_seen: Instant::now(),
             warned: false,
@@ -54,7 +58,7 @@ impl LiveWorkers {
         }
     }
 
-    /// The same workers for a new run, which none has declined yet.
+    /// A list of these workers for a new run, which none has declined yet.
     pub fn for_new_run(&self) -> Self {
         Self::new(self.roster.clone())
     }
@@ -70,9 +74,10 @@ impl LiveWorkers {
         }
     }
 
-    /// The workers that take part, or why none does.
+    /// The workers that take part, or why some job would find none.
     pub fn fit(&self) -> Result<Vec<Presence>> {
-        let (mut fit, mut reasons) = (Vec::new(), Vec::new());
+        let mut fit = Vec::new();
+        let mut reasons = Vec::new();
         for (name, member) in self.roster.present() {
             match (member, self.declined.get(&name)) {
                 (Err(version), _) => reasons.push(format!("{name}: {}", other_version(version))),
@@ -80,15 +85,17 @@ impl LiveWorkers {
                 (Ok(presence), None) => fit.push(presence),
             }
         }
-        (!fit.is_empty())
-            .then_some(fit)
-            .ok_or_else(|| match &reasons[..] {
-                [] => Error::NoWorker,
-                [reason] => Error::Declined(reason.clone()),
-                [reason, rest @ ..] => {
-                    Error::Declined(format!("{reason} (and {} more)", rest.len()))
-                }
-            })
+        let is_met = |need| fit.iter().any(|it| it.takes.contains(need));
+        match (&reasons[..], self.needs.iter().find(|need| !is_met(need))) {
+            (_, None) if !fit.is_empty() => Ok(fit),
+            ([], Some(need)) if !fit.is_empty() => Err(need.unmet().into()),
+            ([], _) => Err(Error::NoWorker),
+            ([reason], _) => Err(Error::Declined(reason.clone())),
+            ([reason, rest @ ..], _) => Err(Error::Declined(format!(
+                "{reason} (and {} more)",
+                rest.len()
+            ))),
+        }
     }
 
     /// Fails once the run has been without a worker for too long. After a run has `started`, one that
@@ -103,7 +110,8 @@ impl LiveWorkers {
         let gone = &std::mem::replace(&mut self.seen, present) - &self.seen;
         gone.into_iter().for_each(|worker| self.lost(worker));
         let Err(error) = self.fit() else {
-            (self.last_seen, self.warned) = (Instant::now(), false);
+            self.last_seen = Instant::now();
+            self.warned = false;
             return Ok(());
         };
         let alone = self.last_seen.elapsed();

@@ -3,17 +3,15 @@
 mod claim;
 mod follow;
 mod live_workers;
+mod run;
 mod transport;
 
 use std::sync::Arc;
 
 use parking_lot::Mutex;
-use vortica_runtime::{self as runtime, Transport, Workers};
+use vortica_runtime::{self as runtime, Transport, WorkerInfo, Workers};
 
-use self::{
-    live_workers::LiveWorkers,
-    transport::{ClusterRun, NatsTransport},
-};
+use self::{live_workers::LiveWorkers, run::ClusterRun, transport::NatsTransport};
 use crate::{
     Result, RunState, Server,
     nats::{Link, Reactor},
@@ -23,8 +21,8 @@ use crate::{
 /// A connection to a server that has workers.
 ///
 /// Once a run has begun, Ctrl-C cancels it and no longer ends the process. A run that has given its proof
-/// stays on the server, to be picked up, until it is [closed](Self::close).
-pub struct Client {
+/// stays on the server, to be picked up, until it is [forgotten](Workers::forget_proved_runs).
+pub struct Cluster {
     link: Arc<Link>,
     workers: LiveWorkers,
     cancels_on_interrupt: bool,
@@ -34,7 +32,7 @@ pub struct Client {
     reactor: Reactor,
 }
 
-impl Client {
+impl Cluster {
     /// Fails within seconds if there is no server, or no worker. `status` calls its runs `label`.
     pub fn connect(server: &Server, label: &str) -> Result<Self> {
         let reactor = Reactor::new()?;
@@ -56,16 +54,9 @@ impl Client {
     pub fn ignore_interrupts(&mut self) {
         self.cancels_on_interrupt = false;
     }
-
-    /// Removes the runs that have given their proofs, once those are safe elsewhere.
-    pub fn close(&self) {
-        for run in self.proved.lock().drain(..) {
-            self.reactor.run(run.close(RunState::Done));
-        }
-    }
 }
 
-impl Workers for Client {
+impl Workers for Cluster {
     fn segment_bytes(&self) -> runtime::Result<u64> {
         let fit = self.workers.fit()?.into_iter();
         Ok(fit.fold(u64::MAX, |least, it| least.min(it.segment_max_memory)))
@@ -75,16 +66,22 @@ impl Workers for Client {
         self.workers.fit().map_or(0, |fit| fit.len())
     }
 
+    fn local(&self) -> Vec<WorkerInfo> {
+        Vec::new()
+    }
+
+    fn forget_proved_runs(&self) {
+        for run in self.proved.lock().drain(..) {
+            self.reactor.run(run.close(RunState::Done));
+        }
+    }
+
     fn transport(
         &self,
         fingerprint: &dyn Fn() -> runtime::Result<[u8; 32]>,
     ) -> runtime::Result<Box<dyn Transport + '_>> {
-        let fingerprint = fingerprint()?;
-        Ok(Box::new(
-            self.reactor.run(
-                self.link
-                    .unless_denied(NatsTransport::new(self, fingerprint)),
-            )?,
-        ))
+        let opening = NatsTransport::new(self, fingerprint()?);
+        let transport = self.reactor.run(self.link.unless_denied(opening))?;
+        Ok(Box::new(transport))
     }
 }

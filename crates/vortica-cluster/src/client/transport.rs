@@ -2,11 +2,7 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering},
-    },
-    time::Duration,
+    sync::{Arc, atomic::AtomicU64},
 };
 
 use parking_lot::Mutex;
@@ -14,84 +10,30 @@ use tokio::{
     signal::unix::{SignalKind, signal},
     sync::watch,
     task::AbortHandle,
-    time::timeout,
 };
 use vortica_runtime::{
-    self as runtime, Counts, Inputs, Job, Node, Object, Objects, Report, Reports, Segment, Store,
-    Transport,
+    self as runtime, Counts, ErrorKind, Failure, Inputs, Job, JobId, Need, Object, Objects, Report,
+    Reports, Segment, Store, Transport,
 };
 
-use super::{
-    Client,
-    claim::{Claim, Slots},
-    follow::Follower,
-    live_workers::LiveWorkers,
-};
+use super::{Cluster, claim::Slots, follow::Follower, live_workers::LiveWorkers, run::ClusterRun};
 use crate::{
     Error, Result, RunState,
-    messages::{Event, RESULT_PREFIX, Record, RunId},
-    nats::{Link, Reader},
+    messages::{Event, RESULT_PREFIX, RunId},
+    nats::Reader,
 };
-
-/// Tidying up is not worth a longer wait: what is left expires.
-const CLOSE_TIMEOUT: Duration = Duration::from_secs(5);
-
-/// What the transport and the task that follows the journal share.
-pub struct ClusterRun {
-    pub link: Arc<Link>,
-    folder: RunId,
-    /// This client's claim on the run, which is `None` until a new run is opened.
-    pub claim: tokio::sync::Mutex<Option<Claim>>,
-    pub counts: Mutex<Counts>,
-    /// The objects to discard with the run.
-    pub objects: Mutex<BTreeSet<String>>,
-    /// The number of the last event whose result is among those.
-    pub read_up_to: AtomicU64,
-}
-
-impl ClusterRun {
-    /// Ends the run, unless another client has taken it over. Workers drop its jobs.
-    pub async fn close(&self, state: RunState) {
-        let close = async {
-            let counts = *self.counts.lock();
-            if let Some(claim) = &mut *self.claim.lock().await {
-                claim.record.state = state;
-                claim.save(&self.link, counts).await?;
-                self.link.keep_ended(&claim.record).await;
-                // Results may have come since the follower stopped. A worker discards any later one itself.
-                let unread = Record {
-                    journal: self
-                        .read_up_to
-                        .load(Ordering::Relaxed)
-                        .max(claim.record.journal),
-                    ..claim.record.clone()
-                };
-                for event in Reader::new(&self.link, &unread).await?.read().await? {
-                    if let Ok(Event::Proved { result, .. }) = event.body {
-                        self.objects.lock().insert(result);
-                    }
-                }
-                self.link.discard_journal(&claim.record.id).await;
-            }
-            let names = std::mem::take(&mut *self.objects.lock());
-            self.link.discard_folder(&self.folder, names).await;
-            Ok::<_, Error>(())
-        };
-        let _ = timeout(CLOSE_TIMEOUT, close).await;
-    }
-}
 
 /// The journal as it was when the run was picked up.
 #[derive(Default)]
 struct History {
     segments: Vec<Segment>,
-    /// The latest result of each node.
-    results: BTreeMap<Node, String>,
+    /// The latest result of each job.
+    results: BTreeMap<JobId, String>,
     had_started: bool,
 }
 
 pub struct NatsTransport<'a> {
-    client: &'a Client,
+    client: &'a Cluster,
     workers: Arc<Mutex<LiveWorkers>>,
     slots: Slots,
     run: Arc<ClusterRun>,
@@ -108,10 +50,12 @@ pub struct NatsTransport<'a> {
 
 impl<'a> NatsTransport<'a> {
     /// Picks up the run of this `fingerprint`, if its client has gone.
-    pub async fn new(client: &'a Client, fingerprint: [u8; 32]) -> Result<Self> {
+    pub async fn new(client: &'a Cluster, fingerprint: [u8; 32]) -> Result<Self> {
         let slots = Slots::new(&client.link, fingerprint).await?;
         let claim = slots.pick_up().await?;
-        let (mut history, mut objects, mut reader) = (History::default(), BTreeSet::new(), None);
+        let mut history = History::default();
+        let mut objects = BTreeSet::new();
+        let mut reader = None;
         if let Some(claim) = &claim {
             let reader = reader.insert(Reader::new(&client.link, &claim.record).await?);
             for event in reader.read().await?.into_iter().flat_map(|it| it.body) {
@@ -119,11 +63,15 @@ impl<'a> NatsTransport<'a> {
                     Event::Cut { index, segment } if index == history.segments.len() => {
                         history.segments.push(segment);
                     }
-                    Event::Proved { node, result, .. } => {
+                    Event::Done {
+                        id,
+                        result: Ok((result, _)),
+                        ..
+                    } => {
                         objects.insert(result.clone());
-                        history.results.insert(node, result);
+                        history.results.insert(id, result);
                     }
-                    Event::Started { .. } => history.had_started = true,
+                    Event::Started(_) => history.had_started = true,
                     _ => {}
                 }
             }
@@ -155,7 +103,7 @@ impl<'a> NatsTransport<'a> {
         Ok(self.client.reactor.run(async {
             tokio::select! {
                 result = self.run.link.unless_denied(request) => result,
-                _ = cancelled.wait_for(|&it| it) => Err(runtime::Error::Cancelled.into()),
+                _ = cancelled.wait_for(|&it| it) => Err(Failure::cancelled().into()),
             }
         })?)
     }
@@ -163,10 +111,12 @@ impl<'a> NatsTransport<'a> {
     /// Stores again what the server has lost of the objects that `job` may need, which is why it may have failed.
     fn restore_lost(&self, job: &Job) -> runtime::Result<()> {
         let is_input = |name: &String| match &job.inputs {
-            Inputs::Children(names) if names.contains(name) => true,
+            Inputs::Results(_, names) if names.contains(name) => true,
             _ => !name.starts_with(RESULT_PREFIX),
         };
-        let (link, folder, needed) = (&self.run.link, &self.run.folder, self.needed.lock().clone());
+        let link = &self.run.link;
+        let folder = &self.run.folder;
+        let needed = self.needed.lock().clone();
         for (name, object) in needed.iter().filter(|(name, _)| is_input(name)) {
             if self.wait(link.fetch(folder, name))?.is_none()
                 && self.needed.lock().contains_key(name)
@@ -212,15 +162,15 @@ impl<'a> NatsTransport<'a> {
             started: self.history.had_started,
             holders: BTreeMap::new(),
         };
-        let (cancelled, is_interruptible) =
-            (self.cancelled.clone(), self.client.cancels_on_interrupt);
+        let cancelled = self.cancelled.clone();
+        let is_interruptible = self.client.cancels_on_interrupt;
         let link = self.run.link.clone();
         let task = tokio::spawn(async move {
             let error = tokio::select! {
                 Err(error) = link.unless_denied(follower.follow()) => error.into(),
                 _ = interrupts.recv(), if is_interruptible => {
                     cancelled.send_replace(true);
-                    runtime::Error::Cancelled
+                    Failure::cancelled()
                 }
             };
             let _ = reports.send(Report::Ended(error));
@@ -247,26 +197,28 @@ impl Transport for NatsTransport<'_> {
         self.wait(self.run.link.store(&self.run.folder, name, object.bytes()?))
     }
 
-    /// It does not wait, and the name stays on the run's list until the object has gone.
+    /// Removing does not wait, and the name stays on the run's list until the object has gone.
     fn remove(&self, name: &str) {
         self.release(name);
-        let (run, name) = (self.run.clone(), name.to_owned());
+        let run = self.run.clone();
+        let name = name.to_owned();
         self.client.reactor.runtime().spawn(async move {
             run.link.discard(&run.folder, &name).await;
             run.objects.lock().remove(&name);
         });
     }
 
-    /// It stays on the server, since a client that picks the run up verifies the tree from its segments.
+    /// The proof stays on the server, since a client that picks the run up verifies the tree from its segments.
     fn release(&self, name: &str) {
         self.needed.lock().remove(name);
     }
 
-    fn open(&self, _: &Segment, reports: Reports) -> runtime::Result<()> {
+    fn open(&self, reports: Reports) -> runtime::Result<()> {
         self.wait(self.open_and_follow(reports))
     }
 
     fn submit(&self, job: &Job) -> runtime::Result<()> {
+        self.workers.lock().needs.insert(job.need);
         if job.attempt > 0 {
             self.restore_lost(job)?;
         }
@@ -275,7 +227,8 @@ impl Transport for NatsTransport<'_> {
 
     fn slots(&self) -> usize {
         let fit = self.workers.lock().fit().unwrap_or_default();
-        fit.iter().fold(0, |sum, it| it.slots.saturating_add(sum))
+        let provers = fit.iter().filter(|it| it.takes.contains(&Need::SEGMENTS));
+        provers.map(|it| it.slots).fold(0, usize::saturating_add)
     }
 
     fn is_trusted(&self) -> bool {
@@ -290,23 +243,19 @@ impl Transport for NatsTransport<'_> {
         Some(self)
     }
 
-    fn close(&self, failure: Option<&runtime::Error>) {
+    fn close(&self, failure: Option<&Failure>) {
         self.opened.lock().take().inspect(|(_, task)| task.abort());
         let Some(failure) = failure else {
             return self.client.proved.lock().push(self.run.clone());
         };
-        let own = match failure {
-            runtime::Error::Fatal(cause) => cause.downcast_ref(),
-            _ => None,
-        };
         let has_results = self.run.counts.lock().proved + self.history.results.len() > 0;
-        let state = match own {
+        let state = match failure.cause_as() {
             // The same command goes on from here, once server and workers are back.
             Some(Error::Server { .. } | Error::Denied(_) | Error::NoWorker | Error::RunLost) => {
                 return;
             }
             Some(Error::Declined(_)) if has_results => return,
-            _ if matches!(failure, runtime::Error::Cancelled) => RunState::Cancelled,
+            _ if failure.kind == ErrorKind::Cancelled => RunState::Cancelled,
             _ => RunState::Failed,
         };
         self.client.reactor.run(self.run.close(state));
@@ -320,19 +269,26 @@ impl Store for NatsTransport<'_> {
 
     fn keep_segment(&self, index: usize, segment: &Segment) -> runtime::Result<()> {
         let segment = segment.clone();
-        self.wait((self.run.link).report(&self.id(), &Event::Cut { index, segment }))
+        self.wait(
+            self.run
+                .link
+                .report(&self.id(), &Event::Cut { index, segment }),
+        )
     }
 
-    fn may_have(&self, node: Node) -> bool {
-        self.history.results.contains_key(&node)
+    fn may_have(&self, id: JobId) -> bool {
+        self.history.results.contains_key(&id)
     }
 
-    fn proof(&self, node: Node) -> runtime::Result<Option<Object>> {
-        (self.history.results.get(&node)).map_or(Ok(None), |name| self.get(name))
+    fn proof(&self, id: JobId) -> runtime::Result<Option<Object>> {
+        self.history
+            .results
+            .get(&id)
+            .map_or(Ok(None), |name| self.get(name))
     }
 
-    /// Its worker has stored it, and named it in the journal.
-    fn keep_proof(&self, _: Node, _: &Object) -> runtime::Result<()> {
+    /// The worker has already stored the proof, and named it in the journal.
+    fn keep_proof(&self, _: JobId, _: &Object) -> runtime::Result<()> {
         Ok(())
     }
 }

@@ -62,7 +62,7 @@ impl Link {
     }
 }
 
-/// Its place is a number of its own, so nothing on the server has to outlive a restart but the stream.
+/// A reader of a run's journal. It keeps its own place, so only the stream has to outlive the server's restart.
 pub(crate) struct Reader {
     link: Arc<Link>,
     subject: String,

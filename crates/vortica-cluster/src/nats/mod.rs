@@ -16,13 +16,11 @@ use async_nats::{
         stream::{self, RawMessageError, RawMessageErrorKind},
     },
 };
+use backon::{ConstantBuilder, Retryable};
 use serde::Serialize;
-use tokio::{runtime::Runtime, time::sleep};
+use tokio::runtime::Runtime;
 
-pub(crate) use self::{
-    journal::Reader,
-    queue::{Lane, Lease},
-};
+pub(crate) use self::{journal::Reader, queue::Lease};
 use server::Denials;
 pub use server::Server;
 
@@ -35,6 +33,9 @@ pub(crate) const WARN_AFTER: Duration = Duration::from_secs(4);
 pub(crate) const PATIENCE: Duration = Duration::from_secs(60);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(3);
 pub(crate) const RETRY_DELAY: Duration = Duration::from_millis(200);
+pub(crate) const PAUSES: ConstantBuilder = ConstantBuilder::new()
+    .with_delay(RETRY_DELAY)
+    .without_max_times();
 
 /// A failure of one request, which may pass.
 pub(crate) type Attempt<T> = Result<T, async_nats::Error>;
@@ -83,20 +84,19 @@ impl Link {
             });
         }
         // Processes that start together on a new server get in each other's way.
-        let start = Instant::now();
-        loop {
-            match Self::set_up(
+        let set_up = || {
+            Self::set_up(
                 name.clone(),
                 client.clone(),
                 jetstream.clone(),
                 denials.clone(),
             )
-            .await
-            {
-                Err(_) if start.elapsed() < REQUEST_TIMEOUT => sleep(RETRY_DELAY).await,
-                result => return result.map_err(|error| failure(action, error)),
-            }
-        }
+        };
+        let start = Instant::now();
+        let retrying = set_up
+            .retry(PAUSES)
+            .when(|_| start.elapsed() < REQUEST_TIMEOUT);
+        retrying.await.map_err(|error| failure(action, error))
     }
 
     async fn set_up(
@@ -119,7 +119,8 @@ impl Link {
 
     /// For a server that has come back without its store.
     pub async fn set_up_again(&self) -> Attempt<()> {
-        let (client, jetstream) = (self.client.clone(), self.jetstream.clone());
+        let client = self.client.clone();
+        let jetstream = self.jetstream.clone();
         Self::set_up(String::new(), client, jetstream, self.denials.clone())
             .await
             .map(drop)
@@ -165,22 +166,22 @@ pub(crate) fn failure(action: &'static str, error: async_nats::Error) -> Error {
 /// Repeats `request`, which must bear that, until it succeeds or [`PATIENCE`] is spent.
 async fn persist<T, F: Future<Output = Attempt<T>>>(
     action: &'static str,
-    mut request: impl FnMut() -> F,
+    request: impl FnMut() -> F,
 ) -> Result<T> {
-    let (start, mut warned) = (Instant::now(), false);
-    loop {
-        let error = match request().await {
-            Ok(value) => return Ok(value),
-            Err(error) => failure(action, error),
-        };
-        if start.elapsed() > PATIENCE {
-            return Err(error);
+    let start = Instant::now();
+    let mut has_warned = false;
+    let warn = |error: &async_nats::Error, _| {
+        if start.elapsed() > WARN_AFTER && !std::mem::replace(&mut has_warned, true) {
+            tracing::warn!(
+                "cannot {action} on the NATS server: {error}; trying again for a minute"
+            );
         }
-        if start.elapsed() > WARN_AFTER && !std::mem::replace(&mut warned, true) {
-            tracing::warn!("{error}; trying again for a minute");
-        }
-        sleep(RETRY_DELAY).await;
-    }
+    };
+    let retrying = request.retry(PAUSES).when(|_| start.elapsed() <= PATIENCE);
+    retrying
+        .notify(warn)
+        .await
+        .map_err(|it| failure(action, it))
 }
 
 /// Runs futures for code that is not async. Dropping it waits for no blocking task.

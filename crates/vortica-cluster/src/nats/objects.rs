@@ -106,8 +106,8 @@ impl Link {
                 digest: digest.clone(),
                 first_sequence: first_sequence.unwrap_or(0),
             };
-            let (subject, mut replacing) =
-                (description_subject(&description.name), HeaderMap::new());
+            let subject = description_subject(&description.name);
+            let mut replacing = HeaderMap::new();
             replacing.insert(NATS_ROLLUP, "sub");
             let json = serde_json::to_vec(&description)?.into();
             self.jetstream
@@ -125,11 +125,9 @@ impl Link {
             let Some(description) = self.describe(folder, name).await? else {
                 return Ok(None);
             };
-            let (subject, mut next, mut bytes) = (
-                chunk_subject(&description.nuid),
-                description.first_sequence,
-                Vec::new(),
-            );
+            let subject = chunk_subject(&description.nuid);
+            let mut next = description.first_sequence;
+            let mut bytes = Vec::new();
             while bytes.len() < description.size {
                 // Any replica may answer the first, which is quicker. What it has is right, but it may lag.
                 let chunk = match self
@@ -174,7 +172,7 @@ impl Link {
         }
     }
 
-    /// The same for the objects of these `names`, and for all other chunks in their folder.
+    /// Deletes the objects of these `names`, and all other chunks in their folder. What this misses expires.
     pub async fn discard_folder(&self, folder: &RunId, names: impl IntoIterator<Item = String>) {
         let forget = |name: String| self.purge_objects(description_subject(&path(folder, &name)));
         stream::iter(names).for_each_concurrent(16, forget).await;

@@ -14,7 +14,7 @@ use tokio::{
     task::JoinHandle,
     time::{sleep, timeout},
 };
-use vortica_runtime::Job;
+use vortica_runtime::{Job, Need};
 
 use super::{Attempt, LIFETIME, Link, persist};
 use crate::{
@@ -30,22 +30,6 @@ const PULL_LIFETIME: Duration = Duration::from_secs(1);
 /// Keeps jobs that one worker declines from blocking those behind them.
 const DECLINE_DELAY: Duration = Duration::from_millis(500);
 
-/// Segments go out in order. Nodes have a lane of their own, so that they need not wait behind those.
-#[derive(Clone, Copy)]
-pub(crate) enum Lane {
-    Segments,
-    Nodes,
-}
-
-impl Lane {
-    fn name(self) -> &'static str {
-        match self {
-            Self::Segments => "segments",
-            Self::Nodes => "nodes",
-        }
-    }
-}
-
 pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<stream::Stream> {
     let config = stream::Config {
         name: "VORTICA_JOBS".into(),
@@ -60,16 +44,12 @@ pub(super) async fn set_up(jetstream: &jetstream::Context) -> Attempt<stream::St
 impl Link {
     /// Queues `job`, unless it is in the queue.
     pub async fn queue(&self, run: &RunId, job: &Job) -> Result<()> {
-        let (Job { node, attempt, .. }, level) = (job, job.node.level);
-        let lane = if level == 0 {
-            Lane::Segments
-        } else {
-            Lane::Nodes
-        };
+        let Job {
+            id, attempt, need, ..
+        } = job;
         let subject = format!(
-            "vortica.jobs.{}.{run}.{level}-{}-{attempt}",
-            lane.name(),
-            node.index
+            "vortica.jobs.{need}.{run}.{}-{}-{attempt}",
+            id.kind, id.index
         );
         persist("queue a job", || async {
             let message = PublishMessage::build()
@@ -90,20 +70,18 @@ impl Link {
         .await
     }
 
-    /// The consumer that all workers share.
-    pub async fn consumer(&self, lane: Lane) -> Attempt<PullConsumer> {
+    /// The consumer that all workers which meet this `need` share. A node thus need not wait behind the segments.
+    pub async fn consumer(&self, need: Need) -> Attempt<PullConsumer> {
+        let name = need.to_string();
         let config = pull::Config {
-            durable_name: Some(lane.name().into()),
-            filter_subject: format!("vortica.jobs.{}.>", lane.name()),
+            durable_name: Some(name.clone()),
+            filter_subject: format!("vortica.jobs.{need}.>"),
             ack_wait: ACK_WAIT,
             max_ack_pending: -1,
             max_waiting: 4096,
             ..Default::default()
         };
-        Ok(self
-            .jobs
-            .get_or_create_consumer(lane.name(), config)
-            .await?)
+        Ok(self.jobs.get_or_create_consumer(&name, config).await?)
     }
 }
 
@@ -152,7 +130,10 @@ impl Lease {
     /// Leaves the job to others.
     pub async fn decline(self) {
         self.renewing.abort();
-        let _ = (self.message.ack_with(AckKind::Nak(Some(DECLINE_DELAY)))).await;
+        let _ = self
+            .message
+            .ack_with(AckKind::Nak(Some(DECLINE_DELAY)))
+            .await;
     }
 }
 

@@ -96,7 +96,9 @@ impl Link {
     /// The record of every run, the one that was written last first. The library's listing can wait for ever
     /// for a record that has been replaced meanwhile.
     pub async fn runs(&self) -> Attempt<Vec<Record>> {
-        let (all, mut next, mut records) = (format!("$KV.{BUCKET}.>"), 1, Vec::new());
+        let all = format!("$KV.{BUCKET}.>");
+        let mut next = 1;
+        let mut records = Vec::new();
         while let Some(message) = next_message(&self.records.stream, &all, next).await? {
             next = message.sequence + 1;
             records.extend(read(&message.payload));

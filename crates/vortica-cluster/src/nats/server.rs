@@ -7,18 +7,16 @@ use std::{
 };
 
 use async_nats::{ConnectError, ConnectErrorKind, ConnectOptions, Event, ServerAddr, ServerError};
+use backon::{ConstantBuilder, Retryable};
 use percent_encoding::percent_decode_str;
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::timeout};
 
 use crate::{Error, Result};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const RECONNECT_DELAY: Duration = Duration::from_millis(250);
 /// Further tries of the first connection, since the server may be starting.
-const FIRST_RETRIES: u32 = 8;
+const FIRST_RETRIES: usize = 8;
 /// How soon a connection that has silently died is noticed: after three of these.
 const PING_INTERVAL: Duration = Duration::from_secs(3);
 
@@ -85,9 +83,12 @@ impl Server {
     ) -> Result<(async_nats::Client, String, Denials)> {
         let (addresses, options) = self.login()?;
         let names: Vec<_> = addresses.iter().map(ServerAddr::as_url_str).collect();
-        let (server, denials) = (names.join(","), Denials::default());
+        let server = names.join(",");
+        let denials = Denials::default();
         let noted = denials.clone();
-        let options = (self.with_files(options)?.name(name))
+        let options = self
+            .with_files(options)?
+            .name(name)
             .ignore_discovered_servers()
             .connection_timeout(CONNECT_TIMEOUT / 2)
             .ping_interval(PING_INTERVAL)
@@ -116,8 +117,10 @@ impl Server {
     fn login(&self) -> Result<(Vec<ServerAddr>, ConnectOptions)> {
         let bad = |cause: io::Error| Error::BadUrl(cause.to_string());
         let plain = |text: &str| percent_decode_str(text).decode_utf8_lossy().into_owned();
-        let (mut user, mut password) = (self.user.clone(), self.password.clone());
-        let (mut token, mut addresses) = (self.token.clone(), Vec::new());
+        let mut user = self.user.clone();
+        let mut password = self.password.clone();
+        let mut token = self.token.clone();
+        let mut addresses = Vec::new();
         let urls: Vec<_> = self.urls.split(',').collect();
         // A comma in a password would make a host of the user's name, and leave the rest in the next URL.
         if urls
@@ -160,7 +163,9 @@ impl Server {
 
     fn with_files(&self, mut options: ConnectOptions) -> Result<ConnectOptions> {
         if let Some(path) = &self.credentials {
-            options = (options.credentials(&read(path)?)).map_err(|cause| bad_file(path, cause))?;
+            options = options
+                .credentials(&read(path)?)
+                .map_err(|cause| bad_file(path, cause))?;
         }
         if let Some(path) = &self.nkey {
             options = options.nkey(read(path)?.trim().to_owned());
@@ -186,19 +191,21 @@ async fn reach(
     options: ConnectOptions,
     addresses: &[ServerAddr],
 ) -> Result<async_nats::Client, ConnectError> {
-    for _ in 0..FIRST_RETRIES {
-        match options.clone().connect(addresses).await {
-            Err(error) if error.kind() == ConnectErrorKind::Io => sleep(RECONNECT_DELAY).await,
-            outcome => return outcome,
-        }
-    }
-    options.connect(addresses).await
+    let pauses = ConstantBuilder::new()
+        .with_delay(RECONNECT_DELAY)
+        .with_max_times(FIRST_RETRIES);
+    let connect = || options.clone().connect(addresses);
+    connect
+        .retry(pauses)
+        .when(|error| error.kind() == ConnectErrorKind::Io)
+        .await
 }
 
 /// A file's text, without a byte order mark, or the spaces that a copy from a terminal leaves.
 fn read(path: &Path) -> Result<String> {
-    let text = fs::read_to_string(path).map_err(|cause| bad_file(path, cause))?;
-    let lines: Vec<_> = (text.trim_start_matches('\u{feff}').lines().map(str::trim)).collect();
+    let bytes = fs::read(path).map_err(|cause| bad_file(path, cause))?;
+    let text = encoding_rs::UTF_8.decode(&bytes).0;
+    let lines: Vec<_> = text.lines().map(str::trim).collect();
     if lines.iter().all(|line| line.is_empty()) {
         return Err(bad_file(path, io::Error::other("it is empty")));
     }

@@ -13,7 +13,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
     time::timeout,
 };
-use vortica_runtime::{self as runtime, Job, Object, StepTimes, Update};
+use vortica_runtime::{Job, Object, Retry, Times, Update};
 
 use super::{metrics::Metrics, run_cache::RunCache};
 use crate::{
@@ -95,11 +95,12 @@ impl JobsInFlight {
             lease.decline().await;
             return Ok(None);
         }
-        let ((tell, updates), mut room) = (mpsc::unbounded_channel(), Some(room));
+        let (tell, updates) = mpsc::unbounded_channel();
+        let mut room = Some(room);
         let loaded = timeout(DEADLINE, self.runs.get(&self.link, &run)).await;
         match loaded.map_err(|_| Error::Stuck(format!("loading run {id}")))? {
             Ok(loaded) => {
-                (self.link.report(&id, &Event::Started { node: job.node })).await?;
+                self.link.report(&id, &Event::Started(job.id)).await?;
                 let observe = move |update| match update {
                     Update::Traced => drop(room.take()),
                     other => drop(tell.send(other)),
@@ -145,38 +146,41 @@ impl JobsInFlight {
     }
 
     async fn follow(&self, underway: &mut Underway) -> Result<End> {
-        let (id, Job { node, attempt, .. }) = (underway.run.id.clone(), underway.job.clone());
+        let run = &underway.run.id.clone();
+        let Job { id, attempt, .. } = underway.job;
         loop {
             let update = timeout(DEADLINE, underway.updates.recv()).await;
-            match update.map_err(|_| Error::Stuck(format!("{node} of run {id}")))? {
+            match update.map_err(|_| Error::Stuck(format!("{id} of run {run}")))? {
                 None => return Ok(End::Settled),
                 Some(Update::Traced) => {}
-                Some(Update::FirstProof) => self.link.report(&id, &Event::Proving).await?,
+                Some(Update::FirstProof) => self.link.report(run, &Event::Proving).await?,
                 Some(Update::Proved(proof, times)) => self.deliver(underway, proof, times).await?,
-                Some(Update::Failed(runtime::Error::Unfit(reason))) => {
-                    return Ok(End::Declined(reason.to_string()));
+                Some(Update::Failed(unfit)) if unfit.retry == Retry::Elsewhere => {
+                    return Ok(End::Declined(unfit.to_string()));
                 }
-                Some(Update::Failed(error)) => {
-                    tracing::warn!("{node} of run {id} has failed: {error}");
+                Some(Update::Failed(failure)) => {
+                    tracing::warn!("{id} of run {run} has failed: {failure}");
                     self.metrics.failed.inc();
                     // A broken device is not the job's fault, so it costs the job no attempt.
-                    if matches!(error, runtime::Error::DeviceLost(_)) {
-                        return Err(error.into());
+                    if failure.retry == Retry::AfterRestart {
+                        return Err(failure.into());
                     }
-                    let failed = Event::Failed {
-                        node,
+                    let result = Err(failure);
+                    let failed = Event::Done {
+                        id,
                         attempt,
-                        failure: (&error).into(),
+                        result,
                     };
-                    self.link.report(&id, &failed).await?;
+                    self.link.report(run, &failed).await?;
                 }
             }
         }
     }
 
     /// Each result has a name of its own, so a late worker replaces nothing.
-    async fn deliver(&self, underway: &Underway, proof: Object, times: StepTimes) -> Result<()> {
-        let (Record { id, folder, .. }, Job { node, attempt, .. }) = (&underway.run, &underway.job);
+    async fn deliver(&self, underway: &Underway, proof: Object, times: Times) -> Result<()> {
+        let Record { id, folder, .. } = &underway.run;
+        let job = &underway.job;
         let to_encode = proof.clone();
         let encode = blocking(move || drop(to_encode.bytes()));
         if tokio::join!(self.link.open_run(id), encode).0?.is_none() {
@@ -184,27 +188,27 @@ impl JobsInFlight {
         }
         let result = format!("{RESULT_PREFIX}{}", nonce());
         self.link.store(folder, &result, proof.bytes()?).await?;
-        let (time, seek) = (underway.taken.elapsed(), times.longest_seek);
-        match node.level {
-            0 => tracing::info!("proved {node} of run {id} in {time:.3?}, reached in {seek:.3?}"),
-            _ => tracing::info!("proved {node} of run {id} in {time:.3?}"),
-        }
-        self.metrics.proved(*node, time);
-        let proved = Event::Proved {
-            node: *node,
-            attempt: *attempt,
-            result: result.clone(),
-            times,
+        let time = underway.taken.elapsed();
+        let seek = times.longest("seek_segment");
+        let reached = job
+            .id
+            .is_segment()
+            .then(|| format!(", reached in {seek:.3?}"));
+        tracing::info!(
+            "proved {} of run {id} in {time:.3?}{}",
+            job.id,
+            reached.unwrap_or_default()
+        );
+        self.metrics.proved(job.id, time);
+        let proved = Event::Done {
+            id: job.id,
+            attempt: job.attempt,
+            result: Ok((result.clone(), times)),
         };
         self.link.report(id, &proved).await?;
         // The client may have tidied up before the report was there.
-        if self
-            .link
-            .slot(id.key())
-            .await?
-            .record
-            .is_some_and(|it| it.id != *id || it.state != RunState::Open)
-        {
+        let record = self.link.slot(id.key()).await?.record;
+        if record.is_some_and(|it| it.id != *id || it.state != RunState::Open) {
             self.link.discard(folder, &result).await;
             self.link.discard_journal(id).await;
         }

@@ -1,7 +1,11 @@
 //! A worker's counts, for its heartbeat and for Prometheus.
 
-use std::{net::SocketAddr, thread, time::Duration};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
+use axum::{
+    Router,
+    http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
+};
 use prometheus_client::{
     encoding::text::encode,
     metrics::{
@@ -12,15 +16,15 @@ use prometheus_client::{
     },
     registry::{Registry, Unit},
 };
-use tiny_http::{Header, Response};
-use vortica_runtime::Node;
+use tokio::net::TcpListener;
+use vortica_runtime::JobId;
 
-use crate::{Error, Result, is_loopback_host};
+use crate::{Error, Result, has_foreign_host};
 
-const CONTENT_TYPE: &str =
-    "Content-Type: application/openmetrics-text; version=1.0.0; charset=utf-8";
+/// The media type of metrics for Prometheus.
+pub const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-type ByKind<M> = Family<[(&'static str, &'static str); 1], M>;
+type ByKind<M> = Family<[(&'static str, String); 1], M>;
 
 pub struct Metrics {
     pub held: Gauge,
@@ -43,14 +47,14 @@ impl Metrics {
         }
     }
 
-    pub fn proved(&self, node: Node, time: Duration) {
-        let times = self.times.get_or_create(&[("kind", node.kind())]);
+    pub fn proved(&self, id: JobId, time: Duration) {
+        let times = self.times.get_or_create(&[("kind", id.kind.to_string())]);
         times.observe(time.as_secs_f64());
         self.proved.inc();
     }
 
     /// Answers at `address` while the process lives.
-    pub fn serve(&self, address: SocketAddr) -> Result<()> {
+    pub async fn serve(&self, address: SocketAddr) -> Result<()> {
         let mut all = Registry::with_prefix("vortica");
         all.register("jobs_held", "Jobs in hand", self.held.clone());
         all.register("jobs_proved", "Jobs proved", self.proved.clone());
@@ -63,29 +67,20 @@ impl Metrics {
         let help = "From taking a job to its stored result";
         all.register_with_unit("job", help, Unit::Seconds, self.times.clone());
 
-        let server = tiny_http::Server::http(address).map_err(|cause| Error::Metrics {
-            address,
-            cause: cause.to_string(),
-        })?;
-        tracing::info!("metrics are at http://{}/metrics", server.server_addr());
-        let answer = move || {
-            let header: Header = CONTENT_TYPE.parse().expect("it is well formed");
-            for request in server.incoming_requests() {
-                let mut hosts = request.headers().iter().filter(|it| it.field.equiv("Host"));
-                if address.ip().is_loopback()
-                    && hosts.any(|it| !is_loopback_host(it.value.as_str()))
-                {
-                    let _ = request.respond(Response::empty(403));
-                    continue;
-                }
-                let mut text = String::new();
-                encode(&mut text, &all).expect("a string takes any text");
-                let _ = request.respond(Response::from_string(text).with_header(header.clone()));
+        let all = Arc::new(all);
+        let answer = move |headers: HeaderMap| async move {
+            if address.ip().is_loopback() && has_foreign_host(&headers) {
+                return Err(StatusCode::FORBIDDEN);
             }
+            let mut text = String::new();
+            encode(&mut text, &all).expect("a string takes any text");
+            Ok(([(CONTENT_TYPE, OPEN_METRICS)], text))
         };
-        thread::Builder::new()
-            .spawn(answer)
-            .map_err(Error::System)?;
+        let refused = |cause| Error::Metrics { address, cause };
+        let listener = TcpListener::bind(address).await.map_err(refused)?;
+        let bound = listener.local_addr().map_err(refused)?;
+        tracing::info!("metrics are at http://{bound}/metrics");
+        tokio::spawn(axum::serve(listener, Router::new().fallback(answer)).into_future());
         Ok(())
     }
 }

@@ -4,18 +4,21 @@ mod jobs;
 mod metrics;
 mod run_cache;
 
-use std::{net::SocketAddr, num::NonZeroUsize, sync::Arc};
+use std::{net::SocketAddr, sync::Arc};
 
+use backon::Retryable;
+use futures_util::future::select_all;
 use tokio::{
     sync::{Semaphore, mpsc},
     time::sleep,
 };
-use vortica_runtime::{DeviceInfo, WorkerPool};
+use vortica_runtime::{Need, WorkerInfo, WorkerPool};
 
+pub use self::metrics::OPEN_METRICS;
 use self::{jobs::JobsInFlight, metrics::Metrics, run_cache::RunCache};
 use crate::{
     Error, Presence, Result, Server,
-    nats::{Lane, Lease, Link, RETRY_DELAY, Reactor},
+    nats::{Lease, Link, PAUSES, RETRY_DELAY, Reactor},
     roster,
 };
 
@@ -32,9 +35,12 @@ pub struct Worker {
 impl Worker {
     /// Reaches `server`, and serves Prometheus metrics at `metrics_address`.
     pub fn connect(server: &Server, metrics_address: Option<SocketAddr>) -> Result<Self> {
-        let (reactor, metrics) = (Reactor::new()?, Metrics::new());
+        let reactor = Reactor::new()?;
+        let metrics = Metrics::new();
         let link = reactor.run(Link::open(server))?;
-        metrics_address.map(|it| metrics.serve(it)).transpose()?;
+        if let Some(address) = metrics_address {
+            reactor.run(metrics.serve(address))?;
+        }
         Ok(Self {
             link,
             metrics,
@@ -45,29 +51,40 @@ impl Worker {
     /// Has `pool` do jobs until it cannot. It outlasts the server. The device is freed only by the end of
     /// the process.
     pub fn run(self, pool: WorkerPool) -> Error {
-        let (device, pool) = (pool.info().clone(), Arc::new(pool));
+        let info = pool.info().clone();
+        let pool = Arc::new(pool);
         // Dropping the pool would wait for a card that hangs.
         std::mem::forget(pool.clone());
-        let DeviceInfo {
-            id, name, threads, ..
-        } = &device;
-        let worker = &self.link.name;
-        tracing::info!("{worker} is ready on {id} ({name}), with threads {threads}");
+        tracing::info!(
+            "{} is ready on {} ({}), with threads {}",
+            self.link.name,
+            info.device,
+            info.model,
+            info.threads
+        );
         let jobs = JobsInFlight::new(self.link, self.metrics, RunCache::new(pool));
-        self.reactor.run(work(Arc::new(jobs), device))
+        self.reactor.run(work(Arc::new(jobs), info))
     }
 }
 
-async fn work(jobs: Arc<JobsInFlight>, device: DeviceInfo) -> Error {
+async fn work(jobs: Arc<JobsInFlight>, info: WorkerInfo) -> Error {
     let presence = || Presence {
-        device: device.id.clone(),
-        device_name: device.name.clone(),
-        segment_max_memory: device.segment_bytes,
-        slots: device.threads.segments(),
+        device: info.device.to_string(),
+        device_name: info.model.clone(),
+        takes: info.takes.clone(),
+        segment_max_memory: info.segment_bytes,
+        slots: info.threads.segments(),
         jobs: jobs.metrics.held.get().unsigned_abs(),
         proved: jobs.metrics.proved.get(),
     };
-    let (threads, (alarm, mut alarms)) = (device.threads, mpsc::unbounded_channel());
+    let (alarm, mut alarms) = mpsc::unbounded_channel();
+    let lanes = info.takes.iter().map(|&need| {
+        let ahead = match need {
+            Need::SEGMENTS => info.threads.preflight,
+            _ => info.threads.provers,
+        };
+        Box::pin(serve(&jobs, need, ahead.get(), &alarm))
+    });
     let failures = async {
         loop {
             match alarms.recv().await.expect("this function holds a sender") {
@@ -80,37 +97,39 @@ async fn work(jobs: Arc<JobsInFlight>, device: DeviceInfo) -> Error {
         error = failures => error,
         Err(error) = jobs.link.unless_denied(roster::announce(&jobs.link, presence)) => error,
         never = jobs.runs.sweep(&jobs.link) => match never {},
-        error = serve(&jobs, Lane::Segments, threads.executors, &alarm) => error,
-        error = serve(&jobs, Lane::Nodes, threads.provers, &alarm) => error,
+        (error, ..) = select_all(lanes) => error,
     }
 }
 
-/// Takes jobs while fewer than `ahead` wait for their traces. It asks for one at a time, so that the
+/// Takes the jobs of this `need` while fewer than `ahead` wait for their traces. It asks for one at a time, so that the
 /// server deals them round the workers.
 async fn serve(
     jobs: &Arc<JobsInFlight>,
-    lane: Lane,
-    ahead: NonZeroUsize,
+    need: Need,
+    ahead: usize,
     alarm: &mpsc::UnboundedSender<Error>,
 ) -> Error {
-    let room = Arc::new(Semaphore::new(ahead.get()));
-    let mut failures = 0;
+    let room = Arc::new(Semaphore::new(ahead));
     loop {
-        let consumer = match jobs.link.consumer(lane).await {
-            Ok(consumer) => consumer,
-            Err(error) => {
-                failures += 1;
-                if failures == QUIET_FAILURES {
-                    tracing::warn!(
-                        "this worker waits, since it cannot reach the queue of jobs: {error}"
-                    );
-                }
-                sleep(RETRY_DELAY).await;
-                let _ = jobs.link.set_up_again().await;
-                continue;
+        let mut failures = 0;
+        let warn = |error: &async_nats::Error, _| {
+            failures += 1;
+            if failures == QUIET_FAILURES {
+                tracing::warn!(
+                    "this worker waits, since it cannot reach the queue of jobs: {error}"
+                );
             }
         };
-        failures = 0;
+        let reach = || async {
+            let consumer = jobs.link.consumer(need).await;
+            if consumer.is_err() {
+                let _ = jobs.link.set_up_again().await;
+            }
+            consumer
+        };
+        let Ok(consumer) = reach.retry(PAUSES).notify(warn).await else {
+            continue;
+        };
         loop {
             let place = room
                 .clone()
@@ -128,7 +147,8 @@ async fn serve(
             match jobs.accept(lease, place).await {
                 Ok(None) => {}
                 Ok(Some(underway)) => {
-                    let (jobs, alarm) = (jobs.clone(), alarm.clone());
+                    let jobs = jobs.clone();
+                    let alarm = alarm.clone();
                     tokio::spawn(async move {
                         if let Err(error) = jobs.finish(underway).await {
                             let _ = alarm.send(error);

@@ -33,7 +33,7 @@ struct StoredObjects {
 impl Objects for StoredObjects {
     fn get(&self, name: &str) -> runtime::Result<Option<Object>> {
         let found = self.reactor.block_on(self.link.fetch(&self.folder, name));
-        found.map_err(|error| runtime::Error::Transient(error.into()))
+        found.map_err(runtime::Failure::transient)
     }
 }
 

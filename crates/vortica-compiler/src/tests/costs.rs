@@ -45,9 +45,9 @@ fn minterms(graph: &mut Graph, bits: &[Id], table: u8) -> Id {
 
 fn products(graph: &Graph, roots: &[Id]) -> usize {
     let all = roots.iter().flat_map(|&root| graph.operations(root));
-    (all.unique()
-        .filter(|&id| matches!(graph.node(id), Node::Mul(..))))
-    .count()
+    all.unique()
+        .filter(|&id| matches!(graph.node(id), Node::Mul(..)))
+        .count()
 }
 
 fn regrouped(graph: Graph, roots: &[Id]) -> Vec<Chunk> {

@@ -7,8 +7,9 @@ use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing};
 use super::Sample;
 use crate::{
     Bytecode, Chunk, EF, F, FusedCode,
-    bytecode::{Opcode, Place},
+    bytecode::Opcode,
     fused::{Destination, Operation},
+    place::Place,
 };
 
 /// A chunk's result, and the fractions that it emits.
@@ -43,10 +44,8 @@ impl State {
 impl Sample {
     /// Runs the chunk in both encodings, which must agree.
     pub(super) fn run(&self, chunk: &Chunk, registers: u32, weights: &[EF]) -> Outcome {
-        let (plain, fused) = (
-            Bytecode::new(chunk, registers),
-            FusedCode::new(chunk, registers),
-        );
+        let plain = Bytecode::new(chunk, registers);
+        let fused = FusedCode::new(chunk, registers);
         assert!(plain.registers.max(fused.registers) <= registers);
         assert!(fused.instructions.len() <= plain.instructions.len());
         let states = [
@@ -62,7 +61,8 @@ impl Sample {
         let mut m = State::default();
         for [header, a, immediate, result] in code.instructions {
             let [opcode, place_a, place_b, home] = header.to_le_bytes().map(usize::from);
-            let (a, b) = (m.fetch(self, place_a, a), m.fetch(self, place_b, immediate));
+            let a = m.fetch(self, place_a, a);
+            let b = m.fetch(self, place_b, immediate);
             match Opcode::ALL[opcode] {
                 Opcode::Add => m.previous = a + b,
                 Opcode::Sub => m.previous = a - b,
@@ -83,7 +83,8 @@ impl Sample {
             let [operation, place_a, place_b, destination] = header.to_le_bytes().map(usize::from);
             let [p, q, x, y] = constants.map(from_word);
             m.previous = m.fetch(self, place_a, a);
-            let (a, b) = (m.previous + p, m.fetch(self, place_b, b) + q);
+            let a = m.previous + p;
+            let b = m.fetch(self, place_b, b) + q;
             let value = match Operation::ALL[operation] {
                 Operation::Copy => a,
                 Operation::Add => a + b,

@@ -54,11 +54,14 @@ fn sample(rng: &mut StdRng) -> Sample {
 
     for _ in 0..rng.random_range(1..300) {
         // Few left operands make shared selectors, and recent right ones make chains.
-        let (count, reach) = (nodes.len(), [3, nodes.len()][rng.random_range(0..2)]);
+        let count = nodes.len();
+        let reach = [3, nodes.len()][rng.random_range(0..2)];
         let left_idx = rng.random_range(0..reach);
         let right_idx = count - 1 - rng.random_range(0..count) / rng.random_range(1..8);
-        let ((_, a, left), (_, b, right)) = (&nodes[left_idx], &nodes[right_idx]);
-        let (degree, degree_multiple) = (*left.max(right), 0);
+        let (_, a, left) = &nodes[left_idx];
+        let (_, b, right) = &nodes[right_idx];
+        let degree = *left.max(right);
+        let degree_multiple = 0;
         nodes.push(match rng.random_range(0..6) {
             0..3 if left + right <= MAX_DEGREE => (
                 Source::Mul {

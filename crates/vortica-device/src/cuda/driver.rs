@@ -106,7 +106,8 @@ impl Driver {
             unsafe { sys::cuDeviceGetAttribute(&mut value, attribute, card) }.during(ACTION)?;
             Ok(value as u32)
         };
-        let (mut name, mut total_bytes) = ([0u8; 256], 0);
+        let mut name = [0u8; 256];
+        let mut total_bytes = 0;
         let mut uuid = sys::CUuuid { bytes: [0; 16] };
         // SAFETY: the outputs are valid, and the name has the length given.
         unsafe {
@@ -205,7 +206,8 @@ impl Status for CUresult {
 
 /// The free memory of the current context's card.
 pub(super) fn free_bytes() -> u64 {
-    let (mut free, mut total) = (0, 0);
+    let mut free = 0;
+    let mut total = 0;
     // SAFETY: the outputs are valid.
     unsafe { sys::cuMemGetInfo_v2(&mut free, &mut total) };
     free as u64

@@ -7,7 +7,7 @@ use cudarc::driver::sys::{self, CUevent_flags, CUresult, CUstream_flags};
 use super::driver::{Context, Status, describe};
 use crate::{Error, Result, backend::HostMemory, waiting::Wait};
 
-/// That of a plain CUDA stream. Ours are one above it, which is a smaller number.
+/// The priority of a plain CUDA stream. Ours are one above it, which is a smaller number.
 pub(super) const LOWEST_PRIORITY: i32 = 0;
 
 /// Page-locked host memory, mapped into the card's address space.

@@ -26,7 +26,7 @@ pub(crate) struct Cuda {
     info: Info,
     compiler: CubinCompiler,
     card: sys::CUdevice,
-    /// It is made on first use. A card that has no such pools does without.
+    /// The pool is made on first use. A card that has no such pools does without.
     pool: OnceLock<Option<DriverPool>>,
 }
 

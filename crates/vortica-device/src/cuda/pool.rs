@@ -12,7 +12,7 @@ use super::{
 use crate::{Error, Pool, Result};
 
 pub(super) struct DriverPool {
-    /// It has no other work, so what is taken or given back on it is so for every stream at once.
+    /// This stream has no other work, so what is taken or given back on it is so for every stream at once.
     stream: RawStream,
     handle: sys::CUmemoryPool,
 }
@@ -27,7 +27,8 @@ impl DriverPool {
     pub fn new(context: Context, card: sys::CUdevice) -> Result<Self> {
         const ACTION: &str = "making a pool of memory";
         let stream = RawStream::new(context)?;
-        let (mut handle, mut kept_bytes) = (ptr::null_mut(), u64::MAX);
+        let mut handle = ptr::null_mut();
+        let mut kept_bytes = u64::MAX;
         // SAFETY: zeros are valid for the properties that are not set, and all pointers are valid.
         unsafe {
             let mut properties: sys::CUmemPoolProps = std::mem::zeroed();

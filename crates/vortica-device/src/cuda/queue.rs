@@ -29,7 +29,8 @@ pub(super) struct CudaQueue {
 
 impl CudaQueue {
     pub(super) fn new(context: Context) -> Result<Self> {
-        let (stream, ring) = (RawStream::new(context)?, Ring::new(context)?);
+        let stream = RawStream::new(context)?;
+        let ring = Ring::new(context)?;
         Ok(Self {
             stream,
             side: None,

@@ -93,7 +93,8 @@ impl Ring {
             let next = (self.slot + 1) % SLOTS;
             self.drained[self.slot].record(stream)?;
             self.drained[next].wait()?;
-            (self.slot, start) = (next, 0);
+            self.slot = next;
+            start = 0;
         }
         self.used = start + bytes;
         Ok(self.slot * SLOT_BYTES + start)

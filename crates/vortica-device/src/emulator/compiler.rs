@@ -14,8 +14,8 @@ use super::{SHARED_BYTES, launch::Entry};
 use crate::{
     Error, Result, Source,
     backend::{Compiler, Function, Image},
-    compile::DIALECT,
     setting,
+    source::DIALECT,
 };
 
 const HEADERS: [&str; 4] = [
@@ -85,10 +85,8 @@ impl Compiler for HostCompiler {
     fn compile(&self, source: &Source) -> Result<Vec<u8>> {
         let scratch = |error| Error::host(SCRATCH, error);
         let folder = tempfile::tempdir().map_err(scratch)?;
-        let (input, library) = (
-            folder.path().join("kernel.cpp"),
-            folder.path().join("kernel.so"),
-        );
+        let input = folder.path().join("kernel.cpp");
+        let library = folder.path().join("kernel.so");
         fs::write(&input, source.after(&self.header)).map_err(scratch)?;
         let output = run(Command::new(&self.program)
             .args(OPTIONS)

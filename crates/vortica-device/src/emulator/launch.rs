@@ -62,7 +62,8 @@ struct Launch<'a> {
 /// As for `Queue::launch`.
 pub(super) unsafe fn run(entry: &Entry, grid: Grid, params: &[u8]) -> Result<()> {
     if params.len() != entry.params_bytes as usize {
-        let (given, taken) = (params.len(), entry.params_bytes);
+        let given = params.len();
+        let taken = entry.params_bytes;
         return Err(Error::Misuse(format!(
             "{given} bytes of parameters, for a kernel of {taken}"
         )));

@@ -81,7 +81,10 @@ impl Backend for Emulator {
     }
 
     fn free_bytes(&self) -> Result<u64> {
-        Ok((self.info.total_bytes).saturating_sub(self.allocated.load(Relaxed)))
+        Ok(self
+            .info
+            .total_bytes
+            .saturating_sub(self.allocated.load(Relaxed)))
     }
 
     unsafe fn free(&self, address: u64, bytes: usize) {

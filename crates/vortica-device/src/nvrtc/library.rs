@@ -12,7 +12,7 @@ use std::{
 use libloading::Library;
 
 use super::exit::{self, Inside};
-use crate::{NvrtcInfo, Result, Source, Version};
+use crate::{Result, Source, Version};
 
 type Program = *mut c_void;
 type GetSize = unsafe extern "C" fn(Program, *mut usize) -> c_int;
@@ -73,7 +73,9 @@ impl Nvrtc {
                     .map(|found| *found),
             };
 
-            let (mut major, mut minor, mut count) = (0, 0, 0);
+            let mut major = 0;
+            let mut minor = 0;
+            let mut count = 0;
             library.get::<GetVersion>(b"nvrtcVersion")?(&mut major, &mut minor);
             library.get::<GetIntegers>(b"nvrtcGetNumSupportedArchs")?(&mut count);
             let mut architectures = vec![0u32; count as usize];
@@ -139,7 +141,8 @@ impl Nvrtc {
         // SAFETY: the strings outlive the calls, and the program is used only between its creation
         // and its destruction.
         unsafe {
-            let (name, none) = (c"kernel.cu".as_ptr(), ptr::null());
+            let name = c"kernel.cu".as_ptr();
+            let none = ptr::null();
             self.check((api.create)(
                 &mut program,
                 text.as_ptr(),
@@ -205,4 +208,13 @@ fn file_of(symbol: *const c_void) -> Option<PathBuf> {
     Path::new(OsStr::from_bytes(name.to_bytes()))
         .canonicalize()
         .ok()
+}
+
+/// An NVRTC library.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NvrtcInfo {
+    /// The file that was loaded.
+    pub path: PathBuf,
+    /// The library's version.
+    pub version: Version,
 }

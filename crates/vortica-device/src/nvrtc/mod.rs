@@ -14,7 +14,8 @@ pub(crate) use library::Nvrtc;
 use parking_lot::Mutex;
 pub use search::installed_libraries;
 
-use crate::{Error, Result, Source, Version, backend::Compiler, compile::DIALECT};
+pub use self::library::NvrtcInfo;
+use crate::{Error, Result, Source, Version, backend::Compiler, source::DIALECT};
 
 /// NVRTC 12 would compile for older ones, on which no kernel has been tried.
 const OLDEST_CARD: u32 = 75;
@@ -23,7 +24,7 @@ const OLDEST_CARD: u32 = 75;
 pub fn compile_for_architecture(source: &Source, sm: u32) -> Result<Vec<u8>> {
     let compiler = CubinCompiler::new(None, sm)?;
     source
-        .cache_key(&compiler)
+        .cache_key(compiler.identity())
         .get_or_make(|| compiler.compile(source))
 }
 
@@ -34,7 +35,8 @@ impl Nvrtc {
             return Err(Error::CardTooOld { sm });
         }
         let search::Candidates { libraries, if_none } = search::candidates();
-        let (mut unsuitable, mut broken) = (None, None);
+        let mut unsuitable = None;
+        let mut broken = None;
         for name in libraries {
             match Self::shared(&name) {
                 Ok(nvrtc) => match nvrtc.suits(driver, sm) {

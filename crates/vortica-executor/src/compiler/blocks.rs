@@ -42,7 +42,8 @@ pub(super) fn basic_blocks(program: &Program) -> Vec<Range<usize>> {
             *is_target = true;
         }
     }
-    let (mut blocks, mut is_open) = (Vec::<Range<usize>>::new(), false);
+    let mut blocks = Vec::<Range<usize>>::new();
+    let mut is_open = false;
     for (index, it) in program.instructions.iter().enumerate() {
         let is_compiled = it.op.chip().is_some();
         match blocks.last_mut() {

@@ -3,19 +3,39 @@
 use std::{collections::HashMap, io, ops::Range};
 
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, VecAssembler, dynasm, x64::X64Relocation};
-use memmap2::{Advice, Mmap, MmapMut};
+use memmap2::{Mmap, MmapMut};
 
-use super::{
-    blocks::{ends_block, pc_of},
-    frame::{ENTRIES, PC, PREVIOUS_PC, Routines},
-    instructions::Operand,
-};
+use super::blocks::{ends_block, pc_of};
 use crate::{
     Program,
     instruction::{Instruction, Op},
 };
 
 const HUGE_PAGE: usize = 2 << 20;
+
+/// The slots on the stack: the frame's fields of these names, and the frame's address.
+pub(super) const PC: i8 = 0;
+pub(super) const PREVIOUS_PC: i8 = 4;
+pub(super) const ENTRIES: i8 = 8;
+pub(super) const FRAME: i8 = 16;
+
+/// Code that all blocks share.
+#[derive(Clone, Copy)]
+pub(super) struct Routines {
+    /// Leaves for the pc in its slot.
+    pub leave: DynamicLabel,
+    /// For loads and for stores, by the logarithm of their bytes: checks the address in `eax`, and does the
+    /// mode's [`first_touch`](Mode::first_touch). It does not return if the address is bad.
+    pub touch: [[DynamicLabel; 3]; 2],
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Operand {
+    Host(u8),
+    /// A guest's register in memory, by its offset.
+    Spilled(i8),
+    Constant(i32),
+}
 
 /// What compiled code does besides executing. No method may change `rax` unless it says so.
 pub(super) trait Mode: Sized {
@@ -88,8 +108,10 @@ impl<'a, M: Mode> Emitter<'a, M> {
             .first()
             .zip(blocks.last())
             .map_or((0, 0), |(first, last)| (first.start, last.end));
-        let (mut out, mut labels) = (VecAssembler::new(0), vec![None; end - first]);
-        (blocks.iter())
+        let mut out = VecAssembler::new(0);
+        let mut labels = vec![None; end - first];
+        blocks
+            .iter()
             .for_each(|block| labels[block.start - first] = Some(out.new_dynamic_label()));
         let mut emitter = Self {
             routines: Routines {
@@ -112,7 +134,10 @@ impl<'a, M: Mode> Emitter<'a, M> {
         for (value, label) in emitter.constants {
             dynasm!(emitter.out; =>label; .bytes value.to_le_bytes());
         }
-        let bytes = (emitter.out.finalize()).expect("every label is defined, and within reach");
+        let bytes = emitter
+            .out
+            .finalize()
+            .expect("every label is defined, and within reach");
         let unit = if bytes.len() >= HUGE_PAGE {
             HUGE_PAGE
         } else {
@@ -120,25 +145,26 @@ impl<'a, M: Mode> Emitter<'a, M> {
         };
         let mut text = MmapMut::map_anon(bytes.len().next_multiple_of(unit))?;
         // A kernel that declines this is only slower.
-        let _ = text.advise(Advice::HugePage);
+        #[cfg(target_os = "linux")]
+        let _ = text.advise(memmap2::Advice::HugePage);
         text[..bytes.len()].copy_from_slice(&bytes);
         Ok((text.make_exec()?, offsets))
     }
 
     /// Returns where it begins.
     fn block(&mut self, words: Range<usize>) -> usize {
-        let (pc, length) = (pc_of(self.program, words.start), words.len() as i8);
-        let (offset, start) = (
-            self.out.offset().0,
-            self.label(words.start).expect("every block has a label"),
-        );
+        let pc = pc_of(self.program, words.start);
+        let length = words.len() as i8;
+        let offset = self.out.offset().0;
+        let start = self.label(words.start).expect("every block has a label");
         let refuse = self.rare(RarePath::Refuse { pc, length });
         dynasm!(self.out; =>start; sub edi, BYTE length; jb =>refuse);
         M::begin_block(self, words.clone(), refuse);
 
         self.aligned_at = [None; 32];
         let last = words.end - 1;
-        let (it, last_pc) = (self.program.instructions[last], pc_of(self.program, last));
+        let it = self.program.instructions[last];
+        let last_pc = pc_of(self.program, last);
         (words.start..last).for_each(|index| self.straight(index));
         if ends_block(it.op) {
             M::before(self, it, last_pc);
@@ -160,7 +186,7 @@ impl<'a, M: Mode> Emitter<'a, M> {
 
     /// Where a jump at `from` goes to reach `to`.
     pub fn target(&mut self, from: u32, to: u32) -> DynamicLabel {
-        (self.label(self.program.index(to)))
+        self.label(self.program.index(to))
             .unwrap_or_else(|| self.rare(RarePath::Leave { from, to }))
     }
 
@@ -172,7 +198,10 @@ impl<'a, M: Mode> Emitter<'a, M> {
 
     /// Where these 16 bytes lie, aligned.
     pub fn constant(&mut self, value: u128) -> DynamicLabel {
-        *(self.constants.entry(value)).or_insert_with(|| self.out.new_dynamic_label())
+        *self
+            .constants
+            .entry(value)
+            .or_insert_with(|| self.out.new_dynamic_label())
     }
 
     /// Goes on at the word whose number is in `rax`, and whose pc is in its slot.
@@ -193,7 +222,12 @@ impl<'a, M: Mode> Emitter<'a, M> {
             ; mov DWORD [BYTE rsp + PC], to as i32
         );
         let word = self.program.index(to);
-        if (self.program.instructions.get(word)).is_some_and(|it| it.op.chip().is_some()) {
+        if self
+            .program
+            .instructions
+            .get(word)
+            .is_some_and(|it| it.op.chip().is_some())
+        {
             dynasm!(self.out; mov eax, word as i32);
             return self.dispatch();
         }

@@ -6,22 +6,16 @@
 //! | `rbx` | The guest's registers |
 //! | `rbp` | The guest's memory |
 //! | `edi` | The instructions left in the budget |
-//! | `rsp` | The slots below |
+//! | `rsp` | The slots of `emitter` |
 //!
 //! The others are the mode's.
 
 use std::{mem::offset_of, sync::atomic::AtomicPtr};
 
-use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, dynasm};
+use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 
-use super::emitter::{Emitter, Mode};
+use super::emitter::{Emitter, FRAME, Mode};
 use crate::{Fault, interpreter::Interpreter};
-
-/// The slots on the stack: the frame's fields of these names, and the frame's address.
-pub(super) const PC: i8 = 0;
-pub(super) const PREVIOUS_PC: i8 = 4;
-pub(super) const ENTRIES: i8 = 8;
-const FRAME: i8 = 16;
 
 /// For a word of the program, the code of the block that begins there, or null.
 pub(super) type Entry = AtomicPtr<u8>;
@@ -37,7 +31,7 @@ struct Frame {
     memory_end: u32,
     budget: u32,
     pc: u32,
-    /// It is kept up only where `pc` may be no instruction's, and for an access that fails.
+    /// The pc before `pc`. It is kept up only where `pc` may be no instruction's, and for an access that fails.
     previous_pc: u32,
     has_failed: u32,
 }
@@ -46,16 +40,6 @@ macro_rules! field {
     ($name:ident) => {
         offset_of!(Frame, $name) as i8
     };
-}
-
-/// Code that all blocks share.
-#[derive(Clone, Copy)]
-pub(super) struct Routines {
-    /// Leaves for the pc in its slot.
-    pub leave: DynamicLabel,
-    /// For loads and for stores, by the logarithm of their bytes: checks the address in `eax`, and does the
-    /// mode's [`first_touch`](Mode::first_touch). It does not return if the address is bad.
-    pub touch: [[DynamicLabel; 3]; 2],
 }
 
 impl<M: Mode> Emitter<'_, M> {
@@ -121,7 +105,8 @@ pub(super) unsafe fn enter<O, T>(
     own: &mut T,
     budget: u32,
 ) -> Result<u64, Fault> {
-    let (program, state) = (interpreter.program, &mut *interpreter.state);
+    let program = interpreter.program;
+    let state = &mut *interpreter.state;
     let mut frame = Frame {
         registers: state.registers.as_mut_ptr(),
         memory: state.memory.as_mut_ptr(),
@@ -147,6 +132,7 @@ pub(super) unsafe fn enter<O, T>(
             cause: state.bad_access(address, access.op.bytes()),
         });
     }
-    (state.pc, interpreter.previous_pc) = (frame.pc, frame.previous_pc);
+    state.pc = frame.pc;
+    interpreter.previous_pc = frame.previous_pc;
     Ok(u64::from(budget - frame.budget))
 }

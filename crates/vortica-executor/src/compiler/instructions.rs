@@ -4,21 +4,12 @@ use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 
 use super::{
     blocks::{call_target, pc_of},
-    emitter::{Emitter, Mode, RarePath},
-    frame::{PC, PREVIOUS_PC},
+    emitter::{Emitter, Mode, Operand, PC, PREVIOUS_PC, RarePath},
 };
 use crate::instruction::{DISCARD, Instruction, Op};
 
 pub(super) const RAX: u8 = 0;
 pub(super) const RCX: u8 = 1;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Operand {
-    Host(u8),
-    /// A guest's register in memory, by its offset.
-    Spilled(i8),
-    Constant(i32),
-}
 
 /// An instruction with a host's register on its left and any operand on its right.
 macro_rules! binary {
@@ -37,7 +28,7 @@ impl<M: Mode> Emitter<'_, M> {
         self.mode.operand(register)
     }
 
-    /// It leaves the host's flags as they are.
+    /// Copies an operand to a host register, and leaves the host's flags as they are.
     pub(super) fn copy(&mut self, host: u8, from: Operand) {
         match from {
             Operand::Host(same) if same == host => {}
@@ -114,7 +105,8 @@ impl<M: Mode> Emitter<'_, M> {
     /// An instruction that goes on to the next.
     pub(super) fn straight(&mut self, index: usize) {
         use Op::*;
-        let (it, pc) = (self.program.instructions[index], pc_of(self.program, index));
+        let it = self.program.instructions[index];
+        let pc = pc_of(self.program, index);
         if !it.op.is_access() {
             M::before(self, it, pc);
         }
@@ -133,9 +125,10 @@ impl<M: Mode> Emitter<'_, M> {
     /// This and the next three return the host's register that has the result.
     fn arithmetic(&mut self, it: Instruction) -> u8 {
         use Op::*;
-        let right = match it.op.has_immediate_operand() {
-            true => Operand::Constant(it.imm as i32),
-            false => self.operand(it.rs2),
+        let right = if it.op.has_immediate_operand() {
+            Operand::Constant(it.imm as i32)
+        } else {
+            self.operand(it.rs2)
         };
         let result = match self.home(it.rd, RAX) {
             home if Operand::Host(home) == right && it.rs1 != it.rd => RAX,
@@ -254,7 +247,8 @@ impl<M: Mode> Emitter<'_, M> {
 
     /// Leaves in `rax` an address that is aligned and inside memory.
     fn checked_address(&mut self, it: Instruction, pc: u32) {
-        let (bytes, back) = (it.op.bytes(), self.out.new_dynamic_label());
+        let bytes = it.op.bytes();
+        let back = self.out.new_dynamic_label();
         let routine = self.routines.touch[usize::from(it.op.is_store())][bytes.ilog2() as usize];
         let touch = self.rare(RarePath::Touch { pc, routine, back });
         self.sum(RAX, it.rs1, it.imm as i32);
@@ -272,7 +266,8 @@ impl<M: Mode> Emitter<'_, M> {
 
     /// The jump or branch that ends a block. The word before it is in the same block if it `has_predecessor`.
     pub(super) fn jump(&mut self, index: usize, has_predecessor: bool) {
-        let (it, pc) = (self.program.instructions[index], pc_of(self.program, index));
+        let it = self.program.instructions[index];
+        let pc = pc_of(self.program, index);
         let link = Operand::Constant(pc as i32 + 4);
         let known = match it.op {
             Op::Jalr => call_target(self.program, index).filter(|_| has_predecessor),

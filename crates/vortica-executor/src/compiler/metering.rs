@@ -23,16 +23,17 @@ use once_cell::sync::OnceCell;
 
 use super::{
     blocks::{basic_blocks, busiest_registers, keeps_zero_register},
+    emitter::Operand,
     emitter::{Emitter, Mode},
     frame::{Entry, enter},
-    instructions::{Operand, RAX, RCX},
+    instructions::{RAX, RCX},
 };
 use crate::{
     Fault, Program, Unsupported,
+    counts::Counts,
     instruction::{Instruction, Op},
     interpreter::Interpreter,
     journal::{LEAF_BITS, TOUCHED, WRITTEN},
-    meter::Counts,
 };
 
 /// Programs of more words could outgrow the 2 GiB that a jump spans.
@@ -139,10 +140,8 @@ impl Code {
             return Ok(0);
         }
         // No lane of the row counts can overflow, and an instruction adds at most one entry to each list.
-        let (budget, journal) = (
-            limit.min(u16::MAX.into()) as u32,
-            &mut interpreter.observer.memory,
-        );
+        let budget = limit.min(u16::MAX.into()) as u32;
+        let journal = &mut interpreter.observer.memory;
         journal.touches.reserve(budget as usize);
         journal.overwritten.reserve(budget as usize);
         let mut own = Own {
@@ -161,8 +160,10 @@ impl Code {
         } = interpreter.observer;
         // SAFETY: the code has moved the ends of both lists over entries that it has written.
         unsafe {
-            (journal.touches).set_len(own.touches.offset_from_unsigned(journal.touches.as_ptr()));
-            (journal.overwritten).set_len(
+            journal
+                .touches
+                .set_len(own.touches.offset_from_unsigned(journal.touches.as_ptr()));
+            journal.overwritten.set_len(
                 own.overwritten
                     .offset_from_unsigned(journal.overwritten.as_ptr()),
             );

@@ -20,7 +20,7 @@ use super::{
     frame::{Entry, enter},
     records::{Own, Records},
 };
-use crate::{Fault, Program, interpreter::Interpreter, recorder::Recording};
+use crate::{Fault, Program, interpreter::Interpreter, recording::Recording};
 
 /// A region has the blocks that begin within so many words.
 const REGION_WORDS: usize = 512;
@@ -46,7 +46,7 @@ impl RecordingCode {
     /// Compiling a region takes about as long as interpreting so many instructions.
     pub const THRESHOLD: u32 = 16_384;
 
-    /// It compiles a region after interpreting `threshold` instructions there.
+    /// Code that compiles a region after interpreting `threshold` instructions there.
     pub fn new(program: Arc<Program>, threshold: u32) -> Self {
         Self {
             blocks: basic_blocks(&program),
@@ -55,11 +55,11 @@ impl RecordingCode {
                 .iter()
                 .map(|_| Entry::default())
                 .collect(),
-            regions: (program
+            regions: program
                 .instructions
                 .chunks(REGION_WORDS)
-                .map(|_| Region::default()))
-            .collect(),
+                .map(|_| Region::default())
+                .collect(),
             program,
             threshold,
         }
@@ -118,7 +118,8 @@ impl RecordingCode {
         let executed =
             unsafe { enter((text, block, &self.entries), interpreter, &mut own, budget) };
         let Recording { tables, rv32im, .. } = &mut *interpreter.observer;
-        (tables.registers, tables.clock) = (own.register_times, own.clock);
+        tables.registers = own.register_times;
+        tables.clock = own.clock;
         tables.memory.set_used(own.memory_times.used);
         for ((arena, _), left) in zip(rv32im, own.arenas) {
             let used = (left.start.addr() - arena.free.as_ptr().addr()) / 4;
@@ -133,7 +134,8 @@ impl RecordingCode {
             self.blocks
                 .partition_point(|it| it.start < region * REGION_WORDS)
         };
-        let (first, end) = (before(region), before(region + 1));
+        let first = before(region);
+        let end = before(region + 1);
         let blocks = &self.blocks[first..end];
         let (text, offsets) =
             Emitter::compile(&self.program, blocks, Records::from_block(first)).ok()?;

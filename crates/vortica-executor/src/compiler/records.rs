@@ -19,13 +19,14 @@ use std::{mem::offset_of, ops::Range};
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, dynasm};
 
 use super::{
+    emitter::Operand,
     emitter::{Emitter, Mode},
-    instructions::{Operand, RCX},
+    instructions::RCX,
 };
 use crate::{
     instruction::{Chip, DISCARD, Instruction, Op},
     interpreter::{NO_REGISTER, address_of, offset_in},
-    program::element,
+    isa::element,
     state::Space,
     timestamps::{BLOCK, RawTimestamps},
 };
@@ -114,7 +115,8 @@ impl Records {
     /// The time of the access before.
     fn access(&mut self, register: u8) -> Word {
         let now = self.tick();
-        (self.accessed[usize::from(register)].replace(now))
+        self.accessed[usize::from(register)]
+            .replace(now)
             .map_or(Word::EarlierTime(register), Word::Time)
     }
 
@@ -165,7 +167,8 @@ impl Emitter<'_, Records> {
                     1
                 }
             };
-            (at, words) = (at + 4 * count as i8, &words[count..]);
+            at += 4 * count as i8;
+            words = &words[count..];
         }
     }
 
@@ -294,20 +297,21 @@ impl Mode for Records {
     fn before(emitter: &mut Emitter<Self>, it: Instruction, pc: u32) {
         use Word::{Fixed, Value};
         let (chip, opcode) = it.op.chip().expect("only RV32IM is compiled");
-        let (record, mode) = (emitter.begin_record(chip), &mut emitter.mode);
+        let record = emitter.begin_record(chip);
+        let mode = &mut emitter.mode;
         let start = [Fixed(pc), Word::Time(mode.ticks)];
-        let (rs1, rs2, x, y, opcode) = (
-            name(it.rs1),
-            name(it.rs2),
-            Value(it.rs1),
-            Value(it.rs2),
-            Fixed(opcode),
-        );
+        let rs1 = name(it.rs1);
+        let rs2 = name(it.rs2);
+        let x = Value(it.rs1);
+        let y = Value(it.rs2);
+        let opcode = Fixed(opcode);
         let rest: &[Word] = match chip {
             Chip::Alu | Chip::Shift | Chip::LessThan if it.op.has_immediate_operand() => {
-                let (x_time, _, [rd, rd_time, old]) =
-                    (mode.access(it.rs1), mode.tick(), mode.write(it.rd));
-                let (operand, none) = (Fixed(it.imm & 0xff_ffff), Fixed(0));
+                let x_time = mode.access(it.rs1);
+                let _ = mode.tick();
+                let [rd, rd_time, old] = mode.write(it.rd);
+                let operand = Fixed(it.imm & 0xff_ffff);
+                let none = Fixed(0);
                 &[
                     rd,
                     rs1,
@@ -323,8 +327,9 @@ impl Mode for Records {
                 ]
             }
             Chip::Alu | Chip::Shift | Chip::LessThan => {
-                let (x_time, y_time, [rd, rd_time, old]) =
-                    (mode.access(it.rs1), mode.access(it.rs2), mode.write(it.rd));
+                let x_time = mode.access(it.rs1);
+                let y_time = mode.access(it.rs2);
+                let [rd, rd_time, old] = mode.write(it.rd);
                 &[
                     rd,
                     rs1,
@@ -340,8 +345,9 @@ impl Mode for Records {
                 ]
             }
             Chip::Mul | Chip::MulHigh | Chip::DivRem => {
-                let (x_time, y_time, [rd, rd_time, old]) =
-                    (mode.access(it.rs1), mode.access(it.rs2), mode.write(it.rd));
+                let x_time = mode.access(it.rs1);
+                let y_time = mode.access(it.rs2);
+                let [rd, rd_time, old] = mode.write(it.rd);
                 &[rd, rs1, rs2, x_time, y_time, rd_time, old, x, y, opcode]
                     [..10 - usize::from(chip == Chip::Mul)]
             }
@@ -361,12 +367,13 @@ impl Mode for Records {
                 } else {
                     [it.imm >> 12, it.imm, 0]
                 };
-                let ([rd, rd_time, old], [operand, value, is_jal]) =
-                    (mode.write(it.rd), core.map(Fixed));
+                let [rd, rd_time, old] = mode.write(it.rd);
+                let [operand, value, is_jal] = core.map(Fixed);
                 &[rd, rd_time, old, operand, value, is_jal]
             }
             Chip::Jalr => {
-                let (x_time, [rd, rd_time, old]) = (mode.access(it.rs1), mode.write(it.rd));
+                let x_time = mode.access(it.rs1);
+                let [rd, rd_time, old] = mode.write(it.rd);
                 &[
                     rs1,
                     rd,
@@ -417,8 +424,10 @@ impl Mode for Records {
             ; add r9, rcx
         );
         let (chip, opcode) = it.op.chip().expect("only RV32IM is compiled");
-        let (record, mode) = (emitter.begin_record(chip), &mut emitter.mode);
-        let (now, base_time) = (Word::Time(mode.ticks), mode.access(it.rs1));
+        let record = emitter.begin_record(chip);
+        let mode = &mut emitter.mode;
+        let now = Word::Time(mode.ticks);
+        let base_time = mode.access(it.rs1);
         let (register, read_time, write_time, memory_tick) = if it.op.is_store() {
             (
                 name(it.rs2),
@@ -427,13 +436,12 @@ impl Mode for Records {
                 mode.tick(),
             )
         } else {
-            let (tick, [rd, rd_time, _]) = (mode.tick(), mode.write(it.rd));
+            let tick = mode.tick();
+            let [rd, rd_time, _] = mode.write(it.rd);
             (rd, Word::MemoryTime, rd_time, tick)
         };
-        let (base, offset) = (
-            Word::Value(it.rs1),
-            Word::Fixed(offset_in(Space::Memory, it.imm)),
-        );
+        let base = Word::Value(it.rs1);
+        let offset = Word::Fixed(offset_in(Space::Memory, it.imm));
         emitter.put(
             record,
             0,

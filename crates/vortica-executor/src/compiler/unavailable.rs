@@ -3,7 +3,7 @@
 use std::{ops::Range, sync::Arc};
 
 use crate::{
-    Fault, Program, Unsupported, interpreter::Interpreter, meter::Counts, recorder::Recording,
+    Fault, Program, Unsupported, counts::Counts, interpreter::Interpreter, recording::Recording,
 };
 
 /// A program for a [`Meter`](crate::Meter), which here interprets all of it.
@@ -44,7 +44,7 @@ impl Code {
 pub struct RecordingCode(Arc<Program>);
 
 impl RecordingCode {
-    /// It has no effect here.
+    /// No code is compiled on this processor, so the threshold has no effect.
     pub const THRESHOLD: u32 = u32::MAX;
 
     /// Compiles nothing.

@@ -6,139 +6,12 @@
 use bytemuck::cast_slice;
 use ruint::Uint;
 
-use super::{
-    Call,
-    heap::{self, POINTER_COLUMNS, READ_COLUMNS, WRITE_COLUMNS},
-    modular::Modulus,
+use crate::{
+    Cause,
+    calls::{AnyModulus, Call, FieldOp, Modulus, Operation},
+    interpreter::Interpreter,
+    observer::Observer,
 };
-use crate::{Cause, Isa, interpreter::Interpreter, isa::opcode, observer::Observer};
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Operation {
-    Add,
-    Sub,
-    Mul,
-    Div,
-    SetupAddSub,
-    SetupMulDiv,
-    IsEqual { is_setup: bool },
-    AddPoints { is_setup: bool },
-    Double { is_setup: bool },
-}
-
-/// An instruction on one of the config's moduli.
-#[derive(Clone, Copy)]
-pub(super) struct FieldOp {
-    operation: Operation,
-    /// The opcode among those of its modulus.
-    opcode: u8,
-    /// The numbers in an operand.
-    coordinates: usize,
-    /// The place of its modulus in [`Fields`].
-    modulus: usize,
-}
-
-enum AnyModulus {
-    Short(Modulus<256, 4>),
-    Long(Modulus<384, 6>),
-}
-
-/// The moduli of a config: those of modular arithmetic, then of curves, then of Fp2.
-pub(crate) struct Fields {
-    moduli: Vec<Option<AnyModulus>>,
-    counts: [usize; 3],
-}
-
-impl FieldOp {
-    pub fn writes_register(self) -> bool {
-        matches!(self.operation, Operation::IsEqual { .. })
-    }
-
-    fn operands(self) -> usize {
-        if matches!(self.operation, Operation::Double { .. }) {
-            1
-        } else {
-            2
-        }
-    }
-}
-
-impl Fields {
-    pub fn new(isa: &Isa) -> Self {
-        let new = |value: &Vec<u8>, a: &[u8]| {
-            let long = || Modulus::new(value, a).filter(|it| it.value.bit_len() > 256);
-            (Modulus::new(value, a).map(AnyModulus::Short)).or_else(|| long().map(AnyModulus::Long))
-        };
-        let moduli = (isa.moduli.iter().map(|it| new(it, &[])))
-            .chain(isa.curves.iter().map(|it| new(&it.modulus, &it.a)))
-            .chain(isa.fp2_moduli.iter().map(|it| new(it, &[])));
-        Self {
-            moduli: moduli.collect(),
-            counts: [isa.moduli.len(), isa.curves.len(), isa.fp2_moduli.len()],
-        }
-    }
-
-    pub(super) fn decode(&self, global: u32) -> Option<FieldOp> {
-        use Operation::*;
-        let [equal, add, double] = [
-            [false, true].map(|is_setup| IsEqual { is_setup }),
-            [false, true].map(|is_setup| AddPoints { is_setup }),
-            [false, true].map(|is_setup| Double { is_setup }),
-        ];
-        let classes: [(u32, usize, &[Operation]); 3] = [
-            (
-                opcode::MODULAR,
-                1,
-                &[
-                    Add,
-                    Sub,
-                    SetupAddSub,
-                    Mul,
-                    Div,
-                    SetupMulDiv,
-                    equal[0],
-                    equal[1],
-                ],
-            ),
-            (opcode::CURVE, 2, &[add[0], add[1], double[0], double[1]]),
-            (
-                opcode::FP2,
-                2,
-                &[Add, Sub, SetupAddSub, Mul, Div, SetupMulDiv],
-            ),
-        ];
-        let mut before = 0;
-        for ((first, coordinates, operations), count) in classes.into_iter().zip(self.counts) {
-            let within = global.wrapping_sub(first) as usize;
-            let (index, opcode) = (within / operations.len(), within % operations.len());
-            if index < count {
-                return self.moduli[before + index].is_some().then_some(FieldOp {
-                    operation: operations[opcode],
-                    opcode: opcode as u8,
-                    coordinates,
-                    modulus: before + index,
-                });
-            }
-            before += count;
-        }
-        None
-    }
-
-    fn modulus(&self, op: FieldOp) -> &AnyModulus {
-        (self.moduli[op.modulus].as_ref()).expect("its instructions were decoded")
-    }
-
-    pub(super) fn adapter_columns(&self, op: FieldOp) -> usize {
-        let words = match self.modulus(op) {
-            AnyModulus::Short(_) => 8,
-            AnyModulus::Long(_) => 12,
-        };
-        match op.writes_register() {
-            true => 2 + 2 * (POINTER_COLUMNS + words * READ_COLUMNS) + 1 + WRITE_COLUMNS,
-            false => heap::adapter_columns(op.operands(), op.coordinates * words),
-        }
-    }
-}
 
 impl<O: Observer> Interpreter<'_, '_, O> {
     pub(super) fn field(&mut self, call: &Call, op: FieldOp) -> Result<(), Cause> {
@@ -162,14 +35,16 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         op: FieldOp,
     ) -> Result<(), Cause> {
         let [_, left, right] = call.registers;
-        let (words, is_pair) = (op.coordinates * 2 * LIMBS, op.coordinates == 2);
+        let words = op.coordinates * 2 * LIMBS;
+        let is_pair = op.coordinates == 2;
         let mut operands = [[[0u64; LIMBS]; 2]; 2];
         for (operand, pointer) in operands.iter_mut().zip([left, right]).take(op.operands()) {
             let source = &self.state.memory[self.pointed_to(pointer, words)?];
             bytemuck::cast_slice_mut(operand)[..words].copy_from_slice(source);
         }
         let [x, y] = operands.map(|it| it.map(Uint::from_limbs));
-        let (left, right) = (self.value(left), self.value(right));
+        let left = self.value(left);
+        let right = self.value(right);
 
         let is_wrong_setup = match op.operation {
             Operation::SetupAddSub
@@ -196,16 +71,18 @@ impl<O: Observer> Interpreter<'_, '_, O> {
                 return Err(Cause::WrongFp2Setup { address: left });
             }
             Operation::SetupAddSub | Operation::SetupMulDiv => x.map(|it| modulus.reduce(it)),
-            Operation::AddPoints { .. } => {
-                (modulus.add_points(x, y)).ok_or(Cause::SameX { address: right })?
-            }
+            Operation::AddPoints { .. } => modulus
+                .add_points(x, y)
+                .ok_or(Cause::SameX { address: right })?,
             Operation::Double { is_setup } => {
                 let run = if is_setup {
                     Uint::ONE
                 } else {
                     modulus.add(x[1], x[1])
                 };
-                (modulus.double_point(x, run)).ok_or(Cause::NoTangent { address: left })?
+                modulus
+                    .double_point(x, run)
+                    .ok_or(Cause::NoTangent { address: left })?
             }
             Operation::IsEqual { .. } => unreachable!("its result goes to a register"),
         };

@@ -46,7 +46,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             0 => Err(self.state.bad_access(address, 0)),
             _ => self.state.words_at(address, count),
         };
-        let (buffer, input) = (words_at(buffer)?, words_at(input)?);
+        let buffer = words_at(buffer)?;
+        let input = words_at(input)?;
         let mut sum = [0; RATE];
         let [x, y] = [&buffer, &input].map(|words| &self.state.memory[words.clone()]);
         for (sum, (x, y)) in sum.iter_mut().zip(x.iter().zip(y)) {
@@ -98,10 +99,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         let mut state = [self.operand::<S>(old)?];
         compress(&mut state[0], self.operand(block)?);
         let state: &[u32] = cast_slice(&state);
-        let (new, old) = (
-            self.pointed_to(new, state.len())?,
-            self.pointed_to(old, state.len())?,
-        );
+        let new = self.pointed_to(new, state.len())?;
+        let old = self.pointed_to(old, state.len())?;
         let block = self.pointed_to(block, size_of::<B>() / 4)?;
 
         self.put(&[variant]);

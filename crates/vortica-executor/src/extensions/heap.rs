@@ -10,17 +10,6 @@ use crate::{
     state::Space,
 };
 
-/// The columns that prove a read's time, and a write's time and old value.
-pub(super) const READ_COLUMNS: usize = 3;
-pub(super) const WRITE_COLUMNS: usize = READ_COLUMNS + 4;
-/// The columns of a register that holds a pointer: its address, its bytes and its read.
-pub(super) const POINTER_COLUMNS: usize = 1 + 4 + READ_COLUMNS;
-
-/// Of the adapter that reads so many `operands` and writes one result, all of so many `words`.
-pub(super) const fn adapter_columns(operands: usize, words: usize) -> usize {
-    2 + (operands + 1) * POINTER_COLUMNS + words * (operands * READ_COLUMNS + WRITE_COLUMNS)
-}
-
 impl<O: Observer> Interpreter<'_, '_, O> {
     /// Adds words to the record.
     #[inline(always)]

@@ -3,6 +3,7 @@
 use super::Call;
 use crate::{
     Cause,
+    calls::Kind,
     interpreter::{Interpreter, NO_REGISTER, address_of},
     observer::Observer,
 };
@@ -10,13 +11,12 @@ use crate::{
 const MAX_WORDS: usize = 1023;
 
 impl<O: Observer> Interpreter<'_, '_, O> {
-    /// `b` points to the target, and `a` holds the number of words if it `is_buffer`. Each word has a row.
-    pub(super) fn hint(&mut self, call: &Call, is_buffer: bool) -> Result<(), Cause> {
+    /// `b` points to the target, and `a` holds the number of words if the call is for a buffer. Each word has a row.
+    pub(super) fn hint(&mut self, call: &Call) -> Result<(), Cause> {
+        let is_buffer = matches!(call.kind, Kind::HintBuffer);
         let [length, pointer, _] = call.registers;
-        let (address, words) = (
-            self.value(pointer),
-            if is_buffer { self.value(length) } else { 1 },
-        );
+        let address = self.value(pointer);
+        let words = if is_buffer { self.value(length) } else { 1 };
         if !(1..=MAX_WORDS).contains(&(words as usize)) {
             return Err(Cause::HintLength { address, words });
         }

@@ -3,16 +3,8 @@
 use bytemuck::cast_slice;
 use ruint::aliases::U256;
 
-use super::{
-    Call,
-    heap::{POINTER_COLUMNS, READ_COLUMNS},
-};
-use crate::{
-    Cause, instruction::Op, interpreter::Interpreter, observer::Observer, program::element,
-};
-
-pub(super) const WORDS: usize = 8;
-pub(super) const BRANCH_ADAPTER_COLUMNS: usize = 2 + 2 * (POINTER_COLUMNS + WORDS * READ_COLUMNS);
+use crate::calls::{Call, WORDS};
+use crate::{Cause, instruction::Op, interpreter::Interpreter, isa::element, observer::Observer};
 
 fn is_less_signed(x: U256, y: U256) -> bool {
     let sign = U256::ONE << 255;
@@ -29,10 +21,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     }
 
     pub(super) fn int256(&mut self, call: &Call, op: Op) -> Result<(), Cause> {
-        let (x, y) = (
-            self.integer(call.registers[1])?,
-            self.integer(call.registers[2])?,
-        );
+        let x = self.integer(call.registers[1])?;
+        let y = self.integer(call.registers[2])?;
         let shift = usize::from(y.byte(0));
         let result = match op {
             Op::Add => x.wrapping_add(y),
@@ -60,7 +50,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     /// Returns what is added to the pc.
     pub(super) fn branch256(&mut self, call: &Call, op: Op, offset: u32) -> Result<u32, Cause> {
         let [left, right, _] = call.registers;
-        let (x, y) = (self.integer(left)?, self.integer(right)?);
+        let x = self.integer(left)?;
+        let y = self.integer(right)?;
         let is_taken = match op {
             Op::Beq => x == y,
             Op::Bne => x != y,

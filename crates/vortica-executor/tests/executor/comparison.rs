@@ -79,11 +79,10 @@ where
     // This one is interpreted in the first segment.
     let late = Code::uncompiled(program.clone());
     // Dense records come from compiled code at once, and the others from the interpreter.
-    let (code, recording) = (
-        Code::new(program.clone()).unwrap(),
-        RecordingCode::new(program, 0),
-    );
-    let (program, executors) = (code.program(), &machine.executors);
+    let code = Code::new(program.clone()).unwrap();
+    let recording = RecordingCode::new(program, 0);
+    let program = code.program();
+    let executors = &machine.executors;
     let airs = (0..executors.executors.len()).map(air_of).collect();
     let mut openvm =
         PreflightInterpretedInstance::new(&exe.program, executors.clone(), airs).unwrap();
@@ -96,7 +95,8 @@ where
         [(); 3].map(|()| Guest::new(machine, exe, input));
     let [mut meter, mut late_meter] =
         [(); 2].map(|()| metered.view(|it| Meter::new(program, it)).unwrap());
-    let (mut recorder, mut state) = (Recorder::default(), machine.start(exe, input));
+    let mut recorder = Recorder::default();
+    let mut state = machine.start(exe, input);
     let mut outcome = Outcome::default();
 
     for length in lengths {
@@ -174,7 +174,7 @@ where
         }
 
         let executed = zip(exe.program.defined_instructions(), &expected.frequencies);
-        (outcome.opcodes).extend(
+        outcome.opcodes.extend(
             executed
                 .filter(|it| *it.1 > 0)
                 .map(|it| it.0.opcode.as_usize()),
@@ -278,10 +278,8 @@ where
     );
     openvm.reset_execution_frequencies();
     openvm.execute_from_state(&mut state).unwrap();
-    let (mut traced, spaces) = (
-        state.vm_state,
-        [Space::Registers, Space::Memory, Space::PublicValues],
-    );
+    let mut traced = state.vm_state;
+    let spaces = [Space::Registers, Space::Memory, Space::PublicValues];
     let time = traced.memory.timestamp();
     let touched = traced
         .memory

@@ -99,10 +99,8 @@ fn an_aligned_access_does_not_vouch_for_a_misaligned_one() {
 #[test]
 fn jumps_reach_only_instructions() {
     for target in [0, PC - 8, PC + 2, PC + 6, PC + 8, PC + 12, 1 << 28] {
-        let (expected, offset) = (
-            Some(Cause::NoInstruction { target }),
-            i64::from(target) - i64::from(PC),
-        );
+        let expected = Some(Cause::NoInstruction { target });
+        let offset = i64::from(target) - i64::from(PC);
         assert_eq!(
             cause(instruction(0x235, [0, 4, 0, 1]), [target, 0, 0]),
             expected
@@ -285,7 +283,8 @@ fn unknown_instructions_are_left_to_another_executor() {
         instruction(0x210, [4, 8, 0, 1, 3, 1]),
     ];
     for it in unknown {
-        let (opcode, exe) = (it.opcode.as_usize() as u32, executable(PC, &[Some(it)]));
+        let opcode = it.opcode.as_usize() as u32;
+        let exe = executable(PC, &[Some(it)]);
         let refusal = MACHINE.decode(&exe).err();
         assert!(
             matches!(refusal, Some(Unsupported::Instruction { pc: PC, opcode: named }) if named == opcode)

@@ -57,7 +57,7 @@ enum Patch {
     Relative,
     /// A sign and 16 bits, as an offset from the word this many before, plus this bit.
     FromAuipc(usize, i64),
-    /// The same from address 0.
+    /// A sign and 16 bits, as an offset from address 0, plus this bit.
     Absolute(i64),
 }
 
@@ -217,7 +217,7 @@ impl Generator<'_> {
         } else {
             self.below(6)
         };
-        (self.jumps).push((
+        self.jumps.push((
             self.words.len() - 1,
             patch,
             self.entries.len() as i64 + distance,
@@ -233,7 +233,7 @@ impl Generator<'_> {
         }
     }
 
-    /// Such an instruction leaves the pointers safe to store through.
+    /// Adds an instruction that works on `addresses`, and leaves the pointers safe to store through.
     fn through_pointers(&mut self, opcode: usize, addresses: [i64; 3], rd: Option<i64>) {
         self.point(&addresses);
         let [a, b, c] = self.pointers;
@@ -262,18 +262,19 @@ impl Generator<'_> {
     }
 
     fn step(&mut self) {
-        let (rd, rs1, rs2) = (self.target(), self.source(), self.source());
-        let (pointer, enabled) = (
-            self.pointers[self.below(3) as usize],
-            i64::from(self.below(4) > 0),
-        );
+        let rd = self.target();
+        let rs1 = self.source();
+        let rs2 = self.source();
+        let pointer = self.pointers[self.below(3) as usize];
+        let enabled = i64::from(self.below(4) > 0);
         match self.below(40) {
             0..5 => {
                 let opcode = self.among(0x200, 10);
                 self.entry(opcode, [rd, rs1, rs2, 1, 1]);
             }
             5..10 => {
-                let (opcode, imm) = (self.among(0x200, 10), self.immediate());
+                let opcode = self.among(0x200, 10);
+                let imm = self.immediate();
                 self.entry(opcode, [rd, rs1, imm & 0xff_ffff, 1, 0]);
             }
             10..14 => {
@@ -295,7 +296,8 @@ impl Generator<'_> {
                 }
             }
             27 => {
-                let (opcode, upper) = (self.among(0, 2), self.immediate() << 4 & 0xf_ffff);
+                let opcode = self.among(0, 2);
+                let upper = self.immediate() << 4 & 0xf_ffff;
                 self.entry(
                     [0x231, 0x240][opcode],
                     [rd, 0, upper << (4 * opcode), 1, 0, 1 - opcode as i64],
@@ -308,7 +310,8 @@ impl Generator<'_> {
             }
             31 => self.hint(),
             32 => {
-                let (opcode, offset) = (self.among(0x213, 3), 4 * self.below(8));
+                let opcode = self.among(0x213, 3);
+                let offset = 4 * self.below(8);
                 self.point(&[offset]);
                 self.then(
                     opcode,
@@ -350,7 +353,8 @@ impl Generator<'_> {
 
     /// As a call, which the compiler follows, or as a jump that it cannot, which may end within a block.
     fn indirect_jump(&mut self, rd: i64, enabled: i64) {
-        let (base, low_bit) = (self.target(), self.below(2));
+        let base = self.target();
+        let low_bit = self.below(2);
         let patch = match self.below(3) {
             0 => {
                 self.entry(0x231, [base, 0, 0, 1, 0, 1]);
@@ -367,7 +371,9 @@ impl Generator<'_> {
     }
 
     fn hint(&mut self) {
-        let (address, words, is_random) = (self.writable(), 1 + self.below(7), self.below(2) == 0);
+        let address = self.writable();
+        let words = 1 + self.below(7);
+        let is_random = self.below(2) == 0;
         self.point(&[address, words + 1]);
         let [target, length, _] = self.pointers;
         self.then(PHANTOM, [length, 0, if is_random { 0x22 } else { 0x20 }]);
@@ -404,13 +410,15 @@ impl Generator<'_> {
     }
 
     fn field(&mut self, rd: i64) {
-        let (class, index) = (self.below(4), self.below(12) as usize);
+        let class = self.below(4);
+        let index = self.below(12) as usize;
         let (first, modulus, count) = match class {
             0 | 1 => (0x500 + 8 * (index % 4), index % 4, 8),
             2 => (0x710 + 6 * (index % 2), FP2_MODULI[index % 2], 6),
             _ => (0x600 + 4 * (index % 3), CURVE_MODULI[index % 3], 4),
         };
-        let (local, mut register) = (self.below(count) as usize, None);
+        let local = self.below(count) as usize;
+        let mut register = None;
         let setup = self.constant(modulus, 0..1);
         let [left, right] = match (class, local) {
             (3, 0) => [self.number(modulus), self.constant(modulus, 4..8)],
@@ -449,7 +457,8 @@ impl Generator<'_> {
                 Patch::FromAuipc(back, bit) => 4 * (target - (at - back) as i64) + bit,
                 Patch::Absolute(bit) => i64::from(PC_BASE) + 4 * target + bit,
             };
-            (it.c, it.g) = (F::from_i64(offset & 0xffff), F::from_bool(offset < 0));
+            it.c = F::from_i64(offset & 0xffff);
+            it.g = F::from_bool(offset < 0);
         }
         executable(PC_BASE, &self.words)
     }

@@ -55,13 +55,24 @@ impl Machine {
         let executors = VmExecutionConfig::<F>::create_executors(&config).unwrap();
         let opcodes = executors.instruction_lookup.iter();
         let curves = config.ecc.iter().flat_map(|it| &it.supported_curves);
+        let airs = opcodes.map(|(it, &id)| (it.as_usize() as u32, air_of(id as usize)));
+        let hashes = airs
+            .clone()
+            .filter(|(opcode, _)| [0x310, 0x320, 0x321].contains(opcode));
         let isa = Isa {
-            airs: (opcodes.map(|(it, &id)| (it.as_usize() as u32, air_of(id as usize)))).collect(),
+            round_airs: hashes.map(|(opcode, air)| (opcode, air + 1)).collect(),
+            airs: airs.collect(),
             pointer_bits: config.system.config.memory_config.pointer_max_bits as u32,
-            moduli: (config.modular.iter().flat_map(|it| &it.supported_moduli))
+            moduli: config
+                .modular
+                .iter()
+                .flat_map(|it| &it.supported_moduli)
                 .map(|it| it.to_bytes_le())
                 .collect(),
-            fp2_moduli: (config.fp2.iter().flat_map(|it| &it.supported_moduli))
+            fp2_moduli: config
+                .fp2
+                .iter()
+                .flat_map(|it| &it.supported_moduli)
                 .map(|it| it.1.to_bytes_le())
                 .collect(),
             curves: curves
@@ -129,7 +140,8 @@ impl<'a> Guest<'a> {
     }
 
     pub fn view<R>(&mut self, look: impl FnOnce(&mut State) -> R) -> R {
-        let (pc, whole) = (self.state.pc(), &mut self.state.vm_state);
+        let pc = self.state.pc();
+        let whole = &mut self.state.vm_state;
         let spaces = whole.memory.memory.mem.get_disjoint_mut([1, 2, 3]).unwrap();
         let [registers, memory, public_values] =
             spaces.map(|it| bytemuck::cast_slice_mut(it.as_mut_slice()));
@@ -140,7 +152,8 @@ impl<'a> Guest<'a> {
             public_values,
             hints: &mut Stream(&mut whole.streams.hint_stream),
         };
-        let (result, pc) = (look(&mut state), state.pc);
+        let result = look(&mut state);
+        let pc = state.pc;
         whole.set_pc(pc);
         result
     }
@@ -173,7 +186,8 @@ impl<'a> Guest<'a> {
     }
 
     fn phantom(&mut self, pc: u32) {
-        let (code, executors) = (&self.exe.program, &self.machine.executors);
+        let code = &self.exe.program;
+        let executors = &self.machine.executors;
         let (it, _) = code
             .get_instruction_and_debug_info((pc - code.pc_base) as usize / 4)
             .unwrap();

@@ -19,7 +19,8 @@ fn seeded(seed: u64, choices: usize) -> Case {
 #[test]
 fn every_instruction_gives_what_openvm_gives() {
     const CASES: u64 = 300;
-    let (mut opcodes, mut faults) = (BTreeSet::new(), 0);
+    let mut opcodes = BTreeSet::new();
+    let mut faults = 0;
     for seed in 0..CASES {
         let Case {
             exe,
@@ -35,7 +36,10 @@ fn every_instruction_gives_what_openvm_gives() {
         faults += u64::from(outcome.fault.is_some());
         opcodes.extend(outcome.opcodes);
     }
-    let missed: Vec<_> = (MACHINE.isa.airs.keys())
+    let missed: Vec<_> = MACHINE
+        .isa
+        .airs
+        .keys()
         .filter(|&&it| !opcodes.contains(&(it as usize)))
         .collect();
     assert!(missed.is_empty(), "no program executed {missed:x?}");

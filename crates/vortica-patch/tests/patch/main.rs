@@ -117,7 +117,8 @@ fn the_owners_patches_comments_and_line_ends_stay() {
 fn a_fork_that_the_workspace_is_patched_to_is_replaced_and_comes_back() {
     let sandbox = Sandbox::new().with_git("2.0.0", "");
     sandbox.commit("fork", "2.0.0");
-    let (source, fork) = (sandbox.url("repository"), sandbox.url("fork"));
+    let source = sandbox.url("repository");
+    let fork = sandbox.url("fork");
     let others = GIT_CRATES.iter().filter(|&&name| name != PROVER);
     let others: String = others
         .map(|name| format!("{name} = {{ git = {fork:?} }}\n"))
@@ -216,7 +217,10 @@ fn a_patch_that_does_not_take_is_taken_back() {
     // The drop-in has no such feature, so Cargo keeps the original.
     let sandbox = Sandbox::new().with_git("2.0.0", "");
     let line = format!("{PROVER} = {{ ");
-    let manifest = (sandbox.files().0).replace(&line, &format!("{line}features = [\"cuda\"], "));
+    let manifest = sandbox
+        .files()
+        .0
+        .replace(&line, &format!("{line}features = [\"cuda\"], "));
     sandbox.write_manifest(&manifest);
     sandbox.resolve();
     let error = sandbox.fail();
@@ -236,7 +240,8 @@ fn what_cannot_be_patched_gets_its_remedy() {
     );
 
     let sandbox = Sandbox::new().with_git("2.0.0", "");
-    let (plain, url) = (sandbox.files().0, sandbox.url("repository"));
+    let plain = sandbox.files().0;
+    let url = sandbox.url("repository");
     let inline = format!("\n[patch]\ncrates-io = {{ openvm-sdk = {{ git = {url:?} }} }}\n");
     sandbox.write_manifest(&(plain + &inline));
     assert!(sandbox.fail().contains("give them a [patch.…] table"));

@@ -85,7 +85,7 @@ impl Sandbox {
         self
     }
 
-    /// It depends on every crate of the repository, at the commit that `reference` names.
+    /// Makes the workspace depend on every crate of the repository, at the commit that `reference` names.
     pub fn with_git(self, version: &str, reference: &str) -> Self {
         self.commit("repository", version);
         let url = self.url("repository");
@@ -145,7 +145,7 @@ impl Sandbox {
         self.update(&[]);
     }
 
-    /// It fails if the lock file is out of date.
+    /// What Cargo warns of. This fails if the lock file is out of date.
     pub fn cargo_warnings(&self) -> String {
         let text = String::from_utf8(self.update(&["--locked"]).stderr).unwrap();
         text.lines().filter(|it| it.contains("warning")).collect()
@@ -160,7 +160,9 @@ impl Sandbox {
         let packages = self.lock().packages.into_iter();
         let openvm = packages.filter(|it| it.name.as_str().starts_with("openvm"));
         let source = |it: Option<cargo_lock::SourceId>| it.map(|it| it.to_string());
-        (openvm.map(|it| format!("{} {} {:?}", it.name, it.version, source(it.source)))).collect()
+        openvm
+            .map(|it| format!("{} {} {:?}", it.name, it.version, source(it.source)))
+            .collect()
     }
 
     pub fn has_drop_in(&self) -> bool {
@@ -184,7 +186,8 @@ impl Sandbox {
 
     /// The error, which has left both files as they were.
     pub fn fail(&self) -> String {
-        let (before, output) = (self.files(), self.patch(&[]));
+        let before = self.files();
+        let output = self.patch(&[]);
         assert_eq!(output.status.code(), Some(1), "{output:?}");
         assert_eq!(self.files(), before);
         String::from_utf8(output.stderr).unwrap()

@@ -5,10 +5,10 @@ use std::{sync::atomic::AtomicBool, thread, time::Instant};
 use crossbeam_channel::{Receiver, Sender, bounded};
 use tracing::info_span;
 
-use super::{Coordinator, Event, Executor, Guest, RunObjects};
-use crate::{Reports, Result, Segment, checkpoint::CheckpointLog, error::caught};
+use super::{Coordinator, Event, Guest, Segmenter};
+use crate::{Reports, Result, RunObjects, Segment, caught, checkpoint::CheckpointLog};
 
-/// The executor stays within this many times the segments that the workers can hold, counted from the
+/// The segmenter stays within this many times the segments that the workers can hold, counted from the
 /// first one without a proof. That bounds the checkpoints, and lets others go on past a slow job.
 const LEAD: usize = 2;
 
@@ -31,8 +31,10 @@ impl<G: Guest> Coordinator<'_, G> {
     ) -> Result<()> {
         let stored = self.store.map_or_else(Vec::new, |store| store.segments());
         let stored_count = stored.len();
-        let mut executor = self.guest.executor(stored)?;
-        let (start, mut reports, mut unproved) = (Instant::now(), Some(reports), 0);
+        let start = Instant::now();
+        let mut segmenter = self.guest.segmenter(stored)?;
+        let mut reports = Some(reports);
+        let mut unproved = 0;
         // The scope waits for the cuts before a failure to be stored, so that a later run can resume from them.
         thread::scope(|scope| {
             let (hand_on, cuts) = bounded(1);
@@ -41,7 +43,9 @@ impl<G: Guest> Coordinator<'_, G> {
                     let _ = tell.send(Event::Failed(error));
                 }
             };
-            (thread::Builder::new().name("checkpoints".into())).spawn_scoped(scope, store)?;
+            thread::Builder::new()
+                .name("checkpoints".into())
+                .spawn_scoped(scope, store)?;
             for index in 0.. {
                 unproved = window.try_iter().last().unwrap_or(unproved);
                 while index > 0 && index >= unproved + LEAD * self.transport.slots().max(1) {
@@ -51,20 +55,17 @@ impl<G: Guest> Coordinator<'_, G> {
                     }
                 }
                 let (segment, changes) =
-                    info_span!("plan_segments").in_scope(|| executor.next(stop))?;
+                    info_span!("plan_segments").in_scope(|| segmenter.next(stop))?;
                 if let Some(reports) = reports.take() {
                     self.open(&segment, start, tell, reports)?;
                 }
-                let last = segment.last;
-                if hand_on
-                    .send(Cut {
-                        segment,
-                        changes,
-                        unproved,
-                    })
-                    .is_err()
-                    || last
-                {
+                let is_last = segment.last;
+                let cut = Cut {
+                    segment,
+                    changes,
+                    unproved,
+                };
+                if hand_on.send(cut).is_err() || is_last {
                     break;
                 }
             }
@@ -80,14 +81,18 @@ impl<G: Guest> Coordinator<'_, G> {
         stored: usize,
         tell: &Sender<Event>,
     ) -> Result<()> {
-        let (transport, mut log) = (self.transport, CheckpointLog::new());
+        let mut log = CheckpointLog::new();
         for (index, cut) in cuts.into_iter().enumerate() {
-            (log.obsolete(cut.unproved).iter()).for_each(|name| transport.remove(name));
+            for name in log.obsolete(cut.unproved) {
+                self.transport.remove(&name);
+            }
             if let Some(store) = self.store.filter(|_| index >= stored) {
                 store.keep_segment(index, &cut.segment)?;
             }
             let (chain, objects) = log.push(index, cut.changes);
-            (objects.into_iter()).try_for_each(|(name, object)| transport.put(&name, object))?;
+            for (name, object) in objects {
+                self.transport.put(&name, object)?;
+            }
             if tell.send(Event::Cut(cut.segment, chain)).is_err() {
                 break;
             }
@@ -107,10 +112,10 @@ impl<G: Guest> Coordinator<'_, G> {
         self.transport.put(RunObjects::INPUT, self.guest.input())?;
         let _ = tell.send(Event::Loading);
         let loading = Instant::now();
-        let RunObjects { spec, program } = self.guest.objects(first)?;
-        self.transport.put(RunObjects::SPEC, spec)?;
-        self.transport.put(RunObjects::PROGRAM, program)?;
-        self.transport.open(first, reports)?;
+        let objects = self.guest.objects(first)?;
+        self.transport.put(RunObjects::SPEC, objects.spec)?;
+        self.transport.put(RunObjects::PROGRAM, objects.program)?;
+        self.transport.open(reports)?;
         let _ = tell.send(Event::Loaded(start + loading.elapsed()));
         Ok(())
     }

@@ -1,9 +1,11 @@
-//! Which proofs of a run are made, which are due, and how often each of those has been tried.
+//! Which jobs of a run wait for their inputs, which are due, and how often each of those has been tried.
 
 use std::collections::BTreeMap;
 
-use super::Counts;
-use crate::{Arity, Chain, Error, Inputs, Job, Node, Object, Result, Segment, Tree, error::on};
+use crate::{
+    Chain, Counts, Failure, Inputs, Job, JobId, Need, Object, Plan, PlannedJob, Result, Retry,
+    Segment,
+};
 
 /// Failures of one job that end the run.
 const ATTEMPTS: u32 = 3;
@@ -18,73 +20,104 @@ struct Due {
     first_attempt: u32,
 }
 
-pub(super) struct Ledger {
-    tree: Tree,
-    due: BTreeMap<Node, Due>,
-    /// The proofs whose parents are not proved, with the names of their objects.
-    frontier: BTreeMap<Node, (String, Object)>,
-    proved: usize,
+pub(super) struct Ledger<P> {
+    plan: P,
+    pub counts: Counts,
+    /// The plan's jobs that have no result yet.
+    planned: BTreeMap<JobId, PlannedJob>,
+    /// The job that takes each result as an input.
+    consumers: BTreeMap<JobId, JobId>,
+    due: BTreeMap<JobId, Due>,
+    /// The results that no job has used up, with the names of their objects.
+    results: BTreeMap<JobId, (String, Object)>,
 }
 
-impl Ledger {
-    pub fn new(arity: Option<Arity>) -> Self {
+impl<P: Plan> Ledger<P> {
+    pub fn new(plan: P) -> Self {
         Self {
-            tree: Tree::new(arity),
+            plan,
+            counts: Counts::default(),
+            planned: BTreeMap::new(),
+            consumers: BTreeMap::new(),
             due: BTreeMap::new(),
-            frontier: BTreeMap::new(),
-            proved: 0,
+            results: BTreeMap::new(),
         }
     }
 
-    /// Makes the next segment due, and returns its node.
-    pub fn cut(&mut self, segment: Segment, chain: Chain) -> Node {
-        let node = self.tree.push(segment.last);
-        self.make_due(node, Inputs::Segment(segment, chain))
+    /// Adds the next segment and what the plan makes of it, and returns the jobs that are due by that.
+    pub fn cut(&mut self, segment: Segment, chain: Chain) -> Vec<JobId> {
+        let id = JobId::segment(self.counts.segments);
+        self.counts.segments += 1;
+        self.counts.complete = segment.last;
+        let mut due = vec![self.make_due(Job {
+            id,
+            attempt: 0,
+            need: Need::SEGMENTS,
+            inputs: Inputs::Segment(segment, chain),
+        })];
+        for job in self.plan.extend(id, self.counts.complete) {
+            let id = job.id;
+            self.consumers.extend(job.inputs.iter().map(|&it| (it, id)));
+            self.planned.insert(id, job);
+            due.extend(self.ready(id, &BTreeMap::new()).map(|it| self.make_due(it)));
+        }
+        let segments = self.due.keys().filter(|id| id.is_segment()).count();
+        self.counts.proofs = self.counts.proved + segments + self.planned.len();
+        if !self.counts.complete {
+            let next = JobId::segment(self.counts.segments);
+            self.counts.proofs += 1 + self.plan.clone().extend(next, true).len();
+        }
+        due
     }
 
-    fn make_due(&mut self, node: Node, inputs: Inputs) -> Node {
-        let job = Job {
-            node,
-            attempt: 0,
-            inputs,
-        };
+    fn make_due(&mut self, job: Job) -> JobId {
+        let id = job.id;
         let due = Due {
             job,
             starts: 0,
             first_attempt: 0,
         };
-        self.due.insert(node, due);
-        node
+        self.due.insert(id, due);
+        id
     }
 
-    /// The job that the parent of `node` will have if the `unverified` results hold.
-    pub fn parent_job(&self, node: Node, unverified: &BTreeMap<Node, String>) -> Option<Job> {
-        let parent = self.tree.parent(node)?;
-        let names = self.tree.children(parent).map(|child| {
-            let verified = self.frontier.get(&child).map(|(name, _)| name);
-            verified.or(unverified.get(&child)).cloned()
+    /// The planned job `id`, if each of its inputs has a result, verified or among the `unverified`.
+    fn ready(&self, id: JobId, unverified: &BTreeMap<JobId, String>) -> Option<Job> {
+        let planned = self.planned.get(&id)?;
+        let names = planned.inputs.iter().map(|input| {
+            let verified = self.results.get(input).map(|(name, _)| name);
+            verified.or(unverified.get(input)).cloned()
         });
         Some(Job {
-            node: parent,
+            id,
             attempt: 0,
-            inputs: Inputs::Children(names.collect::<Option<_>>()?),
+            need: planned.need,
+            inputs: Inputs::Results(planned.task.clone(), names.collect::<Option<_>>()?),
         })
     }
 
-    /// Passes over the first attempt at `node`, which was made on a result that did not hold.
-    pub fn void_first_attempt(&mut self, node: Node) {
-        if let Some(due) = self.due.get_mut(&node) {
-            (due.job.attempt, due.first_attempt) = (1, 1);
+    /// The job that takes the result of `id`, as it will be due if the `unverified` results hold.
+    pub fn consumer(&self, id: JobId, unverified: &BTreeMap<JobId, String>) -> Option<Job> {
+        self.ready(*self.consumers.get(&id)?, unverified)
+    }
+
+    /// Passes over the first attempt at `id`, which was made on a result that did not hold.
+    pub fn void_first_attempt(&mut self, id: JobId) {
+        if let Some(due) = self.due.get_mut(&id) {
+            due.job.attempt = 1;
+            due.first_attempt = 1;
         }
     }
 
-    pub fn is_void(&self, node: Node, attempt: u32) -> bool {
-        (self.due.get(&node)).is_some_and(|due| attempt < due.first_attempt)
+    pub fn is_void(&self, id: JobId, attempt: u32) -> bool {
+        self.due
+            .get(&id)
+            .is_some_and(|it| attempt < it.first_attempt)
     }
 
-    /// The next attempt at `node`, if it is due.
-    pub fn job(&self, node: Node) -> Option<&Job> {
-        self.due.get(&node).map(|due| &due.job)
+    /// The next attempt at `id`, if it is due.
+    pub fn job(&self, id: JobId) -> Option<&Job> {
+        self.due.get(&id).map(|due| &due.job)
     }
 
     pub fn jobs(&self) -> impl Iterator<Item = &Job> {
@@ -93,93 +126,73 @@ impl Ledger {
 
     /// The first segment without a proof, which may not be cut yet.
     pub fn first_unproved(&self) -> usize {
-        let first = self.due.keys().next().filter(|node| node.level == 0);
-        first.map_or(self.tree.segments(), |node| node.index)
+        let first = self.due.keys().find(|id| id.is_segment());
+        first.map_or(self.counts.segments, |id| id.index)
     }
 
-    pub fn counts(&self) -> Counts {
-        Counts {
-            segments: self.tree.segments(),
-            complete: self.tree.is_complete(),
-            proofs: self.tree.least_size(),
-            proved: self.proved,
-        }
+    /// The run's outputs, once every job is done.
+    pub fn outputs(&self) -> Option<Vec<Object>> {
+        let proofs = self.results.values().map(|(_, proof)| proof.clone());
+        (self.counts.complete && self.due.is_empty()).then(|| proofs.collect())
     }
 
-    /// The proofs of the top level, once all are made.
-    pub fn top(&self) -> Option<Vec<Object>> {
-        let proofs = self.frontier.values().map(|(_, proof)| proof.clone());
-        (self.tree.is_complete() && self.due.is_empty()).then(|| proofs.collect())
-    }
-
-    pub fn started(&mut self, node: Node) -> Result<()> {
-        let Some(Due { starts, .. }) = self.due.get_mut(&node) else {
+    pub fn started(&mut self, id: JobId) -> Result<()> {
+        let Some(due) = self.due.get_mut(&id) else {
             return Ok(());
         };
-        *starts += 1;
-        match *starts {
-            STARTS.. => Err(Error::KillsWorkers {
-                node,
-                starts: STARTS,
-            }),
-            _ => Ok(()),
+        due.starts += 1;
+        if due.starts >= STARTS {
+            return Err(Failure::fatal(format!(
+                "{id} has been started {STARTS} times, and its workers die or stall over it; see their logs"
+            )));
         }
+        Ok(())
     }
 
-    /// Settles `node`, which is due. Returns the objects of its children, which are needed no more, and
-    /// its parent if that has become due.
+    /// Settles the due job `id`. Returns the objects of its inputs, which are needed no more, and the job that takes
+    /// its result if that has become due.
     pub fn proved(
         &mut self,
-        node: Node,
+        id: JobId,
         name: String,
         proof: Object,
-    ) -> (Vec<String>, Option<Node>) {
-        self.due.remove(&node);
-        self.proved += 1;
-        self.frontier.insert(node, (name, proof));
-        let children = self.tree.children(node);
-        let spent = children.filter_map(|child| Some(self.frontier.remove(&child)?.0));
-        let spent = spent.collect();
-        let parent = self.parent_job(node, &BTreeMap::new());
-        (spent, parent.map(|job| self.make_due(job.node, job.inputs)))
+    ) -> (Vec<String>, Option<JobId>) {
+        self.due.remove(&id);
+        self.counts.proved += 1;
+        self.results.insert(id, (name, proof));
+        let mut spent = Vec::new();
+        for input in self.planned.remove(&id).iter().flat_map(|it| &it.inputs) {
+            self.consumers.remove(input);
+            spent.extend(self.results.remove(input).map(|(name, _)| name));
+        }
+        let consumer = self.consumer(id, &BTreeMap::new());
+        (spent, consumer.map(|job| self.make_due(job)))
     }
 
-    /// Returns whether `node` has a new attempt. Each attempt counts once, however many workers it went to.
+    /// Returns whether `id` has a new attempt. Each attempt counts once, however many workers it went to.
     pub fn failed(
         &mut self,
-        node: Node,
+        id: JobId,
         attempt: u32,
         worker: Option<String>,
-        error: Error,
+        failure: Failure,
     ) -> Result<bool> {
-        let Some(Due {
-            job, first_attempt, ..
-        }) = self.due.get_mut(&node)
-        else {
+        let Some(due) = self.due.get_mut(&id) else {
             return Ok(false);
         };
-        if matches!(
-            error,
-            Error::Fatal(_) | Error::Unfit(_) | Error::DeviceLost(_)
-        ) {
-            return Err(error);
+        if failure.retry != Retry::Anywhere {
+            return Err(failure);
         }
-        if attempt < job.attempt {
+        if attempt < due.job.attempt {
             return Ok(false);
         }
-        job.attempt = attempt.saturating_add(1);
-        if job.attempt >= *first_attempt + ATTEMPTS {
-            return Err(Error::Exhausted {
-                node,
-                attempts: ATTEMPTS,
-                worker,
-                cause: error.into_cause(),
-            });
+        due.job.attempt = attempt.saturating_add(1);
+        let place = worker.map_or_else(String::new, |name| format!(" on {name}"));
+        if due.job.attempt >= due.first_attempt + ATTEMPTS {
+            let message = format!("{id} has failed {ATTEMPTS} times, last{place}: {failure}");
+            return Err(Failure::new(failure.kind, Retry::Never, message));
         }
-        tracing::warn!(
-            "{node} is tried again, since it failed{}: {error}",
-            on(&worker)
-        );
+        tracing::warn!("{id} is tried again, since it failed{place}: {failure}");
         Ok(true)
     }
 }

@@ -1,16 +1,14 @@
 //! The work that a pool orders.
 
-use std::sync::Arc;
-
 use tracing::Span;
 
-use crate::{Checkpoint, Node, Object, Objects, Result, Segment};
+use crate::{Checkpoint, Failure, Job, JobId, Object, Objects, Result, Retry, Segment, caught};
 
 /// The two kinds of thread in a pool.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
     /// Executes segments for their records.
-    Executor,
+    Preflight,
     /// Makes traces, and proves them.
     Tracer,
 }
@@ -40,7 +38,7 @@ pub trait Machine: Send + Sync + 'static {
     ) -> Result<Self::Context>;
 
     /// Puts the thread's guest into `state`.
-    fn restore(&self, context: &mut Self::Context, state: &Arc<Self::Checkpoint>) -> Result<()>;
+    fn restore(&self, context: &mut Self::Context, state: &Self::Checkpoint) -> Result<()>;
 
     /// Executes `segment`, at whose start the guest stands.
     fn record(
@@ -50,7 +48,7 @@ pub trait Machine: Send + Sync + 'static {
         segment: &Segment,
     ) -> Result<Self::Records>;
 
-    /// The part of the device's room for traces that those of a `segment` take, or else of a node. No tracer
+    /// The part of the device's room for traces that those of a `segment` take, or else of a planned job. No tracer
     /// begins a job that would take the sum beyond 1, unless it is the only one.
     fn trace_share(&self, run: &Self::Run, segment: Option<&Segment>) -> f64;
 
@@ -59,45 +57,39 @@ pub trait Machine: Send + Sync + 'static {
     fn loads_memory_ahead(&self) -> bool;
 
     /// Does all for the segment at whose start the guest stands that needs no records.
-    fn load_memory(&self, context: &mut Self::Context) -> Result<()>;
+    fn load_memory(&self, run: &Self::Run, context: &mut Self::Context) -> Result<()>;
 
     /// Makes the traces of that segment.
     fn trace_segment(
         &self,
+        run: &Self::Run,
         context: &mut Self::Context,
         records: Self::Records,
     ) -> Result<Self::Traces>;
 
-    /// Makes the traces of `node`, which verifies the proofs of its `children`.
-    fn trace_node(
-        &self,
-        run: &Self::Run,
-        context: &mut Self::Context,
-        node: Node,
-        children: &[Object],
-    ) -> Result<Self::Traces>;
+    /// Makes the traces of a planned `job`, from the results that are its `inputs`.
+    fn trace_task(&self, run: &Self::Run, job: &Job, inputs: &[Object]) -> Result<Self::Traces>;
 
-    /// Fails if it finds why the traces of the segment `node` have no proof.
-    fn diagnose(
-        &self,
-        run: &Self::Run,
-        context: &Self::Context,
-        node: Node,
-        traces: &Self::Traces,
-    ) -> Result<()>;
+    /// Fails if it finds why the traces of the segment `id` have no proof.
+    fn diagnose(&self, run: &Self::Run, id: JobId, traces: &Self::Traces) -> Result<()>;
 
-    /// Proves the traces of `node`.
-    fn prove(
-        &self,
-        run: &Self::Run,
-        context: &mut Self::Context,
-        node: Node,
-        traces: Self::Traces,
-    ) -> Result<Object>;
+    /// Proves the traces of `job`.
+    fn prove(&self, run: &Self::Run, job: &Job, traces: Self::Traces) -> Result<Object>;
 
     /// Fails unless the device still computes, and computes right.
     fn self_test(&self) -> Result<()>;
 
-    /// The span around a thread's work on `node`.
-    fn span(&self, node: Node, role: Role) -> Span;
+    /// The span around a thread's work on `job`.
+    fn span(&self, job: &Job, role: Role) -> Span;
+}
+
+/// Tells a broken device from a failure of the job itself.
+pub(super) fn blame(machine: &impl Machine, failure: Failure) -> Failure {
+    if failure.retry != Retry::Anywhere || caught(|| machine.self_test()).is_ok() {
+        return failure;
+    }
+    let message = "the device no longer works, so its process must be restarted";
+    let mut lost = Failure::fatal(format!("{message}: {failure}"));
+    lost.retry = Retry::AfterRestart;
+    lost
 }

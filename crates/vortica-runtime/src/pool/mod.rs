@@ -1,8 +1,8 @@
 //! The threads of one device, which outlive runs.
 //!
-//! An executor makes a segment's records, and hands them to a tracer. It goes on only when they are spent,
-//! which bounds host memory. A tracer takes a node first, and else the oldest segment that has its records.
-//! Where it has long work without them, it takes the oldest of all, which an executor has then begun too.
+//! A preflight thread makes a segment's records, and hands them to a tracer. It goes on only when they are spent,
+//! which bounds host memory. A tracer takes a planned job first, and else the oldest segment that has its records.
+//! Where it has long work without them, it takes the oldest of all, which a preflight thread has then begun too.
 
 mod machine;
 mod queues;
@@ -15,25 +15,9 @@ use std::{
 };
 
 pub use machine::{Machine, Role};
-use serde::{Deserialize, Serialize};
 
 use self::queues::Queues;
-use crate::{Error, Job, Object, Objects, Result, StepTimes, Threads};
-
-/// A pool's device, as coordinators and operators see it.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct DeviceInfo {
-    /// `cuda:N`, `emulated` or `cpu`.
-    pub id: String,
-    /// The model of the card.
-    pub name: String,
-    /// Whether the card makes the traces too.
-    pub traces_on_card: bool,
-    /// The limit on a segment's memory that suits the device, in bytes.
-    pub segment_bytes: u64,
-    /// The pool's threads.
-    pub threads: Threads,
-}
+use crate::{Failure, Job, Object, Objects, Result, Times, WorkerInfo};
 
 /// A step in the life of a job.
 pub enum Update {
@@ -42,9 +26,9 @@ pub enum Update {
     /// The job's proof begins, as this pool's first of the run.
     FirstProof,
     /// The job has ended with a proof.
-    Proved(Object, StepTimes),
+    Proved(Object, Times),
     /// The job has ended without a proof.
-    Failed(Error),
+    Failed(Failure),
 }
 
 /// Hears of a job, on the pool's threads. If the job is cancelled, it is dropped before the end.
@@ -72,13 +56,13 @@ trait AnyQueues: Send + Sync {
 /// Does the jobs of any number of runs on one device. Dropping it waits for the steps under way.
 pub struct WorkerPool {
     queues: Arc<dyn AnyQueues>,
-    info: DeviceInfo,
+    info: WorkerInfo,
     handles: Vec<JoinHandle<()>>,
 }
 
 impl WorkerPool {
     /// Starts the threads.
-    pub fn start<M: Machine>(machine: M, info: DeviceInfo) -> Result<Self> {
+    pub fn start<M: Machine>(machine: M, info: WorkerInfo) -> Result<Self> {
         let threads = info.threads;
         let queues = Arc::new(Queues::new(machine, threads));
         let mut pool = Self {
@@ -87,20 +71,22 @@ impl WorkerPool {
             handles: Vec::new(),
         };
         for (role, name, count) in [
-            (Role::Executor, "executor", threads.executors),
+            (Role::Preflight, "preflight", threads.preflight),
             (Role::Tracer, "tracer", threads.tracers),
         ] {
             for number in 0..count.get() {
-                let (queues, builder) = (queues.clone(), thread::Builder::new());
+                let queues = queues.clone();
+                let builder = thread::Builder::new();
                 let builder = builder.name(format!("{name} {number}"));
-                (pool.handles).push(builder.spawn(move || steps::work(&queues, role))?);
+                pool.handles
+                    .push(builder.spawn(move || steps::work(&queues, role))?);
             }
         }
         Ok(pool)
     }
 
-    /// The device.
-    pub fn info(&self) -> &DeviceInfo {
+    /// What the worker says of itself.
+    pub fn info(&self) -> &WorkerInfo {
         &self.info
     }
 

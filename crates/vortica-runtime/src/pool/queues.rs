@@ -11,10 +11,14 @@ use std::{
 use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::{Condvar, Mutex};
 
-use super::{AnyQueues, Machine, Observer, OpenRun, Role, turns::Turns};
+use super::{
+    AnyQueues, Observer, OpenRun,
+    machine::{Machine, Role, blame},
+    turns::Turns,
+};
 use crate::{
-    Chain, Error, Inputs, Job, Node, Objects, Result, Segment, StepTimes, Threads,
-    checkpoint::RecentStates, error::caught,
+    Chain, Failure, Inputs, Job, Objects, Result, Segment, Threads, Times, caught,
+    checkpoint::RecentStates,
 };
 
 /// A run, as the threads see it.
@@ -29,17 +33,17 @@ pub(super) struct Run<M: Machine> {
     pub tracers: AtomicUsize,
 }
 
-/// A segment's records, on their way to its tracer. The executor waits until `spent` is dropped.
+/// A segment's records, on their way to its tracer. The preflight thread waits until `spent` is dropped.
 pub(super) struct Recorded<M: Machine> {
     pub records: Result<M::Records>,
-    pub times: StepTimes,
+    pub times: Times,
     pub spent: Sender<()>,
 }
 
-/// An executor's part of a segment's job.
+/// A preflight thread's part of a segment's job.
 pub(super) struct RecordTask<M: Machine> {
     pub run: Arc<Run<M>>,
-    pub node: Node,
+    pub job: Job,
     pub segment: Segment,
     pub chain: Chain,
     pub give: Sender<Recorded<M>>,
@@ -65,7 +69,7 @@ pub(super) enum Task<M: Machine> {
 struct State<M: Machine> {
     to_record: VecDeque<RecordTask<M>>,
     segments: VecDeque<ProveTask<M>>,
-    nodes: VecDeque<ProveTask<M>>,
+    planned: VecDeque<ProveTask<M>>,
     /// The tracers at work, and the sum of their tasks' shares.
     tracing: usize,
     shares: f64,
@@ -92,7 +96,7 @@ impl<M: Machine> Queues<M> {
             state: Mutex::new(State {
                 to_record: VecDeque::new(),
                 segments: VecDeque::new(),
-                nodes: VecDeque::new(),
+                planned: VecDeque::new(),
                 tracing: 0,
                 shares: 0.0,
                 opened: 0,
@@ -129,17 +133,16 @@ impl<M: Machine> Queues<M> {
             if std::mem::replace(seen, state.opened) != state.opened {
                 return Some(Task::Prepare(state.latest.clone()));
             }
-            if role == Role::Executor {
+            if role == Role::Preflight {
                 return state.to_record.pop_front().map(Task::Record);
             }
             let is_ready =
                 |task: &ProveTask<M>| self.machine.loads_memory_ahead() || !task.records.is_empty();
-            let (queue, at) = match state.nodes.is_empty() {
-                true => {
-                    let at = state.segments.iter().position(is_ready)?;
-                    (&mut state.segments, at)
-                }
-                false => (&mut state.nodes, 0),
+            let (queue, at) = if state.planned.is_empty() {
+                let at = state.segments.iter().position(is_ready)?;
+                (&mut state.segments, at)
+            } else {
+                (&mut state.planned, 0)
             };
             let ProveTask { run, share, .. } = &queue[at];
             let has_room = state.tracing == 0 || state.shares + share <= 1.0;
@@ -174,10 +177,10 @@ impl<M: Machine> Queues<M> {
     /// Runs `prove` once fewer than the allowed number of proofs are under way.
     pub fn in_turn<T>(&self, prove: impl FnOnce() -> Result<T>) -> Result<T> {
         let _turn = self.turns.wait();
-        match self.is_closed() {
-            true => Err(Error::Cancelled),
-            false => prove(),
+        if self.is_closed() {
+            return Err(Failure::cancelled());
         }
+        prove()
     }
 
     /// Drops the tasks of the runs that `is_over`, which also frees the threads that wait for those.
@@ -185,7 +188,7 @@ impl<M: Machine> Queues<M> {
         self.update(|state| {
             state.to_record.retain(|task| !is_over(&task.run));
             state.segments.retain(|task| !is_over(&task.run));
-            state.nodes.retain(|task| !is_over(&task.run));
+            state.planned.retain(|task| !is_over(&task.run));
         });
     }
 }
@@ -194,7 +197,7 @@ impl<M: Machine> AnyQueues for Queues<M> {
     fn open(self: Arc<Self>, objects: Arc<dyn Objects>) -> Result<Arc<dyn OpenRun>> {
         let loaded = caught(|| self.machine.load(&*objects));
         let run = Arc::new(Run {
-            loaded: loaded.map_err(|error| super::steps::blame(&self.machine, error))?,
+            loaded: loaded.map_err(|error| blame(&self.machine, error))?,
             objects,
             states: RecentStates::new(self.threads.segments()),
             has_begun_proving: AtomicBool::new(false),
@@ -202,12 +205,11 @@ impl<M: Machine> AnyQueues for Queues<M> {
             tracers: AtomicUsize::new(self.threads.tracers.get()),
         });
         let (number, was_idle) = self.update(|state| {
-            (state.latest, state.prepared) = (Arc::downgrade(&run), 0);
+            state.latest = Arc::downgrade(&run);
+            state.prepared = 0;
             state.opened += 1;
-            (
-                state.opened,
-                state.tracing == 0 && state.segments.is_empty(),
-            )
+            let was_idle = state.tracing == 0 && state.segments.is_empty();
+            (state.opened, was_idle)
         });
         Ok(Arc::new(RunHandle {
             queues: self,
@@ -240,26 +242,24 @@ impl<M: Machine> OpenRun for RunHandle<M> {
     }
 
     fn submit(&self, job: Job, observer: Observer) {
-        let (run, (give, records)) = (self.run.clone(), bounded(1));
+        let run = self.run.clone();
+        let (give, records) = bounded(1);
         let segment = match &job.inputs {
             Inputs::Segment(segment, _) => Some(segment),
-            Inputs::Children(_) => None,
+            Inputs::Results(..) => None,
         };
-        let share = self
-            .queues
-            .machine
-            .trace_share(&run.loaded, segment)
-            .min(1.0);
+        let machine = &self.queues.machine;
+        let share = machine.trace_share(&run.loaded, segment).min(1.0);
         self.queues.update(|state| {
             if state.closed {
                 return;
             }
             let queue = match &job.inputs {
-                Inputs::Children(_) => &mut state.nodes,
+                Inputs::Results(..) => &mut state.planned,
                 Inputs::Segment(segment, chain) => {
                     state.to_record.push_back(RecordTask {
                         run: run.clone(),
-                        node: job.node,
+                        job: job.clone(),
                         segment: segment.clone(),
                         chain: *chain,
                         give,
@@ -279,6 +279,7 @@ impl<M: Machine> OpenRun for RunHandle<M> {
 
     fn cancel(&self) {
         self.run.cancelled.store(true, Ordering::Relaxed);
-        (self.queues).drop_tasks(|run| run.cancelled.load(Ordering::Relaxed));
+        self.queues
+            .drop_tasks(|run| run.cancelled.load(Ordering::Relaxed));
     }
 }

@@ -1,18 +1,16 @@
 //! What a thread of a pool does with its tasks, step by step.
 
-use std::{
-    sync::atomic::Ordering,
-    time::{Duration, Instant},
-};
+use std::sync::atomic::Ordering;
 
 use crossbeam_channel::bounded;
 use tracing::{Span, info_span};
 
 use super::{
-    Machine, Role, Update,
+    Update,
+    machine::{Machine, Role, blame},
     queues::{ProveTask, Queues, RecordTask, Recorded, Run, Task},
 };
-use crate::{Chain, Error, Inputs, Node, Object, Result, StepTimes, error::caught};
+use crate::{Chain, Failure, Inputs, JobId, Object, Result, Retry, Times, caught};
 
 /// The life of a thread.
 pub(super) fn work<M: Machine>(queues: &Queues<M>, role: Role) {
@@ -26,10 +24,10 @@ pub(super) fn work<M: Machine>(queues: &Queues<M>, role: Role) {
     while let Some(task) = queues.next(role, &mut seen) {
         match task {
             Task::Prepare(run) => {
-                // If this fails, so will the first job, which then says why.
-                let _ = run
-                    .upgrade()
-                    .map(|run| thread.with_context(&run, |_| Ok(())));
+                if let Some(run) = run.upgrade() {
+                    // If this fails, so will the first job, which then says why.
+                    let _ = thread.with_context(&run, |_| Ok(()));
+                }
                 queues.has_prepared(seen);
             }
             Task::Record(task) => thread.record(task),
@@ -42,16 +40,6 @@ pub(super) fn work<M: Machine>(queues: &Queues<M>, role: Role) {
     }
 }
 
-/// Tells a broken device from a failure of the job itself.
-pub(super) fn blame<M: Machine>(machine: &M, error: Error) -> Error {
-    match error {
-        Error::Transient(cause) if caught(|| machine.self_test()).is_err() => {
-            Error::DeviceLost(cause)
-        }
-        other => other,
-    }
-}
-
 struct WorkerThread<'a, M: Machine> {
     queues: &'a Queues<M>,
     machine: &'a M,
@@ -60,60 +48,47 @@ struct WorkerThread<'a, M: Machine> {
 }
 
 impl<M: Machine> Run<M> {
-    /// Does one step of a job and adds its duration to `time`, unless the run is cancelled.
-    fn step<T>(
-        &self,
-        span: Span,
-        time: &mut Duration,
-        step: impl FnOnce() -> Result<T>,
-    ) -> Result<T> {
+    /// Does one step of a job within its `span`, unless the run is cancelled.
+    fn step<T>(&self, span: Span, step: impl FnOnce() -> Result<T>) -> Result<T> {
         if self.cancelled.load(Ordering::Relaxed) {
-            return Err(Error::Cancelled);
+            return Err(Failure::cancelled());
         }
-        let (_span, start) = (span.entered(), Instant::now());
-        let result = step();
-        *time += start.elapsed();
-        result
+        span.in_scope(step)
     }
 
-    /// Puts the guest of `context` at the start of the segment `node`.
-    fn seek(
-        &self,
-        machine: &M,
-        context: &mut M::Context,
-        (node, chain): (Node, Chain),
-        times: &mut StepTimes,
-    ) -> Result<()> {
-        self.step(info_span!("seek_segment"), &mut times.seek, || {
-            let state = self.states.reach(&*self.objects, node.index, chain)?;
+    /// Puts the guest of `context` at the start of the segment `id`.
+    fn seek(&self, machine: &M, context: &mut M::Context, id: JobId, chain: Chain) -> Result<()> {
+        self.step(info_span!("seek_segment"), || {
+            let state = self.states.reach(&*self.objects, id.index, chain)?;
             machine.restore(context, &state)
-        })?;
-        times.longest_seek = times.seek;
-        Ok(())
+        })
     }
 }
 
 impl<M: Machine> WorkerThread<'_, M> {
+    /// Does `work`, and says where its time has gone. The context is kept only if it succeeds.
     fn with_context<T>(
         &mut self,
         run: &Run<M>,
         work: impl FnOnce(&mut M::Context) -> Result<T>,
-    ) -> Result<T> {
-        caught(|| {
-            let mut context =
-                (self.machine).context(&run.loaded, self.role, self.context.take())?;
+    ) -> (Result<T>, Times) {
+        let work = || {
+            let previous = self.context.take();
+            let mut context = self.machine.context(&run.loaded, self.role, previous)?;
             let value = work(&mut context)?;
             self.context = Some(context);
             Ok(value)
-        })
+        };
+        Times::of_job(|| caught(work))
     }
 
     fn record(&mut self, task: RecordTask<M>) {
-        let (machine, run, mut times) = (self.machine, &task.run, StepTimes::default());
-        let records = self.with_context(run, |context| {
-            let _span = machine.span(task.node, Role::Executor).entered();
-            run.seek(machine, context, (task.node, task.chain), &mut times)?;
-            run.step(info_span!("segment_records"), &mut times.records, || {
+        let machine = self.machine;
+        let run = &task.run;
+        let (records, times) = self.with_context(run, |context| {
+            let _span = machine.span(&task.job, Role::Preflight).entered();
+            run.seek(machine, context, task.job.id, task.chain)?;
+            run.step(info_span!("segment_records"), || {
                 machine.record(&run.loaded, context, &task.segment)
             })
         });
@@ -130,83 +105,72 @@ impl<M: Machine> WorkerThread<'_, M> {
     }
 
     fn prove(&mut self, mut task: ProveTask<M>) {
-        let (queues, run) = (self.queues, task.run.clone());
-        let mut times = StepTimes::default();
-        let proof = self.with_context(&run, |context| {
-            let _span = queues.machine.span(task.job.node, Role::Tracer).entered();
-            let traces = trace(&queues.machine, context, &task, &mut times)?;
+        let queues = self.queues;
+        let run = task.run.clone();
+        let mut preflight = Times::default();
+        let (proof, mut times) = self.with_context(&run, |context| {
+            let _span = queues.machine.span(&task.job, Role::Tracer).entered();
+            let traces = trace(&queues.machine, context, &task, &mut preflight)?;
             (task.observer)(Update::Traced);
-            queues.in_turn(|| prove(&queues.machine, context, &mut task, traces, &mut times))
+            queues.in_turn(|| prove(&queues.machine, &mut task, traces))
         });
-        let ProveTask {
-            records,
-            mut observer,
-            ..
-        } = task;
-        drop(records);
+        times.merge(&preflight);
+        drop(task.records);
         match proof {
             _ if run.cancelled.load(Ordering::Relaxed) || queues.is_closed() => {}
-            Ok(proof) => observer(Update::Proved(proof, times)),
-            Err(error) => {
-                if matches!(error, Error::Transient(_)) {
+            Ok(proof) => (task.observer)(Update::Proved(proof, times)),
+            Err(failure) => {
+                if failure.retry == Retry::Anywhere {
                     let fewer = |tracers: usize| (tracers > 1).then(|| tracers - 1);
-                    let _ = (run.tracers).fetch_update(Ordering::Relaxed, Ordering::Relaxed, fewer);
+                    let _ = run
+                        .tracers
+                        .fetch_update(Ordering::Relaxed, Ordering::Relaxed, fewer);
                 }
-                observer(Update::Failed(blame(self.machine, error)));
+                (task.observer)(Update::Failed(blame(self.machine, failure)));
             }
         }
     }
 }
 
+/// Makes the traces of any job. A segment's also give the times of its `preflight`.
 fn trace<M: Machine>(
     machine: &M,
     context: &mut M::Context,
     task: &ProveTask<M>,
-    times: &mut StepTimes,
+    preflight: &mut Times,
 ) -> Result<M::Traces> {
-    let (run, node) = (&task.run, task.job.node);
+    let run = &task.run;
     match &task.job.inputs {
         Inputs::Segment(_, chain) => {
-            run.seek(machine, context, (node, *chain), times)?;
-            run.step(info_span!("segment_memory"), &mut times.memory, || {
-                machine.load_memory(context)
+            run.seek(machine, context, task.job.id, *chain)?;
+            run.step(info_span!("segment_memory"), || {
+                machine.load_memory(&run.loaded, context)
             })?;
-            let recorded = task.records.recv().map_err(|_| Error::Cancelled)?;
-            let (records, _spent) = (recorded.records?, recorded.spent);
-            *times += recorded.times;
-            run.step(info_span!("segment_traces"), &mut times.traces, || {
-                machine.trace_segment(context, records)
+            let recorded = task.records.recv().map_err(|_| Failure::cancelled())?;
+            let _spent = recorded.spent;
+            *preflight = recorded.times;
+            run.step(info_span!("segment_traces"), || {
+                machine.trace_segment(&run.loaded, context, recorded.records?)
             })
         }
-        Inputs::Children(names) => {
-            let children = names.iter().map(|name| run.objects.require(name));
-            let children: Vec<_> = children.collect::<Result<_>>()?;
-            let (span, time) = (
-                info_span!("aggregation_traces"),
-                &mut times.aggregation_traces,
-            );
-            run.step(span, time, || {
-                machine.trace_node(&run.loaded, context, node, &children)
+        Inputs::Results(_, names) => {
+            let inputs = names.iter().map(|name| run.objects.require(name));
+            let inputs: Vec<_> = inputs.collect::<Result<_>>()?;
+            run.step(info_span!("aggregation_traces"), || {
+                machine.trace_task(&run.loaded, &task.job, &inputs)
             })
         }
     }
 }
 
-fn prove<M: Machine>(
-    machine: &M,
-    context: &mut M::Context,
-    task: &mut ProveTask<M>,
-    traces: M::Traces,
-    times: &mut StepTimes,
-) -> Result<Object> {
-    let (run, node) = (&task.run, task.job.node);
-    if node.level == 0 && task.job.attempt > 0 {
-        machine.diagnose(&run.loaded, context, node, &traces)?;
+fn prove<M: Machine>(machine: &M, task: &mut ProveTask<M>, traces: M::Traces) -> Result<Object> {
+    let run = &task.run;
+    let job = &task.job;
+    if job.id.is_segment() && job.attempt > 0 {
+        machine.diagnose(&run.loaded, job.id, &traces)?;
     }
     if !run.has_begun_proving.swap(true, Ordering::Relaxed) {
         (task.observer)(Update::FirstProof);
     }
-    run.step(Span::none(), &mut times.prove, || {
-        machine.prove(&run.loaded, context, node, traces)
-    })
+    run.step(Span::none(), || machine.prove(&run.loaded, job, traces))
 }

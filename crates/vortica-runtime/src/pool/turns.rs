@@ -3,7 +3,7 @@
 use parking_lot::{Condvar, Mutex};
 
 /// Lets a number of threads work at once, in the order in which they have asked. In any other order, one segment
-/// can wait for seconds, until the executor is held back by it and the card runs out of work.
+/// can wait for seconds, until the segmenter is held back by it and the card runs out of work.
 pub(super) struct Turns {
     at_once: u64,
     counts: Mutex<Counts>,
@@ -16,7 +16,7 @@ struct Counts {
     ended: u64,
 }
 
-/// It ends when it is dropped.
+/// A turn ends when it is dropped.
 pub(super) struct Turn<'a>(&'a Turns);
 
 impl Turns {
@@ -32,7 +32,8 @@ impl Turns {
         let mut counts = self.counts.lock();
         let earlier = counts.asked;
         counts.asked += 1;
-        (self.one_ended).wait_while(&mut counts, |it| it.ended + self.at_once <= earlier);
+        self.one_ended
+            .wait_while(&mut counts, |it| it.ended + self.at_once <= earlier);
         Turn(self)
     }
 }
@@ -52,8 +53,10 @@ mod tests {
 
     #[test]
     fn a_thread_that_asks_again_comes_after_all_that_wait() {
-        let (turns, order) = (&Turns::new(2), &Mutex::new(Vec::new()));
-        let (_kept, passed_on) = (turns.wait(), turns.wait());
+        let turns = &Turns::new(2);
+        let order = &Mutex::new(Vec::new());
+        let _kept = turns.wait();
+        let passed_on = turns.wait();
         thread::scope(|scope| {
             for waiter in 0..8 {
                 scope.spawn(move || {

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use once_cell::sync::OnceCell;
 
 use super::{ObjectMap, Reports, Transport};
-use crate::{Error, Job, Object, Objects, OpenRun, Report, Result, Segment, Update, WorkerPool};
+use crate::{Failure, Job, Object, Objects, OpenRun, Report, Result, Update, WorkerPool};
 
-type ChoosePool<'a> = Box<dyn Fn(&Segment) -> Result<Arc<WorkerPool>> + Send + Sync + 'a>;
+type ChoosePool<'a> = Box<dyn Fn(&dyn Objects) -> Result<Arc<WorkerPool>> + Send + Sync + 'a>;
 
 /// Channels to a [`WorkerPool`] of this process.
 pub struct InProcess<'a> {
@@ -17,20 +17,15 @@ pub struct InProcess<'a> {
 }
 
 impl<'a> InProcess<'a> {
-    /// `choose_pool` sees the run's first segment, which tells whether there are more.
+    /// `choose_pool` sees the run's objects, so that the pool can suit the run.
     pub fn new(
-        choose_pool: impl Fn(&Segment) -> Result<Arc<WorkerPool>> + Send + Sync + 'a,
+        choose_pool: impl Fn(&dyn Objects) -> Result<Arc<WorkerPool>> + Send + Sync + 'a,
     ) -> Self {
         Self {
             choose_pool: Box::new(choose_pool),
             objects: Arc::default(),
             opened: OnceCell::new(),
         }
-    }
-
-    /// The pool of an open run.
-    pub fn pool(&self) -> Option<&WorkerPool> {
-        self.opened.get().map(|(pool, ..)| &**pool)
     }
 }
 
@@ -50,8 +45,8 @@ impl Transport for InProcess<'_> {
         self.objects.remove(name);
     }
 
-    fn open(&self, first: &Segment, reports: Reports) -> Result<()> {
-        let pool = (self.choose_pool)(first)?;
+    fn open(&self, reports: Reports) -> Result<()> {
+        let pool = (self.choose_pool)(&*self.objects)?;
         let run = pool.open(self.objects.clone())?;
         run.wait_until_ready();
         self.opened.get_or_init(|| (pool, run, reports));
@@ -59,26 +54,20 @@ impl Transport for InProcess<'_> {
     }
 
     fn submit(&self, job: &Job) -> Result<()> {
-        let (_, run, reports) = self.opened.get().expect("jobs follow `open`");
-        let (own, objects, reports) = (job.clone(), self.objects.clone(), reports.clone());
-        let (node, attempt, worker) = (job.node, job.attempt, || None);
+        let (pool, run, reports) = self.opened.get().expect("jobs follow `open`");
+        if !pool.info().takes.contains(&job.need) {
+            return Err(job.need.unmet());
+        }
+        let own = job.clone();
+        let objects = self.objects.clone();
+        let reports = reports.clone();
         let observe = move |update| {
+            let done = |result| own.done(None, result);
             let _ = reports.send(match update {
                 Update::Traced => return,
                 Update::FirstProof => Report::Proving,
-                Update::Proved(proof, times) => Report::Proved {
-                    node,
-                    attempt,
-                    worker: worker(),
-                    result: objects.put_result(&own, proof),
-                    times,
-                },
-                Update::Failed(error) => Report::Failed {
-                    node,
-                    attempt,
-                    worker: worker(),
-                    error,
-                },
+                Update::Proved(proof, times) => done(Ok((objects.put_result(&own, proof), times))),
+                Update::Failed(failure) => done(Err(failure)),
             });
         };
         run.submit(job.clone(), Box::new(observe));
@@ -86,14 +75,15 @@ impl Transport for InProcess<'_> {
     }
 
     fn slots(&self) -> usize {
-        self.pool().map_or(0, |pool| pool.info().threads.segments())
+        let opened = self.opened.get();
+        opened.map_or(0, |(pool, ..)| pool.info().threads.segments())
     }
 
     fn is_trusted(&self) -> bool {
         true
     }
 
-    fn close(&self, _: Option<&Error>) {
+    fn close(&self, _: Option<&Failure>) {
         self.opened.get().inspect(|(_, run, _)| run.cancel());
     }
 }

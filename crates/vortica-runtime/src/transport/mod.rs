@@ -7,9 +7,9 @@ use std::collections::HashMap;
 
 pub use in_process::InProcess;
 use parking_lot::Mutex;
-pub use process::{ChildProcesses, Restarts, end_with_parent, serve_parent};
+pub use process::{ChildProcesses, serve_parent};
 
-use crate::{Counts, Error, Job, Object, Objects, Report, Result, Segment, Store};
+use crate::{Counts, Failure, Job, Object, Objects, Report, Result, Store, WorkerInfo};
 
 /// Where a transport sends its reports. Sending fails once the run has ended.
 pub type Reports = crossbeam_channel::Sender<Report>;
@@ -29,9 +29,9 @@ pub trait Transport: Objects {
     }
 
     /// Has the workers load the run, whose [objects](crate::RunObjects) are stored.
-    fn open(&self, first: &Segment, reports: Reports) -> Result<()>;
+    fn open(&self, reports: Reports) -> Result<()>;
 
-    /// Queues a job of an open run.
+    /// Queues a job of an open run, for a worker that meets its need. The run fails if there is none.
     fn submit(&self, job: &Job) -> Result<()>;
 
     /// The segments that the workers of an open run can work on at once.
@@ -49,16 +49,22 @@ pub trait Transport: Objects {
     }
 
     /// Ends the run, which need not be open, and cancels its jobs.
-    fn close(&self, failure: Option<&Error>);
+    fn close(&self, failure: Option<&Failure>);
 }
 
-/// Worker pools in other processes.
+/// A client's workers, wherever they are.
 pub trait Workers: Send + Sync {
     /// The limit on a segment's memory that suits them all, in bytes.
     fn segment_bytes(&self) -> Result<u64>;
 
     /// How many there are now.
     fn count(&self) -> usize;
+
+    /// The workers on this machine that this program has started.
+    fn local(&self) -> Vec<WorkerInfo>;
+
+    /// Drops what was kept for resuming the runs that have given their proofs, once those are safe elsewhere.
+    fn forget_proved_runs(&self) {}
 
     /// A transport for one run. One that can resume runs asks for the `fingerprint`, which is the same for
     /// each attempt at that run.
@@ -79,10 +85,7 @@ impl ObjectMap {
 
     /// Stores the result of `job`, and returns its name.
     fn put_result(&self, job: &Job, proof: Object) -> String {
-        let name = format!(
-            "proof-{}-{}-{}",
-            job.node.level, job.node.index, job.attempt
-        );
+        let name = format!("proof-{}-{}-{}", job.id.kind, job.id.index, job.attempt);
         self.put(&name, proof);
         name
     }

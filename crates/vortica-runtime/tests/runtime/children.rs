@@ -3,11 +3,13 @@
 use std::{env, fs, io, os::fd::AsFd, process::Command};
 
 use vortica_runtime::{
-    Arity, ChildProcesses, Classified, Error, ErrorKind, Outcome, Restarts, Result, Workers,
-    serve_parent,
+    ChildProcesses, ErrorKind, Failure, Outcome, Restarts, Result, Retry, Workers, serve_parent,
 };
 
-use crate::fake::{FakeGuest, FakeMachine, Step, expected_shapes, fatal, shapes, transient};
+use crate::{
+    fake::{FakeGuest, FakeMachine, Step, expected_shapes, fatal, shapes, transient},
+    plans::{Arity, TwoTrees, WRAPPING},
+};
 
 /// Says how a child behaves.
 const BEHAVIOUR: &str = "VORTICA_TEST_CHILD";
@@ -34,27 +36,28 @@ fn child() {
         None => behaviour,
     };
     if behaviour == "has no device" {
-        return serve_parent(socket, Err(&fatal("there is no such card"))).unwrap();
+        return serve_parent(socket, Err(fatal("there is no such card"))).unwrap();
     }
-    let machine = FakeMachine::new(move |log, step, node| {
+    let wraps = behaviour.starts_with("wraps");
+    let mut machine = FakeMachine::new(move |log, step, node| {
         let proofs = log.total(Step::Prove);
         match (&*behaviour, step) {
             ("dies now and then", Step::Prove) if proofs > 25 => std::process::exit(3),
-            ("dies at once", _) => std::process::exit(3),
+            ("dies at once" | "wraps, and dies", _) => std::process::exit(3),
             ("loses its device", Step::Prove) if proofs > 25 => {
                 log.is_broken
                     .store(true, std::sync::atomic::Ordering::SeqCst);
                 Err(transient("an illegal address"))
             }
             ("fails a segment", Step::Trace) if node.index == 5 => Err(transient("no")),
-            ("blames the guest", Step::Trace) => Err(Error::Fatal(Box::new(Classified {
-                kind: ErrorKind::Guest,
-                cause: "no".into(),
-            }))),
+            ("blames the guest", Step::Trace) => {
+                Err(Failure::new(ErrorKind::Guest, Retry::Never, "no"))
+            }
             _ => Ok(()),
         }
     });
-    let status = serve_parent(socket, Ok(&machine.pool("2,2,1"))).is_err();
+    machine.takes.extend(wraps.then_some(WRAPPING));
+    let status = serve_parent(socket, Ok(machine.pool("2,2,1"))).is_err();
     std::process::exit(status.into());
 }
 
@@ -74,7 +77,8 @@ fn start_with(behaviours: &[&str], restarts: Restarts) -> Result<ChildProcesses>
 }
 
 fn run(children: &ChildProcesses, segments: usize) -> Result<Outcome> {
-    let (transport, arity) = (children.transport(&|| Ok([0; 32]))?, Some(Arity::MAX));
+    let transport = children.transport(&|| Ok([0; 32]))?;
+    let arity = Some(Arity::MAX);
     let outcome = FakeGuest::of(segments).run(&*transport, None, arity)?;
     assert_eq!(shapes(&outcome), expected_shapes(segments, arity));
     Ok(outcome)
@@ -89,6 +93,31 @@ fn children_share_the_jobs_and_outlive_runs() {
     }
 }
 
+fn run_two_trees(behaviours: &[&str], segments: usize) -> Result<Outcome> {
+    let children = start(behaviours)?;
+    let transport = children.transport(&|| Ok([0; 32]))?;
+    FakeGuest::of(segments).run_plan(&*transport, None, TwoTrees::new(5))
+}
+
+/// A worker fails a job that it does not take, and the first child gets any job that both could take.
+#[test]
+fn two_trees_join_and_their_last_job_goes_to_the_one_worker_that_takes_it() {
+    let side = "((((side 0[] side 1[] side 2[] side 3[]) (side 4[]))))";
+    for segments in [1, 14, 60] {
+        let outcome = run_two_trees(&["sound", "wraps"], segments).unwrap();
+        let tree = &expected_shapes(segments, Some(Arity::MAX))[0];
+        assert_eq!(shapes(&outcome), [format!("wrap 0[join 0[{tree} {side}]]")]);
+        assert_eq!(outcome.workers.len(), 2);
+    }
+}
+
+#[test]
+fn a_job_that_no_child_takes_ends_the_run() {
+    let failure = |children: [&str; 2]| run_two_trees(&children, 3).err().unwrap().to_string();
+    assert!(failure(["sound", "sound"]).contains("jobs that need wrapping"));
+    assert!(failure(["sound", "wraps, and dies"]).starts_with("no device is left"));
+}
+
 #[test]
 fn a_child_that_dies_or_loses_its_device_is_replaced_and_costs_no_attempt() {
     for behaviour in ["dies now and then", "loses its device"] {
@@ -99,7 +128,7 @@ fn a_child_that_dies_or_loses_its_device_is_replaced_and_costs_no_attempt() {
 #[test]
 fn a_child_that_never_proves_is_given_up_and_the_run_ends_only_with_the_last() {
     let outcome = run(&start(&["dies at once", "sound"]).unwrap(), 100).unwrap();
-    assert_eq!(Vec::from_iter(outcome.workers.keys()), ["fake (1)"]);
+    assert_eq!(Vec::from_iter(outcome.workers.keys()), ["emulated (1)"]);
 
     let error = run(&start(&["dies at once"]).unwrap(), 9).err().unwrap();
     assert!(
@@ -122,17 +151,17 @@ fn a_childs_failure_reaches_the_parent_with_its_cause() {
     assert_eq!(error.to_string(), "there is no such card");
 
     let error = run(&start(&["fails a segment"]).unwrap(), 9).err().unwrap();
-    assert!(matches!(error, Error::Exhausted { .. }));
+    assert_eq!(error.retry, Retry::Never);
     assert_eq!(
         error.to_string(),
-        "segment 5 has failed 3 times, last on fake (0): no"
+        "segment 5 has failed 3 times, last on emulated (0): no"
     );
 
-    assert_eq!(error.kind(), ErrorKind::Machine);
+    assert_eq!(error.kind, ErrorKind::Machine);
     let error = run(&start(&["blames the guest"]).unwrap(), 9)
         .err()
         .unwrap();
-    assert_eq!(error.kind(), ErrorKind::Guest);
+    assert_eq!(error.kind, ErrorKind::Guest);
 
     let error = ChildProcesses::start(vec![Command::new("false")], Restarts::Forever)
         .err()

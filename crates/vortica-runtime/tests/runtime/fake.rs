@@ -17,10 +17,12 @@ use std::{
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use vortica_runtime::{
-    Arity, Cause, Checkpoint, Coordinator, DeviceInfo, Error, Executor, Guest, InProcess, Machine,
-    Node, Object, Objects, Outcome, Payload, Result, Role, RunObjects, Segment, Store, Transport,
-    WorkerPool,
+    Cause, Checkpoint, Coordinator, Device, Failure, Guest, InProcess, Job, JobId, Machine, Need,
+    Object, Objects, Outcome, Payload, Plan, Result, Role, RunObjects, Segment, Segmenter, Store,
+    Transport, WorkerInfo, WorkerPool,
 };
+
+use crate::plans::{Arity, NODES, OneTree, Task};
 
 macro_rules! json_payload {
     ($($type:ty),*) => {$(
@@ -80,16 +82,16 @@ pub fn proof(object: &Object) -> Arc<Proof> {
     object.value("a proof").unwrap()
 }
 
-pub const fn segment(index: usize) -> Node {
-    Node { level: 0, index }
+pub const fn segment(index: usize) -> JobId {
+    JobId::segment(index)
 }
 
-pub fn fatal(cause: &str) -> Error {
-    Error::Fatal(cause.into())
+pub fn fatal(cause: &str) -> Failure {
+    Failure::fatal(cause)
 }
 
-pub fn transient(cause: &str) -> Error {
-    Error::Transient(cause.into())
+pub fn transient(cause: &str) -> Failure {
+    Failure::transient(cause)
 }
 
 /// Waits for another thread. The limit only turns a hang into a failure.
@@ -110,11 +112,14 @@ pub struct FakeGuest {
     /// The segments that it has executed, and those among them that it has repeated.
     pub executed: AtomicUsize,
     pub repeated: AtomicUsize,
-    /// It runs before each verification, and may wait or fail.
+    /// A hook that runs before each segment is executed, and may fail.
+    pub on_execute: Option<Box<ExecuteHook>>,
+    /// A hook that runs before each verification, and may wait or fail.
     pub on_verify: Option<Box<VerifyHook>>,
 }
 
-type VerifyHook = dyn Fn(Node) -> Result<()> + Send + Sync;
+type ExecuteHook = dyn Fn(usize) -> Result<()> + Send + Sync;
+type VerifyHook = dyn Fn(JobId) -> Result<()> + Send + Sync;
 
 impl FakeGuest {
     pub fn of(segments: usize) -> Self {
@@ -130,25 +135,35 @@ impl FakeGuest {
         store: Option<&dyn Store>,
         arity: Option<Arity>,
     ) -> Result<Outcome> {
+        self.run_plan(transport, store, OneTree::new(arity))
+    }
+
+    pub fn run_plan(
+        &self,
+        transport: &dyn Transport,
+        store: Option<&dyn Store>,
+        plan: impl Plan,
+    ) -> Result<Outcome> {
         let coordinator = Coordinator {
             cores: 2,
             cancellation: &Default::default(),
             guest: self,
             transport,
             store,
-            arity,
         };
-        coordinator.run(&mut |_| {}, Ok)
+        coordinator.run(plan, &mut |_| {}, Ok)
     }
 }
 
-struct FakeExecutor<'a>(&'a FakeGuest, Vec<Segment>);
+struct FakeSegmenter<'a>(&'a FakeGuest, Vec<Segment>);
 
-impl Executor for FakeExecutor<'_> {
+impl Segmenter for FakeSegmenter<'_> {
     type Checkpoint = Cells;
 
     fn next(&mut self, _: &AtomicBool) -> Result<(Segment, Cells)> {
-        let (Self(guest, stored), index) = (&*self, self.0.executed.fetch_add(1, SeqCst));
+        let Self(guest, stored) = &*self;
+        let index = self.0.executed.fetch_add(1, SeqCst);
+        guest.on_execute.iter().try_for_each(|hook| hook(index))?;
         if guest.fails_in == Some(index) {
             return Err(fatal("the guest exited with code 1"));
         }
@@ -167,8 +182,8 @@ impl Executor for FakeExecutor<'_> {
 impl Guest for FakeGuest {
     type Checkpoint = Cells;
 
-    fn executor(&self, stored: Vec<Segment>) -> Result<impl Executor<Checkpoint = Cells>> {
-        Ok(FakeExecutor(self, stored))
+    fn segmenter(&self, stored: Vec<Segment>) -> Result<impl Segmenter<Checkpoint = Cells>> {
+        Ok(FakeSegmenter(self, stored))
     }
 
     fn input(&self) -> Object {
@@ -176,14 +191,15 @@ impl Guest for FakeGuest {
     }
 
     fn objects(&self, _: &Segment) -> Result<RunObjects> {
-        let (spec, program) = (self.input(), self.input());
+        let spec = self.input();
+        let program = self.input();
         Ok(RunObjects { spec, program })
     }
 
-    fn verify(&self, node: Node, proof: &Object) -> Result<()> {
-        (self.on_verify.iter()).try_for_each(|hook| hook(node))?;
+    fn verify(&self, job: &Job, proof: &Object) -> Result<()> {
+        self.on_verify.iter().try_for_each(|hook| hook(job.id))?;
         let proof = proof.value::<Proof>("the result")?;
-        (proof.valid && proof.level == node.level)
+        (proof.valid && proof.level == job.task()?.map_or(0, Task::level))
             .then_some(())
             .ok_or_else(|| transient("an invalid proof"))
     }
@@ -197,12 +213,12 @@ pub enum Step {
     Prove,
 }
 
-type Hook = dyn Fn(&Log, Step, Node) -> Result<()> + Send + Sync;
+type Hook = dyn Fn(&Log, Step, JobId) -> Result<()> + Send + Sync;
 
 /// What a machine has done.
 #[derive(Default)]
 pub struct Log {
-    begun: Mutex<Vec<(Step, Node)>>,
+    begun: Mutex<Vec<(Step, JobId)>>,
     /// The records that exist, and the most that there have been.
     records: AtomicUsize,
     pub most_records: AtomicUsize,
@@ -211,7 +227,7 @@ pub struct Log {
 }
 
 impl Log {
-    pub fn count(&self, step: Step, node: Node) -> usize {
+    pub fn count(&self, step: Step, node: JobId) -> usize {
         let begun = self.begun.lock();
         begun.iter().filter(|it| **it == (step, node)).count()
     }
@@ -225,7 +241,7 @@ impl Log {
     }
 }
 
-/// Its hook runs at the start of each step, and may wait, fail or panic.
+/// A machine whose hook runs at the start of each step, and may wait, fail or panic.
 #[derive(Clone)]
 pub struct FakeMachine {
     pub log: Arc<Log>,
@@ -234,16 +250,18 @@ pub struct FakeMachine {
     pub bad_witnesses: Vec<usize>,
     pub loads_memory_ahead: bool,
     pub trace_share: f64,
+    pub takes: Vec<Need>,
 }
 
 impl FakeMachine {
-    pub fn new(hook: impl Fn(&Log, Step, Node) -> Result<()> + Send + Sync + 'static) -> Self {
+    pub fn new(hook: impl Fn(&Log, Step, JobId) -> Result<()> + Send + Sync + 'static) -> Self {
         Self {
             log: Arc::default(),
             hook: Arc::new(hook),
             bad_witnesses: Vec::new(),
             loads_memory_ahead: false,
             trace_share: 0.0,
+            takes: vec![Need::SEGMENTS, NODES],
         }
     }
 
@@ -252,10 +270,10 @@ impl FakeMachine {
     }
 
     pub fn pool(&self, threads: &str) -> Arc<WorkerPool> {
-        let info = DeviceInfo {
-            id: "fake".into(),
-            name: "fake".into(),
-            traces_on_card: true,
+        let info = WorkerInfo {
+            device: Device::Emulated,
+            model: "fake".into(),
+            takes: self.takes.clone(),
             segment_bytes: 1,
             threads: threads.parse().unwrap(),
         };
@@ -267,7 +285,7 @@ impl FakeMachine {
         guest.run(&InProcess::new(|_| Ok(self.pool(threads))), None, arity)
     }
 
-    fn step(&self, step: Step, node: Node) -> Result<()> {
+    fn step(&self, step: Step, node: JobId) -> Result<()> {
         self.log.begun.lock().push((step, node));
         (self.hook)(&self.log, step, node)
     }
@@ -294,23 +312,27 @@ impl Machine for FakeMachine {
 
     fn load(&self, objects: &dyn Objects) -> Result<()> {
         let names = [RunObjects::SPEC, RunObjects::PROGRAM, RunObjects::INPUT];
-        (names.iter()).try_for_each(|name| objects.value::<Cells>(name).map(drop))
+        names
+            .iter()
+            .try_for_each(|name| objects.value::<Cells>(name).map(drop))
     }
 
     fn context(&self, (): &(), _: Role, previous: Option<Arc<Cells>>) -> Result<Arc<Cells>> {
-        (self.log.contexts).fetch_add(previous.is_none().into(), SeqCst);
+        self.log
+            .contexts
+            .fetch_add(previous.is_none().into(), SeqCst);
         Ok(previous.unwrap_or_default())
     }
 
-    fn restore(&self, guest: &mut Arc<Cells>, state: &Arc<Cells>) -> Result<()> {
-        *guest = state.clone();
+    fn restore(&self, guest: &mut Arc<Cells>, state: &Cells) -> Result<()> {
+        *guest = Arc::new(state.clone());
         Ok(())
     }
 
     fn record(&self, (): &(), guest: &mut Arc<Cells>, cut: &Segment) -> Result<Records> {
         let index = usize::from_le_bytes(cut.spec[..].try_into().unwrap());
         self.step(Step::Record, segment(index))?;
-        require(**guest == *Cells::at(index), "an executor's state is wrong")?;
+        require(**guest == *Cells::at(index), "a preflight's state is wrong")?;
         let now = self.log.records.fetch_add(1, SeqCst) + 1;
         self.log.most_records.fetch_max(now, SeqCst);
         Ok(Records(index, self.log.clone()))
@@ -324,11 +346,11 @@ impl Machine for FakeMachine {
         self.loads_memory_ahead
     }
 
-    fn load_memory(&self, _: &mut Arc<Cells>) -> Result<()> {
+    fn load_memory(&self, (): &(), _: &mut Arc<Cells>) -> Result<()> {
         Ok(())
     }
 
-    fn trace_segment(&self, guest: &mut Arc<Cells>, records: Records) -> Result<Proof> {
+    fn trace_segment(&self, (): &(), guest: &mut Arc<Cells>, records: Records) -> Result<Proof> {
         let index = records.0;
         self.step(Step::Trace, segment(index))?;
         require(**guest == *Cells::at(index), "a tracer's state is wrong")?;
@@ -340,41 +362,57 @@ impl Machine for FakeMachine {
         })
     }
 
-    fn trace_node(&self, (): &(), _: &mut Arc<Cells>, node: Node, of: &[Object]) -> Result<Proof> {
-        self.step(Step::Trace, node)?;
-        let children: Vec<_> = of.iter().map(proof).collect();
-        let most = if node.level == 1 { 4 } else { 3 };
+    fn trace_task(&self, (): &(), job: &Job, inputs: &[Object]) -> Result<Proof> {
+        self.step(Step::Trace, job.id)?;
+        require(
+            self.takes.contains(&job.need),
+            "the job is for another worker",
+        )?;
+        let children: Vec<_> = inputs.iter().map(proof).collect();
+        let shapes: Vec<_> = children.iter().map(|it| &*it.shape).collect();
+        let level = match job.task()?.expect("a planned job has a task") {
+            Task::Node(level) => level,
+            Task::Named(name) => {
+                require(children.iter().all(|it| it.valid), "an input is of no use")?;
+                return Ok(Proof {
+                    level: 0,
+                    segments: job.id.index..job.id.index + 1,
+                    shape: format!("{name}[{}]", shapes.join(" ")),
+                    valid: true,
+                });
+            }
+        };
+        let most = if level == 1 { 4 } else { 3 };
         require((1..=most).contains(&children.len()), "the arity is wrong")?;
-        let fits = |child: &Arc<Proof>| child.valid && child.level + 1 == node.level;
+        let fits = |child: &Arc<Proof>| child.valid && child.level + 1 == level;
         require(children.iter().all(fits), "a child is of no use")?;
         let adjoin = |pair: &[Arc<Proof>]| pair[0].segments.end == pair[1].segments.start;
         require(
             children.windows(2).all(adjoin),
             "the children do not adjoin",
         )?;
-        let shapes: Vec<_> = children.iter().map(|it| &*it.shape).collect();
         Ok(Proof {
-            level: node.level,
+            level,
             segments: children[0].segments.start..children[children.len() - 1].segments.end,
             shape: format!("({})", shapes.join(" ")),
             valid: true,
         })
     }
 
-    fn diagnose(&self, (): &(), _: &Arc<Cells>, node: Node, traces: &Proof) -> Result<()> {
+    fn diagnose(&self, (): &(), node: JobId, traces: &Proof) -> Result<()> {
         self.step(Step::Diagnose, node)?;
         require(traces.valid, &format!("{node} has a wrong witness"))
     }
 
-    fn prove(&self, (): &(), _: &mut Arc<Cells>, node: Node, traces: Proof) -> Result<Object> {
-        self.step(Step::Prove, node).map(|()| Object::new(traces))
+    fn prove(&self, (): &(), job: &Job, traces: Proof) -> Result<Object> {
+        self.step(Step::Prove, job.id).map(|()| Object::new(traces))
     }
 
     fn self_test(&self) -> Result<()> {
         require(!self.log.is_broken.load(SeqCst), "the device is broken")
     }
 
-    fn span(&self, _: Node, _: Role) -> tracing::Span {
+    fn span(&self, _: &Job, _: Role) -> tracing::Span {
         tracing::Span::none()
     }
 }
@@ -388,13 +426,17 @@ pub fn expected_shapes(segments: usize, arity: Option<Arity>) -> Vec<String> {
         let nodes = below.chunks(fan).map(|it| format!("({})", it.join(" ")));
         nodes.collect::<Vec<_>>()
     };
-    level = over(over(level, arity.leaf()), arity.internal());
+    level = over(over(level, arity.leaf), arity.internal);
     while level.len() > 1 {
-        level = over(level, arity.internal());
+        level = over(level, arity.internal);
     }
     over(over(level, 1), 1)
 }
 
 pub fn shapes(outcome: &Outcome) -> Vec<String> {
-    (outcome.top.iter().map(|it| proof(it).shape.clone())).collect()
+    outcome
+        .outputs
+        .iter()
+        .map(|it| proof(it).shape.clone())
+        .collect()
 }

@@ -2,6 +2,7 @@
 
 mod children;
 mod fake;
+mod plans;
 mod scheduling;
 mod shuffled;
 mod sizing;

@@ -1,27 +1,29 @@
 //! The order and the limits of a run's steps, in one process.
 
 use std::{
+    collections::BTreeSet,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     },
     thread,
-    time::Duration,
 };
 
-use vortica_runtime::{Arity, Coordinator, Error, InProcess, LEAF, Node, Progress, Tree};
+use parking_lot::Mutex;
+use vortica_runtime::{Coordinator, ErrorKind, Failure, InProcess, JobId, Progress, Retry, Tree};
 
-use crate::fake::{
-    FakeGuest, FakeMachine, Step, eventually, expected_shapes, fatal, segment, shapes, transient,
+use crate::{
+    fake::{
+        FakeGuest, FakeMachine, Step, eventually, expected_shapes, fatal, segment, shapes,
+        transient,
+    },
+    plans::{Arity, OneTree, TwoTrees},
 };
 
 const STARK: Option<Arity> = Some(Arity::MAX);
-const FIRST_LEAF: Node = Node {
-    level: LEAF,
-    index: 0,
-};
+const FIRST_LEAF: JobId = JobId::new("node", 0);
 /// Each step that can fail, with a node that has it.
-const STEPS: [(Step, Node); 5] = [
+const STEPS: [(Step, JobId); 5] = [
     (Step::Record, segment(3)),
     (Step::Trace, segment(3)),
     (Step::Prove, segment(3)),
@@ -46,50 +48,95 @@ fn the_tree_ends_in_two_nodes_of_one_child() {
 
 #[test]
 fn a_tree_of_any_length_and_arity_grows_into_the_whole_and_changes_no_node() {
-    fn shape(tree: &Tree, node: Node) -> String {
-        let children = Vec::from_iter(tree.children(node).map(|it| shape(tree, it)));
-        match node.level {
-            0 => node.index.to_string(),
-            _ => format!("({})", children.join(" ")),
-        }
+    /// Pushes a segment, and notes the shape of each new node under its index.
+    fn push(
+        tree: &mut Tree,
+        index: usize,
+        is_last: bool,
+        shapes: &mut Vec<String>,
+    ) -> Option<JobId> {
+        tree.push(segment(index), is_last, |_, children| {
+            let shape = |id: &JobId| {
+                if id.is_segment() {
+                    id.index.to_string()
+                } else {
+                    shapes[id.index].clone()
+                }
+            };
+            let children = Vec::from_iter(children.iter().map(shape));
+            shapes.push(format!("({})", children.join(" ")));
+            JobId::new("node", shapes.len() - 1)
+        })
     }
-    let highest_over_first = |tree: &Tree| {
-        let ancestors = std::iter::successors(Some(segment(0)), |&it| tree.parent(it));
-        shape(tree, ancestors.last().unwrap())
-    };
-    for arity in (1..=4).flat_map(|leaf| [2, 3].map(|internal| Arity::new(leaf, internal))) {
-        let (mut growing, mut so_far) = (Tree::new(arity), String::new());
+    for (leaf, internal) in (1..=4).flat_map(|leaf| [(leaf, 2), (leaf, 3)]) {
+        let mut growing = Tree::new(leaf, internal);
+        let mut so_far = Vec::new();
         for segments in 1..=200 {
-            let mut whole = growing.clone();
-            whole.push(true);
-            let top = highest_over_first(&whole);
-            assert!(top.contains(&so_far), "{so_far} is not in {top}");
-            assert_eq!([top], *expected_shapes(segments, arity));
-            growing.push(false);
-            so_far = highest_over_first(&growing);
+            let mut all = so_far.clone();
+            let root = push(&mut growing.clone(), segments - 1, true, &mut all).unwrap();
+            let top = &all[root.index];
+            for node in &so_far {
+                assert!(top.contains(node), "{node} is not in {top}");
+            }
+            assert_eq!(
+                [&**top],
+                *expected_shapes(segments, Arity::new(leaf, internal))
+            );
+            assert_eq!(push(&mut growing, segments - 1, false, &mut so_far), None);
         }
     }
 }
 
 #[test]
-fn proofs_and_leaves_start_while_the_guest_runs_and_the_executor_is_held_back() {
-    let (guest, executed_at_leaf) = (Arc::new(FakeGuest::of(100)), Arc::new(AtomicUsize::new(0)));
-    let (seen, noted) = (guest.clone(), executed_at_leaf.clone());
+fn proofs_and_leaves_start_while_the_guest_runs_and_the_segmenter_is_held_back() {
+    // Twice the segments that the threads hold.
+    const LEAD: usize = 10;
+    let verified = Arc::new(Mutex::new(BTreeSet::new()));
+    let noted = verified.clone();
+    let on_verify = move |id: JobId| {
+        noted.lock().insert(id.index);
+        Ok(())
+    };
+    let on_execute = move |index: usize| {
+        let is_held_back = (LEAD..=index).all(|it| verified.lock().contains(&(it - LEAD)));
+        is_held_back.then_some(()).ok_or(fatal("it ran ahead"))
+    };
+    let guest = Arc::new(FakeGuest {
+        on_execute: Some(Box::new(on_execute)),
+        on_verify: Some(Box::new(on_verify)),
+        ..FakeGuest::of(100)
+    });
+    let executed_at_leaf = Arc::new(AtomicUsize::new(0));
+    let seen = guest.clone();
+    let noted = executed_at_leaf.clone();
     let machine = FakeMachine::new(move |log, step, node| {
-        if (step, node) == (Step::Prove, segment(0)) {
-            // Twice the segments that the threads hold. The other tracer proves all of those but this.
-            eventually(|| log.total(Step::Prove) >= 10 && seen.executed.load(SeqCst) >= 10);
-            thread::sleep(Duration::from_millis(50));
-            (seen.executed.load(SeqCst) == 10)
-                .then_some(())
-                .ok_or(fatal("it ran ahead"))?;
+        if step == Step::Prove && node.is_segment() && node.index.is_multiple_of(20) {
+            // The other tracer proves all that the segmenter may cut without this one.
+            let last = node.index + LEAD - 1;
+            eventually(|| log.count(Step::Prove, segment(last)) > 0);
         } else if (step, node) == (Step::Prove, FIRST_LEAF) {
             noted.store(seen.executed.load(SeqCst), SeqCst);
         }
         Ok(())
     });
     machine.run(&guest, "3,2,2", STARK).unwrap();
-    assert!((10..100).contains(&executed_at_leaf.load(SeqCst)));
+    assert!((LEAD..100).contains(&executed_at_leaf.load(SeqCst)));
+}
+
+#[test]
+fn a_run_whose_last_job_no_worker_takes_ends_with_that_cause() {
+    let machine = FakeMachine::sound();
+    let transport = InProcess::new(|_| Ok(machine.pool("2,2,1")));
+    let failure = FakeGuest::of(9).run_plan(&transport, None, TwoTrees::new(2));
+    let message = failure.err().unwrap().to_string();
+    assert_eq!(message, "no worker takes the run's jobs that need wrapping");
+}
+
+#[test]
+fn a_panic_of_a_step_is_a_bug() {
+    let machine = FakeMachine::new(|_, _, _| panic!("on purpose"));
+    let failure = machine.run(&FakeGuest::of(1), "1,1,1", None).err().unwrap();
+    assert_eq!(failure.kind, ErrorKind::Internal, "{failure}");
 }
 
 #[test]
@@ -97,9 +144,10 @@ fn the_last_leaf_starts_while_its_child_is_verified_and_counts_only_if_that_hold
     // The child fails so many verifications, and the leaf so many proofs.
     for (rejections, failures, leaves) in [(0, 0, 1), (0, 2, 3), (1, 0, 2), (1, 1, 2), (2, 3, 4)] {
         let machine = FakeMachine::new(move |log, step, node| {
-            match (step, node) == (Step::Prove, FIRST_LEAF) && log.count(step, node) <= failures {
-                true => Err(transient("out of memory")),
-                false => Ok(()),
+            if (step, node) == (Step::Prove, FIRST_LEAF) && log.count(step, node) <= failures {
+                Err(transient("out of memory"))
+            } else {
+                Ok(())
             }
         });
         let log = machine.log.clone();
@@ -119,7 +167,7 @@ fn the_last_leaf_starts_while_its_child_is_verified_and_counts_only_if_that_hold
 }
 
 #[test]
-fn no_more_segments_have_records_than_there_are_executors() {
+fn no_more_segments_have_records_than_there_are_preflight_threads() {
     let machine = FakeMachine::new(|log, step, node| {
         if (step, node) == (Step::Trace, segment(0)) {
             eventually(|| log.records() >= 3);
@@ -145,14 +193,16 @@ fn a_tracer_passes_over_a_segment_whose_records_are_late() {
 
 #[test]
 fn no_more_jobs_have_traces_than_there_is_room_for() {
-    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let now = AtomicUsize::new(0);
+    let most = Arc::new(AtomicUsize::new(0));
     let seen = most.clone();
-    let mut machine = FakeMachine::new(move |_, step, _| {
+    let mut machine = FakeMachine::new(move |log, step, _| {
         if step == Step::Trace {
             seen.fetch_max(now.fetch_add(1, SeqCst) + 1, SeqCst);
         } else if step == Step::Prove {
-            eventually(|| seen.load(SeqCst) >= 2);
-            thread::sleep(Duration::from_millis(1));
+            // Two further segments have their records, so only the lack of room keeps tracers from them.
+            let recorded = || log.records() >= 2 || log.total(Step::Record) == 30;
+            eventually(|| seen.load(SeqCst) >= 2 && recorded());
             now.fetch_sub(1, SeqCst);
         }
         Ok(())
@@ -164,7 +214,8 @@ fn no_more_jobs_have_traces_than_there_is_room_for() {
 
 #[test]
 fn as_many_proofs_run_at_once_as_there_are_provers() {
-    let (now, most) = (AtomicUsize::new(0), Arc::new(AtomicUsize::new(0)));
+    let now = AtomicUsize::new(0);
+    let most = Arc::new(AtomicUsize::new(0));
     let seen = most.clone();
     let machine = FakeMachine::new(move |log, step, _| {
         if step == Step::Prove {
@@ -198,10 +249,13 @@ fn a_step_that_fails_or_panics_twice_is_tried_again_and_nothing_else_is() {
 #[test]
 fn a_job_gets_three_attempts_and_one_if_its_failure_is_certain() {
     for (step, node) in STEPS {
-        let attempts = |error: fn(&str) -> Error| {
-            let machine = FakeMachine::new(move |_, at, of| match (at, of) == (step, node) {
-                true => Err(error("no")),
-                false => Ok(()),
+        let attempts = |error: fn(&str) -> Failure| {
+            let machine = FakeMachine::new(move |_, at, of| {
+                if (at, of) == (step, node) {
+                    Err(error("no"))
+                } else {
+                    Ok(())
+                }
             });
             let error = machine
                 .run(&FakeGuest::of(9), "2,2,1", STARK)
@@ -222,7 +276,7 @@ fn a_broken_device_is_not_tried_again() {
         Err(transient("an illegal address"))
     });
     let error = machine.run(&FakeGuest::of(1), "1,1,1", None).err().unwrap();
-    assert!(matches!(error, Error::DeviceLost(_)), "{error}");
+    assert_eq!(error.retry, Retry::AfterRestart, "{error}");
     assert_eq!(machine.log.total(Step::Record), 1);
 }
 
@@ -248,11 +302,10 @@ fn a_guest_that_fails_late_cancels_the_work_under_way() {
         fails_in: Some(7),
         ..FakeGuest::of(50)
     };
-    let (over, begun) = (
-        Arc::new(AtomicBool::new(false)),
-        Arc::new(AtomicUsize::new(0)),
-    );
-    let (is_over, count) = (over.clone(), begun.clone());
+    let over = Arc::new(AtomicBool::new(false));
+    let begun = Arc::new(AtomicUsize::new(0));
+    let is_over = over.clone();
+    let count = begun.clone();
     let machine = FakeMachine::new(move |_, _, _| {
         count.fetch_add(1, SeqCst);
         eventually(|| is_over.load(SeqCst));
@@ -292,15 +345,17 @@ fn a_cancelled_run_ends_and_leaves_the_pool_to_the_next() {
         guest: &FakeGuest::of(1_000_000),
         transport: &InProcess::new(|_| Ok(pool.clone())),
         store: None,
-        arity: STARK,
     };
     let mut cancel_midway = |progress| {
         if matches!(progress, Progress::Proving(it) if it.proved >= 20) {
             cancellation.cancel();
         }
     };
-    let error = coordinator.run(&mut cancel_midway, Ok).err().unwrap();
-    assert!(matches!(error, Error::Cancelled), "{error}");
+    let error = coordinator
+        .run(OneTree::new(STARK), &mut cancel_midway, Ok)
+        .err()
+        .unwrap();
+    assert_eq!(error.kind, ErrorKind::Cancelled, "{error}");
 
     let next = FakeGuest::of(9).run(&InProcess::new(|_| Ok(pool.clone())), None, STARK);
     assert_eq!(shapes(&next.unwrap()), expected_shapes(9, STARK));
@@ -308,18 +363,21 @@ fn a_cancelled_run_ends_and_leaves_the_pool_to_the_next() {
 
 #[test]
 fn progress_rises_to_a_total_that_only_grows() {
-    let (machine, mut seen) = (FakeMachine::sound(), Vec::new());
+    let machine = FakeMachine::sound();
+    let mut seen = Vec::new();
     let coordinator = Coordinator {
         cores: 2,
         cancellation: &Default::default(),
         guest: &FakeGuest::of(40),
         transport: &InProcess::new(|_| Ok(machine.pool("2,2,1"))),
         store: None,
-        arity: STARK,
     };
-    let outcome = coordinator.run(&mut |it| seen.push(it), Ok).unwrap();
+    let outcome = coordinator
+        .run(OneTree::new(STARK), &mut |it| seen.push(it), Ok)
+        .unwrap();
     assert!(outcome.first_proof.unwrap() <= outcome.time);
     assert_eq!(seen[..2], [Progress::Executing, Progress::Loading]);
+    assert_eq!(seen.pop(), Some(Progress::Finishing));
     let counts = seen[2..].iter().map(|progress| match progress {
         Progress::Proving(it) => (it.proved, it.proofs, it.complete),
         other => panic!("{other:?}"),

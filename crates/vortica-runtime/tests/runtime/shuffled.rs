@@ -12,12 +12,13 @@ use crossbeam_channel::{Receiver, Sender, unbounded};
 use parking_lot::Mutex;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 use vortica_runtime::{
-    Arity, Error, Job, Node, Object, Objects, OpenRun, Report, Reports, Result, Segment, Store,
+    Failure, Job, JobId, Object, Objects, OpenRun, Report, Reports, Result, Segment, Store,
     Transport, Update, WorkerPool,
 };
 
-use crate::fake::{
-    FakeGuest, FakeMachine, Proof, Step, expected_shapes, fatal, proof, shapes, transient,
+use crate::{
+    fake::{FakeGuest, FakeMachine, Proof, Step, expected_shapes, fatal, proof, shapes, transient},
+    plans::Arity,
 };
 
 /// Holds only bytes, as another machine would.
@@ -39,7 +40,12 @@ impl Bucket {
 
 impl Objects for Bucket {
     fn get(&self, name: &str) -> Result<Option<Object>> {
-        Ok((self.objects.lock().get(name).cloned()).map(Object::from_bytes))
+        Ok(self
+            .objects
+            .lock()
+            .get(name)
+            .cloned()
+            .map(Object::from_bytes))
     }
 }
 
@@ -100,16 +106,12 @@ impl Router {
         let odds = [30, 60].get(job.attempt as usize);
         let fault = odds.map_or(u32::MAX, |&odds| self.rng.random_range(0..odds));
         let result = format!("proof-{}", self.rng.random::<u64>());
-        let (bucket, send) = (self.bucket.clone(), self.send.clone());
-        let (node, attempt) = (job.node, job.attempt);
+        let bucket = self.bucket.clone();
+        let send = self.send.clone();
+        let own = job.clone();
         let observe = move |update| {
-            let worker = Some(place.to_string());
-            let failed = |error| Report::Failed {
-                node,
-                attempt,
-                worker: worker.clone(),
-                error,
-            };
+            let done = |result| own.done(Some(place.to_string()), result);
+            let failed = |failure| done(Err(failure));
             let report = match update {
                 Update::Traced => return,
                 Update::FirstProof => Report::Proving,
@@ -126,13 +128,7 @@ impl Router {
                         3 => {}
                         _ => bucket.put(&result, &object),
                     }
-                    Report::Proved {
-                        node,
-                        attempt,
-                        worker,
-                        result: result.clone(),
-                        times,
-                    }
+                    done(Ok((result.clone(), times)))
                 }
             };
             let _ = send.send(Packet::Report(report));
@@ -157,7 +153,7 @@ impl Transport for Network {
         self.bucket.objects.lock().remove(name);
     }
 
-    fn open(&self, _: &Segment, reports: Reports) -> Result<()> {
+    fn open(&self, reports: Reports) -> Result<()> {
         let runs = self.pools.iter().map(|it| it.open(self.bucket.clone()));
         let router = Router {
             runs: runs.collect::<Result<_>>()?,
@@ -166,7 +162,8 @@ impl Transport for Network {
             reports,
             rng: StdRng::seed_from_u64(self.seed),
         };
-        let (packets, patience) = (self.packets.1.clone(), self.patience);
+        let packets = self.packets.1.clone();
+        let patience = self.patience;
         thread::spawn(move || router.route(packets, patience));
         Ok(())
     }
@@ -177,14 +174,17 @@ impl Transport for Network {
     }
 
     fn slots(&self) -> usize {
-        (self.pools.iter().map(|it| it.info().threads.segments())).sum()
+        self.pools
+            .iter()
+            .map(|it| it.info().threads.segments())
+            .sum()
     }
 
     fn is_trusted(&self) -> bool {
         false
     }
 
-    fn close(&self, _: Option<&Error>) {
+    fn close(&self, _: Option<&Failure>) {
         let _ = self.packets.0.send(Packet::Close);
     }
 }
@@ -192,7 +192,7 @@ impl Transport for Network {
 #[derive(Default)]
 struct MemoryStore {
     segments: Mutex<Vec<Segment>>,
-    proofs: Mutex<BTreeMap<Node, Object>>,
+    proofs: Mutex<BTreeMap<JobId, Object>>,
 }
 
 impl Store for MemoryStore {
@@ -208,15 +208,15 @@ impl Store for MemoryStore {
             .ok_or(fatal("a cut is stored out of turn"))
     }
 
-    fn may_have(&self, node: Node) -> bool {
+    fn may_have(&self, node: JobId) -> bool {
         self.proofs.lock().contains_key(&node)
     }
 
-    fn proof(&self, node: Node) -> Result<Option<Object>> {
+    fn proof(&self, node: JobId) -> Result<Option<Object>> {
         Ok(self.proofs.lock().get(&node).cloned())
     }
 
-    fn keep_proof(&self, node: Node, proof: &Object) -> Result<()> {
+    fn keep_proof(&self, node: JobId, proof: &Object) -> Result<()> {
         self.proofs.lock().insert(node, proof.clone());
         Ok(())
     }
@@ -228,8 +228,8 @@ fn setting(rng: &mut StdRng, machine: &FakeMachine) -> (Network, Option<Arity>) 
     machine.loads_memory_ahead = rng.random();
     machine.trace_share = rng.random_range(0.0..1.2);
     let pools = (0..rng.random_range(1..=3)).map(|_| {
-        let [executors, tracers, provers] = [(); 3].map(|()| rng.random_range(1..=3));
-        machine.pool(&format!("{executors},{tracers},{provers}"))
+        let [preflight, tracers, provers] = [(); 3].map(|()| rng.random_range(1..=3));
+        machine.pool(&format!("{preflight},{tracers},{provers}"))
     });
     let network = Network {
         pools: pools.collect(),
@@ -247,17 +247,17 @@ fn setting(rng: &mut StdRng, machine: &FakeMachine) -> (Network, Option<Arity>) 
 #[test]
 fn any_order_of_arrival_and_failure_ends_in_openvms_tree() {
     for segments in (1..=30).chain((40..=200).step_by(16)) {
-        let (mut rng, machine) = (StdRng::seed_from_u64(segments as u64), FakeMachine::sound());
-        let ((network, arity), guest) = (setting(&mut rng, &machine), FakeGuest::of(segments));
+        let mut rng = StdRng::seed_from_u64(segments as u64);
+        let machine = FakeMachine::sound();
+        let (network, arity) = setting(&mut rng, &machine);
+        let guest = FakeGuest::of(segments);
         let outcome = guest.run(&network, None, arity).unwrap();
         assert_eq!(shapes(&outcome), expected_shapes(segments, arity));
         assert_eq!(guest.executed.load(SeqCst), segments);
         assert!(outcome.first_proof.is_some() || segments < 3, "{segments}");
-        // The executor's lead, two intervals between snapshots, and the snapshots in those.
-        let (stored, bound) = (
-            *network.bucket.most_checkpoints.lock(),
-            2 * network.slots() + 32 + 8,
-        );
+        // The segmenter's lead, two intervals between snapshots, and the snapshots in those.
+        let stored = *network.bucket.most_checkpoints.lock();
+        let bound = 2 * network.slots() + 32 + 8;
         assert!(stored <= bound, "{stored} checkpoints of {segments}");
     }
 }
@@ -266,13 +266,12 @@ fn any_order_of_arrival_and_failure_ends_in_openvms_tree() {
 fn a_run_that_is_cancelled_anywhere_resumes_with_its_cuts_and_proofs() {
     let mut cancellations = 0;
     for segments in (1..=20).chain((40..=200).step_by(40)) {
-        let (mut rng, store) = (
-            StdRng::seed_from_u64(segments as u64),
-            MemoryStore::default(),
-        );
+        let mut rng = StdRng::seed_from_u64(segments as u64);
+        let store = MemoryStore::default();
         let arity = setting(&mut rng, &FakeMachine::sound()).1;
         loop {
-            let (machine, guest) = (FakeMachine::sound(), FakeGuest::of(segments));
+            let machine = FakeMachine::sound();
+            let guest = FakeGuest::of(segments);
             let mut network = setting(&mut rng, &machine).0;
             network.patience = rng.random_range(0..3 * segments + 20);
             let cut = store.segments().len();
@@ -284,9 +283,9 @@ fn a_run_that_is_cancelled_anywhere_resumes_with_its_cuts_and_proofs() {
                 Ok(outcome) => {
                     assert_eq!(shapes(&outcome), expected_shapes(segments, arity));
                     assert_eq!(guest.repeated.load(SeqCst), cut);
-                    let resumed = stored.iter().filter(|node| node.level == 0).count();
+                    let resumed = stored.iter().filter(|node| node.is_segment()).count();
                     assert_eq!(outcome.resumed_segments, resumed);
-                    let again = |node: &&Node| machine.log.count(Step::Prove, **node) > 0;
+                    let again = |node: &&JobId| machine.log.count(Step::Prove, **node) > 0;
                     assert_eq!(stored.iter().find(again), None);
                     break;
                 }
@@ -300,7 +299,8 @@ fn a_run_that_is_cancelled_anywhere_resumes_with_its_cuts_and_proofs() {
 #[test]
 fn a_guest_that_fails_in_any_segment_gives_its_own_error() {
     for segments in (1..=10).chain((20..=200).step_by(20)) {
-        let (mut rng, machine) = (StdRng::seed_from_u64(segments as u64), FakeMachine::sound());
+        let mut rng = StdRng::seed_from_u64(segments as u64);
+        let machine = FakeMachine::sound();
         let (network, arity) = setting(&mut rng, &machine);
         let guest = FakeGuest {
             fails_in: Some(rng.random_range(0..segments)),

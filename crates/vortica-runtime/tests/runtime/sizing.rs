@@ -1,7 +1,7 @@
-use vortica_runtime::{Arity, MemoryBudget, MemoryNeeds, Threads};
+use vortica_runtime::{MemoryBudget, MemoryNeeds, Threads};
 
 const GIB: u64 = 1 << 30;
-/// Those of OpenVM.
+/// What OpenVM's proofs need of a device's memory.
 const NEEDS: MemoryNeeds = MemoryNeeds {
     segment: 18 * GIB,
     largest_segment: 27 * GIB,
@@ -39,8 +39,9 @@ fn by_default_traces_overlap_proofs_from_16_gib_on_and_all_fits_the_card() {
             card: Some(gib * GIB - 12_345),
             ..card(0)
         };
-        let (segment, free) = (budget.segment_bytes(), budget.card.unwrap());
-        let threads = budget.threads(segment, true);
+        let segment = budget.segment_bytes();
+        let free = budget.card.unwrap();
+        let threads = budget.threads(segment.max(NEEDS.node));
         assert_eq!(threads.tracers.get() > 1, gib >= 16, "{gib} GiB");
         let shares = budget.divide(threads, segment);
         assert!(shares.total + NEEDS.reserve <= free, "{gib} GiB");
@@ -53,7 +54,7 @@ fn segments_grow_beyond_18_gib_only_while_two_proofs_still_fit() {
     for (gib, expected) in [(32, 18), (52, 18), (64, 22), (78, 27), (140, 27)] {
         let segment = card(gib).segment_bytes();
         assert_eq!(segment / GIB, expected, "{gib} GiB");
-        let provers = card(gib).threads(segment, true).provers.get();
+        let provers = card(gib).threads(segment.max(NEEDS.node)).provers.get();
         assert_eq!(provers, if gib > 52 { 2 } else { 1 }, "{gib} GiB");
     }
 }
@@ -69,7 +70,7 @@ fn a_second_proof_runs_only_where_it_fits() {
         (4, "4,1,1"),
     ] {
         assert_eq!(
-            card(gib).threads(15 * GIB, false).to_string(),
+            card(gib).threads(15 * GIB).to_string(),
             expected,
             "{gib} GiB"
         );
@@ -78,13 +79,13 @@ fn a_second_proof_runs_only_where_it_fits() {
 
 #[test]
 fn small_segments_leave_room_for_aggregation() {
-    assert_eq!(card(23).threads(3 * GIB, false).to_string(), "4,4,2");
-    assert_eq!(card(23).threads(3 * GIB, true).to_string(), "4,4,1");
+    assert_eq!(card(23).threads(3 * GIB).to_string(), "4,4,2");
+    assert_eq!(card(23).threads(NEEDS.node).to_string(), "4,4,1");
 }
 
 #[test]
 fn few_cores_and_the_cpu_prover_get_fewer_threads() {
-    let threads = |budget: MemoryBudget| budget.threads(15 * GIB, true).to_string();
+    let threads = |budget: MemoryBudget| budget.threads(15 * GIB).to_string();
     assert_eq!(
         threads(MemoryBudget {
             cores: 4,
@@ -113,12 +114,5 @@ fn threads_are_three_numbers_above_zero() {
     assert_eq!("6, 4, 2".parse(), Ok(Threads::new(6, 4, 2)));
     for text in ["", "6", "6,4", "6,4,2,1", "6,0,2", "6,4,x", "-1,1,1"] {
         assert!(text.parse::<Threads>().is_err(), "{text:?}");
-    }
-}
-
-#[test]
-fn a_tree_that_would_not_end_or_not_fit_is_refused() {
-    for (leaf, internal) in [(0, 3), (5, 3), (4, 1), (4, 4)] {
-        assert_eq!(Arity::new(leaf, internal), None);
     }
 }

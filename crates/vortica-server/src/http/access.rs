@@ -4,11 +4,11 @@ use std::sync::Arc;
 
 use axum::{
     extract::{Request, State},
-    http::header::{AUTHORIZATION, HOST, ORIGIN},
+    http::header::{AUTHORIZATION, ORIGIN},
     middleware::Next,
     response::Response,
 };
-use vortica_cluster::is_loopback_host;
+use vortica_cluster::has_foreign_host;
 
 use crate::{
     error::{Kind, Result},
@@ -24,14 +24,12 @@ pub async fn check(
     next: Next,
 ) -> Result<Response> {
     let headers = request.headers();
-    let shown = (headers.get(AUTHORIZATION))
+    let shown = headers
+        .get(AUTHORIZATION)
         .and_then(|it| it.to_str().ok()?.split_once(' '))
         .and_then(|(scheme, token)| scheme.eq_ignore_ascii_case("bearer").then(|| token.trim()));
-    // Only a browser could be led to send a foreign name, and it always sends one.
-    let is_foreign =
-        (headers.get_all(HOST).iter()).any(|it| !it.to_str().is_ok_and(is_loopback_host));
     let problem = match (&service.settings.token, shown) {
-        (None, _) if is_foreign => Some(
+        (None, _) if has_foreign_host(headers) => Some(
             "without a token the service answers only calls whose Host is localhost or a loopback address; set VORTICA_TOKEN",
         ),
         _ if request.uri().path() == OPEN_PATH => None,
@@ -40,7 +38,8 @@ pub async fn check(
             Some("the service needs its token, in the header `Authorization: Bearer TOKEN`")
         }
         // Any web page that the operator opens could otherwise post to a loopback address.
-        (None, _) => (headers.contains_key(ORIGIN))
+        (None, _) => headers
+            .contains_key(ORIGIN)
             .then_some("a web page may call the service only with a token; set VORTICA_TOKEN"),
     };
     match problem {

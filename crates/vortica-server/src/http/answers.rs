@@ -88,7 +88,10 @@ impl IntoResponse for Error {
 }
 
 pub async fn count_refusal(State(service): State<Arc<Service>>, response: Response) -> Response {
-    (response.extensions().get()).inspect(|&&kind| service.metrics.refused(kind));
+    response
+        .extensions()
+        .get()
+        .inspect(|&&kind| service.metrics.refused(kind));
     response
 }
 

@@ -19,6 +19,7 @@ use tokio::{
 };
 
 use crate::error::{Error, Kind, Result};
+use crate::flags::MAX_BODY;
 
 /// The bodies in memory take no more than this many of the largest. Further calls wait.
 const LARGEST_AT_ONCE: u64 = 8;
@@ -44,7 +45,10 @@ impl Uploads {
 
     /// The length that a body is said to have, if that is within the limit.
     pub fn length(&self, headers: &HeaderMap) -> Result<Option<u64>> {
-        match (headers.get(CONTENT_LENGTH)).and_then(|it| it.to_str().ok()?.parse().ok()) {
+        match headers
+            .get(CONTENT_LENGTH)
+            .and_then(|it| it.to_str().ok()?.parse().ok())
+        {
             Some(length) if length > self.max_body => Err(self.too_large()),
             length => Ok(length),
         }
@@ -57,12 +61,14 @@ impl Uploads {
         length: Option<u64>,
     ) -> Result<(Bytes, OwnedSemaphorePermit)> {
         let units = length.unwrap_or(self.max_body).div_ceil(KIB) as u32;
-        let permit =
-            (self.room.clone().acquire_many_owned(units).await).expect("it is never closed");
-        let (mut chunks, mut bytes) = (
-            body.into_data_stream(),
-            Vec::with_capacity(length.unwrap_or(0) as usize),
-        );
+        let permit = self
+            .room
+            .clone()
+            .acquire_many_owned(units)
+            .await
+            .expect("it is never closed");
+        let mut chunks = body.into_data_stream();
+        let mut bytes = Vec::with_capacity(length.unwrap_or(0) as usize);
         let stalled = |_| {
             Kind::Input.because(format_args!(
                 "timeout: none of the body has come for {LONGEST_PAUSE:?}"
@@ -86,7 +92,7 @@ impl Uploads {
     fn too_large(&self) -> Error {
         let limit = ByteSize::b(self.max_body);
         Kind::TooLarge.because(format_args!(
-            "the body is larger than {limit}; send less, or raise --max-body"
+            "the body is larger than {limit}; send less, or raise {MAX_BODY}"
         ))
     }
 }
@@ -115,7 +121,7 @@ pub async fn discard_unread(request: Request) -> Request {
 
 struct Unread {
     chunks: BodyDataStream,
-    /// It is `false` at the end, and while the client waits to be told to go on.
+    /// Whether more of the body is coming: not at its end, nor while the client waits to be told to go on.
     is_coming: bool,
 }
 

@@ -9,14 +9,13 @@ use axum::{
 };
 use serde::Serialize;
 use utoipa::ToSchema;
+use vortica_cluster::OPEN_METRICS;
 
 use super::{
     answers::{Answer, Refusal},
     blocking,
 };
 use crate::{error::Result, service::Service};
-
-const OPEN_METRICS: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
 #[derive(Serialize, ToSchema)]
 pub struct Readiness {
@@ -50,11 +49,12 @@ pub async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Answer<R
 ))]
 pub async fn metrics(State(service): State<Arc<Service>>) -> Result<impl IntoResponse> {
     let text = blocking(&service, |service| {
-        let (metrics, open) = (&service.metrics, service.store.open_requests()? as i64);
+        let metrics = &service.metrics;
+        let open = service.store.open_requests()? as i64;
         let proving = (service.running.lock().len() as i64).min(open);
         metrics.proving.set(proving);
         metrics.queued.set(open - proving);
-        metrics.workers.set(service.provers.count() as i64);
+        metrics.workers.set(service.workers.count() as i64);
         metrics.ready.set(service.not_ready().is_none().into());
         Ok(metrics.text())
     });

@@ -62,7 +62,8 @@ pub async fn register(
     let (bytes, permit) = uploads.read(body, uploads.length(&head.headers)?).await?;
     let files = read_form(Request::from_parts(head, bytes.into())).await?;
     blocking(&service, move |service| {
-        let (_permit, admit) = (permit, || service.admit(files.bytes()));
+        let _permit = permit;
+        let admit = || service.admit(files.bytes());
         Ok(service
             .programs
             .register(&service.store, &files, admit)?
@@ -103,7 +104,7 @@ async fn read_form(request: Request) -> Result<ProgramFiles> {
         }
     }
     let number = |bytes: Vec<u8>| {
-        (String::from_utf8_lossy(&bytes).trim().parse()).map_err(|_| {
+        String::from_utf8_lossy(&bytes).trim().parse().map_err(|_| {
             Kind::Input.because("log_stacked_height must be a whole number, such as 24")
         })
     };

@@ -14,7 +14,7 @@ use axum::{
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 use utoipa::{IntoParams, ToSchema};
-use vortica_vm::Input;
+use vortica_openvm::Input;
 
 use super::{
     Shared,
@@ -23,7 +23,7 @@ use super::{
 };
 use crate::{
     error::{Kind, Result},
-    request::{self, Ending, RawInput, Request, RequestOptions, Submission, word},
+    request::{self, Ending, RawInput, Request, RequestOptions, Submission},
     service::{MAX_CHARACTERS, Service},
 };
 
@@ -137,13 +137,15 @@ pub async fn submit(
 enum InputForm {
     Json,
     Raw,
-    /// It is taken as raw bytes. This is what `curl --data-binary` sends.
+    /// The body is taken as raw bytes. This is what `curl --data-binary` sends.
     Unstated,
 }
 
-/// It refuses the encodings whose bytes the guest would get in place of those that were meant.
+/// The form of a request's input. This refuses encodings whose bytes the guest would get in place of those meant.
 fn input_form(headers: &HeaderMap) -> Result<InputForm> {
-    let media = (headers.get(CONTENT_TYPE)).and_then(|it| it.to_str().ok()?.split(';').next());
+    let media = headers
+        .get(CONTENT_TYPE)
+        .and_then(|it| it.to_str().ok()?.split(';').next());
     let media = media.unwrap_or_default().trim().to_ascii_lowercase();
     if media.starts_with("multipart/")
         || headers
@@ -240,15 +242,11 @@ impl Wait {
                 LONGEST_WAIT.as_secs()
             ))
         };
-        let (until, mut endings) = (
-            Instant::now() + wait.ok_or_else(refused)?,
-            service.endings.subscribe(),
-        );
+        let until = Instant::now() + wait.ok_or_else(refused)?;
+        let mut endings = service.endings.subscribe();
         loop {
-            let (is_last_look, id) = (
-                *endings.borrow_and_update() || Instant::now() >= until,
-                id.to_owned(),
-            );
+            let is_last_look = *endings.borrow_and_update() || Instant::now() >= until;
+            let id = id.to_owned();
             let request = blocking(service, move |it| it.request(&id)).await?;
             if is_last_look || request.state.has_ended() {
                 return Ok(request);
@@ -277,7 +275,7 @@ pub async fn cancel(State(service): State<Arc<Service>>, Id(id): Id) -> Result<A
         request if request.state == request::State::Cancelled => Ok(request.into()),
         request => Err(Kind::Conflict.because(format_args!(
             "the request has ended already: its state is {}",
-            word(request.state)
+            request.state
         ))),
     }
 }
@@ -305,7 +303,7 @@ pub async fn download(
             .unwrap_or_default();
         return Err(Kind::Conflict.because(format_args!(
             "there is no proof, since the request's state is {}{cause}",
-            word(request.state)
+            request.state
         )));
     }
     let proof = blocking(&service, move |it| it.store.proof(&id)).await?;

@@ -7,6 +7,7 @@
 mod programs;
 mod requests;
 
+use crate::flags::{DATA_DIR, KEEP_RESULTS, MIN_FREE_DISK};
 use std::{
     fs::{self, File, Permissions},
     io,
@@ -20,7 +21,7 @@ use bytesize::ByteSize;
 use parking_lot::Mutex;
 pub use programs::ProgramFiles;
 use rusqlite::{Connection, ErrorCode, ffi};
-use vortica_vm::{Readers, create_folder};
+use vortica_openvm::files::{Readers, create_folder};
 
 use crate::{
     StartError,
@@ -101,7 +102,8 @@ impl Store {
             row.get::<_, bool>(0)
         });
         // It fails on a full disk, and its first column says whether it was kept from finishing.
-        (self.holds_deleted).store(checkpoint.unwrap_or(true), Ordering::Relaxed);
+        self.holds_deleted
+            .store(checkpoint.unwrap_or(true), Ordering::Relaxed);
     }
 
     /// Does that again if it has failed, or has not been done since the start.
@@ -115,7 +117,7 @@ impl Store {
     pub fn check_room(&self, bytes: u64, reserve: u64) -> Result<()> {
         let disk = rustix::fs::statvfs(&self.folder).map_err(|cause| {
             Kind::Machine.because(format_args!(
-                "cannot read the free space of --data-dir: {cause}"
+                "cannot read the free space of {DATA_DIR}: {cause}"
             ))
         })?;
         let free = disk.f_bavail.saturating_mul(disk.f_frsize);
@@ -123,8 +125,8 @@ impl Store {
         if free < reserve.saturating_add(2 * bytes) {
             let [free, reserve] = [free, reserve].map(ByteSize::b);
             return Err(Kind::DiskFull.because(format_args!(
-                "the service's disk has {free} free, of which --min-free-disk keeps {reserve} for accepted work; \
-                 free some space, or lower --keep-results"
+                "the service's disk has {free} free, of which {MIN_FREE_DISK} keeps {reserve} for accepted work; \
+                 free some space, or lower {KEEP_RESULTS}"
             )));
         }
         Ok(())

@@ -74,7 +74,8 @@ impl Store {
             files.agg_prefix_pk,
             files.program
         ];
-        (self.connection.lock())
+        self.connection
+            .lock()
             .execute("INSERT INTO programs VALUES (?, ?, ?, ?, ?, ?)", values)?;
         Ok(())
     }

@@ -1,14 +1,14 @@
 //! The tables of requests, inputs and proofs.
 
 use rusqlite::{Connection, OptionalExtension, Params, Row, params, types::Type};
-use serde::de::DeserializeOwned;
-use serde_json::{Value, json};
+use serde_json::{from_value, json};
 use sha2::{Digest, Sha256};
+use vortica_failure::Cause;
 
 use super::Store;
 use crate::{
     error::{Kind, Result},
-    request::{Ending, RawInput, Request, State, Submission, Time, now, word},
+    request::{Ending, RawInput, Request, State, Submission, Time, now},
 };
 
 impl Store {
@@ -49,14 +49,15 @@ impl Store {
                 Kind::NotFound.because("the program has just been removed; register it again")
             );
         }
-        let (id, now) = (hex::encode(rand::random::<[u8; 16]>()), now());
+        let id = hex::encode(rand::random::<[u8; 16]>());
+        let now = now();
         transaction.execute(
             "INSERT INTO requests (id, state, program, kind, label, priority, max_instructions, idempotency_key,
                 fingerprint, submitted_at, deadline_at) VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 id,
                 program,
-                word(options.kind),
+                options.kind.to_string(),
                 options.label,
                 options.priority,
                 options.max_instructions.map(|it| it as i64),
@@ -100,7 +101,7 @@ impl Store {
         self.select(
             "(?1 IS NULL OR state = ?1) AND (?2 IS NULL OR number < (SELECT number FROM requests WHERE id = ?2))
                 ORDER BY number DESC LIMIT ?3",
-            params![state.map(word), before, limit],
+            params![state.map(|it| it.to_string()), before, limit],
         )
     }
 
@@ -156,7 +157,7 @@ impl Store {
         let transaction = connection.transaction()?;
         let number = transaction.query_row(
             "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ? WHERE id = ? AND state = 'queued' RETURNING number",
-            params![word(ending.state()), now(), run, error, id],
+            params![ending.state().to_string(), now(), run, error, id],
             |row| row.get::<_, i64>(0),
         );
         let Some(number) = number.optional()? else {
@@ -173,11 +174,11 @@ impl Store {
 
     pub fn proof(&self, id: &str) -> Result<Option<Vec<u8>>> {
         let query = "SELECT bytes FROM proofs JOIN requests ON request = number WHERE id = ?";
-        Ok((self
+        Ok(self
             .connection
             .lock()
-            .query_row(query, [id], |row| row.get(0)))
-        .optional()?)
+            .query_row(query, [id], |row| row.get(0))
+            .optional()?)
     }
 
     /// Removes some of the requests that ended before `time`: few enough not to hold up other calls, or to
@@ -207,7 +208,7 @@ fn fingerprint(
         ..
     }: &Submission,
 ) -> [u8; 32] {
-    let head = format!("{program} {} {} ", word(options.kind), input.is_json);
+    let head = format!("{program} {} {} ", options.kind, input.is_json);
     Sha256::new_with_prefix(head)
         .chain_update(&input.bytes)
         .finalize()
@@ -215,18 +216,20 @@ fn fingerprint(
 }
 
 fn read_request(row: &Row) -> rusqlite::Result<Request> {
-    fn typed<T: DeserializeOwned>(json: Value) -> rusqlite::Result<T> {
-        serde_json::from_value(json)
-            .map_err(|cause| rusqlite::Error::FromSqlConversionFailure(0, Type::Text, cause.into()))
+    fn damaged(cause: impl Into<Cause>) -> rusqlite::Error {
+        rusqlite::Error::FromSqlConversionFailure(0, Type::Text, cause.into())
     }
+    let run: Option<_> = from_value(row.get("run")?).map_err(damaged)?;
     Ok(Request {
         id: row.get("id")?,
-        state: typed(Value::String(row.get("state")?))?,
+        state: row.get_ref("state")?.as_str()?.parse().map_err(damaged)?,
         program: row.get("program")?,
-        kind: typed(Value::String(row.get("kind")?))?,
+        kind: row.get_ref("kind")?.as_str()?.parse().map_err(damaged)?,
         label: row.get("label")?,
         priority: row.get("priority")?,
-        max_instructions: (row.get::<_, Option<i64>>("max_instructions")?).map(|it| it as u64),
+        max_instructions: row
+            .get::<_, Option<i64>>("max_instructions")?
+            .map(|it| it as u64),
         attempts: row.get("attempts")?,
         submitted_at: row.get("submitted_at")?,
         deadline_at: row.get("deadline_at")?,
@@ -234,7 +237,7 @@ fn read_request(row: &Row) -> rusqlite::Result<Request> {
         ended_at: row.get("ended_at")?,
         expires_at: None,
         progress: None,
-        error: typed(row.get("error")?)?,
-        run: typed::<Option<_>>(row.get("run")?)?.unwrap_or_default(),
+        error: from_value(row.get("error")?).map_err(damaged)?,
+        run: run.unwrap_or_default(),
     })
 }

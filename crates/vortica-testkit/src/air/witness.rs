@@ -16,7 +16,7 @@ pub enum Fill {
     Random,
     /// Zero, one, `p - 1`, and the values whose Montgomery words are one and `p - 1`.
     Extremes,
-    /// The same value everywhere.
+    /// One value in every cell.
     Constant(F),
 }
 
@@ -90,7 +90,9 @@ impl Air {
         }
 
         Witness {
-            cached: (cached.into_iter().zip(&self.cached_widths))
+            cached: cached
+                .into_iter()
+                .zip(&self.cached_widths)
                 .map(|(cells, &width)| ColMajorMatrix::new(cells, width))
                 .collect(),
             common: ColMajorMatrix::new(common, self.width),

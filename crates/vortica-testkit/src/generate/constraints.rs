@@ -83,8 +83,10 @@ impl Generator<'_> {
     /// A multiple of an earlier constraint, perhaps plus another. With none, an identity.
     fn consequence(&mut self, zeros: &[Zero], degree: usize) -> Zero {
         if zeros.is_empty() {
-            let (left, right) = (self.expression(degree), self.leaf());
-            let (one_way, other_way) = (self.air.add(left, right), self.air.add(right, left));
+            let left = self.expression(degree);
+            let right = self.leaf();
+            let one_way = self.air.add(left, right);
+            let other_way = self.air.add(right, left);
             return (self.air.sub(one_way, other_way), degree);
         }
         let (zero, zero_degree) = zeros[self.below(zeros.len())];

@@ -67,7 +67,8 @@ impl Generator<'_> {
                 0 => self.scalar(),
                 1 => self.leaf(),
                 _ => {
-                    let (weight, leaf) = (self.scalar(), self.leaf());
+                    let weight = self.scalar();
+                    let leaf = self.leaf();
                     self.air.mul(weight, leaf)
                 }
             };
@@ -89,7 +90,8 @@ impl Generator<'_> {
         let known = self.public_values.len();
         if known > 0 && self.chance(0.3) {
             let [left, right] = [(); 2].map(|()| self.below(known));
-            let (left, right) = (self.public_values[left], self.public_values[right]);
+            let left = self.public_values[left];
+            let right = self.public_values[right];
             return if self.chance(0.2) {
                 self.air.mul(left, right)
             } else {

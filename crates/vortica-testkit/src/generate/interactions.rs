@@ -22,7 +22,7 @@ impl Generator<'_> {
             let group = match self.below(6) {
                 _ if exported => vec![self.arbitrary(must_reach)],
                 _ if room == 1 => vec![self.telescoping(must_reach)],
-                0 if may_be_odd && !must_reach => vec![self.telescoping(false)],
+                0 if may_be_odd && !must_reach => vec![self.telescoping(must_reach)],
                 1 | 2 if self.spec.rotation && !must_reach => self.passed_to_next_row(),
                 3 if may_be_odd && room > 2 => self.split_in_two(must_reach),
                 _ => {
@@ -85,7 +85,7 @@ impl Generator<'_> {
         vec![(message, count), (next_message, self.air.neg(next_count))]
     }
 
-    /// The same message in every row, with counts that sum to zero over the rows.
+    /// One message in every row, with counts that sum to zero over the rows.
     fn telescoping(&mut self, full_degree: bool) -> Send {
         let message = (0..self.message_len()).map(|_| self.scalar()).collect();
         let (up, down) = if self.spec.rotation {

@@ -92,7 +92,7 @@ pub(crate) struct FixedTracer {
 }
 
 impl FixedTracer {
-    /// It starts to compile the kernels, which [`wait`](Self::wait) waits for.
+    /// Starts to compile the kernels, which [`wait`](Self::wait) waits for.
     pub fn new(device: &Device, entry: &'static Entry) -> Result<Self, vortica::Error> {
         let module = device.compile(entry.unit.source()?, vortica_device::Priority::Needed);
         Ok(Self { entry, module })
@@ -128,7 +128,7 @@ impl FixedTracer {
             Source::Records(each) => whole_records(each)?,
             Source::Frequencies => whole_records(1)?,
             Source::Ends => whole_records(4)?,
-            Source::Rounds { rows, words } => {
+            Source::Rounds { rows, words, .. } => {
                 let count = whole_records(words)?;
                 params.constants = context.stream.table(&sha_constants(rows))?.ptr();
                 rows * count
@@ -163,7 +163,8 @@ fn other_records() -> vortica_device::Error {
 
 /// The rows before each of these records of hints, and then the number of all.
 fn first_rows_of_hints(mut records: &[u32]) -> Option<Vec<u32>> {
-    let (mut first_rows, mut rows) = (vec![0], 0);
+    let mut first_rows = vec![0];
+    let mut rows = 0;
     while let Some(&count) = records.first() {
         records = records.get(table::HINT_HEAD_WORDS + table::HINT_ROW_WORDS * count as usize..)?;
         rows += count;

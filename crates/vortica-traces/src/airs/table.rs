@@ -9,8 +9,12 @@ pub(crate) enum Source {
     Records(usize),
     /// One row from each word of each of the AIR's records, whose lengths vary.
     Hints,
-    /// So many `rows` from each record of the AIR before this one, which have so many `words`.
-    Rounds { rows: usize, words: usize },
+    /// So many `rows` from each record of the AIR whose kernel is `of`. Those have so many `words`.
+    Rounds {
+        of: &'static str,
+        rows: usize,
+        words: usize,
+    },
     /// One row for each instruction of the program.
     Frequencies,
     /// A row for the segment's start, and one for its end.
@@ -108,11 +112,11 @@ static ENTRIES: &[Entry] = {
         entry("BranchEqualCoreAir<32>",     166,  Records(42),                     Int256, &["branch_equal_256"]),
         entry("BranchLessThanCoreAir<32,",  172,  Records(42),                     Int256, &["branch_less_256"]),
         entry("KeccakfOpAir",               561,  Records(105),                    Hashes, &["keccak"]),
-        entry("KeccakfPermAir",             2634, Rounds { rows: 24, words: 105 }, Hashes, &["keccak_rounds"]),
+        entry("KeccakfPermAir",             2634, Rounds { of: "keccak", rows: 24, words: 105 }, Hashes, &["keccak_rounds"]),
         entry("XorinVmAir",                 914,  Records(215),                    Hashes, &["absorb"]),
         entry("Sha2MainAir",                284,  Records(84),                     Hashes, &["sha256"]),
-        entry("Sha2BlockHasherVmAir",       456,  Rounds { rows: 17, words: 84 },  Hashes, &["sha256_rounds", "sha256_helpers"]),
+        entry("Sha2BlockHasherVmAir",       456,  Rounds { of: "sha256", rows: 17, words: 84 },  Hashes, &["sha256_rounds", "sha256_helpers"]),
         entry("Sha2MainAir",                540,  Records(156),                    Hashes, &["sha512"]),
-        entry("Sha2BlockHasherVmAir",       903,  Rounds { rows: 21, words: 156 }, Hashes, &["sha512_rounds", "sha512_helpers"]),
+        entry("Sha2BlockHasherVmAir",       903,  Rounds { of: "sha512", rows: 21, words: 156 }, Hashes, &["sha512_rounds", "sha512_helpers"]),
     ]
 };

@@ -186,7 +186,9 @@ impl MemoryTracer {
         let poseidon2 = self.poseidon2.trace(context, &compressions, 1)?;
 
         let digests = context.stream.download(&digests)?;
-        let known = (initial.iter().zip(&pages.initial_roots))
+        let known = initial
+            .iter()
+            .zip(&pages.initial_roots)
             .map(|(&(id, page), &root)| (id, (page.clone(), digests[root as usize])));
         self.known = known.collect();
         let digest = |index: &u32| digests[*index as usize].map(from_montgomery);

@@ -32,11 +32,11 @@ shared_struct! {
         pub cell_bytes: u32,
         /// Whether cells are field elements in Montgomery form, and not integers.
         pub montgomery: u32,
-        /// Its place among the uploaded pages.
+        /// The page's place among the uploaded pages.
         pub slot: u32,
         /// Where its root goes.
         pub digest: u32,
-        /// Its `TouchedPage`, or `NONE`.
+        /// The index of the page's `TouchedPage`, or `NONE`.
         pub touched: u32,
         pub is_final: u32,
         pub padding: u32,
@@ -106,7 +106,10 @@ impl Pages {
             // The Merkle AIR needs a path down from the root, even with no leaf at its end.
             touched.push(((ADDR_SPACE_OFFSET, 0), &[]));
         }
-        for pair in (initial.iter()).merge_join_by(touched, |page, blocks| page.0.cmp(&blocks.0)) {
+        for pair in initial
+            .iter()
+            .merge_join_by(touched, |page, blocks| page.0.cmp(&blocks.0))
+        {
             let id = pair.as_ref().map_any(|it| it.0, |it| it.0).into_left();
             let job = job(config, id)?;
             let root = match &pair {
@@ -159,14 +162,17 @@ impl Pages {
     }
 
     fn add_touched(&mut self, mut job: PageJob, page: &Page, blocks: &[Block]) -> Roots {
-        let (mut touched, mut last) = (TouchedPage::zeroed(), *page);
+        let mut touched = TouchedPage::zeroed();
+        let mut last = *page;
         touched.first_pair = self.pairs;
-        let (height, bytes) = (job.height as usize, job.cell_bytes as usize);
+        let height = job.height as usize;
+        let bytes = job.cell_bytes as usize;
         let mut touch = |leaf: usize, lowest: usize| {
             for (level, node) in
                 (lowest..=height).map(|level| (level, (1 << height | leaf) >> level))
             {
-                let (word, bit) = (&mut touched.nodes[node / 32], 1 << (node % 32));
+                let word = &mut touched.nodes[node / 32];
+                let bit = 1 << (node % 32);
                 if *word & bit != 0 {
                     break;
                 }
@@ -210,7 +216,8 @@ impl Pages {
 fn layout(config: &MemoryConfig, space: u32) -> Result<MemoryCellType> {
     let spaces = ADDR_SPACE_OFFSET..ADDR_SPACE_OFFSET + (1 << config.addr_space_height);
     let layout = config.addr_spaces.get(space as usize).map(|it| it.layout);
-    (layout.filter(|it| spaces.contains(&space) && matches!(it.size(), 1 | 2 | 4)))
+    layout
+        .filter(|it| spaces.contains(&space) && matches!(it.size(), 1 | 2 | 4))
         .ok_or_else(|| Error::Misuse(format!("the config's memory has no address space {space}")))
 }
 
@@ -233,7 +240,8 @@ fn by_page<'a>(
 
 /// The job for an untouched version of a page, without its slot and its digest.
 fn job(config: &MemoryConfig, (space, index): PageId) -> Result<PageJob> {
-    let (layout, dimensions) = (layout(config, space)?, config.memory_dimensions());
+    let layout = layout(config, space)?;
+    let dimensions = config.memory_dimensions();
     let height = (PAGE_HEIGHT - layout.size().ilog2() as usize).min(dimensions.address_height);
     let pages = 1u64 << (dimensions.address_height - height);
     if u64::from(index) >= pages {

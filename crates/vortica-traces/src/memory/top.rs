@@ -11,12 +11,12 @@ use super::{
 shared_struct! {
     /// One version of a node that is not empty.
     pub(super) struct TopNode {
-        /// Its number among the nodes of its height.
+        /// The node's number among those of its height.
         pub position: u64,
         /// The indices of its children's digests, and of its own.
         pub children: [u32; 2],
         pub digest: u32,
-        /// Its row in the Merkle trace, or `NONE`. Odd rows are final.
+        /// The node's row in the Merkle trace, or `NONE`. Odd rows are final.
         pub row: u32,
         /// Whether each child is touched.
         pub touched: [u32; 2],
@@ -44,7 +44,8 @@ struct Planner<'a> {
 }
 
 impl Top {
-    /// It also gives the `pages` their final rows: the AIR wants rows sorted by height, the root's first.
+    /// Plans the tree above the `pages`, and gives them their final rows: the AIR wants rows sorted by height, the root's
+    /// first.
     pub fn plan(dimensions: MemoryDimensions, pages: &mut Pages) -> Self {
         let height = dimensions.overall_height();
         let pairs = |level| pages.pairs.get(level).copied().filter(|_| level > 0);
@@ -66,11 +67,13 @@ impl Top {
                 node.row += 2 * pairs_above;
             }
             let firsts = planner.pages.touched.iter_mut();
-            (firsts.filter_map(|it| it.first_pair.get_mut(level)))
+            firsts
+                .filter_map(|it| it.first_pair.get_mut(level))
                 .for_each(|it| *it += pairs_above);
             pairs_above += *pairs;
         }
-        let (mut nodes, mut ends) = (Vec::new(), Vec::new());
+        let mut nodes = Vec::new();
+        let mut ends = Vec::new();
         for (level, _) in planner.levels {
             nodes.extend(level);
             ends.push(nodes.len() as u32);

@@ -107,7 +107,8 @@ impl ModularTracer {
         let fits = records.len().is_multiple_of(self.record_bytes())
             && lookups.range.len() >= 2 << self.params.tables.range_bits
             && lookups.byte_pairs.len() >= 1 << 16;
-        let words = (words.filter(|_| fits))
+        let words = words
+            .filter(|_| fits)
             .ok_or_else(|| Error::Misuse("records or lookup tables of another AIR".into()))?;
         let rows = records.len() / self.record_bytes();
         let trace = context.trace(rows, self.params.width as usize)?;

@@ -163,7 +163,8 @@ impl Program {
     }
 
     fn add_variant(&mut self, expr: &FieldExpr, opcode: u32, flags: u32) -> Option<()> {
-        let (first_step, first_constraint) = (self.steps.len(), self.constraints.len());
+        let first_step = self.steps.len();
+        let first_constraint = self.constraints.len();
         for (variable, constraint) in expr.constraints.iter().enumerate() {
             self.add_formula(&expr.computes[variable], flags, 0)?;
             self.add_step(Operation::Store, expr.num_input + variable);
@@ -203,7 +204,8 @@ impl Program {
 
     /// The index of an input, a variable or a constant among a thread's numbers.
     fn number(&self, leaf: &SymbolicExpr) -> Option<usize> {
-        let (inputs, variables) = (self.expr.num_input, self.expr.num_variables);
+        let inputs = self.expr.num_input;
+        let variables = self.expr.num_variables;
         match leaf {
             SymbolicExpr::Input(index) => Some(*index),
             SymbolicExpr::Var(index) => Some(inputs + index),
@@ -244,7 +246,8 @@ impl Program {
         use SymbolicExpr::*;
         let expand = |part| self.expand(part, flags);
         let term = |factor: isize, number| {
-            let (factor, numbers) = (factor.try_into().ok()?, [number, ONE]);
+            let factor = factor.try_into().ok()?;
+            let numbers = [number, ONE];
             Some(vec![Term { factor, numbers }])
         };
         match selected(constraint, flags) {

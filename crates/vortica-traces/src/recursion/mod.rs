@@ -125,7 +125,8 @@ impl VerifierTracer {
         input: VerifierInput,
         external: &mut VerifierExternalData,
     ) -> Result<Vec<AirTrace>, VerifierError> {
-        let (modules, heights) = (&self.modules, self.modules.split(external.required_heights));
+        let modules = &self.modules;
+        let heights = self.modules.split(external.required_heights);
         let (children, transcripts, openings) = self.prepare(input);
         let mut compressions = external.poseidon2_compress_inputs.clone();
         if let Some(state) = &mut external.final_transcript_state {
@@ -134,7 +135,10 @@ impl VerifierTracer {
             compressions.push(**state);
         }
         let powers = Arc::new(PowerCheckerCpuTraceGenerator::<2, POWER_ROWS>::default());
-        (external.power_check_inputs.iter()).for_each(|&exponent| _ = powers.add_pow(exponent));
+        external
+            .power_check_inputs
+            .iter()
+            .for_each(|&exponent| _ = powers.add_pow(exponent));
         let for_constraints = (input.constraints, powers.clone());
         let for_shape = (powers.clone(), external.range_check_inputs.as_slice());
         let exponents = ExpBitsLenCpuTraceGenerator::default();
@@ -179,9 +183,10 @@ impl VerifierTracer {
         traces.extend(context.upload_traces(tables.map(HostTrace::simple_no_pis).into())?);
         // Our own traces grow beyond their required heights where they must.
         let has_heights = |heights: &[usize]| traces.iter().map(|it| &it.trace.height).eq(heights);
-        match external.required_heights.is_none_or(has_heights) {
-            true => Ok(traces),
-            false => Err(VerifierError::TooTall),
+        if external.required_heights.is_none_or(has_heights) {
+            Ok(traces)
+        } else {
+            Err(VerifierError::TooTall)
         }
     }
 
@@ -226,7 +231,8 @@ impl VerifierTracer {
             least(heights.transcript, PATHS),
         ];
         let ([opened, paths], mut lookups) =
-            (self.openings).trace(context, hashing.openings, &rows.trace, least_heights)?;
+            self.openings
+                .trace(context, hashing.openings, &rows.trace, least_heights)?;
         rows.trace = opened;
 
         let of_transcripts = hashing
@@ -244,7 +250,8 @@ impl VerifierTracer {
         let transcript =
             transcript::join(hashing.transcripts, least(heights.transcript, TRANSCRIPT));
         let poseidon2 =
-            (self.poseidon2).trace(context, &lookups, least(heights.transcript, POSEIDON2))?;
+            self.poseidon2
+                .trace(context, &lookups, least(heights.transcript, POSEIDON2))?;
         let mut traces = context.upload_traces(vec![transcript])?;
         traces.extend([poseidon2.into(), paths.into()]);
         Ok(traces)
@@ -273,8 +280,9 @@ fn shorten<'a>(
 }
 
 fn expect_air(air: &AirRef<SC>, name: &str, width: usize) -> Result<(), vortica::Error> {
-    match air.name() == name && air.common_main_width() == width {
-        true => Ok(()),
-        false => Err(unknown_air(&air.name(), air.common_main_width())),
+    if air.name() == name && air.common_main_width() == width {
+        Ok(())
+    } else {
+        Err(unknown_air(&air.name(), air.common_main_width()))
     }
 }

@@ -29,7 +29,7 @@ use crate::HostTrace;
 /// The heights that some AIRs must have, if any.
 pub(super) type Heights<'a> = Option<&'a [usize]>;
 
-/// They stand in the order of their AIRs. Two tables follow those: of powers of two, and of exponents.
+/// OpenVM's modules, in the order of their AIRs. Two tables follow those AIRs: of powers of two, and of exponents.
 pub(super) struct Modules {
     pub constraints: BatchConstraintModule,
     pub transcript: TranscriptModule,
@@ -58,10 +58,8 @@ impl Modules {
     ) -> Self {
         // No trace depends on the numbers of the buses, but only a whole circuit gives an inventory of them.
         let circuit = VerifierSubCircuit::<1>::new_with_options(vk.clone(), config);
-        let (buses, numbers) = (
-            || circuit.bus_inventory().clone(),
-            &mut BusIndexManager::new(),
-        );
+        let buses = || circuit.bus_inventory().clone();
+        let numbers = &mut BusIndexManager::new();
         Self {
             constraints: BatchConstraintModule::new(
                 vk,
@@ -135,7 +133,8 @@ impl Children<'_> {
         heights: Heights,
     ) -> Result<Vec<HostTrace>, VerifierError> {
         let _span = self.span.enter();
-        (module.generate_proving_ctxs(self.vk, &self.proofs, &self.preflights, shared, heights))
+        module
+            .generate_proving_ctxs(self.vk, &self.proofs, &self.preflights, shared, heights)
             .ok_or(VerifierError::TooTall)
     }
 }

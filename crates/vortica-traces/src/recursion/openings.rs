@@ -37,10 +37,10 @@ shared_struct! {
     /// The part of an opened row that one permutation absorbs.
     struct Chunk {
         pub commitment: u32,
-        /// Its place among its commitment's chunks.
+        /// The chunk's place among those of its commitment.
         pub index: u32,
         pub length: u32,
-        /// Its first column, counted through all commitments.
+        /// The chunk's first column, counted through all commitments.
         pub first_column: u32,
     }
 
@@ -121,7 +121,8 @@ struct Rows {
 impl Rows {
     /// For rows of commitments with these `widths`.
     fn new(widths: impl Iterator<Item = usize>, count: usize) -> Self {
-        let (mut chunks, mut before) = (Vec::new(), 0);
+        let mut chunks = Vec::new();
+        let mut before = 0;
         for (commitment, width) in widths.enumerate() {
             chunks.extend((0..width.div_ceil(CHUNK)).map(|index| Chunk {
                 commitment: commitment as u32,
@@ -159,7 +160,8 @@ pub(super) struct Openings {
 
 impl Openings {
     pub fn new(params: &SystemParams, proof: &WhirProof<SC>, preflight: &Preflight) -> Self {
-        let (cosets, commitments) = (1 << params.k_whir(), &proof.initial_round_opened_rows);
+        let cosets = 1 << params.k_whir();
+        let commitments = &proof.initial_round_opened_rows;
         let widths = Vec::from_iter(commitments.iter().map(|it| it[0][0].len()));
         let mu = preflight.stacking.stacking_batching_challenge;
         let powers =
@@ -254,7 +256,7 @@ struct HashedRows {
 pub(super) struct Hashed {
     first: HashedRows,
     later: HashedRows,
-    /// It has no trace yet, and no place in one.
+    /// The Merkle paths, which have no trace yet, and no place in one.
     paths: PathsTrace,
     path_rows: usize,
 }
@@ -293,10 +295,8 @@ impl OpeningsTracer {
     pub fn hash(&self, context: &mut Context, proofs: Vec<Openings>) -> Result<Vec<Hashed>> {
         let hash = |own: Openings| {
             let powers = context.upload(as_words(&own.powers))?.ptr();
-            let (first, later) = (
-                self.hash_rows(context, &own.first, powers)?,
-                self.hash_rows(context, &own.later, powers)?,
-            );
+            let first = self.hash_rows(context, &own.first, powers)?;
+            let later = self.hash_rows(context, &own.later, powers)?;
             let paths = PathsTrace {
                 paths: context.upload(&own.paths)?.ptr(),
                 first_states: first.states.ptr(),
@@ -325,10 +325,8 @@ impl OpeningsTracer {
         let all_chunks = rows.values.len() / CHUNK;
         let count = all_chunks / rows.chunks.len();
         let values = context.upload(as_words(&rows.values))?;
-        let (states, remainders) = (
-            context.buffer(all_chunks * STATE)?,
-            context.buffer(count * D_EF)?,
-        );
+        let states = context.buffer(all_chunks * STATE)?;
+        let remainders = context.buffer(count * D_EF)?;
         let params = OpenedRows {
             chunks: context.stream.table(&rows.chunks)?.ptr(),
             powers,
@@ -373,7 +371,9 @@ impl OpeningsTracer {
                 COMPRESS_BUS,
             ),
         ];
-        let (mut first_row, mut first_short_row, mut first_path_row) = (0, 0, 0);
+        let mut first_row = 0;
+        let mut first_short_row = 0;
+        let mut first_path_row = 0;
         for (number, proof) in zip(0.., proofs) {
             let of_rows = RowsTrace {
                 rows: proof.first.params,

@@ -23,7 +23,8 @@ pub(super) struct Digested {
 /// The remainders of 1, X, X², and so on, modulo the characteristic polynomial of `mu`.
 pub(super) fn reduced_powers(mu: EF) -> impl Iterator<Item = [F; D_EF]> {
     // The polynomial is the product of X − c over the conjugates c, and its coefficients are in the base field.
-    let (mut product, mut conjugate) = ([EF::ZERO; D_EF + 1], mu);
+    let mut product = [EF::ZERO; D_EF + 1];
+    let mut conjugate = mu;
     product[0] = EF::ONE;
     for _ in 0..D_EF {
         product = array::from_fn(|i| times_x(&product, i) - conjugate * product[i]);
@@ -77,10 +78,8 @@ pub(super) fn shorten(
     preflight: &Preflight,
     digested: &Digested,
 ) -> (Proof<SC>, Preflight) {
-    let (whir, mu) = (
-        &proof.whir_proof,
-        preflight.stacking.stacking_batching_challenge,
-    );
+    let whir = &proof.whir_proof;
+    let mu = preflight.stacking.stacking_batching_challenge;
     let cosets = whir.initial_round_opened_rows[0][0].len();
     let queries = || digested.remainders.chunks(cosets);
     let mut short = without_openings(proof);

@@ -24,11 +24,14 @@ impl TranscriptRows {
     pub fn new(log: &TranscriptLog<F, [F; 16]>) -> Self {
         let runs = log.samples().chunk_by(|first, second| first == second);
         let rows = Vec::from_iter(runs.flat_map(|run| run.chunks(CHUNK)));
-        let (mut cells, mut permuted) = (F::zero_vec(rows.len() * WIDTH), Vec::new());
+        let mut cells = F::zero_vec(rows.len() * WIDTH);
+        let mut permuted = Vec::new();
         // The log has the sponge's first state, and then the result of each permutation.
-        let (mut state, mut position) = (log.perm_results()[0], 0);
+        let mut state = log.perm_results()[0];
+        let mut position = 0;
         for (index, row) in cells.chunks_mut(WIDTH).enumerate() {
-            let (is_sample, count) = (rows[index][0], rows[index].len());
+            let is_sample = rows[index][0];
+            let count = rows[index].len();
             let row: &mut TranscriptCols<F> = row.borrow_mut();
             row.is_proof_start = F::from_bool(index == 0);
             row.tidx = F::from_usize(position);

@@ -16,7 +16,8 @@ pub fn device() -> Device {
 
 /// Each buffer is an allocation of its own, so that a sanitizer sees an overrun.
 pub fn in_context<T>(work: impl FnOnce(&mut Context) -> T) -> T {
-    let (device, mut kept) = (device(), Vec::new());
+    let device = device();
+    let mut kept = Vec::new();
     let stream = device.stream().unwrap();
     work(&mut Context {
         stream: &stream,

@@ -97,7 +97,8 @@ impl Guest {
         for ((space, cell), access) in touched {
             let layout = self.config.memory_config.addr_spaces[*space as usize].layout;
             for (cell, value) in (*cell as usize..).zip(access.values) {
-                let (size, at) = (layout.size(), cell * layout.size());
+                let size = layout.size();
+                let at = cell * layout.size();
                 let word = match layout {
                     MemoryCellType::F { .. } => to_montgomery(value),
                     _ => value.to_string().parse().unwrap(),
@@ -126,7 +127,10 @@ impl Guest {
         let mut chips = build(&SystemCpuBuilder, &self.config, airs, &()).unwrap();
         let system: &mut dyn SystemChipComplex<MatrixRecordArena<F>, _> = &mut chips.system;
         system.transport_init_memory_to_device(&self.image());
-        let memory = (chips.system.memory_controller).generate_proving_ctx::<SC>(touched.clone());
+        let memory = chips
+            .system
+            .memory_controller
+            .generate_proving_ctx::<SC>(touched.clone());
         let poseidon2 = chips.inventory.chips()[1].generate_proving_ctx(Arena::with_capacity(0, 1));
         let system: &dyn SystemChipComplex<MatrixRecordArena<F>, _> = &chips.system;
 
@@ -165,9 +169,10 @@ fn segments_in_a_row_and_with_others_between_have_openvms_traces() {
     let mut guest = Guest::new(29, 3);
     for (count, is_ours) in [(1, true), (300, true), (100, false), (2, true), (40, true)] {
         let touched = guest.scattered(count);
-        match is_ours {
-            true => guest.check(&touched),
-            false => guest.skip(&touched),
+        if is_ours {
+            guest.check(&touched)
+        } else {
+            guest.skip(&touched)
         }
     }
 }

@@ -74,7 +74,9 @@ enum Executor {
 }
 
 fn primes() -> impl Iterator<Item = BigUint> {
-    (PRIMES.iter()).map(|hex| BigUint::parse_bytes(hex.as_bytes(), 16).unwrap())
+    PRIMES
+        .iter()
+        .map(|hex| BigUint::parse_bytes(hex.as_bytes(), 16).unwrap())
 }
 
 fn limbs(prime: &BigUint) -> usize {
@@ -146,7 +148,8 @@ where
     X: VmExecutionExtension<F, Executor: Into<Executor>> + VmCircuitExtension<SC>,
     Chips: VmProverExtension<Engine, MatrixRecordArena<F>, X>,
 {
-    let (system, (extension, prover)) = (SystemConfig::default(), extension);
+    let system = SystemConfig::default();
+    let (extension, prover) = extension;
     let executors = VmExecutionConfig::<F>::create_executors(&system).unwrap();
     let executors: ExecutorInventory<Executor> = executors.extend::<F, _, _>(&extension).unwrap();
     let mut airs: AirInventory<SC> = system.create_airs().unwrap();
@@ -155,15 +158,14 @@ where
     let mut chips = chips.unwrap().inventory;
     prover.extend_prover(&extension, &mut chips).unwrap();
 
-    let (places, airs) = (
-        &chips.executor_idx_to_insertion_idx,
-        chips.airs().ext_airs(),
-    );
+    let places = &chips.executor_idx_to_insertion_idx;
+    let airs = chips.airs().ext_airs();
     let widths = places
         .iter()
         .map(|&place| BaseAir::<F>::width(&*airs[place]))
         .collect_vec();
-    let (all, limbs) = ((&executors, places.len()), limbs(prime));
+    let all = (&executors, places.len());
+    let limbs = limbs(prime);
     let dense = record::<DenseRecordArena>(all, limbs, calls, &widths);
     let matrices = record::<MatrixRecordArena<F>>(all, limbs, calls, &widths);
     let range = chips.range_checker().unwrap();

@@ -69,10 +69,8 @@ impl Circuits {
         heights: Option<&[usize]>,
         make: impl FnOnce(&mut VerifierExternalData) -> Option<Vec<Rows>>,
     ) -> Option<Made> {
-        let (states, mut last) = (
-            [0, 1, 1].map(|it| [F::from_u8(it); 16]).to_vec(),
-            [F::ZERO; 16],
-        );
+        let states = [0, 1, 1].map(|it| [F::from_u8(it); 16]).to_vec();
+        let mut last = [F::ZERO; 16];
         let rows = make(&mut VerifierExternalData {
             poseidon2_compress_inputs: &states,
             poseidon2_permute_inputs: &states[2..].to_vec(),
@@ -85,20 +83,21 @@ impl Circuits {
     }
 
     fn theirs(&self, heights: Option<&[usize]>) -> Option<Made> {
-        let cached = match self.config.has_cached {
-            true => CachedTraceCtx::PcsData(self.stock.commit_child_vk(
+        let cached = if self.config.has_cached {
+            CachedTraceCtx::PcsData(self.stock.commit_child_vk(
                 &<BabyBearPoseidon2CpuEngine>::new(self.vk.inner.params.clone()),
                 &self.vk,
-            )),
-            false => CachedTraceCtx::Records(
+            ))
+        } else {
+            CachedTraceCtx::Records(
                 VerifierTraceGen::<CpuBackend<SC>, SC, ()>::cached_trace_record(
                     &self.stock,
                     &self.vk,
                 ),
-            ),
+            )
         };
         self.with_lookups(heights, |external| {
-            let traces = (self.stock).generate_proving_ctxs(
+            let traces = self.stock.generate_proving_ctxs(
                 &self.vk,
                 cached,
                 &self.proofs,
@@ -134,8 +133,8 @@ impl Circuits {
 
     /// Returns the heights of the traces.
     fn assert_same_traces(&self, heights: Option<&[usize]>) -> Vec<usize> {
-        let ((mut ours, our_state), (mut theirs, their_state)) =
-            (self.ours(heights).unwrap(), self.theirs(heights).unwrap());
+        let (mut ours, our_state) = self.ours(heights).unwrap();
+        let (mut theirs, their_state) = self.theirs(heights).unwrap();
         assert_eq!((ours.len(), our_state), (theirs.len(), their_state));
         for (air, ours, theirs) in izip!(self.stock.airs::<SC>(), &mut ours, &mut theirs) {
             if ANY_ORDER.iter().any(|it| air.name().starts_with(it)) {

@@ -270,17 +270,21 @@ fn check_trace<'a, H: Hash>(
     air: &'a AirProvingContext<Backend<H>>,
     error: impl Fn(String) -> Error,
 ) -> Result<Trace<'a>> {
-    let expect = |what: &str, found: usize, expected: usize| match found == expected {
-        true => Ok(()),
-        false => Err(error(format!(
-            "it has {found} {what}, but must have {expected}"
-        ))),
+    let expect = |what: &str, found: usize, expected: usize| {
+        if found == expected {
+            Ok(())
+        } else {
+            Err(error(format!(
+                "it has {found} {what}, but must have {expected}"
+            )))
+        }
     };
     let usable = |matrix: &Matrix| match matrix.cells() {
         Err(Error::Traces(problem)) => Err(error(problem)),
         other => other.map(drop),
     };
-    let (widths, height) = (&key.vk.params.width, air.height());
+    let widths = &key.vk.params.width;
+    let height = air.height();
     usable(&air.common_main)?;
     if let Some(problem) = height_problem(height, params) {
         return Err(error(problem));
@@ -302,7 +306,8 @@ fn check_trace<'a, H: Hash>(
         widths.preprocessed.iter().len(),
     )?;
 
-    let (mut parts, mut committed) = (Vec::new(), Vec::new());
+    let mut parts = Vec::new();
+    let mut committed = Vec::new();
     let preprocessed =
         zip(&key.preprocessed_data, &widths.preprocessed).map(|part| ("preprocessed", part));
     let cached = zip(&air.cached_mains, &widths.cached_mains).map(|part| ("cached", part));

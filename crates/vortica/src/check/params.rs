@@ -10,7 +10,8 @@ const MAX_GRINDING_BITS: usize = 30;
 const MAX_DEGREE: usize = u8::MAX as usize;
 
 pub(crate) fn check_params(params: &SystemParams) -> Result<()> {
-    let (whir, degree) = (&params.whir, params.max_constraint_degree);
+    let whir = &params.whir;
+    let degree = params.max_constraint_degree;
     let log_height = params.l_skip.saturating_add(params.n_stack);
     let log_codeword = log_height.saturating_add(params.log_blowup);
     let grinding = [

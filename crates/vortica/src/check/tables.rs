@@ -27,7 +27,9 @@ impl TraceTables {
         traces: impl IntoIterator<Item = &'a Trace<'a>>,
         rows: impl Fn(&Trace) -> (usize, usize),
     ) -> Result<Self> {
-        let (mut columns, mut publics, mut starts) = (Vec::new(), Vec::new(), Vec::new());
+        let mut columns = Vec::new();
+        let mut publics = Vec::new();
+        let mut starts = Vec::new();
         for trace in traces {
             starts.push((trace, columns.len(), publics.len()));
             for part in &trace.parts {

@@ -61,7 +61,8 @@ impl Buffers {
 
     /// Memory of its own, for a commitment that outlives a proof.
     pub(crate) fn allocate(session: &Session, width: usize) -> Result<Self> {
-        let (device, params) = (&session.runtime.device, &session.params);
+        let device = &session.runtime.device;
+        let params = &session.params;
         let log_height = params.log_stacked_height() + params.log_blowup;
         let log_leaves = log_height - params.k_whir();
         Ok(Self {

@@ -72,10 +72,13 @@ pub(super) fn unbalanced(
             .collect())
     };
 
-    let (mut prefixes, mut known_bits) = (vec![0], 0);
+    let mut prefixes = vec![0];
+    let mut known_bits = 0;
     for bits in BITS {
         let sums = scan(&prefixes, known_bits, bits)?;
-        prefixes = (sums.iter().positions(|&sum| sum != F::ZERO))
+        prefixes = sums
+            .iter()
+            .positions(|&sum| sum != F::ZERO)
             .map(|at| prefixes[at >> bits] | (at as u64 % (1 << bits)) << known_bits)
             .take(MESSAGES)
             .collect();
@@ -103,7 +106,8 @@ pub(super) fn unbalanced(
         for spot in side(2 * k).iter().chain(side(2 * k + 1)) {
             note(session, &subjects[spot.trace as usize], spot, &mut message)?;
         }
-        (message.occurrences)
+        message
+            .occurrences
             .sort_by_key(|it| (it.count < 0, it.place.air, it.place.row, it.interaction));
         messages.push(message);
     }
@@ -117,7 +121,8 @@ fn note(
     spot: &Spot,
     message: &mut UnbalancedMessage,
 ) -> Result<()> {
-    let (row, index) = (spot.row as usize, spot.interaction as usize);
+    let row = spot.row as usize;
+    let index = spot.interaction as usize;
     let interaction = &subject.dag.interactions[index];
     let fields = || interaction.message.iter().copied();
     let values = subject.evaluate(session, row, fields().chain([interaction.count]))?;

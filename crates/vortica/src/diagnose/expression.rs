@@ -98,7 +98,8 @@ impl Subject<'_> {
         row: usize,
         roots: impl Iterator<Item = usize>,
     ) -> Result<FxHashMap<usize, F>> {
-        let (nodes, height) = (&self.dag.constraints.nodes, self.height());
+        let nodes = &self.dag.constraints.nodes;
+        let height = self.height();
         let mut values = FxHashMap::<usize, F>::default();
         for index in reachable(nodes, roots) {
             let value = match nodes[index] {

@@ -82,7 +82,8 @@ pub(crate) fn run(session: &Session, subjects: &[Subject]) -> Result<Diagnosis> 
         let scanner = |(index, subject)| Scanner::new(session, index, subject, &steps(subject));
         subjects.iter().enumerate().map(scanner).collect()
     };
-    let (of_constraints, of_messages) = (scanners(Steps::constraints)?, scanners(Steps::messages)?);
+    let of_constraints = scanners(Steps::constraints)?;
+    let of_messages = scanners(Steps::messages)?;
 
     let all = of_constraints.iter().chain(&of_messages);
     let values = all.map(|scanner| scanner.values).max().unwrap_or(0);
@@ -148,7 +149,8 @@ fn broken_rows(
 }
 
 fn describe(session: &Session, subjects: &[Subject], broken: &Broken) -> Result<BrokenConstraint> {
-    let (subject, row) = (&subjects[broken.subject], broken.first_row as usize);
+    let subject = &subjects[broken.subject];
+    let row = broken.first_row as usize;
     let root = subject.constraints()[broken.constraint];
     let values = subject.evaluate(session, row, [root].into_iter())?;
     let cell = |node: &usize| Some((subject.name(*node)?, values[node].as_canonical_u32()));

@@ -25,7 +25,7 @@ pub struct Diagnosis {
 pub struct Place {
     /// The AIR's index in the key.
     pub air: usize,
-    /// Its name.
+    /// The AIR's name.
     pub air_name: String,
     /// The row, from 0.
     pub row: usize,
@@ -39,11 +39,11 @@ pub struct BrokenConstraint {
     pub place: Place,
     /// How many rows do.
     pub rows: usize,
-    /// Its index in the key, which sorts constraints and drops repeated ones.
+    /// The constraint's index in the key, which sorts constraints and drops repeated ones.
     pub index: usize,
     /// The constraint, cut short if it is very long. `main[3]'` is a cell of the next row.
     pub expression: String,
-    /// Its value on that row.
+    /// The constraint's value on that row.
     pub value: u32,
     /// The name and value of everything that it reads.
     pub cells: Vec<(String, u32)>,
@@ -90,7 +90,10 @@ impl fmt::Display for Diagnosis {
             return f.write_str("every constraint holds, and every bus is balanced");
         }
         let more = self.omitted_constraints;
-        let paragraphs = (self.constraints.iter().map(ToString::to_string))
+        let paragraphs = self
+            .constraints
+            .iter()
+            .map(ToString::to_string)
             .chain((more > 0).then(|| format!("{more} more constraints are broken")))
             .chain(self.messages.iter().map(ToString::to_string));
         paragraphs.format("\n").fmt(f)
@@ -122,11 +125,14 @@ impl fmt::Display for BrokenConstraint {
 
 impl fmt::Display for UnbalancedMessage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let (more, less) = match self.surplus > 0 {
-            true => ("sent", "received"),
-            false => ("received", "sent"),
+        let (more, less) = if self.surplus > 0 {
+            ("sent", "received")
+        } else {
+            ("received", "sent")
         };
-        let (bus, fields, times) = (self.bus, &self.fields, self.surplus.abs());
+        let bus = self.bus;
+        let fields = &self.fields;
+        let times = self.surplus.abs();
         write!(
             f,
             "on bus {bus}, the message {fields:?} is {more} {times}× more than it is {less}:"

@@ -98,7 +98,8 @@ impl Steps {
             free: Vec::new(),
             count: 0,
         };
-        let (mut list, mut groups) = (Vec::new(), groups.iter().peekable());
+        let mut list = Vec::new();
+        let mut groups = groups.iter().peekable();
         for node in order {
             let (op, a, b) = operation(subject, &nodes[node], &mut slots);
             list.push(step(op, slots.write(node), a, b));

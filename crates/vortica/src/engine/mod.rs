@@ -100,7 +100,14 @@ impl<H: Hash> StarkEngine for Engine<H> {
             .prover
             .options()
             .map_or(true, |options| options.keep_codeword);
-        memory_model(&self.config, false, keeps_codeword, true)
+        let keeps_stacked_matrix = false;
+        let zerocheck_saves_memory = true;
+        memory_model(
+            &self.config,
+            keeps_stacked_matrix,
+            keeps_codeword,
+            zerocheck_saves_memory,
+        )
     }
 
     fn device(&self) -> &Prover<H> {

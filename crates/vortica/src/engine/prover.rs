@@ -169,10 +169,8 @@ impl<H: Hash> Prover<H> {
 
     /// Fails if any part of `traces` was uploaded by a prover on another device.
     fn check_device(&self, traces: &[check::Trace]) -> Result<(), Error> {
-        let (device, mut parts) = (
-            &self.runtime()?.device,
-            traces.iter().flat_map(|it| &it.parts),
-        );
+        let device = &self.runtime()?.device;
+        let mut parts = traces.iter().flat_map(|it| &it.parts);
         parts.try_for_each(|part| Ok(part.cells()?.check_device(device)?))
     }
 

@@ -15,6 +15,7 @@ use tracing::info_span;
 use super::prover::Workspace;
 use crate::{
     Backend, Commitment, Error, Hash, Matrix, Prover, Result,
+    channel::Channel,
     check::{Statement, check_params, height_problem},
     commit,
     field::EF,
@@ -23,7 +24,6 @@ use crate::{
     padding::TraceRows,
     plan, reduction,
     stack::{Dimensions, StackView, stacked_width},
-    transcript::Channel,
     whir, zerocheck,
 };
 

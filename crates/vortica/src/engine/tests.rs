@@ -16,7 +16,8 @@ fn sources() -> Vec<Source> {
         &diagnose::UNIT,
     ]);
     let mut sources = units.map(|unit| unit.source().unwrap()).collect_vec();
-    let (case, tuning) = (Case::new(&CaseSpec::mixed()), Tuning::default());
+    let case = Case::new(&CaseSpec::mixed());
+    let tuning = Tuning::default();
     for air in &case.pk.per_air {
         let key = AirKey::compile(&air.vk, case.pk.max_constraint_degree, &tuning).unwrap();
         let modules = key

@@ -48,12 +48,9 @@ impl<H: Hash> Prover<H> {
 
     /// Commits to `matrices` again, here, where the tree and the codeword have the device's layout.
     fn recommit(&self, matrices: &[Matrix], root: Digest<H>) -> Commitment<H> {
-        let committed = self.commit(&matrices.iter().collect_vec()).and_then(|(found, data)| match found == root {
-            true => data.0,
-            false => Err(Error::Traces(
+        let committed = self.commit(&matrices.iter().collect_vec()).and_then(|(found, data)| if found == root { data.0 } else { Err(Error::Traces(
                 "a preprocessed or cached trace does not match its commitment; make it again with this engine's parameters".into(),
-            )),
-        });
+            )) });
         Commitment(committed, PhantomData)
     }
 
@@ -73,7 +70,8 @@ impl<H: Hash> Prover<H> {
     fn prepare_airs(&self, pk: &MultiStarkProvingKey<H::Config>) -> Result<Vec<PreparedAir>> {
         check_params(&self.params)?;
         let session = self.session()?;
-        let (degree, tuning) = (self.params.max_constraint_degree, &session.options.tuning);
+        let degree = self.params.max_constraint_degree;
+        let tuning = &session.options.tuning;
         let compiled: Vec<_> = pk
             .per_air
             .par_iter()
@@ -96,7 +94,8 @@ impl<H: Hash> DeviceDataTransporter<H::Config, Backend<H>> for Prover<H> {
         &self,
         pk: &MultiStarkProvingKey<H::Config>,
     ) -> DeviceMultiStarkProvingKey<Backend<H>> {
-        let prepared = (self.prepare_airs(pk))
+        let prepared = self
+            .prepare_airs(pk)
             .unwrap_or_else(|error| vec![PreparedAir(Err(error)); pk.per_air.len()]);
         let per_air = zip(&pk.per_air, prepared).map(|(air, other_data)| {
             let preprocessed = air

@@ -5,7 +5,7 @@ use std::{iter::zip, sync::LazyLock};
 use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField};
 pub(crate) use openvm_stark_sdk::config::baby_bear_bn254_poseidon2::Bn254Scalar as Fr;
 
-use crate::runtime::{File, kernel_file};
+use crate::kernel_file::{File, kernel_file};
 
 pub(crate) const SOURCE: File = kernel_file!("field/bn254.cuh");
 

@@ -2,8 +2,6 @@
 
 pub(crate) mod bn254;
 #[cfg(test)]
-pub(crate) mod probe;
-#[cfg(test)]
 mod tests;
 
 use bytemuck::{Pod, Zeroable};
@@ -11,7 +9,7 @@ use openvm_stark_backend::p3_field::{BasedVectorSpace, PrimeField32};
 pub(crate) use openvm_stark_sdk::config::baby_bear_poseidon2::{EF, F};
 use vortica_device::CppType;
 
-use crate::runtime::{File, kernel_file};
+use crate::kernel_file::{File, kernel_file};
 
 pub(crate) const SOURCE: File = kernel_file!("field/field.cuh");
 
@@ -95,5 +93,8 @@ pub(crate) fn log2(value: usize) -> usize {
 
 /// `index` with its low `bits` bits in reverse order.
 pub(crate) fn reverse_bits(index: usize, bits: usize) -> usize {
-    (index.reverse_bits().checked_shr(usize::BITS - bits as u32)).unwrap_or(0)
+    index
+        .reverse_bits()
+        .checked_shr(usize::BITS - bits as u32)
+        .unwrap_or(0)
 }

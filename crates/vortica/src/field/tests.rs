@@ -7,11 +7,11 @@ use std::iter::zip;
 use itertools::Itertools;
 use openvm_stark_backend::p3_field::{Field, PrimeCharacteristicRing, PrimeField, PrimeField32};
 
-use super::{
-    EF, Ext, F, Fp, bn254,
+use super::{EF, Ext, F, Fp, bn254};
+use crate::{
+    Bn254Poseidon2, Poseidon2,
     probe::{edge_cases, probe},
 };
-use crate::{Bn254Poseidon2, Poseidon2};
 
 const P: u32 = F::ORDER_U32;
 
@@ -36,7 +36,8 @@ fn extension_arithmetic_equals_the_hosts() {
     );
     let values = |words: [u32; 16]| bytemuck::cast::<_, [Ext; 4]>(words).map(EF::from);
     for (case, found) in zip(cases, found) {
-        let ([a, b, c, d], nine) = (values(case), F::from_u8(9));
+        let [a, b, c, d] = values(case);
+        let nine = F::from_u8(9);
         let [b_0, d_0] = [case[4], case[12]].map(|word| F::from(Fp(word)));
         let expected = [
             a * b,

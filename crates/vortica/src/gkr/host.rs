@@ -81,7 +81,8 @@ impl Remainder {
 
     /// The two children, once every variable is bound.
     pub(super) fn finish(self) -> [Fraction; 2] {
-        let (mut left, right) = (self.children[0], self.children[1]);
+        let mut left = self.children[0];
+        let right = self.children[1];
         left.p -= self.lambda * left.q;
         [left, right]
     }

@@ -26,12 +26,13 @@ const PIECES: usize = 8;
 pub(super) fn piece_size(leaves: usize, options: &Options) -> usize {
     // The host takes a level whole, from at most this many leaves.
     let exported = Reading::WIDEST_GROUP << options.tuning.host_variables;
-    match options.keep_leaves {
-        true => leaves,
-        false => leaves
+    if options.keep_leaves {
+        leaves
+    } else {
+        leaves
             .div_ceil(PIECES)
             .next_multiple_of(exported)
-            .min(leaves),
+            .min(leaves)
     }
 }
 
@@ -62,11 +63,12 @@ impl<'a> Leaves<'a> {
             .iter()
             .flat_map(|trace| trace.key.air.fraction_biases(alpha, beta_powers));
         let is_stored = buffers.holds_all_leaves;
-        let kept_rows = zip(&statement.traces, &rows.live).map(|(trace, live)| match is_stored {
-            true => {
+        let kept_rows = zip(&statement.traces, &rows.live).map(|(trace, live)| {
+            if is_stored {
                 (live + (1 << session.options.tuning.log_padding_tile)).min(1 << trace.log_lifted)
+            } else {
+                1 << trace.log_lifted
             }
-            false => 1 << trace.log_lifted,
         });
         Ok(Self {
             session,

@@ -143,7 +143,8 @@ impl Nodes {
         }
     }
 
-    /// These as `length` nodes, whose tile i is tile `table[i]` in memory. The table ends with a tile past the memory.
+    /// A view of this memory as `length` nodes, whose tile i is tile `table[i]` in memory. The table ends with a tile past
+    /// the memory.
     pub(super) fn mapped(self, table: &Buffer<u32>, log_tile: usize, length: usize) -> Self {
         assert!(self.map.is_none());
         Self {
@@ -206,7 +207,7 @@ impl Nodes {
         }
     }
 
-    /// Their share of the sums of `two_rounds` in `gkr.cu`.
+    /// Adds the share of these nodes to the sums of `two_rounds` in `gkr.cu`.
     pub(super) fn two_rounds(
         &self,
         session: &Session,
@@ -217,11 +218,11 @@ impl Nodes {
         let bound = pass.bound.as_ref().filter(|_| reading.binding.is_some());
         let most_blocks = session.per_multiprocessor(BLOCKS_PER_MULTIPROCESSOR);
         // A short pass takes as long as one warp, so its groups go to more warps.
-        let warp_groups = (groups
+        let warp_groups = groups
             .len()
-            .div_ceil(session.per_multiprocessor(THREADS / WARP)))
-        .next_multiple_of(WARP / GROUP)
-        .min(WARP);
+            .div_ceil(session.per_multiprocessor(THREADS / WARP))
+            .next_multiple_of(WARP / GROUP)
+            .min(WARP);
         let params = |readback, completion| GkrRounds {
             from: self.view(),
             map: self.tile_map(reading.log_nodes_per_child()),

@@ -18,9 +18,9 @@ use super::{
 };
 use crate::{
     Hash, Result,
+    channel::Channel,
     field::{EF, Ext},
     poly::{Ratios, SplitTable, eq, line},
-    transcript::Channel,
 };
 
 pub(super) struct Layer<'a, 'c, H: Hash> {
@@ -84,22 +84,26 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
         let variables = self.xi.len();
         let ratios = Ratios::new(self.xi)?;
         // On a compact level, the low table is over the variables within a tile.
-        let low_bits = (level.tiles()).map_or(variables / 2, |(_, log_tile)| {
+        let low_bits = level.tiles().map_or(variables / 2, |(_, log_tile)| {
             log_tile - usize::from(reading.paired) - 1
         });
         let weights = SplitTable::new(session, &buffers.weights, &ratios.ratios, low_bits)?;
-        let mut kept_weights = (level.tiles())
+        let mut kept_weights = level
+            .tiles()
             .map(|(tiles, _)| launch::kept_weights(session, &weights, tiles, &buffers.kept_weights))
             .transpose()?;
         let half = first_binding_size(level.whole_len().div_ceil(reading.nodes_per_group()));
         let halves = [work.slice(half..), work.slice(..half)];
 
         while variables - self.rho.len() > session.options.tuning.host_variables {
-            let (second, rest) = (self.rho.len() + 1, self.rho.len() + 2);
-            if (level.tiles())
+            let second = self.rho.len() + 1;
+            let rest = self.rho.len() + 2;
+            if level
+                .tiles()
                 .is_some_and(|(_, log_tile)| 1 << log_tile < reading.nodes_per_group())
             {
-                (level, kept_weights) = (level.whole(), None);
+                level = level.whole();
+                kept_weights = None;
             }
             let [groups, whole_groups] =
                 [level.len(), level.whole_len()].map(|it| it.div_ceil(reading.nodes_per_group()));
@@ -109,7 +113,8 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
                 lambda: self.lambda,
                 weights: kept_weights.as_ref().unwrap_or(&weights),
                 log_weight_stride: rest,
-                bound: (reading.binding)
+                bound: reading
+                    .binding
                     .map(|_| Nodes::within(memory, groups * GROUP, child_padding)),
                 tallies: &buffers.tallies,
             };
@@ -135,7 +140,8 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
             };
             let mut in_first = [0, 1, 2].map(|b| Quadratic([0, 1, 2].map(|a| sum(a, b))));
             // The corner (0, 0) has what the other three leave of the claim.
-            let (first, xi) = (self.rho.len(), self.xi[second]);
+            let first = self.rho.len();
+            let xi = self.xi[second];
             let [low, high] = [0, 1].map(|b| line(sum(0, b), sum(1, b), self.xi[first]));
             in_first[0].0[0] = (self.claim - line(low, high, xi)) / ratios.scale(first..rest);
 

@@ -50,7 +50,7 @@ impl<'a> Level<'a> {
         }
     }
 
-    /// The same with the skipped tiles.
+    /// The number of nodes before those that fill the tree, with the skipped tiles.
     pub(super) fn whole_len(&self) -> usize {
         let skipped = self
             .tiles()

@@ -28,12 +28,12 @@ use vortica_device::{Arena, Buffer};
 
 use crate::{
     Error, Hash, Options, Result,
+    channel::Channel,
     check::Statement,
     field::{EF, Ext, Fp},
     padding::TraceRows,
     program::Spills,
     runtime::Tallies,
-    transcript::Channel,
 };
 
 /// What the zerocheck needs from this stage.
@@ -64,10 +64,12 @@ impl Buffers {
         statement: &Statement,
         options: &Options,
     ) -> Result<Self> {
-        let (leaves, depth) = (statement.fractions, statement.gkr_depth());
+        let leaves = statement.fractions;
+        let depth = statement.gkr_depth();
         let piece = input::piece_size(leaves, options);
         let holds_all_leaves = piece == leaves;
-        let (mut stored, mut upper) = (0, 0);
+        let mut stored = 0;
+        let mut upper = 0;
         for level in (0..depth).step_by(2) {
             let length = leaves.div_ceil(1 << level);
             stored += if level == 0 { 0 } else { 2 * length };
@@ -75,7 +77,8 @@ impl Buffers {
         }
         let tile = 1 << options.tuning.log_padding_tile;
         let tiles = (1usize << depth).div_ceil(tile);
-        let (leaf_p, leaf_q) = (arena.take(piece)?, arena.take(piece)?);
+        let leaf_p = arena.take(piece)?;
+        let leaf_q = arena.take(piece)?;
         // Leaves that are all stored are finished before the first upper level, so their spills can lie in those.
         let mut shared = arena.clone();
         let upper = arena.take(upper)?;
@@ -116,7 +119,8 @@ pub(crate) fn prove<H: Hash>(
         sumcheck_polys: Vec::new(),
     };
     // α shifts every denominator, and β hashes each message.
-    let (alpha, beta) = (channel.sample(), channel.sample());
+    let alpha = channel.sample();
+    let beta = channel.sample();
     let longest = statement.traces.iter().map(|t| t.key.longest_message).max();
     let beta_powers: Vec<EF> = beta.powers().take(longest.unwrap_or(0) + 1).collect_vec();
     let mut xi = Vec::new();

@@ -27,9 +27,11 @@ impl Tiles {
         kept_rows: &[usize],
     ) -> Result<Option<Self>> {
         let log_leaves = session.options.tuning.log_padding_tile;
-        let (mut origins, mut places) = (Vec::new(), Vec::new());
+        let mut origins = Vec::new();
+        let mut places = Vec::new();
         let mut extend = |kept: usize, skipped: usize| {
-            let (origin, place) = (places.len() as u32, origins.len() as u32);
+            let origin = places.len() as u32;
+            let place = origins.len() as u32;
             origins.extend(origin..origin + kept as u32);
             places.extend(place..place + kept as u32);
             places.extend(repeat_n((origins.len() as u32).wrapping_sub(1), skipped));

@@ -58,7 +58,8 @@ impl Kernels<Digest, Bn254Transcript> for Bn254Poseidon2 {
         let (lanes, filling, digits) = transcript.state();
         let mut words = launch::Sponge::default();
         words[..24].copy_from_slice(lanes.map(integer_words).as_flattened());
-        (words[24], words[25]) = (filling as u32, digits as u32);
+        words[24] = filling as u32;
+        words[25] = digits as u32;
         words
     }
 }

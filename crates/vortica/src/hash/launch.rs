@@ -74,9 +74,10 @@ impl Tree {
     pub(crate) fn build<H: Hash>(&self, session: &Session, codeword: &Encoded) -> Result<()> {
         let is_large = 1 << self.log_leaves >= session.per_multiprocessor(FP64_BLOCKS * THREADS);
         let has_fp64 = H::HAS_FP64 && session.runtime.device.info().has_fast_fp64;
-        let kernel = match has_fp64 && is_large && codeword.width > 0 {
-            true => "hash_leaves_with_fp64",
-            false => "hash_leaves",
+        let kernel = if has_fp64 && is_large && codeword.width > 0 {
+            "hash_leaves_with_fp64"
+        } else {
+            "hash_leaves"
         };
         self.build_with::<H>(session, codeword, kernel)
     }
@@ -109,7 +110,7 @@ impl Tree {
         let kernel = session.runtime.module(H::unit())?.kernel(kernel)?;
         // It yields, and so fills whatever another proof's short kernels and round trips leave of the card.
         // SAFETY: the kernel reads each row of the codeword, and writes one node for each leaf.
-        unsafe { (session.stream).launch_yielding(&kernel, leaves, &params) }?;
+        unsafe { session.stream.launch_yielding(&kernel, leaves, &params) }?;
         self.hash_levels::<H>(session)
     }
 
@@ -119,9 +120,10 @@ impl Tree {
         while remaining > 0 {
             let parents = 1usize << (remaining - 1);
             // A level that leaves multiprocessors idle takes little longer than its launch, so blocks go on above it.
-            let levels = match parents <= session.per_multiprocessor(THREADS) {
-                true => remaining.min(1 + THREADS.ilog2() as usize),
-                false => 1,
+            let levels = if parents <= session.per_multiprocessor(THREADS) {
+                remaining.min(1 + THREADS.ilog2() as usize)
+            } else {
+                1
             };
             let params = HashLevels {
                 children: self

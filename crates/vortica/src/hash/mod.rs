@@ -29,7 +29,7 @@ pub trait Hash:
 {
     /// The stock configuration with this hash.
     type Config: StarkProtocolConfig<F = F, EF = EF>;
-    /// Its transcript, in the initial state by default.
+    /// The transcript of this hash, in its initial state by default.
     type Transcript: FiatShamirTranscript<Self::Config> + Default;
 
     /// The stock configuration for `params`.

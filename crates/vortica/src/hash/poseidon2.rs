@@ -71,7 +71,8 @@ pub(crate) fn round_constants() -> String {
 /// The round constants as the integers of least magnitude.
 fn constants_as_doubles() -> String {
     constant_tables("double", "DOUBLES", |constant| {
-        let (value, order) = (constant.as_canonical_u32(), F::ORDER_U32);
+        let value = constant.as_canonical_u32();
+        let order = F::ORDER_U32;
         let shift = if value > order / 2 { order } else { 0 };
         format!("{}.0", i64::from(value) - i64::from(shift))
     })

@@ -9,11 +9,9 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use super::{Poseidon2, Tree};
 use crate::{
-    field::{
-        F, Fp,
-        probe::{CASES, edge_cases, probe, session},
-    },
+    field::{F, Fp},
     ntt::Encoded,
+    probe::{CASES, edge_cases, probe, session},
 };
 
 const P: i64 = F::ORDER_U32 as i64;
@@ -129,7 +127,8 @@ fn an_internal_layer_keeps_its_loose_lanes_within_their_bounds() {
 
 #[test]
 fn trees_are_the_same_with_and_without_doubles() {
-    let (session, rng) = (session(), &mut StdRng::seed_from_u64(0));
+    let session = session();
+    let rng = &mut StdRng::seed_from_u64(0);
     // A card gives doubles to a multiprocessor's first block, and the emulated device to every other.
     let log_leaves = session.per_multiprocessor(2 * 128).ilog2() as usize + 1;
     for (width, log_leaf_rows) in [(1, 0), (4, 4), (8, 1), (16, 1), (21, 2)] {

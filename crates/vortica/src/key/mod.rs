@@ -10,7 +10,7 @@ use vortica_device::Buffer;
 use crate::{
     Result, Tuning,
     field::F,
-    program::{Listing, Mode, Program},
+    program::{ChunkWeights, Listing, Mode, Program},
     runtime::Session,
 };
 
@@ -23,7 +23,7 @@ pub struct PreparedAir(pub(crate) Result<Arc<AirKey>>);
 /// The terms of one channel that round 0 interpolates together.
 pub(crate) struct Class {
     pub channel: Channel,
-    /// It has a slot for each of this many planes: the skip domain, and then its cosets.
+    /// The class has a slot for each of this many planes: the skip domain, and then its cosets.
     pub degree: usize,
     pub first_slot: usize,
 }
@@ -59,7 +59,9 @@ impl<P, List> AirKey<P, List> {
     }
 
     pub(crate) fn logup_classes(&self) -> impl Iterator<Item = &Class> {
-        (self.classes.iter()).filter(|class| class.channel != Channel::Constraints)
+        self.classes
+            .iter()
+            .filter(|class| class.channel != Channel::Constraints)
     }
 
     /// How many cosets round 0 extends the trace to.
@@ -81,7 +83,8 @@ impl AirKey {
     /// programs.
     pub(crate) fn request_kernels(&self, session: &Session, log_rows: usize) -> Vec<&Program> {
         let log_pairs = log_rows.saturating_sub(session.params.l_skip + 1);
-        (self.programs().into_iter())
+        self.programs()
+            .into_iter()
             .zip([log_rows, log_rows, log_rows, log_pairs])
             .filter(|(program, log_points)| program.request(session, *log_points))
             .map(|(program, _)| program)
@@ -107,21 +110,26 @@ impl AirKey<Listing, Vec<u32>> {
             modes.map(|mode| Listing::new(mode, variables));
 
         for chunk in air.fractions(tuning.base_chunk) {
-            fractions.push(chunk, [(0, 0)].into_iter(), true, tuning);
+            fractions.push(chunk, [(0, 0)].into_iter(), ChunkWeights::Powers, tuning);
         }
 
         let mut classes = Vec::new();
         let mut first_slot = 0;
         for class in air.sums(tuning.base_chunk, Round::Univariate) {
             let is_constraints = class.channel == Channel::Constraints;
+            let weights = if is_constraints {
+                ChunkWeights::Powers
+            } else {
+                ChunkWeights::OfAir
+            };
             let slots =
                 |planes: std::ops::Range<usize>| planes.map(|plane| (plane, first_slot + plane));
             for chunk in class.chunks {
                 if !is_constraints {
-                    rows.push(chunk.clone(), slots(0..1), false, tuning);
+                    rows.push(chunk.clone(), slots(0..1), weights, tuning);
                 }
                 if class.degree > 1 {
-                    cosets.push(chunk, slots(1..class.degree), is_constraints, tuning);
+                    cosets.push(chunk, slots(1..class.degree), weights, tuning);
                 }
             }
             classes.push(Class {
@@ -136,13 +144,15 @@ impl AirKey<Listing, Vec<u32>> {
         for (channel, chunks) in sums {
             for chunk in chunks {
                 let slots = (0..degree).map(|plane| (plane, channel as usize * degree + plane));
-                pairs.push(chunk, slots, false, tuning);
+                pairs.push(chunk, slots, ChunkWeights::OfAir, tuning);
             }
         }
 
         let by_column = |&variable: &u32| (variable as usize % variables.columns.max(1), variable);
         let is_local = |program: &Listing| {
-            (program.variables_read()).all(|it| (it as usize) < variables.columns)
+            program
+                .variables_read()
+                .all(|it| (it as usize) < variables.columns)
         };
         let dag = &vk.symbolic_constraints;
         Ok(Self {

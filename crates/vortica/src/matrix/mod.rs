@@ -142,7 +142,8 @@ pub(crate) fn queue_transpose(
     let runtime = Runtime::open(stream.device().target())?;
     let kernel = runtime.module(&UNIT)?.kernel("transpose")?;
     assert_eq!(cells.len(), values.len());
-    let (batch_rows, height) = (staged.len() / width, values.len() / width);
+    let batch_rows = staged.len() / width;
+    let height = values.len() / width;
     for (index, batch) in values.chunks(batch_rows * width).enumerate() {
         stream.upload(&staged.slice(..batch.len()), as_words(batch))?;
         let rows = batch.len() / width;

@@ -136,16 +136,16 @@ impl Encoded {
         self.encode_with(session, columns, columns.log_height >= LARGE_TILES_FROM)
     }
 
-    /// The same with `large_tiles` or small ones. Large ones need a message of 2^19 words or more.
+    /// Fills this with the codewords of `columns`, in large tiles or small. Large ones need a message of 2^19 words or
+    /// more.
     fn encode_with(&self, session: &Session, columns: &Columns, large_tiles: bool) -> Result<()> {
-        let (unit, log_words) = (
-            &UNITS[usize::from(large_tiles)],
-            LOG_WORDS[usize::from(large_tiles)],
-        );
+        let unit = &UNITS[usize::from(large_tiles)];
+        let log_words = LOG_WORDS[usize::from(large_tiles)];
         let log_tile = 4 + 2 * log_words;
-        let most_levels = match large_tiles {
-            true => 2 * log_words,
-            false => session.options.tuning.ntt_levels,
+        let most_levels = if large_tiles {
+            2 * log_words
+        } else {
+            session.options.tuning.ntt_levels
         };
         let words = Self::words(self.width, self.log_height);
         assert!(words <= self.cells.len() && columns.l_skip <= LOG_TILE);

@@ -7,13 +7,15 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 use super::{Columns, Encoded};
 use crate::{
     Matrix,
-    field::{F, Fp, probe::session},
+    field::{F, Fp},
+    probe::session,
     stack::StackView,
 };
 
 #[test]
 fn large_tiles_give_the_codeword_of_small_ones() {
-    let (mut session, rng) = (session(), &mut StdRng::seed_from_u64(0));
+    let mut session = session();
+    let rng = &mut StdRng::seed_from_u64(0);
     // From five levels in the first pass to all ten, and then a third pass.
     for (log_height, l_skip) in [
         (19, 0),
@@ -24,7 +26,8 @@ fn large_tiles_give_the_codeword_of_small_ones() {
         (24, 4),
         (25, 4),
     ] {
-        (session.params.l_skip, session.params.n_stack) = (l_skip, log_height - l_skip);
+        session.params.l_skip = l_skip;
+        session.params.n_stack = log_height - l_skip;
         // One stacked column, in which a thread's words lie in several traces and past them.
         let mut matrix = |(log_rows, width): (usize, usize)| {
             let cell = |_| {

@@ -60,17 +60,20 @@ impl TraceRows {
 }
 
 fn live_rows(session: &Session, statement: &Statement, tables: &TraceTables) -> Result<Vec<usize>> {
-    let (traces, log_tile) = (&statement.traces, session.options.tuning.log_padding_tile);
-    let most = traces
-        .iter()
-        .map(|trace| match is_scanned(trace, &session.options) {
-            true => 1u32 << (trace.log_height - log_tile - 1),
-            false => 0,
-        });
+    let traces = &statement.traces;
+    let log_tile = session.options.tuning.log_padding_tile;
+    let most = traces.iter().map(|trace| {
+        if is_scanned(trace, &session.options) {
+            1u32 << (trace.log_height - log_tile - 1)
+        } else {
+            0
+        }
+    });
     let mut tiles: Vec<u32> = most.collect();
     if tiles.iter().any(|&count| count > 0) {
         let found = session.stream.table(&tiles)?;
-        let (mut jobs, mut blocks) = (Vec::new(), 0);
+        let mut jobs = Vec::new();
+        let mut blocks = 0;
         for (index, &count) in tiles.iter().enumerate().filter(|(_, count)| **count > 0) {
             let trace = tables.view(index);
             jobs.push(ScanJob {

@@ -13,11 +13,12 @@ const PLANS: [(bool, bool); 4] = [(true, true), (false, true), (true, false), (f
 /// It waits for the proofs of other threads before it settles for a slower plan.
 pub(crate) fn take_memory(session: &mut Session, statement: &Statement) -> Result<Arena> {
     let wanted = session.options.clone();
-    let limit = (wanted.max_device_memory).map_or(u64::MAX, |bytes| {
+    let limit = wanted.max_device_memory.map_or(u64::MAX, |bytes| {
         bytes.saturating_sub(borrowed_bytes(statement))
     });
     let room = limit.saturating_sub(session.runtime.device.resident_bytes());
-    let (mut needed, mut free) = (u64::MAX, room);
+    let mut needed = u64::MAX;
+    let mut free = room;
     for (leaves, codeword) in PLANS {
         session.options.keep_leaves = wanted.keep_leaves && leaves;
         session.options.keep_codeword = wanted.keep_codeword && codeword;

@@ -42,7 +42,8 @@ pub(crate) struct Constraints {
 
 impl Constraints {
     pub(crate) fn carve(arena: &Arena, statement: &Statement, options: &Options) -> Result<Self> {
-        let (mut first, mut second) = (arena.clone(), arena.clone());
+        let mut first = arena.clone();
+        let mut second = arena.clone();
         let gkr = gkr::Buffers::carve(&mut first, statement, options)?;
         // Half of it, which leaves room for the zerocheck's other buffers.
         let spare_bytes = (first.used() - arena.used()) / 2;
@@ -69,7 +70,8 @@ impl Openings {
         has_common_codeword: bool,
         options: &Options,
     ) -> Result<Self> {
-        let (mut first, mut second) = (arena.clone(), arena.clone());
+        let mut first = arena.clone();
+        let mut second = arena.clone();
         let recomputes = !has_common_codeword
             || statement
                 .other_commitments()

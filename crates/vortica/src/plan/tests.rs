@@ -41,13 +41,15 @@ fn a_proof_takes_at_most_openvms_estimate_and_a_little_for_each_stacked_row() {
         let key = engine.device().transport_pk_to_device(&case.pk);
         let heights = [4, log_stacked - 6, log_stacked - 2];
         for (alu, load, keccak) in iproduct!(heights, heights, heights) {
-            let (mut counts, mut traces) = (ProvingMemoryCounts::default(), Vec::new());
+            let mut counts = ProvingMemoryCounts::default();
+            let mut traces = Vec::new();
             for (id, log_height) in [log_stacked - 6, alu, load, keccak.max(8) - 4]
                 .into_iter()
                 .enumerate()
             {
                 let vk = &case.pk.per_air[id].vk;
-                let (height, width) = (1 << log_height, vk.params.width.common_main);
+                let height = 1 << log_height;
+                let width = vk.params.width.common_main;
                 counts.main_cells_with_rot += height * width;
                 counts.interaction_cells += height * vk.symbolic_constraints.interactions.len();
                 let cells =

@@ -50,8 +50,9 @@ mod tests {
             let coefficients = EF::GENERATOR.powers().take(1 << log_size).collect_vec();
             let polynomial = UnivariatePoly::new(coefficients.clone());
             let points = F::two_adic_generator(log_size).powers().take(1 << log_size);
-            let expected: Vec<EF> =
-                (points.map(|x| polynomial.eval_at_point(EF::from(x)))).collect();
+            let expected: Vec<EF> = points
+                .map(|x| polynomial.eval_at_point(EF::from(x)))
+                .collect();
             assert_eq!(dft(coefficients.clone()), expected);
             assert_eq!(interpolate(expected), coefficients);
         }

@@ -154,24 +154,24 @@ impl Task<'_> {
                 stride,
                 first_run,
             } => {
-                (job.data, job.stride, job.first_run) =
-                    (cells.ptr(), *stride as u64, *first_run as u32);
+                job.data = cells.ptr();
+                job.stride = *stride as u64;
+                job.first_run = *first_run as u32;
             }
             Input::Pairs {
                 values,
                 height,
                 first_pair,
             } => {
-                (job.data, job.stride, job.first_run) = (
-                    values.slice(2 * first_pair..).ptr().cast(),
-                    *height as u64,
-                    *first_pair as u32,
-                );
+                job.data = values.slice(2 * first_pair..).ptr().cast();
+                job.stride = *height as u64;
+                job.first_run = *first_pair as u32;
             }
         }
         match &self.output {
             Output::Fractions { p, q, first, scale } => {
-                (job.first_leaf, job.leaf_count) = (*first as u32, p.len().min(q.len()) as u32);
+                job.first_leaf = *first as u32;
+                job.leaf_count = p.len().min(q.len()) as u32;
                 (job.p, job.q, job.scale) = (p.ptr(), q.ptr(), (*scale).into())
             }
             Output::Sums(sums) => job.sums = *sums,
@@ -280,7 +280,8 @@ impl Batch {
         kept: usize,
     ) -> Result<Self> {
         let mut launches = Vec::new();
-        let (mut jobs, mut interpreted) = (Vec::new(), Vec::new());
+        let mut jobs = Vec::new();
+        let mut interpreted = Vec::new();
         let common = Run {
             kept: kept as u32,
             spills: spills.0.ptr(),
@@ -350,7 +351,11 @@ impl Batch {
                 let kernel = last.module.kernel(last.kernel)?;
                 let others = || others.iter().try_for_each(in_turn);
                 // SAFETY: as above. Launches write leaves of their own, or add to sums atomically.
-                unsafe { (session.stream).launch_beside(&kernel, last.grid, &params(last), others) }
+                unsafe {
+                    session
+                        .stream
+                        .launch_beside(&kernel, last.grid, &params(last), others)
+                }
             }
             few => few.iter().try_for_each(in_turn),
         }?)

@@ -159,7 +159,8 @@ impl Listing {
                 "case {chunk}: return chunk_{chunk}(job, weights, plane, point);"
             ))
         });
-        let (name, sums) = (self.mode.generated_kernel(), self.mode != Mode::Fractions);
+        let name = self.mode.generated_kernel();
+        let sums = self.mode != Mode::Fractions;
         format!(
             "{functions}
 INLINE Ext run_chunk(u32 chunk, const ProgramTask *job, const Ext *weights, u32 plane, u32 point) {{

@@ -62,9 +62,18 @@ shared_struct! {
         pub plane: u32,
         /// Which of the AIR's sums it adds to.
         pub slot: u32,
-        /// Whether its weights are the launch's powers, or else the AIR's own.
+        /// Whether the weights are the launch's powers, or else the AIR's own.
         pub uses_powers: u32,
     }
+}
+
+/// What the terms of a chunk are multiplied by.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ChunkWeights {
+    /// The powers of the launch's challenge.
+    Powers,
+    /// The weights of the chunk's own AIR.
+    OfAir,
 }
 
 /// A program on its way to the device.
@@ -103,7 +112,7 @@ impl Listing {
         &mut self,
         chunk: Chunk,
         planes: impl Iterator<Item = (usize, usize)>,
-        uses_powers: bool,
+        weights: ChunkWeights,
         tuning: &Tuning,
     ) {
         let code = FusedCode::new(&chunk, tuning.registers);
@@ -114,7 +123,7 @@ impl Listing {
             chunk: self.chunks.len() as u32,
             plane: plane as u32,
             slot: slot as u32,
-            uses_powers: uses_powers.into(),
+            uses_powers: (weights == ChunkWeights::Powers).into(),
         }));
         self.code.extend(code.instructions);
         self.registers = self.registers.max(code.registers);

@@ -23,7 +23,8 @@ pub(super) fn groups(
     max_width: usize,
 ) -> Vec<Group> {
     let mut groups = Vec::new();
-    let (mut first_cell, mut first_column) = (0usize, 0);
+    let mut first_cell = 0usize;
+    let mut first_column = 0;
     for (commitment, matrices) in commitments.iter().enumerate() {
         for &(size, rotates) in matrices {
             let variables = size.log_height.saturating_sub(params.l_skip);

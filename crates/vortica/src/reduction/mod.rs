@@ -27,12 +27,12 @@ use vortica_device::{Arena, Buffer};
 
 use crate::{
     Hash, Options, Result,
+    channel::Channel,
     check::Statement,
     field::{EF, Ext, log2},
     poly::{self, Combination, Pair, Ratios, bind, lagrange_basis, monomials},
     runtime::{Session, Tallies},
     stack::StackView,
-    transcript::Channel,
 };
 
 /// A round's tallies start with those of the inner product.
@@ -58,7 +58,8 @@ impl Buffers {
         statement: &Statement,
         options: &Options,
     ) -> Result<Self> {
-        let (params, commitments) = (statement.params, statement.commitments());
+        let params = statement.params;
+        let commitments = statement.commitments();
         let groups = layout::groups(&commitments, params, options.tuning.combined_columns);
         let columns: usize = groups.iter().map(|group| group.span.width).sum();
         let runs: usize = groups.iter().map(|group| 1 << group.span.variables).sum();
@@ -86,7 +87,8 @@ pub(crate) fn prove<H: Hash>(
     buffers: &Buffers,
     r: &[EF],
 ) -> Result<(StackingProof<H::Config>, Vec<EF>)> {
-    let (session, groups) = (channel.session, &buffers.groups);
+    let session = channel.session;
+    let groups = &buffers.groups;
     let params = &session.params;
     let span = info_span!("prover.openings.stacked_reduction.round0", phase = "prover").entered();
     // λ batches the openings. Each column takes two powers, whether it rotates or not.

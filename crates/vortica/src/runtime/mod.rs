@@ -1,14 +1,15 @@
 //! What the stages share on one device: compiled kernels, and the stream of a proof.
 
 mod session;
+mod sums;
 mod unit;
 
+pub(crate) use crate::kernel_file::{File, kernel_file};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
-pub(crate) use session::{
-    BLOCK_WARPS, Completion, Session, Sums, Tallies, UNIT as SESSION_UNIT, WARP, strips,
-};
-pub(crate) use unit::{File, Unit, definitions, kernel_file};
+pub(crate) use session::{BLOCK_WARPS, Session, Tallies, UNIT as SESSION_UNIT, WARP, strips};
+pub(crate) use sums::{Completion, Sums};
+pub(crate) use unit::{Unit, definitions};
 use vortica_device::{Buffer, Device, Module, Priority, Target};
 
 use crate::{Result, field::Fp};

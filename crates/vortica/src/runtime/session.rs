@@ -4,7 +4,7 @@ use bytemuck::Pod;
 use openvm_stark_backend::SystemParams;
 use vortica_device::{Arena, Buffer, Grid, Module, Ptr, Stream, shared_struct};
 
-use super::{Runtime, Unit, definitions, kernel_file};
+use super::{Completion, Runtime, Sums, Unit, definitions, kernel_file, sums::Tally};
 use crate::{
     Options, Result,
     field::{EF, Ext, convert},
@@ -28,25 +28,6 @@ pub(crate) static UNIT: Unit = Unit {
 };
 
 shared_struct! {
-    /// An extension-field sum, as four integer sums that threads add to atomically.
-    pub(crate) struct Tally {
-        pub c: [u64; 4],
-    }
-
-    /// Neighbouring tallies, in a power of two of copies that lie `stride` tallies apart.
-    pub(crate) struct Sums {
-        pub first: Ptr<Tally>,
-        pub stride: u32,
-        pub copies: u32,
-    }
-
-    /// Where a launch announces that its readback is complete.
-    pub(crate) struct Completion {
-        pub arrivals: Ptr<u32>,
-        pub flag: Ptr<u32>,
-        pub token: u64,
-    }
-
     struct Deliver {
         pub sums: Sums,
         pub readback: Ptr<Ext>,

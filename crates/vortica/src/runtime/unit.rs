@@ -1,33 +1,12 @@
 //! Translation units: which kernel files are compiled together.
 
-use std::{borrow::Cow, path::PathBuf};
-
 use vortica_device::Source;
 
-use super::session::{Completion, Sums, Tally};
-use crate::{Error, Result, field};
-
-/// Names a copy of this crate's `src` folder to take kernel files from, so that variants can be
-/// tried without a Rust build.
-const KERNEL_DIR: &str = "VORTICA_KERNEL_DIR";
-
-/// A kernel file, built into the library.
-#[derive(Clone, Copy)]
-pub(crate) struct File {
-    pub path: &'static str,
-    pub text: &'static str,
-}
-
-/// The [`File`] at a path under `src`.
-macro_rules! kernel_file {
-    ($path:literal) => {
-        $crate::runtime::File {
-            path: $path,
-            text: include_str!(concat!(env!("CARGO_MANIFEST_DIR"), "/src/", $path)),
-        }
-    };
-}
-pub(crate) use kernel_file;
+use super::sums::{Completion, Sums, Tally};
+use crate::{
+    Result, field,
+    kernel_file::{File, kernel_file},
+};
 
 /// The C++ definitions of shared structs, in the order given.
 macro_rules! definitions {
@@ -58,22 +37,5 @@ impl Unit {
             name: self.name.to_owned(),
             text,
         })
-    }
-}
-
-impl File {
-    fn load(&self) -> Result<String> {
-        let text = match std::env::var_os(KERNEL_DIR) {
-            None => Cow::Borrowed(self.text),
-            Some(folder) => {
-                let path = PathBuf::from(folder).join(self.path);
-                let text = std::fs::read_to_string(&path).map_err(|error| Error::KernelFile {
-                    path,
-                    reason: error.to_string(),
-                });
-                Cow::Owned(text?)
-            }
-        };
-        Ok(format!("\n#line 1 \"{}\"\n{text}\n", self.path))
     }
 }

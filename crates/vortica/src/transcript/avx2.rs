@@ -98,7 +98,8 @@ fn external_layer([low, high]: Lanes) -> Lanes {
         let [right, pairs, fours] = neighbours(x);
         add(fours, add(pairs, right))
     };
-    let (low, high) = (circulant(low), circulant(high));
+    let low = circulant(low);
+    let high = circulant(high);
     let sums = sum_of_fours([low, high]);
     [add(low, sums), add(high, sums)]
 }
@@ -143,7 +144,8 @@ fn internal_rounds([mut low, mut high]: Lanes) -> Lanes {
     let spread = |x: F| _mm256_set1_epi32(Fp::from(x).0 as i32);
     let product = |a, b| reduce(_mm256_mul_epu32(a, b), a, b);
     let times = |a, b| interleave(product(a, b), product(odd(a), odd(b)));
-    let (diagonal, mut constants) = (*DIAGONAL, BABYBEAR_RC16_INTERNAL);
+    let diagonal = *DIAGONAL;
+    let mut constants = BABYBEAR_RC16_INTERNAL;
     let mut first = centred(first_lane(low) + std::mem::take(&mut constants[0]));
     let mut rest = total([_mm256_blend_epi32::<1>(low, _mm256_setzero_si256()), high]);
     constants.rotate_left(1);
@@ -152,7 +154,8 @@ fn internal_rounds([mut low, mut high]: Lanes) -> Lanes {
         let seventh = seventh_power(first);
         first = centred(rest + next_constant) - seventh;
         let sum = rest + from_signed(seventh);
-        (low, high) = (add(scaled[0], spread(sum)), add(scaled[1], spread(sum)));
+        low = add(scaled[0], spread(sum));
+        high = add(scaled[1], spread(sum));
         rest = total(scaled) + sum * F::from_u8(15);
     }
     [

@@ -25,10 +25,13 @@ impl Default for Bn254Transcript {
 impl Bn254Transcript {
     /// The sponge's lanes, the one that it is filling, and how many values that holds so far.
     pub(crate) fn state(&self) -> ([Fr; 3], usize, usize) {
-        let (mut lanes, filling) = (*self.0.sponge_state(), self.0.absorb_idx());
+        let mut lanes = *self.0.sponge_state();
+        let filling = self.0.absorb_idx();
         let digits = self.0.observe_buf();
         let places = Fr::from_u32(1 << 31).powers();
-        lanes[filling] = (digits.iter().zip(places))
+        lanes[filling] = digits
+            .iter()
+            .zip(places)
             .map(|(digit, place)| Fr::from_u32(digit.as_canonical_u32()) * place)
             .sum();
         (lanes, filling, digits.len())

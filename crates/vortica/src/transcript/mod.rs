@@ -14,12 +14,7 @@ use openvm_stark_backend::{
 use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config, Digest};
 pub use permutation::Permutation;
 
-use crate::{
-    Error, Hash, Result,
-    field::{EF, F},
-    hash,
-    runtime::Session,
-};
+use crate::{Error, field::F};
 
 pub(crate) const NO_WITNESS: Error =
     Error::Transcript("no field element is a proof of work; lower the grinding bits");
@@ -69,44 +64,10 @@ fn grind_on_host<SC: StarkProtocolConfig<F = F>>(
     witness
 }
 
-fn smallest_witness<SC: StarkProtocolConfig<F = F>>(
+pub(crate) fn smallest_witness<SC: StarkProtocolConfig<F = F>>(
     transcript: &impl FiatShamirTranscript<SC>,
     bits: usize,
 ) -> Option<F> {
     let mut candidates = (0..F::ORDER_U32).map(F::from_u32);
     candidates.find(|&witness| transcript.clone().check_witness(bits, witness))
-}
-
-/// A transcript as the stages use it.
-pub(crate) struct Channel<'a, H: Hash> {
-    pub session: &'a Session,
-    pub transcript: &'a mut H::Transcript,
-}
-
-impl<H: Hash> Channel<'_, H> {
-    pub(crate) fn observe<'v>(&mut self, values: impl IntoIterator<Item = &'v EF>) {
-        for &value in values {
-            self.transcript.observe_ext(value);
-        }
-    }
-
-    pub(crate) fn sample(&mut self) -> EF {
-        self.transcript.sample_ext()
-    }
-
-    /// Finds and observes the smallest witness of `bits` bits of work, which makes a proof a pure
-    /// function of its key and traces.
-    pub(crate) fn grind(&mut self, bits: usize) -> Result<F> {
-        let witness = if bits <= self.session.options.tuning.host_grinding_bits {
-            smallest_witness(self.transcript, bits).ok_or(NO_WITNESS)?
-        } else {
-            hash::grind::<H>(self.session, self.transcript, bits)?
-        };
-        match self.transcript.check_witness(bits, witness) {
-            true => Ok(witness),
-            false => Err(Error::Transcript(
-                "the device found a wrong proof of work; check the card",
-            )),
-        }
-    }
 }

@@ -55,14 +55,18 @@ impl Buffers {
         recomputes: bool,
         options: &Options,
     ) -> Result<Self> {
-        let (k, rounds) = (params.k_whir(), &params.whir.rounds);
+        let k = params.k_whir();
+        let rounds = &params.whir.rounds;
         let variables = params.log_stacked_height();
         let log_height = variables + params.log_blowup;
 
         // Codewords halve each round and are queried in the next, so two buffers serve in turn.
-        let words = |round: usize| match round < rounds.len() {
-            true => Encoded::words(COORDINATES, log_height - round),
-            false => 0,
+        let words = |round: usize| {
+            if round < rounds.len() {
+                Encoded::words(COORDINATES, log_height - round)
+            } else {
+                0
+            }
         };
         // The second is first written after the last query to the common commitment, whose tree
         // this proof owns.

@@ -33,11 +33,9 @@ impl<H: Hash> Whir<'_, '_, H> {
             tallies,
             ..
         } = self.buffers;
-        let (k, low, run) = (
-            session.params.k_whir(),
-            low_variables(&session.params),
-            1 << session.params.l_skip,
-        );
+        let k = session.params.k_whir();
+        let low = low_variables(&session.params);
+        let run = 1 << session.params.l_skip;
 
         let ratios = Ratios::new(u)?;
         monomials(
@@ -60,7 +58,8 @@ impl<H: Hash> Whir<'_, '_, H> {
             sums.chunks(run).flat_map(to_message).collect_vec(),
             evals_eq_hypercube_serial(&u[..low]),
         ];
-        let (mut fold, mut scale) = (vec![EF::ONE], ratios.scale(k..u.len()));
+        let mut fold = vec![EF::ONE];
+        let mut scale = ratios.scale(k..u.len());
         for &coordinate in &u[..k] {
             let alpha = self.sumcheck_round(&cross_sums(&vectors[0], &vectors[1]))?;
             let weights = fold_weights(alpha);

@@ -22,12 +22,12 @@ use vortica_device::Stream;
 
 use crate::{
     Hash, Result,
+    channel::Channel,
     commit::{Committed, Openings},
     field::{EF, F, Fp, convert},
     ntt::Columns,
     poly::{Pair, dot_product, monomials},
     stack::StackView,
-    transcript::Channel,
 };
 
 struct Whir<'a, 'c, H: Hash> {
@@ -49,7 +49,8 @@ pub(crate) fn prove<H: Hash>(
     u: &[EF],
 ) -> Result<WhirProof<H::Config>> {
     let session = channel.session;
-    let (params, config) = (&session.params, &session.params.whir);
+    let params = &session.params;
+    let config = &session.params.whir;
     let proof = WhirProof {
         mu_pow_witness: channel.grind(config.mu_pow_bits)?,
         whir_sumcheck_polys: Vec::new(),
@@ -167,7 +168,8 @@ impl<H: Hash> Whir<'_, '_, H> {
 
     /// Runs k sumcheck rounds, which leave `variables` variables.
     fn later_rounds(&mut self, variables: usize) -> Result<()> {
-        let (session, tallies) = (self.channel.session, &self.buffers.tallies);
+        let session = self.channel.session;
+        let tallies = &self.buffers.tallies;
         let mut weights = None;
         for unbound in (1..=session.params.k_whir()).rev() {
             let length = 1 << (variables + unbound);
@@ -190,7 +192,8 @@ impl<H: Hash> Whir<'_, '_, H> {
             tallies,
             ..
         } = self.buffers;
-        let (oracle, coefficients) = (&oracles[round], self.pair.a.slice(..1 << variables));
+        let oracle = &oracles[round];
+        let coefficients = self.pair.a.slice(..1 << variables);
         let columns = Columns {
             stack: StackView::of_coordinates(session, &coefficients)?,
             first: 0,

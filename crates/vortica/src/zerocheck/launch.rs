@@ -42,7 +42,7 @@ shared_struct! {
         pub log_threads: u32,
         pub first_run: u32,
         pub cosets: u32,
-        /// Those of a variable's threads from which on the rows are padding.
+        /// How many of a variable's threads come before those whose rows are padding.
         pub live_threads: u64,
     }
 
@@ -112,7 +112,8 @@ pub(super) fn extend<'a>(
         _ => ("extend", 0),
     };
     let job = |(slab, trace, view): (&Slab, &Trace, TraceView)| {
-        let (stride, cosets) = (coset_words(trace, slab.rows), trace.key.coset_count());
+        let stride = coset_words(trace, slab.rows);
+        let cosets = trace.key.coset_count();
         ColumnJob {
             first: 0,
             trace: view,

@@ -25,13 +25,13 @@ use weights::Weights;
 
 use crate::{
     Hash, Options, Result,
+    channel::Channel,
     check::{Statement, Trace},
     field::{EF, Ext, Fp},
     gkr::Challenges,
     padding::{TraceRows, is_scanned},
     program::Spills,
     runtime::{Session, Tallies},
-    transcript::Channel,
 };
 
 pub(crate) struct Buffers {
@@ -55,7 +55,8 @@ impl Buffers {
         spare_bytes: usize,
         options: &Options,
     ) -> Result<Self> {
-        let (params, traces) = (statement.params, &statement.traces);
+        let params = statement.params;
+        let traces = &statement.traces;
         let sum = |size: &dyn Fn(&Trace) -> usize| traces.iter().map(size).sum::<usize>();
         let constraints = traces.iter().map(|trace| trace.key.constraints).max();
         // A row of padding has sums of its own in round 0.
@@ -73,7 +74,9 @@ impl Buffers {
             round0::coset_memory(statement, folded_words.max(budget / size_of::<Fp>()));
         let cosets: Buffer<Fp> = arena.take(coset_words.max(folded_words))?;
         let values = cosets.slice(..folded_words).cast::<Ext>();
-        let programs = (traces.iter()).flat_map(|t| [&t.key.rows, &t.key.cosets, &t.key.pairs]);
+        let programs = traces
+            .iter()
+            .flat_map(|t| [&t.key.rows, &t.key.cosets, &t.key.pairs]);
         Ok(Self {
             eq_table: arena.take(1 << statement.variables())?,
             lambda_powers: arena.take(constraints.unwrap_or(0).next_power_of_two())?,

@@ -14,16 +14,18 @@ use crate::{field::EF, program::fewest_points};
 const PARTS: usize = 32;
 
 impl Context<'_> {
-    /// Those of the 2^`log_points` points of trace `index` that are not evaluated, when sums keep the low `kept` bits.
-    /// They end with the trace, or one run of those bits before.
+    /// Which of the 2^`log_points` points of trace `index` are not evaluated, when sums keep the low `kept` bits. They end
+    /// with the trace, or one run of those bits before.
     pub(super) fn skipped_points(
         &self,
         index: usize,
         log_points: usize,
         kept: usize,
     ) -> Option<Range<usize>> {
-        let (trace, all) = (&self.statement.traces[index], 1 << log_points);
-        let first = (self.rows.live[index].div_ceil((1 << trace.log_lifted) / all))
+        let trace = &self.statement.traces[index];
+        let all = 1 << log_points;
+        let first = self.rows.live[index]
+            .div_ceil((1 << trace.log_lifted) / all)
             .next_multiple_of(fewest_points(kept).max(all / PARTS));
         (first < all).then(|| first..all - (usize::from(!trace.key.is_local) << kept))
     }
@@ -31,7 +33,8 @@ impl Context<'_> {
 
 /// The sum of the monomials in `factors`, over the exponents in `range`.
 pub(super) fn monomial_sum(factors: &[EF], range: Range<usize>) -> EF {
-    let (mut below, mut all) = ([EF::ZERO; 2], EF::ONE);
+    let mut below = [EF::ZERO; 2];
+    let mut all = EF::ONE;
     for (bit, &factor) in factors.iter().enumerate() {
         for (below, end) in below.iter_mut().zip([range.start, range.end]) {
             if end >> bit & 1 == 1 {

@@ -59,10 +59,13 @@ pub(super) fn evaluate(context: &Context) -> Result<Round0> {
     let Context {
         session, buffers, ..
     } = context;
-    let (traces, l_skip) = (&context.statement.traces, session.params.l_skip);
+    let traces = &context.statement.traces;
+    let l_skip = session.params.l_skip;
     let skipped = traces.iter().enumerate().map(|(index, trace)| {
         let height = 1 << trace.log_lifted;
-        (context.skipped_points(index, trace.log_lifted, l_skip)).unwrap_or(height..height)
+        context
+            .skipped_points(index, trace.log_lifted, l_skip)
+            .unwrap_or(height..height)
     });
     let skipped = skipped.collect_vec();
     let padded = skipped
@@ -133,7 +136,8 @@ pub(super) fn evaluate(context: &Context) -> Result<Round0> {
     }
     // Only the cosets' program sees a last run.
     let skipped_weights = padded.iter().map(|&index| {
-        let (trace, rows) = (&traces[index], &skipped[index]);
+        let trace = &traces[index];
+        let rows = &skipped[index];
         let factors = &context.weights.rows.ratios[..trace.variables];
         [1 << trace.log_lifted, rows.end]
             .map(|end| monomial_sum(factors, rows.start >> l_skip..end >> l_skip))
@@ -167,7 +171,8 @@ pub(super) fn evaluate(context: &Context) -> Result<Round0> {
 /// Cuts each trace, less its `skipped` rows, into slabs, and packs those into batches that each fit the
 /// memory for cosets.
 fn slab_batches(context: &Context, skipped: &[Range<usize>]) -> Vec<Vec<Slab>> {
-    let (memory, l_skip) = (&context.buffers.cosets, context.session.params.l_skip);
+    let memory = &context.buffers.cosets;
+    let l_skip = context.session.params.l_skip;
     let mut batches: Vec<Vec<Slab>> = Vec::new();
     let mut free = memory.slice(..0);
     let traces = context.statement.traces.iter().enumerate();
@@ -233,7 +238,8 @@ impl Round0 {
     /// so that there are only a few to interpolate.
     pub(super) fn polynomial(&self, context: &Context, batching: &[[EF; 3]]) -> Vec<EF> {
         let params = &context.session.params;
-        let (l_skip, size) = (params.l_skip, 1usize << params.l_skip);
+        let l_skip = params.l_skip;
+        let size = 1usize << params.l_skip;
         let scales = row_scales(context);
         let mut batched = BTreeMap::new();
         for (index, trace) in context.statement.traces.iter().enumerate() {

@@ -70,7 +70,8 @@ impl<'a> Rounds<'a> {
         r_0: EF,
         claim: EF,
     ) -> Result<Self> {
-        let (session, traces) = (context.session, &context.statement.traces);
+        let session = context.session;
+        let traces = &context.statement.traces;
         let views = traces.iter().enumerate().map(|(index, trace)| {
             (
                 trace,
@@ -93,8 +94,8 @@ impl<'a> Rounds<'a> {
         }
         let mut starts = vec![(0, 0)];
         for trace in traces {
-            let (count, (folded, openings)) =
-                (trace.key.air.variables().count(), starts[starts.len() - 1]);
+            let count = trace.key.air.variables().count();
+            let (folded, openings) = starts[starts.len() - 1];
             starts.push((folded + (count << trace.variables), openings + count));
         }
         let mut rounds = Self {
@@ -271,7 +272,8 @@ impl<'a> Rounds<'a> {
         } = self.context;
         for variables in 0..=self.bound {
             let traces = self.with_variables(variables);
-            let (start, end) = (self.starts[traces.start], self.starts[traces.end]);
+            let start = self.starts[traces.start];
+            let end = self.starts[traces.end];
             if !traces.is_empty() {
                 let from =
                     buffers.folded[variables % 2].slice(start.0 >> variables..end.0 >> variables);

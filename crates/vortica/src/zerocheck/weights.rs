@@ -23,7 +23,7 @@ pub(super) struct Weights {
     pub rows: Ratios,
     /// For each trace, the weights of its LogUp terms.
     pub logup: Vec<Buffer<Ext>>,
-    /// The same on the host.
+    /// The host's copy of `logup`.
     logup_values: Vec<Vec<EF>>,
     lambda: EF,
 }
@@ -81,7 +81,8 @@ impl Weights {
 
 /// Uploads all `tables` in one copy.
 pub(super) fn upload(session: &Session, tables: &[Vec<EF>]) -> Result<Vec<Buffer<Ext>>> {
-    let (all, mut end) = (session.ext_table(&tables.concat())?, 0);
+    let all = session.ext_table(&tables.concat())?;
+    let mut end = 0;
     let part = |table: &Vec<EF>| {
         end += table.len();
         all.slice(end - table.len()..end)

@@ -21,9 +21,12 @@ fn engine(case: &Case, options: Options) -> Engine {
 
 #[test]
 fn generated_kernels_may_take_over_from_the_interpreter_at_any_point_of_a_proof() {
-    let (case, mut options) = (Case::new(&CaseSpec::mixed()), device::options());
-    (options.generated_kernels, options.tuning) = (GeneratedKernels::Blocking, Tuning::small());
-    let (engine, expected) = (engine(&case, options), case.reference_proof().unwrap());
+    let case = Case::new(&CaseSpec::mixed());
+    let mut options = device::options();
+    options.generated_kernels = GeneratedKernels::Blocking;
+    options.tuning = Tuning::small();
+    let engine = engine(&case, options);
+    let expected = case.reference_proof().unwrap();
     let prove_with_delay = |looks| {
         faults::delay_modules(looks);
         assert_eq!(
@@ -47,17 +50,13 @@ fn generated_kernels_may_take_over_from_the_interpreter_at_any_point_of_a_proof(
 fn two_devices_of_one_process_prove_at_once_and_refuse_each_others_memory() {
     const OTHER: u32 = 99;
     faults::emulate_card(OTHER);
-    let (case, first, mut second) = (
-        Case::new(&CaseSpec::mixed()),
-        device::options(),
-        device::options(),
-    );
+    let case = Case::new(&CaseSpec::mixed());
+    let first = device::options();
+    let mut second = device::options();
     second.device = DeviceChoice::Cuda(OTHER);
     let other = Device::open(second.device.target()).unwrap();
-    let (engines, expected) = (
-        [first, second].map(|it| engine(&case, it)),
-        case.reference_proof().unwrap(),
-    );
+    let engines = [first, second].map(|it| engine(&case, it));
+    let expected = case.reference_proof().unwrap();
     thread::scope(|scope| {
         for engine in &engines {
             scope.spawn(|| {
@@ -75,20 +74,20 @@ fn two_devices_of_one_process_prove_at_once_and_refuse_each_others_memory() {
         .transport_matrix_to_device(&ColMajorMatrix::new(vec![F::ONE; 16], 1));
     let error = engines[1].device().commit(&[&foreign]).err().unwrap();
     assert!(error.to_string().contains("was used on cuda:99"), "{error}");
-    let (key, traces) = (
-        engines[1].device().transport_pk_to_device(&case.pk),
-        engines[0]
-            .device()
-            .transport_proving_ctx_to_device(&case.ctx),
-    );
+    let key = engines[1].device().transport_pk_to_device(&case.pk);
+    let traces = engines[0]
+        .device()
+        .transport_proving_ctx_to_device(&case.ctx);
     let error = engines[1].prove(&key, traces).unwrap_err();
     assert!(error.to_string().contains("was used on cuda:99"), "{error}");
 }
 
 #[test]
 fn a_matrix_is_not_rewritten_under_its_clones() {
-    let (case, options) = (Case::new(&CaseSpec::mixed()), device::options());
-    let (choice, engine) = (options.device, engine(&case, options));
+    let case = Case::new(&CaseSpec::mixed());
+    let options = device::options();
+    let choice = options.device;
+    let engine = engine(&case, options);
     let prover = engine.device();
     let matrix = prover.transport_matrix_to_device(&ColMajorMatrix::new(vec![F::ONE; 16], 1));
     let clone = matrix.clone();

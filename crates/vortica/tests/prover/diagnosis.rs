@@ -22,7 +22,9 @@ fn diagnose(case: &Case) -> Diagnosis {
     let engine = Setting::Default.engine(case.params());
     let device = engine.device();
     let key = device.transport_pk_to_device(&case.pk);
-    (device.diagnose(&key, &device.transport_proving_ctx_to_device(&case.ctx))).unwrap()
+    device
+        .diagnose(&key, &device.transport_proving_ctx_to_device(&case.ctx))
+        .unwrap()
 }
 
 /// AIR 0 has the columns a, b and a · b, and sends [a] b times. AIR 1 receives that.
@@ -125,7 +127,8 @@ fn a_message_on_every_row_and_faults_on_every_row_give_a_short_report() {
 /// The stock verifier is the oracle: a witness is clean exactly if its proof verifies.
 #[test]
 fn random_witnesses_are_clean_exactly_if_they_prove() {
-    let (mut constraints, mut messages) = (0, 0);
+    let mut constraints = 0;
+    let mut messages = 0;
     for seed in 0..24 {
         let mut case = Case::new(&CaseSpec::from_seed(seed));
         assert!(

@@ -27,20 +27,22 @@ fn skips_and_equals_cpu_prover(case: &Case, options: impl IntoIterator<Item = Op
         let engine = BabyBearPoseidon2Engine::with_options(case.params().clone(), options).unwrap();
         assert_same(&expected, &case.prove(&engine).unwrap(), &context);
     }
-    (timeline.totals().iter()).any(|(kernel, ..)| kernel == "gkr_tile_weights")
+    timeline
+        .totals()
+        .iter()
+        .any(|(kernel, ..)| kernel == "gkr_tile_weights")
 }
 
-/// Its constraints read the next row and every selector, and it sends messages of degree 1 and 2.
+/// An AIR whose constraints read the next row and every selector, and which sends messages of degree 1 and 2.
 fn padded_air(log_height: usize, padding: usize) -> Air {
     let mut air = Air::new(format!("Padded{log_height}"), log_height);
     air.padding = padding;
-    let (inputs, cached) = (air.columns(2), air.cached(1));
+    let inputs = air.columns(2);
+    let cached = air.cached(1);
     let [is_first, is_last, is_transition] = air.selectors();
     let product = air.mul(inputs[0], cached[0]);
-    let (delayed, copy) = (
-        air.solve(product, Some(is_transition), 1),
-        air.solve(inputs[1], None, 0),
-    );
+    let delayed = air.solve(product, Some(is_transition), 1);
+    let copy = air.solve(inputs[1], None, 0);
     let next = air.next(delayed);
     for (gate, left, right) in [
         (is_transition, next, product),
@@ -113,7 +115,8 @@ fn one_other_cell_ends_the_padding() {
     let mut air = Air::new("Wide", 12);
     air.padding = 2048;
     let columns = air.columns(9);
-    let (message, count) = (&columns[1..], columns[0]);
+    let message = &columns[1..];
+    let count = columns[0];
     let negated = air.neg(count);
     air.interact(0, message, count);
     air.interact(0, message, negated);

@@ -100,7 +100,11 @@ pub fn assert_parity_with_generated(case: &Case) {
 /// Enough of the case to tell which turn of a test's loop failed.
 fn outline(case: &Case) -> String {
     let params = case.params();
-    let heights: Vec<_> = (case.ctx.per_trace.iter().take(16))
+    let heights: Vec<_> = case
+        .ctx
+        .per_trace
+        .iter()
+        .take(16)
         .map(|(_, trace)| trace.height().ilog2())
         .collect();
     format!(

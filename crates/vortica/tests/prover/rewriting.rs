@@ -20,8 +20,9 @@ fn check(build: impl FnOnce(&mut Air)) {
 #[test]
 fn limbs_made_of_every_function_of_three_bits() {
     check(|air| {
-        let (one, cells) = (air.constant(F::ONE), air.columns(12));
-        let literals = (cells.iter()).map(|&cell| [air.sub(one, cell), cell]);
+        let one = air.constant(F::ONE);
+        let cells = air.columns(12);
+        let literals = cells.iter().map(|&cell| [air.sub(one, cell), cell]);
         let literals = literals.collect_vec();
         for tables in &(1..=u8::MAX).chunks(4) {
             let mut limb = air.constant(F::ZERO);
@@ -41,7 +42,8 @@ fn limbs_made_of_every_function_of_three_bits() {
 fn a_product_of_limbs_less_a_multiple_of_a_modulus() {
     const LIMBS: usize = 6;
     check(|air| {
-        let ([x, y, quotient], flag) = ([LIMBS; 3].map(|it| air.columns(it)), air.columns(1)[0]);
+        let [x, y, quotient] = [LIMBS; 3].map(|it| air.columns(it));
+        let flag = air.columns(1)[0];
         for column in 0..2 * LIMBS - 1 {
             let mut summands = Vec::new();
             for i in (0..LIMBS).filter(|&i| (i..i + LIMBS).contains(&column)) {

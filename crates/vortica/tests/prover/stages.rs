@@ -118,7 +118,8 @@ fn gkr_and_zerocheck_equal_reference() {
     for_each_case(|case, name| {
         let oracle = ReferenceEngine::new(case.params().clone());
         let mut theirs = commit(&oracle, case);
-        let (parts, expected_point) = (oracle.device())
+        let (parts, expected_point) = oracle
+            .device()
             .prove_rap_constraints(
                 &mut theirs.transcript,
                 &theirs.pk,
@@ -133,7 +134,8 @@ fn gkr_and_zerocheck_equal_reference() {
         for setting in Setting::INTERPRETED {
             let engine = setting.engine(case.params());
             let mut ours = commit(&engine, case);
-            let (parts, point) = (engine.device())
+            let (parts, point) = engine
+                .device()
                 .prove_rap_constraints(&mut ours.transcript, &ours.pk, &ours.ctx, &ours.data)
                 .unwrap();
             let mut actual = expected.clone();
@@ -162,7 +164,8 @@ fn reduction_and_whir_equal_reference() {
         let point = (0..=log_height.saturating_sub(case.params().l_skip))
             .map(|_| next_challenge(&mut source))
             .collect_vec();
-        let parts = (oracle.device())
+        let parts = oracle
+            .device()
             .prove_openings(
                 &mut theirs.transcript,
                 &theirs.pk,
@@ -179,7 +182,8 @@ fn reduction_and_whir_equal_reference() {
             let engine = setting.engine(case.params());
             let mut ours = commit(&engine, case);
             let mut actual = expected.clone();
-            (actual.stacking_proof, actual.whir_proof) = (engine.device())
+            (actual.stacking_proof, actual.whir_proof) = engine
+                .device()
                 .prove_openings(
                     &mut ours.transcript,
                     &ours.pk,

@@ -22,13 +22,13 @@ use crate::utilization::Sampler;
 struct Args {
     /// The guest's ELF
     program: PathBuf,
-    /// Its openvm.toml
+    /// The guest's openvm.toml
     #[arg(long)]
     config: PathBuf,
     /// A file whose bytes are the guest's one input item
     #[arg(long)]
     input_file: PathBuf,
-    /// The same, for an untimed run before each timed one [default: --input-file]
+    /// The input file of an untimed run before each timed one [default: --input-file]
     #[arg(long)]
     warm_up_file: Option<PathBuf>,
     /// The public values that every run must give, in hex
@@ -58,7 +58,7 @@ enum Way {
 }
 
 impl Way {
-    /// Its name in files, and in the table.
+    /// The way's name in files, and in the table.
     fn names(self) -> (&'static str, &'static str) {
         match self {
             Self::Stock => ("stock", "Stock OpenVM"),
@@ -157,8 +157,8 @@ impl Args {
                 .arg("--proof")
                 .arg(self.out.join("command/run.stark.proof"));
             if way == Way::Proving {
-                let executors = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
-                command.arg(format!("--threads={},1,1", executors.min(4)));
+                let cores = std::thread::available_parallelism().map_or(1, NonZeroUsize::get);
+                command.arg(format!("--threads={},1,1", cores.min(4)));
             }
             json_of(&mut command)
         };
@@ -224,11 +224,18 @@ fn main() -> Result<()> {
     let read = |way| serde_json::from_slice::<Timing>(&fs::read(path(way)).ok()?).ok();
     let stock = read(Way::Stock);
     println!("| | Segments | Seconds | Ratio | Card busy |\n|---|--:|--:|--:|--:|");
-    for (way, it) in (Way::value_variants().iter()).filter_map(|&way| Some((way, read(way)?))) {
-        let ratio = (stock.as_ref()).map(|stock| format!("{:.2}×", stock.seconds / it.seconds));
+    for (way, it) in Way::value_variants()
+        .iter()
+        .filter_map(|&way| Some((way, read(way)?)))
+    {
+        let ratio = stock
+            .as_ref()
+            .map(|stock| format!("{:.2}×", stock.seconds / it.seconds));
         let busy = it.busy.map(|share| format!("{:.0}%", 100.0 * share));
         let [ratio, busy] = [ratio, busy].map(Option::unwrap_or_default);
-        let (name, segments, seconds) = (way.names().1, it.segments, it.seconds);
+        let name = way.names().1;
+        let segments = it.segments;
+        let seconds = it.seconds;
         println!("| {name} | {segments} | {seconds:.1} | {ratio} | {busy} |");
     }
     Ok(())

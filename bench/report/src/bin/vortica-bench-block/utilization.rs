@@ -43,7 +43,10 @@ impl Sampler {
     pub fn busy_seconds(self, window: Range<f64>) -> f64 {
         let samples = self.samples.try_iter().filter(|it| window.contains(&it.0));
         let samples: Vec<_> = samples.collect();
-        (samples.windows(2).map(|it| (it[1].0 - it[0].0) * it[1].1)).sum()
+        samples
+            .windows(2)
+            .map(|it| (it[1].0 - it[0].0) * it[1].1)
+            .sum()
     }
 }
 

@@ -1,5 +1,5 @@
 //! The transport to the simulated workers. It deals jobs as the NATS server does: a worker takes a segment
-//! while it has fewer untraced ones than executors, and a node while it has fewer than provers.
+//! while it has fewer untraced ones than preflight threads, and a node while it has fewer than provers.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -12,14 +12,16 @@ use std::{
 };
 
 use parking_lot::Mutex;
+use vortica_openvm::SegmentSizer;
+use vortica_pipeline::AGGREGATION;
 use vortica_runtime::{
-    DeviceInfo, Error, Job, Object, Objects, OpenRun, Report, Reports, Result, Segment, Threads,
-    Transport, Update, WorkerPool,
+    Device, Failure, Job, Need, Object, Objects, OpenRun, Report, Reports, Result, Threads,
+    Transport, Update, WorkerInfo, WorkerPool,
 };
 
 use crate::{
     model::{Model, wait},
-    worker::{Nothing, Sizes, Worker},
+    worker::{Nothing, Worker},
 };
 
 pub struct Cluster {
@@ -55,7 +57,8 @@ impl Server {
         let Some(network) = &self.model.network else {
             return;
         };
-        let (now, mut free_at) = (Instant::now(), self.free_at[direction].lock());
+        let now = Instant::now();
+        let mut free_at = self.free_at[direction].lock();
         *free_at =
             now.max(*free_at) + Duration::from_secs_f64(bytes as f64 / network.bytes_per_second);
         let seconds = (*free_at - now).as_secs_f64();
@@ -82,27 +85,29 @@ impl Server {
     fn deliver(self: Arc<Self>, job: Job, worker: usize, kind: usize) {
         self.transfer(OUTWARDS, 0);
         let (runs, reports) = self.run.get().expect("jobs follow `open`");
-        let (server, reports, node) = (self.clone(), reports.clone(), job.node);
+        let server = self.clone();
+        let reports = reports.clone();
+        let id = job.id;
         let observe = move |update| match update {
             Update::Traced => server.deal(kind, |queue| queue.requests.push_back(worker)),
             Update::FirstProof => drop(reports.send(Report::Proving)),
             Update::Failed(error) => drop(reports.send(Report::Ended(error))),
             Update::Proved(_, times) => {
-                let (server, reports) = (server.clone(), reports.clone());
+                let server = server.clone();
+                let reports = reports.clone();
                 thread::spawn(move || {
-                    let result = format!("proof-{}-{}", node.level, node.index);
+                    let result = format!("proof-{}-{}", id.kind, id.index);
                     let network = server.model.network.as_ref();
                     server.store(
                         &result,
                         network.map_or(0, |it| [it.segment_proof_bytes, it.node_proof_bytes][kind]),
                     );
                     server.transfer(OUTWARDS, 0);
-                    drop(reports.send(Report::Proved {
-                        node,
+                    drop(reports.send(Report::Done {
+                        id,
                         attempt: 0,
                         worker: None,
-                        result,
-                        times,
+                        result: Ok((result, times)),
                     }));
                 });
             }
@@ -131,29 +136,28 @@ impl Objects for Server {
 }
 
 impl Cluster {
-    pub fn start(cards: usize, model: &Arc<Model>, sizes: &Sizes) -> eyre::Result<Self> {
+    pub fn start(cards: usize, model: &Arc<Model>, sizer: &SegmentSizer) -> eyre::Result<Self> {
         eyre::ensure!(
             cards == 1 || model.network.is_some(),
             "several cards need a network in the model"
         );
         let threads: Threads = model.threads.parse().map_err(eyre::Report::msg)?;
-        let start = |number| {
-            let (id, name) = (format!("simulated:{number}"), "a simulated card".into());
-            let info = DeviceInfo {
-                id,
-                name,
-                traces_on_card: true,
+        let start = |_| {
+            let info = WorkerInfo {
+                device: Device::Emulated,
+                model: "a simulated card".into(),
+                takes: vec![Need::SEGMENTS, AGGREGATION],
                 segment_bytes: u64::MAX,
                 threads,
             };
-            WorkerPool::start(Worker::new(model.clone(), sizes.clone()), info)
+            WorkerPool::start(Worker::new(model.clone(), sizer.clone()), info)
         };
         let nodes = if model.network.is_some() {
             threads.provers
         } else {
             threads.tracers
         };
-        let queues = [threads.executors, nodes].map(|room| Queue {
+        let queues = [threads.preflight, nodes].map(|room| Queue {
             jobs: VecDeque::new(),
             requests: (0..cards).cycle().take(cards * room.get()).collect(),
         });
@@ -198,7 +202,7 @@ impl Transport for Cluster {
         self.server.objects.lock().remove(name);
     }
 
-    fn open(&self, _: &Segment, reports: Reports) -> Result<()> {
+    fn open(&self, reports: Reports) -> Result<()> {
         let runs = self.pools.iter().map(|pool| pool.open(self.server.clone()));
         let runs = runs.collect::<Result<_>>()?;
         self.server.run.get_or_init(|| (runs, reports));
@@ -207,7 +211,7 @@ impl Transport for Cluster {
 
     fn submit(&self, job: &Job) -> Result<()> {
         self.server.transfer(INWARDS, 0);
-        (self.server).deal((job.node.level > 0).into(), |queue| {
+        self.server.deal((job.need == AGGREGATION).into(), |queue| {
             queue.jobs.push_back(job.clone())
         });
         Ok(())
@@ -221,8 +225,11 @@ impl Transport for Cluster {
         self.server.model.network.is_none()
     }
 
-    fn close(&self, _: Option<&Error>) {
-        (self.server.run.get().into_iter())
+    fn close(&self, _: Option<&Failure>) {
+        self.server
+            .run
+            .get()
+            .into_iter()
             .for_each(|(runs, _)| runs.iter().for_each(|it| it.cancel()));
     }
 }

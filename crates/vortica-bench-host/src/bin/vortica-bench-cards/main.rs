@@ -1,6 +1,6 @@
 //! Simulates a run on many cards.
 //!
-//! The coordinator, the executor, the checkpoints and each worker's pool are the real ones, in real time. The
+//! The coordinator, the segmenter, the checkpoints and each worker's pool are the real ones, in real time. The
 //! workers' steps, the network and the verifier only take the time that a model gives them.
 
 mod cluster;
@@ -16,18 +16,17 @@ use std::{
 
 use clap::Parser;
 use vortica_bench_host::{Guest, GuestArgs};
-use vortica_runtime::{
-    self as runtime, Arity, Coordinator, Executor, Node, Object, RunObjects, Segment,
+use vortica_openvm::{Arity, Run};
+use vortica_pipeline::{
+    AggregationPlan,
+    messages::{Sent, State, encode_segment},
 };
-use vortica_vm::{
-    Input,
-    host_steps::{Checkpoint, HostSteps},
-};
+use vortica_runtime::{self as runtime, Coordinator, Job, Object, RunObjects, Segment, Segmenter};
 
 use crate::{
     cluster::Cluster,
     model::{Model, wait},
-    worker::{Nothing, Sizes},
+    worker::Nothing,
 };
 
 #[derive(Parser)]
@@ -43,36 +42,36 @@ struct Args {
 }
 
 struct Client<'a> {
-    steps: HostSteps<'a>,
-    input: &'a Input,
+    guest: &'a Guest,
+    run: &'a Run,
+    cards: usize,
     model: &'a Model,
-    sizes: Sizes,
 }
 
-/// The real executor, held to the model's pace if that is slower.
-struct Paced<'a, E>(E, &'a Client<'a>);
+/// The real segmenter, held to so many seconds for an instruction if it is faster.
+struct Paced(vortica_openvm::Segmenter, f64);
 
-impl<E: Executor> Executor for Paced<'_, E> {
-    type Checkpoint = E::Checkpoint;
+impl Segmenter for Paced {
+    type Checkpoint = State;
 
-    fn next(&mut self, stop: &AtomicBool) -> runtime::Result<(Segment, Self::Checkpoint)> {
-        let (Self(executor, client), start) = (self, Instant::now());
-        let cut = executor.next(stop)?;
-        let least = client.model.client.least_cutting * (client.sizes)(&cut.0)?.instructions as f64;
-        wait(least - start.elapsed().as_secs_f64());
-        Ok(cut)
+    fn next(&mut self, stop: &AtomicBool) -> runtime::Result<(Segment, State)> {
+        let start = Instant::now();
+        let (spec, changes) = self.0.next(stop)?;
+        wait(self.1 * spec.segment.num_insns as f64 - start.elapsed().as_secs_f64());
+        Ok((encode_segment(&spec)?, Sent(Arc::new(changes))))
     }
 }
 
 impl runtime::Guest for Client<'_> {
-    type Checkpoint = Checkpoint;
+    type Checkpoint = State;
 
-    fn executor(&self, _: Vec<Segment>) -> runtime::Result<impl Executor<Checkpoint = Checkpoint>> {
-        Ok(Paced(self.steps.executor()?, self))
+    fn segmenter(&self, _: Vec<Segment>) -> runtime::Result<impl Segmenter<Checkpoint = State>> {
+        let segmenter = self.guest.segmenter(self.run, self.cards)?;
+        Ok(Paced(segmenter, self.model.client.least_cutting))
     }
 
     fn input(&self) -> Object {
-        Object::new(self.input.clone())
+        Object::new(Sent(self.run.input.clone()))
     }
 
     fn objects(&self, _: &Segment) -> runtime::Result<RunObjects> {
@@ -82,7 +81,7 @@ impl runtime::Guest for Client<'_> {
         })
     }
 
-    fn verify(&self, _: Node, _: &Object) -> runtime::Result<()> {
+    fn verify(&self, _: &Job, _: &Object) -> runtime::Result<()> {
         wait(self.model.client.verifying);
         Ok(())
     }
@@ -91,42 +90,39 @@ impl runtime::Guest for Client<'_> {
 fn main() -> eyre::Result<()> {
     let args = Args::parse();
     let model: Arc<Model> = Arc::new(toml::from_str(&fs::read_to_string(&args.model)?)?);
-    let mut guest = Guest::load(args.guest)?;
+    let guest = Guest::load(args.guest)?;
     for cards in args.cards.into_iter().map(usize::from) {
-        guest.cut_for(cards);
-        for (path, input) in &guest.inputs {
-            let steps = HostSteps::new(&guest.prover, &guest.program, input)?;
+        for (path, run) in &guest.runs {
             // The program is loaded, and so compiled, before the run.
-            steps.executor()?.next(&AtomicBool::new(false))?;
-            let sizes: Sizes = Arc::new(steps.sizes());
-            let cluster = Cluster::start(cards, &model, &sizes)?;
+            run.program.load(&guest.sizer.layout.isa)?;
+            let cluster = Cluster::start(cards, &model, &guest.sizer)?;
             let coordinator = Coordinator {
                 guest: &Client {
-                    steps,
-                    input,
+                    guest: &guest,
+                    run,
+                    cards,
                     model: &model,
-                    sizes,
                 },
                 transport: &cluster,
                 store: None,
                 cancellation: &Default::default(),
-                arity: Some(Arity::MAX),
                 cores: model.client.cores,
             };
-            let (start, mut executed) = (Instant::now(), None);
+            let start = Instant::now();
+            let mut executed = None;
             let mut follow = |step| {
                 if matches!(step, runtime::Progress::Proving(counts) if counts.complete) {
                     executed.get_or_insert(start.elapsed());
                 }
             };
-            let outcome = coordinator.run(&mut follow, Ok)?;
+            let plan = AggregationPlan::new(Some(Arity::MAX));
+            let outcome = coordinator.run(plan, &mut follow, Ok)?;
             println!(
-                "simulated: {} on {cards} cards in {:.2} s; {} segments, cut after {:.2} s, {:.1} s of proving, {:.0} MB from the server",
+                "simulated: {} on {cards} cards in {:.2} s; {} segments, cut after {:.2} s, {:.0} MB from the server",
                 path.display(),
                 outcome.time.as_secs_f64(),
                 outcome.segments,
                 executed.unwrap_or_default().as_secs_f64(),
-                outcome.steps.prove.as_secs_f64(),
                 cluster.bytes_served() as f64 / 1e6,
             );
         }

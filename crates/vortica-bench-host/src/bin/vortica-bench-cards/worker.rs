@@ -7,15 +7,14 @@ use std::{
 
 use parking_lot::{Condvar, Mutex};
 use tracing::Span;
+use vortica_openvm::{Circuit, SegmentSizer};
+use vortica_pipeline::{circuit_of, messages::decode_segment};
 use vortica_runtime::{
-    Cause, Checkpoint, LEAF, Machine, Node, Object, Objects, Payload, Result, Role, RunObjects,
+    Cause, Checkpoint, Job, JobId, Machine, Object, Objects, Payload, Result, Role, RunObjects,
     Segment,
 };
-use vortica_vm::{Error, host_steps::SegmentSize};
 
 use crate::model::{Model, wait};
-
-pub type Sizes = Arc<dyn Fn(&Segment) -> Result<SegmentSize, Error> + Send + Sync>;
 
 /// Stands for every checkpoint and proof.
 #[derive(Clone)]
@@ -54,8 +53,10 @@ impl Card {
         *proofs += 1;
         self.changed.notify_all();
         while seconds > 0.0 {
-            let (sharing, start) = (*proofs as f64, Instant::now());
-            (self.changed).wait_for(&mut proofs, Duration::from_secs_f64(seconds * sharing));
+            let sharing = *proofs as f64;
+            let start = Instant::now();
+            self.changed
+                .wait_for(&mut proofs, Duration::from_secs_f64(seconds * sharing));
             seconds -= start.elapsed().as_secs_f64() / sharing;
         }
         *proofs -= 1;
@@ -65,15 +66,15 @@ impl Card {
 
 pub struct Worker {
     model: Arc<Model>,
-    sizes: Sizes,
+    sizer: SegmentSizer,
     card: Card,
 }
 
 impl Worker {
-    pub fn new(model: Arc<Model>, sizes: Sizes) -> Self {
+    pub fn new(model: Arc<Model>, sizer: SegmentSizer) -> Self {
         Self {
             model,
-            sizes,
+            sizer,
             card: Card::default(),
         }
     }
@@ -83,7 +84,8 @@ impl Machine for Worker {
     type Run = ();
     type Checkpoint = Nothing;
     type Context = ();
-    type Records = SegmentSize;
+    /// The cost of the segment's proof, in cells.
+    type Records = f64;
     /// The card's seconds for their proof.
     type Traces = f64;
 
@@ -95,14 +97,14 @@ impl Machine for Worker {
         Ok(())
     }
 
-    fn restore(&self, _: &mut (), _: &Arc<Nothing>) -> Result<()> {
+    fn restore(&self, _: &mut (), _: &Nothing) -> Result<()> {
         Ok(())
     }
 
-    fn record(&self, _: &(), _: &mut (), segment: &Segment) -> Result<SegmentSize> {
-        let size = (self.sizes)(segment)?;
-        wait(self.model.segment.records * size.instructions as f64);
-        Ok(size)
+    fn record(&self, _: &(), _: &mut (), segment: &Segment) -> Result<f64> {
+        let segment = decode_segment(segment)?.segment;
+        wait(self.model.segment.records * segment.num_insns as f64);
+        Ok(self.sizer.cost(&segment.trace_heights))
     }
 
     fn trace_share(&self, _: &(), _: Option<&Segment>) -> f64 {
@@ -113,17 +115,17 @@ impl Machine for Worker {
         false
     }
 
-    fn load_memory(&self, _: &mut ()) -> Result<()> {
+    fn load_memory(&self, _: &(), _: &mut ()) -> Result<()> {
         Ok(())
     }
 
-    fn trace_segment(&self, _: &mut (), size: SegmentSize) -> Result<f64> {
-        wait(self.model.segment.traces * size.cost);
-        Ok(self.model.segment.proving * size.cost)
+    fn trace_segment(&self, _: &(), _: &mut (), cost: f64) -> Result<f64> {
+        wait(self.model.segment.traces * cost);
+        Ok(self.model.segment.proving * cost)
     }
 
-    fn trace_node(&self, _: &(), _: &mut (), node: Node, children: &[Object]) -> Result<f64> {
-        let steps = if node.level == LEAF {
+    fn trace_task(&self, _: &(), job: &Job, children: &[Object]) -> Result<f64> {
+        let steps = if circuit_of(job)? == Circuit::Leaf {
             &self.model.leaf
         } else {
             &self.model.internal
@@ -133,11 +135,11 @@ impl Machine for Worker {
         Ok(seconds(steps.proving))
     }
 
-    fn diagnose(&self, _: &(), _: &(), _: Node, _: &f64) -> Result<()> {
+    fn diagnose(&self, _: &(), _: JobId, _: &f64) -> Result<()> {
         Ok(())
     }
 
-    fn prove(&self, _: &(), _: &mut (), _: Node, seconds: f64) -> Result<Object> {
+    fn prove(&self, _: &(), _: &Job, seconds: f64) -> Result<Object> {
         self.card.work(seconds);
         Ok(Object::new(Nothing))
     }
@@ -146,7 +148,7 @@ impl Machine for Worker {
         Ok(())
     }
 
-    fn span(&self, _: Node, _: Role) -> Span {
+    fn span(&self, _: &Job, _: Role) -> Span {
         Span::none()
     }
 }

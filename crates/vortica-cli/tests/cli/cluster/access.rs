@@ -23,7 +23,9 @@ fn commands() -> [String; 4] {
 fn a_server_that_is_of_no_use_is_an_error() {
     let mut rig = Rig::with(Sandbox::with("fibonacci"), "");
     let refused = |rig: &Rig, url: &str, cause| {
-        (commands().iter()).for_each(|it| rig.assert_refused(&format!("{it} --nats {url}"), cause));
+        commands()
+            .iter()
+            .for_each(|it| rig.assert_refused(&format!("{it} --nats {url}"), cause));
     };
     refused(&rig, &rig.address, "offers no JetStream");
     rig.kill_server();
@@ -37,10 +39,8 @@ fn a_server_that_is_of_no_use_is_an_error() {
 
 #[test]
 fn a_server_that_is_not_up_yet_is_tried_again() {
-    let (sandbox, door) = (
-        Sandbox::with("fibonacci"),
-        TcpListener::bind("127.0.0.1:0").unwrap(),
-    );
+    let sandbox = Sandbox::with("fibonacci");
+    let door = TcpListener::bind("127.0.0.1:0").unwrap();
     door.set_nonblocking(true).unwrap();
     let status = format!("status --nats {}", door.local_addr().unwrap());
     let mut status = Process::start(&sandbox, &mut sandbox.command(&status));

@@ -10,7 +10,7 @@ use std::{
 
 use serde_json::json;
 use vortica_cluster::{Error, Server, Worker};
-use vortica_runtime::{self as runtime, DeviceInfo, Threads, WorkerPool};
+use vortica_runtime::{Device, Need, Retry, Threads, WorkerInfo, WorkerPool};
 
 use super::{
     faulty::LoadsNothing,
@@ -28,11 +28,12 @@ fn prove() -> String {
 
 #[test]
 fn three_failures_end_the_run_and_a_dead_device_ends_only_its_worker() {
-    let (rig, dead) = (Rig::new(), Arc::new(AtomicBool::new(false)));
-    let info = DeviceInfo {
-        id: "cpu".into(),
-        name: "none".into(),
-        traces_on_card: false,
+    let rig = Rig::new();
+    let dead = Arc::new(AtomicBool::new(false));
+    let info = WorkerInfo {
+        device: Device::Cpu,
+        model: "none".into(),
+        takes: vec![Need::SEGMENTS],
         segment_bytes: 1 << 30,
         threads: Threads::new(1, 1, 1),
     };
@@ -53,7 +54,7 @@ fn three_failures_end_the_run_and_a_dead_device_ends_only_its_worker() {
     let error = worker.join().unwrap();
     assert!(matches!(
         error,
-        Error::Runtime(runtime::Error::DeviceLost(_))
+        Error::Runtime(failure) if failure.retry == Retry::AfterRestart
     ));
     let stranger = Stranger::join(&rig);
     // The job comes again as its first attempt. Nothing renews it here, so it comes once more.
@@ -66,7 +67,8 @@ fn three_failures_end_the_run_and_a_dead_device_ends_only_its_worker() {
 #[test]
 fn a_result_is_verified_before_it_is_used() {
     let rig = Rig::new();
-    let (stranger, worker) = (Stranger::join(&rig), rig.worker(""));
+    let stranger = Stranger::join(&rig);
+    let worker = rig.worker("");
     // A client that cannot write its proof leaves its run on the server, with a valid result.
     worker.signal(libc::SIGSTOP);
     let _heartbeat = stranger.announce(VERSION);
@@ -125,7 +127,7 @@ fn processes_of_other_versions_decline_each_other() {
     let stranger = Stranger::join(&rig);
     let _heartbeat = stranger.announce(1);
     rig.start(&prove())
-        .fails("stranger: it speaks version 1 of the messages, not 2");
+        .fails("stranger: it speaks version 1 of the messages, not 3");
     assert_eq!(rig.status()["workers"][0]["message_version"], 1);
 
     let mut worker = rig.worker("");

@@ -9,10 +9,11 @@ use std::{
 };
 
 use vortica_runtime::{
-    Cause, Checkpoint, Error, Machine, Node, Object, Objects, Payload, Result, Role, Segment,
+    Cause, Checkpoint, Failure, Job, JobId, Machine, Object, Objects, Payload, Result, Role,
+    Segment,
 };
 
-/// It fails to load any run. Once its flag is set, its device fails its test too.
+/// A machine that fails to load any run. Once its flag is set, its device fails its test too.
 pub struct LoadsNothing(pub Arc<AtomicBool>);
 
 #[derive(Clone)]
@@ -48,17 +49,18 @@ impl Machine for LoadsNothing {
     type Traces = Never;
 
     fn load(&self, _: &dyn Objects) -> Result<Never> {
-        Err(Error::Transient("these keys do not fit".into()))
+        Err(Failure::transient("these keys do not fit"))
     }
 
     fn self_test(&self) -> Result<()> {
-        match self.0.load(Ordering::SeqCst) {
-            true => Err(Error::Transient("an illegal address".into())),
-            false => Ok(()),
+        if self.0.load(Ordering::SeqCst) {
+            Err(Failure::transient("an illegal address"))
+        } else {
+            Ok(())
         }
     }
 
-    fn span(&self, _: Node, _: Role) -> tracing::Span {
+    fn span(&self, _: &Job, _: Role) -> tracing::Span {
         tracing::Span::none()
     }
 
@@ -66,7 +68,7 @@ impl Machine for LoadsNothing {
         match *run {}
     }
 
-    fn restore(&self, context: &mut Never, _: &Arc<NoCheckpoint>) -> Result<()> {
+    fn restore(&self, context: &mut Never, _: &NoCheckpoint) -> Result<()> {
         match *context {}
     }
 
@@ -82,23 +84,23 @@ impl Machine for LoadsNothing {
         false
     }
 
-    fn load_memory(&self, context: &mut Never) -> Result<()> {
+    fn load_memory(&self, _: &Never, context: &mut Never) -> Result<()> {
         match *context {}
     }
 
-    fn trace_segment(&self, context: &mut Never, _: Never) -> Result<Never> {
+    fn trace_segment(&self, _: &Never, context: &mut Never, _: Never) -> Result<Never> {
         match *context {}
     }
 
-    fn trace_node(&self, run: &Never, _: &mut Never, _: Node, _: &[Object]) -> Result<Never> {
+    fn trace_task(&self, run: &Never, _: &Job, _: &[Object]) -> Result<Never> {
         match *run {}
     }
 
-    fn diagnose(&self, run: &Never, _: &Never, _: Node, _: &Never) -> Result<()> {
+    fn diagnose(&self, run: &Never, _: JobId, _: &Never) -> Result<()> {
         match *run {}
     }
 
-    fn prove(&self, run: &Never, _: &mut Never, _: Node, _: Never) -> Result<Object> {
+    fn prove(&self, run: &Never, _: &Job, _: Never) -> Result<Object> {
         match *run {}
     }
 }

@@ -125,7 +125,10 @@ fn each_device_of_a_list_has_a_worker_that_is_restarted_and_ends_with_the_comman
     let processes = |count: usize| {
         eventually(|| {
             let status = rig.status();
-            let names = (status["workers"].as_array()?.iter()).map(|it| it["name"].as_str());
+            let names = status["workers"]
+                .as_array()?
+                .iter()
+                .map(|it| it["name"].as_str());
             let numbers = names.map(|name| name?.rsplit(':').nth(1)?.parse().ok());
             numbers
                 .collect::<Option<Vec<u32>>>()

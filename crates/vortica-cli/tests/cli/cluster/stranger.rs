@@ -13,8 +13,8 @@ use tokio::{runtime::Runtime, task::JoinHandle};
 use super::rig::Rig;
 use crate::process::eventually;
 
-/// That of the messages.
-pub const VERSION: u32 = 2;
+/// The version of the cluster's messages.
+pub const VERSION: u32 = 3;
 pub const STREAMS: [&str; 4] = [
     "VORTICA_JOBS",
     "VORTICA_EVENTS",
@@ -61,17 +61,18 @@ impl Stranger {
         self.announce_slots(version, 2)
     }
 
-    /// The same for one that works on so many segments at once.
+    /// Passes for a worker that works on `slots` segments at once.
     pub fn announce_slots(&self, version: u32, slots: usize) -> JoinHandle<()> {
         let body = json!({
             "device": "cpu", "device_name": "none", "segment_max_memory": 1u64 << 30, "slots": slots, "jobs": 0,
-            "proved": 0
+            "proved": 0, "takes": ["segments", "nodes"]
         });
-        let (client, heartbeat) = (self.client.clone(), envelope(version, body));
+        let client = self.client.clone();
+        let heartbeat = envelope(version, body);
         self.runtime.spawn(async move {
-            while (client
+            while client
                 .publish("vortica.workers", heartbeat.clone().into())
-                .await)
+                .await
                 .is_ok()
             {
                 tokio::time::sleep(Duration::from_millis(100)).await;
@@ -119,7 +120,12 @@ impl Stranger {
     /// Keeps the job from other workers until the handle is aborted.
     pub fn hold(&self, taken: Taken) -> JoinHandle<()> {
         self.runtime.spawn(async move {
-            while (taken.message.ack_with(jetstream::AckKind::Progress).await).is_ok() {
+            while taken
+                .message
+                .ack_with(jetstream::AckKind::Progress)
+                .await
+                .is_ok()
+            {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
         })
@@ -135,8 +141,7 @@ impl Stranger {
             objects.put(path.as_str(), &mut &*result).await.unwrap();
             message.double_ack().await.unwrap();
         });
-        let event =
-            json!({"proved": {"node": job["node"], "attempt": job["attempt"], "result": name}});
+        let event = json!({"done": {"id": job["id"], "attempt": job["attempt"], "result": {"Ok": [name, {}]}}});
         self.publish(format!("vortica.events.{run}"), VERSION, event);
     }
 
@@ -150,17 +155,21 @@ impl Stranger {
     }
 
     async fn objects(&self) -> jetstream::object_store::ObjectStore {
-        (self.jetstream.get_object_store("vortica-objects").await).unwrap()
+        self.jetstream
+            .get_object_store("vortica-objects")
+            .await
+            .unwrap()
     }
 
-    /// Those of the stored objects that hold `word`. The library's listing can wait for ever while objects change.
+    /// The names of the stored objects that hold `word`. The library's listing can wait for ever while objects change.
     async fn names(&self, word: &str) -> Vec<String> {
         let stream = self
             .jetstream
             .get_stream("OBJ_vortica-objects")
             .await
             .unwrap();
-        let (mut next, mut names) = (1, Vec::new());
+        let mut next = 1;
+        let mut names = Vec::new();
         loop {
             let found = stream.get_first_raw_message_by_subject("$O.vortica-objects.M.>", next);
             let message = match found.await {
@@ -183,9 +192,11 @@ impl Stranger {
     /// The contents of the stored objects whose names hold `word`.
     pub fn stored(&self, word: &str) -> Vec<Vec<u8>> {
         self.runtime.block_on(async {
-            let (objects, mut contents) = (self.objects().await, Vec::new());
+            let objects = self.objects().await;
+            let mut contents = Vec::new();
             for name in self.names(word).await {
-                let (mut object, mut bytes) = (objects.get(name).await.unwrap(), Vec::new());
+                let mut object = objects.get(name).await.unwrap();
+                let mut bytes = Vec::new();
                 tokio::io::copy(&mut object, &mut bytes).await.unwrap();
                 contents.push(bytes);
             }
@@ -196,7 +207,8 @@ impl Stranger {
     /// Has the server lose the objects whose names hold `word`, and returns their number.
     pub fn lose(&self, word: &str) -> usize {
         self.runtime.block_on(async {
-            let (objects, mut count) = (self.objects().await, 0);
+            let objects = self.objects().await;
+            let mut count = 0;
             for name in self.names(word).await {
                 objects.delete(name).await.unwrap();
                 count += 1;

@@ -1,6 +1,6 @@
 //! A run ends in its proof, whatever dies.
 
-use vortica_vm::{KeyKind, OutputFile};
+use vortica_openvm::{KeyKind, OutputFile};
 
 use super::{
     rig::{APP, LONG, Rig},
@@ -82,7 +82,8 @@ fn objects_that_the_server_loses_are_stored_again() {
     let rig = Rig::new();
     let file = OutputFile::new(&rig.path("agg_prefix.pk"), &[]).unwrap();
     quick_keys(&rig).write(KeyKind::AggPrefixPk, &file).unwrap();
-    let (stranger, worker) = (Stranger::join(&rig), rig.worker(""));
+    let stranger = Stranger::join(&rig);
+    let worker = rig.worker("");
     stranger.await_consumers();
     worker.signal(libc::SIGSTOP);
     let _heartbeat = stranger.announce(VERSION);
@@ -117,7 +118,7 @@ fn a_worker_outlives_the_servers_store_and_goes_back_for_a_job_that_comes_again(
     eventually(|| (stranger.segments_consumer().num_waiting == 0).then_some(()));
     let client = rig.start(&format!("prove {APP} {LONG}"));
     let first = stranger.take_segment();
-    assert_eq!(first.job["node"]["index"], 0);
+    assert_eq!(first.job["id"]["index"], 0);
     let holding = stranger.hold(first);
     worker.signal(libc::SIGCONT);
     assert!(worker.says("proved segment ").starts_with("1 "));

@@ -35,10 +35,8 @@ impl Deref for Service<'_> {
 #[track_caller]
 pub fn answer(call: RequestBuilder) -> (u16, Value) {
     let response = call.send().unwrap();
-    let (status, json) = (
-        response.status().as_u16(),
-        response.json::<Value>().unwrap(),
-    );
+    let status = response.status().as_u16();
+    let json = response.json::<Value>().unwrap();
     assert_eq!(json["version"], 1, "{json}");
     (status, json)
 }
@@ -71,7 +69,7 @@ pub fn id(json: Value) -> String {
 }
 
 impl<'a> Service<'a> {
-    /// It proves on the CPU, which is quicker than the emulated device.
+    /// The service's command. It proves on the CPU, which is quicker than the emulated device.
     pub fn command(sandbox: &Sandbox, arguments: &str) -> Command {
         let mut command = sandbox.command(&format!("{SERVE} {arguments}"));
         command.env("VORTICA_DEVICE", "cpu");
@@ -96,7 +94,8 @@ impl<'a> Service<'a> {
     }
 
     pub fn call(&self, method: Method, path: &str) -> RequestBuilder {
-        (self.http).request(method, format!("http://{}{path}", self.address))
+        self.http
+            .request(method, format!("http://{}{path}", self.address))
     }
 
     pub fn get(&self, path: &str) -> RequestBuilder {
@@ -129,10 +128,10 @@ impl<'a> Service<'a> {
 
     /// A submission of an app proof of the `n`-th Fibonacci number.
     pub fn submission(&self, program: &str, n: u32) -> RequestBuilder {
-        (self.call(
+        self.call(
             Method::POST,
             &format!("/v1/programs/{program}/proofs?kind=app"),
-        ))
+        )
         .body(n.to_le_bytes().to_vec())
     }
 
@@ -175,7 +174,7 @@ impl<'a> Service<'a> {
     #[track_caller]
     pub fn assert_proved(&self, id: &str, n: u32) -> Value {
         self.download(id);
-        let verified = (self.sandbox).json(&format!(
+        let verified = self.sandbox.json(&format!(
             "verify app guest.elf --config quick.toml --proof {id}"
         ));
         let request = self.request(id);
@@ -188,11 +187,15 @@ impl<'a> Service<'a> {
 
     /// Stops the processes that prove, so that a request stays as it is.
     pub fn freeze(&self) {
-        (self.children().into_iter()).for_each(|child| send(child, libc::SIGSTOP));
+        self.children()
+            .into_iter()
+            .for_each(|child| send(child, libc::SIGSTOP));
     }
 
     pub fn thaw(&self) {
-        (self.children().into_iter()).for_each(|child| send(child, libc::SIGCONT));
+        self.children()
+            .into_iter()
+            .for_each(|child| send(child, libc::SIGCONT));
     }
 
     pub fn metrics(&self) -> String {

@@ -39,7 +39,8 @@ fn a_full_queue_and_an_oversized_body_are_refused_and_store_nothing() {
             .submission(&program, 1)
             .header("Idempotency-Key", "first")
     };
-    let (first, second) = (id(expect(202, keyed())), service.submit(&program, 2, &[]));
+    let first = id(expect(202, keyed()));
+    let second = service.submit(&program, 2, &[]);
     let response = service.submission(&program, 3).send().unwrap();
     assert!(response.headers().contains_key("retry-after"));
     refused(
@@ -69,7 +70,8 @@ fn a_malformed_call_is_told_what_is_wrong() {
     let sandbox = Sandbox::with("fibonacci");
     let service = Service::start(&sandbox, "");
     let program = service.register("guest.elf");
-    let (bad, submission) = ((400, "input"), || service.submission(&program, 1));
+    let bad = (400, "input");
+    let submission = || service.submission(&program, 1);
     for (option, value, cause) in [
         ("priority", "high", "priority"),
         ("prioirty", "1", "unknown field `prioirty`"),

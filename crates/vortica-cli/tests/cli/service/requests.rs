@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, thread};
 
 use reqwest::Method;
 use serde_json::{Value, json};
-use vortica_vm::{KeyKind, OutputFile};
+use vortica_openvm::{KeyKind, OutputFile};
 
 use super::client::{Service, assert_error, expect, id, refused};
 use crate::{
@@ -49,7 +49,8 @@ fn a_program_is_registered_once_and_proves_raw_and_json_inputs() {
     );
     let shown = expect(200, service.get(&format!("/v1/programs/{program}")));
     assert_eq!(shown["exe_commit"], request["exe_commit"]);
-    let (log, metrics) = (service.log(), service.metrics());
+    let log = service.log();
+    let metrics = service.metrics();
     assert!(
         log.contains("FORGED") && !log.contains("\nFORGED") && !log.contains('\u{1b}'),
         "{log}"

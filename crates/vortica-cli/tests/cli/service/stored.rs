@@ -13,7 +13,7 @@ const DONE: &str = "dd8b9a747ee63758a2b491fb28bcf7b1";
 const FAILED: &str = "34d5a48cc55760773ee0b1c664331e96";
 const PROVING: &str = "63dfa9939fb34fd0eff9678ef152ecb9";
 const CANCELLED: &str = "da91bbf19c7a7024befe457d57a26719";
-/// Its input is in JSON.
+/// The input of this request is in JSON.
 const QUEUED: &str = "679b149de8ad80286443b3125b50f4ff";
 const OF_BAD_PROGRAM: &str = "100666d160f8b0fe87cc0d9221e3dca7";
 

@@ -15,7 +15,7 @@ use once_cell::sync::OnceCell;
 use parking_lot::Mutex;
 
 use super::frames::{self, Frame, ToChild, ToParent};
-use crate::{Error, Failure, Object, Objects, OpenRun, Result, Update, WorkerPool};
+use crate::{Failure, Object, Objects, OpenRun, Result, Retry, Update, WorkerPool};
 
 struct Parent {
     send: Sender<Frame<ToParent>>,
@@ -31,15 +31,28 @@ impl Parent {
 }
 
 /// The objects of one run, which the parent holds.
-struct ParentObjects(Arc<Parent>, u64);
+struct ParentObjects {
+    parent: Arc<Parent>,
+    run: u64,
+}
 
 impl Objects for ParentObjects {
     fn get(&self, name: &str) -> Result<Option<Object>> {
-        let (&Self(ref parent, run), (give, answer)) = (self, bounded(1));
-        let (request, name) = (parent.requests.fetch_add(1, Ordering::Relaxed), name.into());
-        (parent.waiting.lock().as_mut()).map(|waiting| waiting.insert(request, give));
-        parent.tell(ToParent::Get { run, request, name });
-        (answer.recv()).map_err(|_| Error::Fatal("the parent process has ended".into()))
+        let (give, answer) = bounded(1);
+        let request = self.parent.requests.fetch_add(1, Ordering::Relaxed);
+        self.parent
+            .waiting
+            .lock()
+            .as_mut()
+            .map(|it| it.insert(request, give));
+        self.parent.tell(ToParent::Get {
+            run: self.run,
+            request,
+            name: name.into(),
+        });
+        answer
+            .recv()
+            .map_err(|_| Failure::fatal("the parent process has ended"))
     }
 }
 
@@ -52,29 +65,39 @@ struct ParentRun {
 
 impl ParentRun {
     fn open(&self) -> Result<&Arc<dyn OpenRun>> {
-        (self.opened).get_or_try_init(|| self.pool.open(self.objects.clone()))
+        self.opened
+            .get_or_try_init(|| self.pool.open(self.objects.clone()))
     }
 }
 
 /// Does the jobs of the [`ChildProcesses`](super::ChildProcesses) at the other end of `socket`, or tells
 /// it why there is no pool. It returns when the parent has gone, and fails when the device has.
-pub fn serve_parent(socket: UnixStream, pool: Result<&Arc<WorkerPool>, &Error>) -> Result<()> {
-    let hello = pool.map(|pool| pool.info().clone()).map_err(Failure::from);
-    frames::write(&socket, &(ToParent::Hello(hello), None))?;
-    let Ok(pool) = pool else { return Ok(()) };
+pub fn serve_parent(socket: UnixStream, pool: Result<Arc<WorkerPool>>) -> Result<()> {
+    let greet = |hello| frames::write(&socket, &(ToParent::Hello(hello), None));
+    let pool = match pool {
+        Ok(pool) => pool,
+        Err(failure) => return Ok(greet(Err(failure))?),
+    };
+    greet(Ok(pool.info().clone()))?;
+    // Dropping the pool would wait for a card that hangs. The process ends instead.
+    std::mem::forget(pool.clone());
     let parent = Arc::new(Parent {
         send: frames::writer(&socket)?,
         requests: AtomicU64::new(0),
         waiting: Mutex::new(Some(HashMap::new())),
     });
-    let ((order, orders), (alarm, alarms)) = (unbounded(), unbounded());
+    let (order, orders) = unbounded();
+    let (alarm, alarms) = unbounded();
     let reader = parent.clone();
     thread::Builder::new().spawn(move || {
         while let Ok((message, object)) = frames::read(&socket) {
             match message {
                 ToChild::Object { request } => {
-                    let waiter =
-                        (reader.waiting.lock().as_mut()).and_then(|it| it.remove(&request));
+                    let waiter = reader
+                        .waiting
+                        .lock()
+                        .as_mut()
+                        .and_then(|it| it.remove(&request));
                     let _ = waiter.map(|give| give.send(object));
                 }
                 other => drop(order.send(other)),
@@ -87,7 +110,10 @@ pub fn serve_parent(socket: UnixStream, pool: Result<&Arc<WorkerPool>, &Error>) 
     let new_run = |run| {
         Arc::new(ParentRun {
             pool: pool.clone(),
-            objects: Arc::new(ParentObjects(parent.clone(), run)),
+            objects: Arc::new(ParentObjects {
+                parent: parent.clone(),
+                run,
+            }),
             opened: OnceCell::new(),
         })
     };
@@ -100,12 +126,12 @@ pub fn serve_parent(socket: UnixStream, pool: Result<&Arc<WorkerPool>, &Error>) 
             // Loading may take minutes, during which the jobs of other runs must still arrive.
             Ok(ToChild::Open { run }) => {
                 let entry = runs.entry(run).or_insert_with(|| new_run(run)).clone();
-                let (parent, alarm) = (parent.clone(), alarm.clone());
+                let parent = parent.clone();
+                let alarm = alarm.clone();
                 thread::Builder::new().spawn(move || match entry.open() {
-                    Err(error @ Error::DeviceLost(_)) => drop(alarm.send(error)),
+                    Err(lost) if lost.retry == Retry::AfterRestart => drop(alarm.send(lost)),
                     opened => {
-                        let ready = opened.map(|it| it.wait_until_ready());
-                        let failure = ready.as_ref().err().map(Failure::from);
+                        let failure = opened.map(|it| it.wait_until_ready()).err();
                         parent.tell(ToParent::Opened { run, failure });
                     }
                 })?;
@@ -128,18 +154,17 @@ pub fn serve_parent(socket: UnixStream, pool: Result<&Arc<WorkerPool>, &Error>) 
     }
 }
 
-fn observer(parent: Arc<Parent>, id: u64, alarm: Sender<Error>) -> impl Fn(Update) + Send {
+fn observer(parent: Arc<Parent>, id: u64, alarm: Sender<Failure>) -> impl Fn(Update) + Send {
     move |update| match update {
         Update::Traced => {}
         Update::FirstProof => parent.tell(ToParent::FirstProof { id }),
         Update::Proved(proof, times) => {
-            let _ = (parent.send).send((ToParent::Proved { id, times }, Some(proof)));
+            let _ = parent
+                .send
+                .send((ToParent::Proved { id, times }, Some(proof)));
         }
         // The job loses no attempt: the parent delivers it again once this process has ended.
-        Update::Failed(error @ Error::DeviceLost(_)) => drop(alarm.send(error)),
-        Update::Failed(error) => {
-            let failure = Failure::from(&error);
-            parent.tell(ToParent::Failed { id, failure });
-        }
+        Update::Failed(lost) if lost.retry == Retry::AfterRestart => drop(alarm.send(lost)),
+        Update::Failed(failure) => parent.tell(ToParent::Failed { id, failure }),
     }
 }

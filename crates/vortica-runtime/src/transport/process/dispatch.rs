@@ -8,7 +8,9 @@ use std::{
 use crossbeam_channel::Sender;
 
 use super::frames::{Frame, ToChild, ToParent};
-use crate::{DeviceInfo, Error, Job, Objects, Report, Reports, Result, transport::ObjectMap};
+use crate::{
+    Failure, Job, Need, Objects, Report, Reports, Result, WorkerInfo, transport::ObjectMap,
+};
 
 /// A child that has said hello.
 struct Child {
@@ -30,6 +32,10 @@ struct Run {
 pub(super) struct Dispatcher {
     /// The child processes, by their places in the list of devices.
     children: BTreeMap<usize, Child>,
+    /// The needs that each device meets, unless it has been given up. Its child may be restarting.
+    takes: BTreeMap<usize, Vec<Need>>,
+    /// Why a device was last given up.
+    last_loss: Option<String>,
     runs: HashMap<u64, Run>,
     /// The jobs that no child holds, the oldest first.
     queue: BTreeMap<u64, (u64, Job)>,
@@ -50,14 +56,15 @@ impl Dispatcher {
         self.children.values().map(|child| child.slots).sum()
     }
 
-    pub fn join(&mut self, place: usize, info: &DeviceInfo, send: Sender<Frame<ToChild>>) {
+    pub fn join(&mut self, place: usize, info: &WorkerInfo, send: Sender<Frame<ToChild>>) {
         let child = Child {
-            name: format!("{} ({place})", info.id),
+            name: format!("{} ({place})", info.device),
             slots: info.threads.segments(),
             send,
             jobs: BTreeMap::new(),
         };
         self.children.insert(place, child);
+        self.takes.insert(place, info.takes.clone());
         self.deal();
     }
 
@@ -66,15 +73,20 @@ impl Dispatcher {
         if let Some(child) = self.children.remove(&place) {
             self.queue.extend(child.jobs);
         }
-        (self.runs.values_mut()).for_each(|run| run.loaded_on(place, Ok(())));
+        self.runs
+            .values_mut()
+            .for_each(|run| run.loaded_on(place, Ok(())));
         self.deal();
     }
 
-    /// Ends every run, since no child will come back.
-    pub fn give_up(&mut self, cause: &str) {
-        for run in self.runs.values() {
-            let _ = run.reports.send(Report::Ended(Error::Fatal(cause.into())));
+    /// Counts no more on the device at `place`.
+    pub fn give_up(&mut self, place: usize, cause: String) {
+        self.takes.remove(&place);
+        if !self.takes.is_empty() {
+            tracing::warn!("going on with one device fewer: {cause}");
         }
+        self.last_loss = Some(cause);
+        self.deal();
     }
 
     /// Has all children load a run. `loaded` gets an answer from each, and is then dropped.
@@ -98,13 +110,17 @@ impl Dispatcher {
     pub fn close(&mut self, run: u64) {
         self.runs.remove(&run);
         self.queue.retain(|_, (of, _)| *of != run);
-        (self.children.values_mut()).for_each(|child| child.jobs.retain(|_, (of, _)| *of != run));
+        self.children
+            .values_mut()
+            .for_each(|child| child.jobs.retain(|_, (of, _)| *of != run));
         self.tell_all(|| ToChild::Close { run });
         self.deal();
     }
 
     fn tell_all(&self, message: impl Fn() -> ToChild) {
-        (self.children.values()).for_each(|child| drop(child.send.send((message(), None))));
+        self.children
+            .values()
+            .for_each(|child| drop(child.send.send((message(), None))));
     }
 
     pub fn submit(&mut self, run: u64, job: Job) {
@@ -113,20 +129,32 @@ impl Dispatcher {
         self.deal();
     }
 
-    /// Gives each waiting job to the child that holds the fewest. A segment waits for a free slot, and a
-    /// node does not, since a pool puts it before its segments.
+    /// Gives each waiting job to the child that holds the fewest, among those that take it. A segment waits for a
+    /// free slot. A planned job does not, since a pool puts it before its segments.
     fn deal(&mut self) {
         self.queue.retain(|&id, (run, job)| {
-            let children = self.children.values_mut();
-            let free =
-                children.filter(|child| job.node.level > 0 || child.jobs.len() < child.slots);
-            let Some(child) = free.min_by_key(|child| child.jobs.len()) else {
+            let reports = &self.runs[run].reports;
+            if !self.takes.values().any(|needs| needs.contains(&job.need)) {
+                let lost = |cause| Failure::fatal(format!("no device is left: {cause}"));
+                let failure = self.last_loss.as_ref().map_or(job.need.unmet(), lost);
+                let _ = reports.send(Report::Ended(failure));
+                return false;
+            }
+            let free = self.children.iter_mut().filter(|(place, child)| {
+                self.takes[place].contains(&job.need)
+                    && (!job.id.is_segment() || child.jobs.len() < child.slots)
+            });
+            let Some((_, child)) = free.min_by_key(|(_, child)| child.jobs.len()) else {
                 return true;
             };
-            let (run, job) = (*run, job.clone());
-            let _ = self.runs[&run].reports.send(Report::Started(job.node));
-            child.jobs.insert(id, (run, job.clone()));
-            let _ = child.send.send((ToChild::Job { run, id, job }, None));
+            let _ = reports.send(Report::Started(job.id));
+            child.jobs.insert(id, (*run, job.clone()));
+            let message = ToChild::Job {
+                run: *run,
+                id,
+                job: job.clone(),
+            };
+            let _ = child.send.send((message, None));
             false
         });
     }
@@ -138,35 +166,27 @@ impl Dispatcher {
         let (run, report) = match message {
             ToParent::Hello(_) => return None,
             ToParent::Opened { run, failure } => {
-                let answer = failure.map_or(Ok(()), |failure| Err(failure.into()));
+                let answer = failure.map_or(Ok(()), Err);
                 self.runs.get_mut(&run)?.loaded_on(place, answer);
                 return None;
             }
             ToParent::Get { run, request, name } => {
-                let found = (self.runs.get(&run)).and_then(|run| run.objects.get(&name).ok()?);
+                let found = self
+                    .runs
+                    .get(&run)
+                    .and_then(|run| run.objects.get(&name).ok()?);
                 return child.send.send((ToChild::Object { request }, found)).ok();
             }
             ToParent::FirstProof { id } => (child.jobs.get(&id)?.0, Report::Proving),
             ToParent::Proved { id, times } => {
-                let (proof, (run, job)) = (object?, child.jobs.remove(&id)?);
-                let report = Report::Proved {
-                    node: job.node,
-                    attempt: job.attempt,
-                    worker,
-                    result: self.runs[&run].objects.put_result(&job, proof),
-                    times,
-                };
-                (run, report)
+                let proof = object?;
+                let (run, job) = child.jobs.remove(&id)?;
+                let name = self.runs[&run].objects.put_result(&job, proof);
+                (run, job.done(worker, Ok((name, times))))
             }
             ToParent::Failed { id, failure } => {
                 let (run, job) = child.jobs.remove(&id)?;
-                let report = Report::Failed {
-                    node: job.node,
-                    attempt: job.attempt,
-                    worker,
-                    error: failure.into(),
-                };
-                (run, report)
+                (run, job.done(worker, Err(failure)))
             }
         };
         let _ = self.runs[&run].reports.send(report);

@@ -12,9 +12,9 @@ use std::{
 use crossbeam_channel::{Sender, unbounded};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
-use crate::{DeviceInfo, Failure, Job, Object, StepTimes};
+use crate::{Failure, Job, Object, Times, WorkerInfo};
 
-const VERSION: u64 = 1;
+const VERSION: u64 = 2;
 
 /// The parent numbers its runs and its jobs, and the child its requests for objects.
 #[derive(Serialize, Deserialize)]
@@ -39,7 +39,7 @@ pub(super) enum ToChild {
 #[derive(Serialize, Deserialize)]
 pub(super) enum ToParent {
     /// The first message.
-    Hello(Result<DeviceInfo, Failure>),
+    Hello(Result<WorkerInfo, Failure>),
     Opened {
         run: u64,
         failure: Option<Failure>,
@@ -55,7 +55,7 @@ pub(super) enum ToParent {
     /// A job is done, and its proof comes with the frame.
     Proved {
         id: u64,
-        times: StepTimes,
+        times: Times,
     },
     Failed {
         id: u64,
@@ -84,9 +84,10 @@ pub(super) fn read<M: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<F
     }
     let take = |length| {
         let mut bytes = Vec::new();
-        match socket.take(length).read_to_end(&mut bytes)? as u64 == length {
-            true => Ok(bytes),
-            false => Err(io::Error::from(io::ErrorKind::UnexpectedEof)),
+        if socket.take(length).read_to_end(&mut bytes)? as u64 == length {
+            Ok(bytes)
+        } else {
+            Err(io::Error::from(io::ErrorKind::UnexpectedEof))
         }
     };
     let message = serde_json::from_slice(&take(message)?)?;
@@ -99,9 +100,14 @@ pub(super) fn read<M: DeserializeOwned>(mut socket: &UnixStream) -> io::Result<F
 pub(super) fn writer<M: Serialize + Send + 'static>(
     socket: &UnixStream,
 ) -> io::Result<Sender<Frame<M>>> {
-    let (socket, (send, frames)) = (socket.try_clone()?, unbounded());
+    let socket = socket.try_clone()?;
+    let (send, frames) = unbounded();
     thread::Builder::new().spawn(move || {
-        if (frames.iter().try_for_each(|it| write(&socket, &it))).is_err() {
+        if frames
+            .iter()
+            .try_for_each(|it| write(&socket, &it))
+            .is_err()
+        {
             let _ = socket.shutdown(std::net::Shutdown::Both);
         }
     })?;

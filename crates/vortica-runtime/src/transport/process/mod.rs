@@ -1,7 +1,6 @@
 //! The transport to a child process for each device, over a socket that is the child's standard input.
 //!
-//! A card gets a process of its own since a GPU library may keep one memory pool for each process, and
-//! since a fault of the card can be cleared only by ending the process.
+//! A card gets a process of its own since a fault of the card can be cleared only by ending the process.
 
 mod child;
 mod dispatch;
@@ -9,4 +8,4 @@ mod frames;
 mod parent;
 
 pub use child::serve_parent;
-pub use parent::{ChildProcesses, Restarts, end_with_parent};
+pub use parent::ChildProcesses;

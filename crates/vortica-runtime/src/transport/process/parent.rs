@@ -2,15 +2,9 @@
 
 use std::{
     io,
-    os::{
-        fd::OwnedFd,
-        unix::{net::UnixStream, process::CommandExt},
-    },
+    os::{fd::OwnedFd, unix::net::UnixStream},
     process::{Child, Command, Stdio},
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::Arc,
     thread::{self, JoinHandle},
     time::Duration,
 };
@@ -23,27 +17,14 @@ use super::{
     frames::{self, ToParent},
 };
 use crate::{
-    Cancellation, DeviceInfo, Error, Job, Object, Objects, Reports, Result, Segment, Transport,
-    Workers, transport::ObjectMap,
+    Cancellation, Failure, Job, Life, Object, Objects, Reports, Restarts, Result, Transport,
+    WorkerInfo, Workers, supervise, transport::ObjectMap,
 };
-
-/// A child that ends so often in a row without a result has a lasting fault.
-const FRUITLESS_STARTS: usize = 3;
-const RESTART_DELAY: Duration = Duration::from_secs(2);
-
-/// What becomes of a device whose child keeps ending, or cannot be started again.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Restarts {
-    /// The device is given up, and with the last device all runs fail.
-    Limited,
-    /// The device is tried again after a pause, and jobs wait meanwhile.
-    Forever,
-}
 
 /// A worker pool for each device of this machine, each in a child process. Dropping it ends them.
 pub struct ChildProcesses {
     shared: Arc<Shared>,
-    devices: Vec<DeviceInfo>,
+    devices: Vec<WorkerInfo>,
     supervisors: Vec<JoinHandle<()>>,
 }
 
@@ -51,9 +32,6 @@ struct Shared {
     dispatcher: Mutex<Dispatcher>,
     /// Our end of the socket to each child.
     sockets: Mutex<Vec<Option<UnixStream>>>,
-    /// The devices that have a child, or will get one.
-    supervised: AtomicUsize,
-    restarts: Restarts,
     ending: Cancellation,
 }
 
@@ -65,8 +43,6 @@ impl ChildProcesses {
             shared: Arc::new(Shared {
                 dispatcher: Mutex::default(),
                 sockets: Mutex::new(commands.iter().map(|_| None).collect()),
-                supervised: AtomicUsize::new(commands.len()),
-                restarts,
                 ending: Cancellation::default(),
             }),
             devices: Vec::new(),
@@ -74,9 +50,15 @@ impl ChildProcesses {
         };
         let mut hellos = Vec::new();
         for (place, command) in commands.into_iter().enumerate() {
-            let (shared, (greet, hello)) = (this.shared.clone(), unbounded());
-            let supervise = move || shared.supervise(place, command, greet);
-            (this.supervisors).push(thread::Builder::new().spawn(supervise)?);
+            let shared = this.shared.clone();
+            let (greet, hello) = unbounded();
+            let mut greet = Some(greet);
+            this.supervisors.push(thread::Builder::new().spawn(move || {
+                let live = |command: &mut _| shared.live(place, command, greet.take());
+                if let Some(cause) = supervise(command, restarts, &shared.ending, live) {
+                    shared.dispatcher.lock().give_up(place, cause);
+                }
+            })?);
             hellos.push(hello);
         }
         for hello in hellos {
@@ -84,11 +66,6 @@ impl ChildProcesses {
             this.devices.push(info?);
         }
         Ok(this)
-    }
-
-    /// The children's devices, in the order of their commands.
-    pub fn devices(&self) -> &[DeviceInfo] {
-        &self.devices
     }
 }
 
@@ -98,7 +75,9 @@ impl Drop for ChildProcesses {
         for socket in self.shared.sockets.lock().iter().flatten() {
             let _ = socket.shutdown(std::net::Shutdown::Both);
         }
-        (self.supervisors.drain(..)).for_each(|thread| drop(thread.join()));
+        self.supervisors
+            .drain(..)
+            .for_each(|thread| drop(thread.join()));
     }
 }
 
@@ -112,70 +91,47 @@ impl Drop for Running {
 }
 
 impl Shared {
-    fn is_ending(&self) -> bool {
-        self.ending.wait(Duration::ZERO)
-    }
-
-    /// Returns whether to start a child again despite a lasting fault.
-    fn pause_after(&self, fault: &str) -> bool {
-        if self.restarts == Restarts::Limited || self.is_ending() {
-            return false;
-        }
-        tracing::warn!("{fault}; trying again in {RESTART_DELAY:?}");
-        !self.ending.wait(RESTART_DELAY)
-    }
-
-    /// `greet` is told how the first start went.
-    fn supervise(&self, place: usize, mut command: Command, greet: Sender<Result<DeviceInfo>>) {
-        end_with_parent(&mut command);
-        let (mut greet, mut fruitless) = (Some(greet), 0);
-        let cause = loop {
-            let (mut child, socket, info) = match self.spawn(place, &mut command) {
-                Ok(started) => started,
-                Err(error) => match greet {
-                    Some(greet) => return drop(greet.send(Err(error))),
-                    None if self.pause_after(&error.to_string()) => continue,
-                    None => break error.to_string(),
-                },
-            };
-            let _ = greet.take().map(|greet| greet.send(Ok(info.clone())));
-            fruitless += 1;
-            while let Ok(frame) = frames::read(&socket) {
-                if matches!(frame.0, ToParent::Proved { .. }) {
-                    fruitless = 0;
+    /// Starts a child, and serves it until it ends. `greet` hears how the first start goes, and a failure of that
+    /// start is the last.
+    fn live(
+        &self,
+        place: usize,
+        command: &mut Command,
+        greet: Option<Sender<Result<WorkerInfo>>>,
+    ) -> Option<Life> {
+        let mut has_proved = false;
+        let ending = match (self.spawn(place, command), greet) {
+            (Err(failure), Some(greet)) => {
+                let _ = greet.send(Err(failure));
+                return None;
+            }
+            (Err(failure), None) => failure.to_string(),
+            (Ok((mut child, socket, info)), greet) => {
+                let _ = greet.map(|greet| greet.send(Ok(info.clone())));
+                while let Ok(frame) = frames::read(&socket) {
+                    has_proved |= matches!(frame.0, ToParent::Proved { .. });
+                    self.dispatcher.lock().receive(place, frame);
                 }
-                self.dispatcher.lock().receive(place, frame);
+                self.dispatcher.lock().leave(place);
+                format!(
+                    "the worker on {} has ended ({})",
+                    info.device,
+                    end(&mut child)
+                )
             }
-            self.dispatcher.lock().leave(place);
-            if self.is_ending() {
-                return;
-            }
-            let ended = format!("the worker on {} has ended ({})", info.id, end(&mut child));
-            if fruitless >= FRUITLESS_STARTS {
-                let fault = format!("{ended}, {fruitless} times in a row without a proof");
-                if self.pause_after(&fault) {
-                    continue;
-                }
-                break fault;
-            }
-            tracing::warn!("{ended}; starting it again");
         };
-        match self.supervised.fetch_sub(1, Ordering::SeqCst) {
-            1 => (self.dispatcher.lock()).give_up(&format!("no device is left: {cause}")),
-            _ if self.is_ending() => {}
-            _ => tracing::warn!("going on with one device fewer: {cause}"),
-        }
+        Some(Life { ending, has_proved })
     }
 
     fn spawn(
         &self,
         place: usize,
         command: &mut Command,
-    ) -> Result<(Running, UnixStream, DeviceInfo)> {
+    ) -> Result<(Running, UnixStream, WorkerInfo)> {
         let (socket, theirs) = UnixStream::pair()?;
         self.sockets.lock()[place] = Some(socket.try_clone()?);
-        if self.is_ending() {
-            return Err(Error::Fatal("the workers are being stopped".into()));
+        if self.ending.wait(Duration::ZERO) {
+            return Err(Failure::cancelled());
         }
         let child = command.stdin(OwnedFd::from(theirs)).spawn();
         // The command holds the child's end, which would keep us from seeing the child close it.
@@ -192,37 +148,30 @@ impl Shared {
             _ => format!("it has ended ({})", end(&mut child)),
         };
         let problem = format!("cannot start worker process {place}: {problem}");
-        Err(Error::Fatal(problem.into()))
+        Err(Failure::fatal(problem))
     }
 }
 
 /// How a child whose socket has closed has ended. One that has not is killed.
 fn end(Running(child): &mut Running) -> String {
     let _ = child.kill();
-    (child.wait()).map_or_else(|error| error.to_string(), |status| status.to_string())
-}
-
-/// Has the kernel kill the process of `command` when the thread that starts it ends.
-pub fn end_with_parent(command: &mut Command) {
-    // SAFETY: prctl takes no pointers here, and may be called between fork and exec.
-    unsafe {
-        command.pre_exec(
-            || match libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) {
-                0 => Ok(()),
-                _ => Err(io::Error::last_os_error()),
-            },
-        );
-    }
+    child
+        .wait()
+        .map_or_else(|error| error.to_string(), |status| status.to_string())
 }
 
 impl Workers for ChildProcesses {
     fn segment_bytes(&self) -> Result<u64> {
         let least = self.devices.iter().map(|it| it.segment_bytes).min();
-        least.ok_or_else(|| Error::Fatal("there is no device".into()))
+        least.ok_or_else(|| Failure::fatal("there is no device"))
     }
 
     fn count(&self) -> usize {
         self.shared.dispatcher.lock().children()
+    }
+
+    fn local(&self) -> Vec<WorkerInfo> {
+        self.devices.clone()
     }
 
     fn transport(&self, _: &dyn Fn() -> Result<[u8; 32]>) -> Result<Box<dyn Transport + '_>> {
@@ -257,12 +206,12 @@ impl Transport for ChildRun<'_> {
         self.objects.remove(name);
     }
 
-    fn open(&self, _: &Segment, reports: Reports) -> Result<()> {
+    fn open(&self, reports: Reports) -> Result<()> {
         let (loaded, answers) = unbounded();
-        (self.shared.dispatcher.lock()).open(self.id, self.objects.clone(), reports, loaded);
-        if self.shared.supervised.load(Ordering::SeqCst) == 0 {
-            return Err(Error::Fatal("no device is left".into()));
-        }
+        self.shared
+            .dispatcher
+            .lock()
+            .open(self.id, self.objects.clone(), reports, loaded);
         answers.iter().collect()
     }
 
@@ -279,7 +228,7 @@ impl Transport for ChildRun<'_> {
         true
     }
 
-    fn close(&self, _: Option<&Error>) {
+    fn close(&self, _: Option<&Failure>) {
         self.shared.dispatcher.lock().close(self.id);
     }
 }

@@ -21,7 +21,8 @@ fn tiny(log_height: usize) -> Shape {
 fn columns_and_stacked_columns_past_16_bits() {
     let mut air = Air::new("Wide", 2);
     let columns = air.columns(MANY);
-    let (last, before) = (columns[MANY - 1], columns[MANY - 2]);
+    let last = columns[MANY - 1];
+    let before = columns[MANY - 2];
     let next = air.next(before);
     let product = air.product(&[columns[0], last, next]);
     air.define(product);

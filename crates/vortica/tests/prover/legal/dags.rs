@@ -70,7 +70,9 @@ fn five_thousand_values_live_at_once() {
             .collect();
         // The sum needs every value, and every value is then multiplied by a shift of the sum.
         let sum = air.sum(&values);
-        let terms: Vec<_> = (values.iter().rev())
+        let terms: Vec<_> = values
+            .iter()
+            .rev()
             .map(|&value| {
                 let shifted = air.add(sum, value);
                 air.mul(shifted, value)

@@ -179,7 +179,8 @@ fn no_air_has_constraints_or_none_has_rotation() {
 fn an_air_that_reads_none_of_its_cells() {
     let mut air = Air::new("Unread", 6);
     air.columns(3);
-    let (public, one) = (air.public(), air.constant(F::ONE));
+    let public = air.public();
+    let one = air.constant(F::ONE);
     let zero = air.sub(public, public);
     air.assert_zero(zero);
     // With no selector the AIR has degree zero, and the reference's own proof does not verify.
@@ -277,7 +278,8 @@ fn symmetric(log_height: usize) -> Air {
             let difference = air.sub(left, right);
             air.assert_zero(difference);
         }
-        let (left, right) = (air.sum(left), air.sum(right));
+        let left = air.sum(left);
+        let right = air.sum(right);
         let difference = air.sub(left, right);
         air.assert_zero(difference);
     }

@@ -52,7 +52,9 @@ fn borrowed_traces_at_an_odd_offset_are_proved_twice_in_place() {
         let pk = prover.transport_pk_to_device(&case.pk);
         let device = prover.device().unwrap();
         let stream = device.stream().unwrap();
-        let owners: Vec<Buffer<u32>> = (case.ctx.common_main_traces())
+        let owners: Vec<Buffer<u32>> = case
+            .ctx
+            .common_main_traces()
             .map(|(_, trace)| {
                 let cells = trace.values.iter().map(PrimeField32::to_unique_u32);
                 let words: Vec<u32> = [u32::MAX].into_iter().chain(cells).collect();

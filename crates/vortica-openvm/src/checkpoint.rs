@@ -1,0 +1,143 @@
+//! The guest's state between two instructions, as data: the pages of memory that are not all zero, and
+//! its place in the program and in the input.
+//!
+//! Pages are shared between checkpoints, so that a state costs only what has changed since the last, and
+//! two states are compared by their pointers.
+
+use std::sync::Arc;
+
+use itertools::{EitherOrBoth, Itertools};
+use openvm_circuit::arch::instructions::exe::VmExe;
+use serde::{Deserialize, Serialize};
+
+use crate::F;
+
+/// The bytes of a page.
+pub const PAGE_BYTES: usize = 4096;
+pub(crate) const ZERO_PAGE: &Page = &[0; PAGE_BYTES];
+
+/// The unit in which memory is copied and compared.
+pub type Page = [u8; PAGE_BYTES];
+
+/// The place of a page.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct PageId {
+    /// The address space.
+    pub space: u32,
+    /// The page's number in its address space.
+    pub index: u32,
+}
+
+impl PageId {
+    /// The page of this byte of an address space.
+    pub(crate) fn of(space: u32, byte: usize) -> Self {
+        let index = (byte / PAGE_BYTES) as u32;
+        Self { space, index }
+    }
+
+    pub(crate) fn first_byte(self) -> usize {
+        self.index as usize * PAGE_BYTES
+    }
+}
+
+/// Where the bytes of a hint come from.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub(crate) enum Hint {
+    /// The last item that was taken of the input.
+    #[default]
+    Item,
+    /// The result of a computation.
+    Made(Arc<[F]>),
+    /// The last words that were drawn from the random number generator.
+    Random,
+}
+
+/// All of the state but memory.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Position {
+    /// The address of the next instruction.
+    pub pc: u32,
+    /// The items of the input that have been taken.
+    pub items_read: usize,
+    /// The latest hint.
+    pub(crate) hint: Hint,
+    /// The elements at its end that have not been read.
+    pub hint_left: usize,
+    /// The words that have been drawn from the random number generator.
+    pub random_words: u64,
+}
+
+/// A state, or the change from one state to a later one.
+#[derive(Clone, Default)]
+pub struct Checkpoint {
+    /// Where the guest stands.
+    pub position: Position,
+    /// The pages, in the order of their ids. One that is missing is zero or, in a change, as it was.
+    pub pages: Vec<(PageId, Arc<Page>)>,
+}
+
+impl Checkpoint {
+    /// The state before the first instruction.
+    pub(crate) fn initial(exe: &VmExe<F>) -> Self {
+        let by_page = exe
+            .init_memory
+            .iter()
+            .filter(|&(_, &byte)| byte != 0)
+            .chunk_by(|&(&(space, at), _)| PageId::of(space, at as usize));
+        let pages = by_page.into_iter().map(|(id, bytes)| {
+            let mut page = *ZERO_PAGE;
+            bytes.for_each(|(&(_, at), &byte)| page[at as usize % PAGE_BYTES] = byte);
+            (id, Arc::new(page))
+        });
+        Self {
+            position: Position {
+                pc: exe.pc_start,
+                ..Position::default()
+            },
+            pages: pages.collect(),
+        }
+    }
+
+    /// The change from this state to one at `position`, which differs at most in these `pages`, in order.
+    pub(crate) fn changes(
+        &self,
+        position: &Position,
+        pages: impl Iterator<Item = (PageId, Arc<Page>)>,
+    ) -> Self {
+        let mut position = position.clone();
+        if position.hint_left == 0 {
+            position.hint = Hint::default();
+        }
+        let pages = pages.filter(|(id, page)| **page != *self.page(*id));
+        Self {
+            position,
+            pages: pages.collect(),
+        }
+    }
+
+    pub(crate) fn page(&self, id: PageId) -> &Page {
+        let found = self.pages.binary_search_by_key(&id, |(id, _)| *id);
+        found.map_or(ZERO_PAGE, |at| &self.pages[at].1)
+    }
+
+    /// The pages of both, in order.
+    pub(crate) fn pages_beside<'a>(
+        &'a self,
+        other: &'a Self,
+    ) -> impl Iterator<Item = EitherOrBoth<&'a (PageId, Arc<Page>)>> {
+        self.pages
+            .iter()
+            .merge_join_by(&other.pages, |left, right| left.0.cmp(&right.0))
+    }
+
+    /// The effect of `self` and then of `later`. It shares their pages.
+    pub fn then(&self, later: &Self) -> Self {
+        let pages = self
+            .pages_beside(later)
+            .map(|pair| pair.reduce(|_, new| new).clone());
+        Self {
+            position: later.position.clone(),
+            pages: pages.collect(),
+        }
+    }
+}

@@ -1,0 +1,183 @@
+//! The hint that spares a guest the final exponentiation of a pairing: reading its points, and saying what is wrong
+//! with points that have none.
+
+use std::iter::zip;
+
+use openvm_ecc_guest::AffinePoint;
+pub(super) use openvm_pairing_guest::halo2curves_shims::{bls12_381::Bls12_381, bn254::Bn254};
+use openvm_pairing_guest::{
+    algebra::field::FieldExtension,
+    halo2curves::{CurveAffine, bls12_381, bn256, ff::Field},
+    pairing::{FinalExp, MultiMillerLoop},
+};
+
+use crate::calls::caught;
+
+type Point<C> = AffinePoint<<C as CurveAffine>::Base>;
+
+/// A curve with a pairing.
+pub(super) trait Pairing {
+    const NAME: &str;
+    /// The bytes of a coordinate in G1. One in G2 has two such numbers.
+    const NUMBER_BYTES: usize;
+    type G1: CurveAffine;
+    type G2: CurveAffine;
+
+    /// `None` unless the little-endian `bytes` are below the modulus.
+    fn number(bytes: &[u8]) -> Option<<Self::G1 as CurveAffine>::Base>;
+
+    fn join(parts: [<Self::G1 as CurveAffine>::Base; 2]) -> <Self::G2 as CurveAffine>::Base;
+
+    /// The hint's bytes. It panics where the Miller loop divides by zero.
+    fn witness(p: &[Point<Self::G1>], q: &[Point<Self::G2>]) -> Option<Vec<u8>>;
+}
+
+impl Pairing for Bn254 {
+    const NAME: &str = "BN254";
+    const NUMBER_BYTES: usize = 32;
+    type G1 = bn256::G1Affine;
+    type G2 = bn256::G2Affine;
+
+    fn number(bytes: &[u8]) -> Option<bn256::Fq> {
+        bn256::Fq::from_bytes(bytes.try_into().ok()?).into_option()
+    }
+
+    fn join([c0, c1]: [bn256::Fq; 2]) -> bn256::Fq2 {
+        bn256::Fq2::new(c0, c1)
+    }
+
+    fn witness(p: &[Point<Self::G1>], q: &[Point<Self::G2>]) -> Option<Vec<u8>> {
+        let witness = super::bn254::witness(&Self::multi_miller_loop(p, q))?;
+        Some(
+            witness
+                .iter()
+                .flat_map(FieldExtension::<bn256::Fq2>::to_bytes)
+                .collect(),
+        )
+    }
+}
+
+impl Pairing for Bls12_381 {
+    const NAME: &str = "BLS12-381";
+    const NUMBER_BYTES: usize = 48;
+    type G1 = bls12_381::G1Affine;
+    type G2 = bls12_381::G2Affine;
+
+    fn number(bytes: &[u8]) -> Option<bls12_381::Fq> {
+        bls12_381::Fq::from_bytes(bytes.try_into().ok()?).into_option()
+    }
+
+    fn join([c0, c1]: [bls12_381::Fq; 2]) -> bls12_381::Fq2 {
+        bls12_381::Fq2 { c0, c1 }
+    }
+
+    fn witness(p: &[Point<Self::G1>], q: &[Point<Self::G2>]) -> Option<Vec<u8>> {
+        let (root, scale) = Self::final_exp_hint(&Self::multi_miller_loop(p, q));
+        Some(
+            [root, scale]
+                .iter()
+                .flat_map(FieldExtension::<bls12_381::Fq2>::to_bytes)
+                .collect(),
+        )
+    }
+}
+
+/// The hint for the points of G1 and of G2, whose slices are described at these addresses.
+pub(super) fn hint<P: Pairing>(
+    memory: &[u8],
+    [first, second]: [u32; 2],
+) -> Result<Vec<u8>, String> {
+    let make = || {
+        let g1 = Slice::read(memory, first, "G1")?;
+        let g2 = Slice::read(memory, second, "G2")?;
+        if g1.count != g2.count {
+            return Err(format!(
+                "gives {} points of G1 for {} of G2",
+                g1.count, g2.count
+            ));
+        }
+        if g1.count == 0 {
+            return Err("gives no pairs, and OpenVM's hint needs at least one".into());
+        }
+        let p = g1.points::<P, 2, _>(memory, |[x, y]| AffinePoint { x, y })?;
+        let q = g2.points::<P, 4, _>(memory, |[a, b, c, d]| AffinePoint {
+            x: P::join([a, b]),
+            y: P::join([c, d]),
+        })?;
+        // OpenVM gives a hint for most points that are not on the curve, so they are looked for only afterwards.
+        caught(|| P::witness(&p, &q).ok_or("zero")).map_err(|_| {
+            let off_curve = g1.off_curve::<P::G1>(&p, 2 * P::NUMBER_BYTES)
+                .or_else(|| g2.off_curve::<P::G2>(&q, 4 * P::NUMBER_BYTES));
+            off_curve.unwrap_or_else(|| {
+                format!(
+                    "the Miller loop divides by zero, since a point of G2 from address {:#x} on is outside the subgroup",
+                    g2.start
+                )
+            })
+        })
+    };
+    make().map_err(|cause| format!("it asks for the hint of a {} pairing, and {cause}", P::NAME))
+}
+
+/// The points of one group, as a guest passes them: an address and a count, which lie in memory themselves.
+struct Slice {
+    group: &'static str,
+    start: usize,
+    count: usize,
+}
+
+impl Slice {
+    fn read(memory: &[u8], address: u32, group: &'static str) -> Result<Self, String> {
+        let Some(([start, count, ..], _)) = memory.get(address as usize..).map(<[u8]>::as_chunks)
+        else {
+            return Err(format!(
+                "the slice of its points of {group} is at address {address:#x}, and memory ends at {:#x}",
+                memory.len()
+            ));
+        };
+        let [start, count] = [start, count].map(|it| u32::from_le_bytes(*it) as usize);
+        Ok(Self {
+            group,
+            start,
+            count,
+        })
+    }
+
+    /// Makes each point of its `N` numbers.
+    fn points<P: Pairing, const N: usize, T>(
+        &self,
+        memory: &[u8],
+        make: impl Fn([<P::G1 as CurveAffine>::Base; N]) -> T,
+    ) -> Result<Vec<T>, String> {
+        let Self {
+            group,
+            start,
+            count,
+        } = *self;
+        let bytes = memory.get(start..start + count * N * P::NUMBER_BYTES).ok_or_else(|| {
+            format!("its {count} points of {group} at address {start:#x} reach beyond memory, which ends at {:#x}", memory.len())
+        })?;
+        let addresses = (start..).step_by(P::NUMBER_BYTES);
+        let numbers =
+            zip(bytes.chunks_exact(P::NUMBER_BYTES), addresses).map(|(bytes, address)| {
+                P::number(bytes).ok_or_else(|| {
+                    format!("the coordinate at address {address:#x} is not below the modulus")
+                })
+            });
+        let numbers: Vec<_> = numbers.collect::<Result<_, _>>()?;
+        Ok(numbers.as_chunks().0.iter().copied().map(make).collect())
+    }
+
+    /// Names the first of its `points` that is neither on the curve nor (0, 0), which stands for infinity.
+    fn off_curve<C: CurveAffine>(&self, points: &[Point<C>], point_bytes: usize) -> Option<String> {
+        let is_off = |&AffinePoint { x, y }: &Point<C>| {
+            let is_infinity = x == C::Base::ZERO && y == C::Base::ZERO;
+            !is_infinity && y.square() != x.square() * x + C::b()
+        };
+        let address = self.start + point_bytes * points.iter().position(is_off)?;
+        Some(format!(
+            "the point of {} at address {address:#x} is not on the curve",
+            self.group
+        ))
+    }
+}

@@ -1,0 +1,133 @@
+//! What ties an aggregated proof to one program and one set of keys.
+
+use std::path::Path;
+
+use openvm_continuations::CommitBytes;
+use openvm_recursion_circuit::utils::poseidon2_hash_slice;
+use openvm_sdk::types::{AppExecutionCommit, VerificationBaselineJson};
+use openvm_verify_stark_host::{pvs::VkCommit, vk::VerificationBaseline};
+
+use super::Keys;
+use crate::{
+    Config, Digest, Error, ExeCommit, F, OutputFile, Program,
+    calls::caught,
+    files::{FileKind, bad_file},
+};
+
+/// The commitments that the verifier expects to find in an aggregated proof.
+#[derive(Clone, Debug)]
+pub struct Baseline(pub VerificationBaseline);
+
+impl Baseline {
+    /// Computes the baseline of `program` on the CPU.
+    pub fn new(keys: &Keys, program: &Program) -> Result<Self, Error> {
+        let exe_commit = program.exe_commit(keys.config())?;
+        let vk_commits = keys.vk_commits()?;
+        Ok(Self::from_commits(keys.config(), exe_commit, vk_commits))
+    }
+
+    /// The baseline of these commitments, which a card may have made.
+    pub fn from_commits(
+        config: &Config,
+        exe_commit: ExeCommit,
+        [app, leaf, internal_for_leaf, recursive]: [VkCommit<F>; 4],
+    ) -> Self {
+        Self(VerificationBaseline {
+            app_exe_commit: exe_commit.0,
+            memory_dimensions: config.system().memory_config.memory_dimensions(),
+            num_user_pvs: config.system().num_public_values,
+            app_vk_commit: app,
+            leaf_vk_commit: leaf,
+            internal_for_leaf_vk_commit: internal_for_leaf,
+            internal_recursive_vk_commit: recursive,
+            expected_def_hook_commit: None,
+        })
+    }
+
+    /// Reads a `.baseline.json`. Nothing shows that it is of the program that its name says.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let file: VerificationBaselineJson = FileKind::Baseline.read_json(path)?;
+        caught(|| Ok::<_, String>(Self(file.into())))
+            .map_err(|_| bad_file(path, "one of its commitments is damaged"))
+    }
+
+    /// Writes a `.baseline.json`, as `openvm-sdk` reads them.
+    pub fn write(&self, file: &OutputFile) -> Result<(), Error> {
+        file.write_json(&VerificationBaselineJson::from(self.0.clone()))
+    }
+
+    /// Writes a `.commit.json`: the commitments to the program and to the VM.
+    pub fn write_commit(&self, file: &OutputFile) -> Result<(), Error> {
+        file.write_json(&AppExecutionCommit {
+            app_exe_commit: self.0.app_exe_commit.into(),
+            app_vm_commit: self.vm_commit().into(),
+        })
+    }
+
+    fn vm_commit(&self) -> Digest {
+        let keys = [
+            self.0.app_vk_commit,
+            self.0.leaf_vk_commit,
+            self.0.internal_for_leaf_vk_commit,
+        ];
+        let digests = keys.map(|key| [key.cached_commit, key.vk_pre_hash]);
+        poseidon2_hash_slice(digests.as_flattened().as_flattened()).0
+    }
+
+    /// Refuses the `.baseline.json` at `path` unless it is this baseline.
+    pub fn check_file(&self, path: &Path) -> Result<(), Error> {
+        self.check_json(path, FileKind::Baseline.read_json(path)?)
+    }
+
+    fn check_json(&self, path: &Path, found: VerificationBaselineJson) -> Result<(), Error> {
+        let program = ExeCommit::decode(path, found.app_exe_commit)?;
+        same_program(path, program, ExeCommit(self.0.app_exe_commit))?;
+        let own = VerificationBaselineJson::from(self.0.clone());
+        let [found, own] = [found, own].map(|json| serde_json::to_value(json).unwrap_or_default());
+        let mut fields = own.as_object().into_iter().flatten();
+        match fields.find(|&(name, value)| found[name] != *value) {
+            None => Ok(()),
+            Some((name, _)) => Err(Error::Mismatch {
+                path: path.to_owned(),
+                problem: format!("its {name} is of another config, or of other aggregation keys"),
+            }),
+        }
+    }
+
+    /// Refuses this baseline, which was read from `path`, unless it is of some program under `keys`.
+    pub fn check_keys(&self, keys: &Keys, path: &Path) -> Result<(), Error> {
+        let exe_commit = ExeCommit(self.0.app_exe_commit);
+        let own = Self::from_commits(keys.config(), exe_commit, keys.vk_commits()?);
+        own.check_json(path, self.0.clone().into())
+    }
+}
+
+impl ExeCommit {
+    /// Reads the program's commitment from a `.commit.json`. Nothing shows that it is of the program that its name says.
+    pub fn read(path: &Path) -> Result<Self, Error> {
+        let file: AppExecutionCommit = FileKind::Commit.read_json(path)?;
+        Self::decode(path, file.app_exe_commit)
+    }
+
+    fn decode(path: &Path, found: CommitBytes) -> Result<Self, Error> {
+        caught(|| Ok::<_, String>(Self(found.into())))
+            .map_err(|cause| bad_file(path, format!("its app_exe_commit is damaged ({cause})")))
+    }
+
+    /// Refuses the `.commit.json` at `path` unless it names this program.
+    pub fn check_file(self, path: &Path) -> Result<(), Error> {
+        same_program(path, Self::read(path)?, self)
+    }
+}
+
+fn same_program(path: &Path, found: ExeCommit, own: ExeCommit) -> Result<(), Error> {
+    if found == own {
+        return Ok(());
+    }
+    Err(Error::Mismatch {
+        path: path.to_owned(),
+        problem: format!(
+            "it is for the program {found}, and this one, under this config, is {own}"
+        ),
+    })
+}

@@ -1,0 +1,128 @@
+//! The metered execution, in intervals whose rows are counted and of which the latest can be undone.
+
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering},
+};
+
+use itertools::Itertools;
+use openvm_circuit::system::memory::online::LinearMemory;
+use vortica_executor::{Code, Meter, Space, Stop};
+
+use super::counter::RowCounter;
+use crate::{
+    Error, Layout, Run,
+    checkpoint::{Checkpoint, PAGE_BYTES, PageId, Position, ZERO_PAGE},
+    guest::Guest,
+};
+
+pub(super) struct Metered {
+    code: Arc<Code>,
+    pub run: Run,
+    pub layout: Arc<Layout>,
+    meter: Meter,
+    pub guest: Guest,
+    pub counter: RowCounter,
+    /// The instructions of the run so far, and whether the last of them was an exit with code 0.
+    pub executed: u64,
+    pub has_exited: bool,
+    /// Where the latest interval began.
+    start: (Position, u64),
+    /// The instructions up to the latest print. What is executed again after an undo prints nothing.
+    printed: u64,
+}
+
+impl Metered {
+    pub fn new(
+        code: Arc<Code>,
+        run: &Run,
+        layout: Arc<Layout>,
+        mut guest: Guest,
+        counter: RowCounter,
+    ) -> Result<Self, Error> {
+        Ok(Self {
+            meter: guest.with_state(|it| Meter::new(code.program(), it))?,
+            code,
+            run: run.clone(),
+            layout,
+            start: (guest.position.clone(), 0),
+            guest,
+            counter,
+            executed: 0,
+            has_exited: false,
+            printed: 0,
+        })
+    }
+
+    /// Executes and counts an interval of `count` instructions, or up to the guest's exit.
+    pub fn run(&mut self, count: u64, stop: &AtomicBool) -> Result<(), Error> {
+        let meter = &mut self.meter;
+        self.start = (self.guest.position.clone(), self.executed);
+        self.counter.begin_interval();
+        self.guest.with_state(|it| meter.begin_interval(it));
+        let end = self.executed + count;
+        while self.executed < end && !self.has_exited {
+            // One hint can take longer than a whole interval of other instructions, so this is tested after each.
+            if stop.load(Ordering::Relaxed) {
+                return Err(Error::Cancelled);
+            }
+            let left = end - self.executed;
+            let ran = self
+                .guest
+                .with_state(|it| meter.run(&self.code, it, left))?;
+            self.executed += ran.instructions;
+            match ran.stop {
+                Some(Stop::Exit(0)) => self.has_exited = true,
+                Some(Stop::Exit(code)) => return Err(Error::GuestExited(code)),
+                Some(Stop::Phantom(pc)) => {
+                    let prints = (self.executed > self.printed).then_some(&self.run.prints);
+                    let phantoms = &self.layout.phantoms;
+                    phantoms.run(&self.run.program, pc, &mut self.guest, prints)?;
+                    self.printed = self.printed.max(self.executed);
+                }
+                None => {}
+            }
+        }
+        for (air, rows) in meter.rows(self.code.program()) {
+            self.counter.add_rows(air, rows);
+        }
+        let touches = meter.latest_touches();
+        touches.for_each(|it| self.counter.touch(it.space, it.address));
+        self.counter.end_interval();
+        Ok(())
+    }
+
+    /// Takes the guest back to before the latest interval. A new segment has to begin there.
+    pub fn undo(&mut self) {
+        self.guest.with_state(|it| self.meter.undo_interval(it));
+        (self.guest.position, self.executed) = self.start.clone();
+        self.has_exited = false;
+    }
+
+    /// The change from the `start` of the segment to the guest as it is now.
+    pub fn changes(&self, start: &Checkpoint) -> Checkpoint {
+        let mut ids = vec![PageId::of(Space::Registers as u32, 0)];
+        self.meter.touches().for_each(|it| {
+            let id = PageId::of(it.space as u32, it.address as usize);
+            if it.is_write && ids.last() != Some(&id) {
+                ids.push(id);
+            }
+        });
+        ids.sort_unstable();
+        let pages = ids.into_iter().dedup().map(|id| {
+            let bytes =
+                &self.guest.memory.memory.mem[id.space as usize].as_slice()[id.first_byte()..];
+            let mut page = Arc::new(*ZERO_PAGE);
+            let length = bytes.len().min(PAGE_BYTES);
+            Arc::make_mut(&mut page)[..length].copy_from_slice(&bytes[..length]);
+            (id, page)
+        });
+        start.changes(&self.guest.position, pages)
+    }
+
+    /// Counts rows and touched memory from nothing again.
+    pub fn begin_segment(&mut self) {
+        self.meter.begin_segment();
+        self.counter.begin_segment();
+    }
+}

@@ -1,0 +1,28 @@
+//! A [`Worker`]: what does the jobs of `vortica-runtime` for OpenVM, on one device.
+//!
+//! A segment is executed again for its [`records`], from which [`tracegen`] makes its traces. A node of the tree gets
+//! its traces from `aggregation`. One of the [`provers`] then proves either. Each of those three has a side for a card
+//! and one for the CPU. [`messages`] has what a client sends to a worker.
+//!
+//! This crate offers no stable interface.
+
+mod aggregation;
+mod kernels;
+mod loaded;
+mod machine;
+mod memory;
+pub mod messages;
+mod node_proof;
+mod part_verifier;
+pub mod provers;
+pub mod records;
+mod threads;
+pub mod tracegen;
+mod worker;
+
+pub use aggregation::{AGGREGATION, AggregationPlan, circuit_of};
+pub use kernels::compile_for_cards;
+pub use memory::{LARGEST_SEGMENT, segment_sizer};
+pub use node_proof::NodeProof;
+pub use part_verifier::PartVerifier;
+pub use worker::{Worker, WorkerOptions};

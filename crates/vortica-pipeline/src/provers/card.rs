@@ -1,0 +1,213 @@
+//! A card, or the emulated device, with our prover.
+
+use std::thread::{self, JoinHandle};
+
+use openvm_stark_backend::{
+    StarkEngine, SystemParams,
+    keygen::types::MultiStarkProvingKey,
+    p3_matrix::dense::RowMajorMatrix,
+    proof::Proof,
+    prover::{AirProvingContext, ProvingContext},
+};
+use parking_lot::Mutex;
+use vortica::{
+    BabyBearPoseidon2Engine as Engine, DeviceChoice, Diagnosis, Matrix, Options, Poseidon2,
+    device::{self, Module, Priority, sleep_in_waits},
+    kernels::start_compiling,
+};
+use vortica_openvm::{BYTES_PER_INSTRUCTION, F, Keys, ProofKind, SC};
+use vortica_runtime::{Device, Failure, MemoryBudget, Result, Threads};
+use vortica_traces::{AirTrace, Context};
+
+use super::{Committed, Key, Prover, Traces};
+use crate::records::PinnedBuffers;
+
+/// With fewer cores, the threads that wait for a card would keep them from those that feed it.
+const CORES_TO_SPIN: usize = 12;
+
+/// A device that runs our kernels, and how the user wants it used.
+pub struct Card {
+    id: Device,
+    pub(crate) device: &'static device::Device,
+    options: Options,
+    buffers: PinnedBuffers,
+    /// The thread that pins host memory while the keys are loaded.
+    pinning: Mutex<Option<JoinHandle<()>>>,
+}
+
+impl Card {
+    /// Opens the card `id`, or else the emulated device, and starts to compile the prover's kernels.
+    pub fn open(id: Device, mut options: Options) -> Result<Self> {
+        options.device = match id {
+            Device::Cuda(number) => DeviceChoice::Cuda(number),
+            _ => DeviceChoice::Emulated,
+        };
+        let device = start_compiling::<Poseidon2>(options.device.target())
+            .map_err(|cause| Failure::fatal(format!("cannot use device {id}: {cause}")))?;
+        device.pool_memory();
+        Ok(Self {
+            id,
+            device,
+            options,
+            buffers: PinnedBuffers::new(Some(device.clone())),
+            pinning: Mutex::default(),
+        })
+    }
+
+    /// An engine that proves on this card.
+    pub fn engine(&self, params: &SystemParams) -> Engine {
+        Engine::deferred(params.clone(), self.options.clone())
+    }
+
+    /// Has `make` queue some traces on a stream of their own, and waits for them.
+    pub(crate) fn make_traces<T>(&self, make: impl FnOnce(&mut Context) -> Result<T>) -> Result<T> {
+        let stream = self.device.stream()?;
+        if let Some(timeline) = &self.options.timeline {
+            stream.record_into(timeline);
+        }
+        let made = make(&mut Context {
+            stream: &stream,
+            // SAFETY: `prove` keeps a view of each trace until the prover has finished with it.
+            allocate: &mut |words| unsafe { stream.transient(words) },
+        })?;
+        stream.synchronize()?;
+        Ok(made)
+    }
+
+    /// Finished `traces` as the prover takes them. The AIR of the number `owner` gets the `cached` trace.
+    pub(crate) fn assemble(
+        traces: impl IntoIterator<Item = (usize, AirTrace)>,
+        owner: usize,
+        cached: &Committed<Self>,
+    ) -> Traces<Self> {
+        let with_rows = traces.into_iter().filter(|(_, it)| it.trace.height > 0);
+        let airs = with_rows.map(|(air, made)| {
+            let width = made.trace.cells.len() / made.trace.height;
+            let common = Matrix::from_buffer(made.trace.cells, width);
+            let cached = Vec::from_iter((air == owner).then(|| cached.clone()));
+            (
+                air,
+                AirProvingContext::new(cached, common, made.public_values),
+            )
+        });
+        ProvingContext::new(airs.collect())
+    }
+
+    pub(crate) fn wait_for_pinning(&self) {
+        let mut pinning = self.pinning.lock();
+        let _ = pinning.take().map(JoinHandle::join);
+    }
+}
+
+impl Drop for Card {
+    fn drop(&mut self) {
+        // A process must not end while that thread is in the driver.
+        self.wait_for_pinning();
+        self.release();
+    }
+}
+
+impl Prover for Card {
+    type Backend = vortica::Backend<Poseidon2>;
+
+    fn device(&self) -> (Device, String) {
+        (self.id, self.device.info().name.clone())
+    }
+
+    fn free_bytes(&self) -> Result<Option<u64>> {
+        let limit = self.options.max_device_memory.unwrap_or(u64::MAX);
+        Ok(Some(self.device.free_bytes()?.min(limit)))
+    }
+
+    fn reserve(&self, budget: &MemoryBudget, threads: Threads, proof: u64) {
+        // The emulated device's memory is the host's, and costs nothing to take later.
+        if self.id == Device::Emulated {
+            return;
+        }
+        sleep_in_waits(budget.cores < CORES_TO_SPIN);
+        let card = self.device;
+        let buffers = self.buffers.clone();
+        let segments = threads.preflight.get();
+        let pin = move || {
+            // A stream leaves its pinned memory to the next. Each thread of a pool uses one at a time.
+            let streams = || drop(Vec::from_iter((0..2 * segments).map(|_| card.stream())));
+            thread::scope(|scope| {
+                let _ = thread::Builder::new().spawn_scoped(scope, streams);
+                buffers.reserve(segments, proof / BYTES_PER_INSTRUCTION);
+            });
+        };
+        self.wait_for_pinning();
+        // Without this thread, the buffers are pinned when they are first needed.
+        *self.pinning.lock() = thread::Builder::new().spawn(pin).ok();
+
+        let _span = tracing::info_span!("reserve_device_memory").entered();
+        let shares = budget.divide(threads, proof);
+        let blocks = shares.proof.map_or(0, |_| threads.proofs());
+        let each = shares.proof.unwrap_or(0) as usize;
+        let rest = (shares.total as usize).saturating_sub(blocks * each);
+        // If the card has less, the allocation that really fails will say so.
+        if card.reserve((blocks, each), rest).is_err() {
+            self.release();
+        }
+    }
+
+    fn release(&self) {
+        let _ = self.device.reserve((0, 0), 0);
+        self.device.trim();
+    }
+
+    fn pinned_buffers(&self) -> Option<&PinnedBuffers> {
+        Some(&self.buffers)
+    }
+
+    fn load_key(&self, pk: &MultiStarkProvingKey<SC>) -> Result<Key<Self>> {
+        Ok(self.engine(&pk.params).device().upload_key(pk)?)
+    }
+
+    fn expect_heights(&self, key: &Key<Self>, heights: &[usize]) -> Result<()> {
+        let engine = self.engine(&key.params);
+        Ok(engine.device().expect_heights(key, heights)?)
+    }
+
+    fn compile_kernels(
+        &self,
+        keys: &Keys,
+        kind: ProofKind,
+        progress: &dyn Fn(usize, usize),
+    ) -> Result<()> {
+        let mut before = 0;
+        let compile = |source| self.device.compile(source, Priority::Needed);
+        let tracers = Vec::from_iter(vortica_traces::sources()?.into_iter().map(compile));
+        for &circuit in kind.circuits() {
+            let key = self.load_key(keys.proving(circuit)?)?;
+            let mut modules = 0;
+            let follow = |done, total| {
+                modules = total;
+                progress(before + done, before + total + tracers.len());
+            };
+            self.engine(&key.params).device().prepare(&key, follow)?;
+            before += modules;
+        }
+        tracers.iter().try_for_each(Module::wait)?;
+        progress(before + tracers.len(), before + tracers.len());
+        Ok(())
+    }
+
+    fn commit(&self, params: &SystemParams, trace: RowMajorMatrix<F>) -> Result<Committed<Self>> {
+        let engine = self.engine(params);
+        let trace = engine
+            .device()
+            .upload_row_major(&trace.values, trace.width)?;
+        Ok(engine.device().commit_trace(trace)?)
+    }
+
+    fn diagnose(&self, key: &Key<Self>, traces: &Traces<Self>) -> Result<Diagnosis> {
+        Ok(self.engine(&key.params).device().diagnose(key, traces)?)
+    }
+
+    fn prove(&self, key: &Key<Self>, traces: Traces<Self>) -> Result<Proof<SC>> {
+        // The traces' memory is freed without a wait for the card, so it must outlast the prover's stream.
+        let _views = Vec::from_iter(traces.common_main_traces().map(|(_, it)| it.clone()));
+        Ok(self.engine(&key.params).prove(key, traces)?)
+    }
+}

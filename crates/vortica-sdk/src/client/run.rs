@@ -1,0 +1,202 @@
+//! One run of an OpenVM program, as the runtime's coordinator sees it.
+
+use std::{
+    collections::BTreeSet,
+    num::NonZeroUsize,
+    sync::{Arc, OnceLock, atomic::AtomicBool},
+    thread,
+};
+
+use parking_lot::Mutex;
+use vortica_openvm::{
+    Arity, Cutter, Error, ExecutorUsed, ProofKind, Run, SegmentSizer, SegmentSpec, Segmenter, wire,
+};
+use vortica_pipeline::{
+    AggregationPlan, NodeProof, circuit_of,
+    messages::{Goal, KeySpec, RunSpec, Sent, State, decode_segment, encode_segment},
+    records::ArenaShapes,
+    segment_sizer,
+};
+use vortica_runtime::{
+    self as runtime, Coordinator, Device, Guest, Job, Object, Outcome, Progress, Result,
+    RunObjects, Segment, Store,
+};
+
+use super::{Client, Control, work_dir::WorkDir};
+
+pub(super) struct ClientRun<'a> {
+    pub client: &'a Client,
+    pub run: &'a Run,
+    goal: Goal,
+    arity: Option<Arity>,
+    pub sizer: SegmentSizer,
+    shapes: ArenaShapes,
+    /// The input again, so that it is encoded at most once.
+    input: Object,
+    /// The AIRs without a kernel that the segments so far use.
+    pub host_airs: Mutex<BTreeSet<usize>>,
+    pub exit: OnceLock<Exit>,
+}
+
+/// How the guest has ended in this process's execution.
+pub(super) struct Exit {
+    pub last: SegmentSpec,
+    pub executor: ExecutorUsed,
+    pub public_values: Vec<u8>,
+}
+
+impl<'a> ClientRun<'a> {
+    /// Does all that must come before the execution, and is not part of its time.
+    pub fn new(
+        client: &'a Client,
+        run: &'a Run,
+        goal: Goal,
+        arity: Option<Arity>,
+    ) -> Result<Self, Error> {
+        if goal != Goal::Check {
+            client.keys.app_security_bits()?;
+        }
+        let sizer = segment_sizer(&client.keys, goal.kind())?;
+        run.program.begin_loading(&sizer.layout.isa)?;
+        Ok(Self {
+            client,
+            run,
+            goal,
+            arity: arity.map(|it| sizer.fit_arity(it)),
+            shapes: ArenaShapes::new(&sizer.layout),
+            sizer,
+            input: Object::new(Sent(run.input.clone())),
+            host_airs: Mutex::default(),
+            exit: OnceLock::new(),
+        })
+    }
+
+    /// Does the run on the client's workers, and has `finish` make the result.
+    pub fn coordinate<R>(
+        &self,
+        control: &Control,
+        finish: impl FnOnce(Outcome) -> Result<R, Error>,
+    ) -> Result<R, Error> {
+        let transport = self.client.workers.transport(&|| self.fingerprint())?;
+        let is_usable = |rows: &[u32]| self.arity.is_none() || self.sizer.suits_leaf(rows);
+        let open = |root| WorkDir::open(root, &self.client.keys, self.run, &is_usable);
+        let root = control.work_dir.filter(|_| self.goal != Goal::Check);
+        let folder = root.map(open).transpose()?;
+        let store = folder.as_ref().map(|it| it as &dyn Store);
+        let coordinator = Coordinator {
+            guest: self,
+            transport: &*transport,
+            store: store.or(transport.store()),
+            cores: thread::available_parallelism().map_or(1, NonZeroUsize::get),
+            cancellation: &control.cancellation,
+        };
+        let mut follow = |step| {
+            if matches!(step, Progress::Proving(it) if it.segments == 1 && it.proved == 0) {
+                self.begin_commitments();
+            }
+            (control.progress)(step);
+        };
+        let plan = AggregationPlan::new(self.arity);
+        Ok(coordinator.run(plan, &mut follow, |outcome| Ok(finish(outcome)?))?)
+    }
+
+    /// Starts on the commitments that the CPU has to make. A failure comes again when they are asked for.
+    fn begin_commitments(&self) {
+        if let (Goal::Prove(kind), None) = (self.goal, &self.client.own) {
+            let keys = self.client.keys.clone();
+            let program = self.run.program.clone();
+            let _ = thread::Builder::new().spawn(move || {
+                let _ = program.exe_commit(keys.config());
+                let _ = (kind == ProofKind::Stark).then(|| keys.vk_commits());
+            });
+        }
+    }
+
+    /// A hash of all that the user has decided, by which the same command finds its run again.
+    fn fingerprint(&self) -> Result<wire::Hash> {
+        let decided = (
+            KeySpec::new(&self.client.keys, self.goal.kind())?,
+            self.run.program.hash()?,
+            wire::hash(self.input.bytes()?),
+            self.arity.map(|arity| (arity.leaf(), arity.internal())),
+            self.sizer.user_limit,
+        );
+        Ok(wire::hash(&wire::encode(&decided)?))
+    }
+}
+
+/// The segmenter of a run, which notes what the run's result will need.
+struct Noting<'a> {
+    segmenter: Segmenter,
+    run: &'a ClientRun<'a>,
+}
+
+impl runtime::Segmenter for Noting<'_> {
+    type Checkpoint = State;
+
+    fn next(&mut self, stop: &AtomicBool) -> Result<(Segment, State)> {
+        let (spec, changes) = self.segmenter.next(stop)?;
+        let host_airs = self.run.shapes.without_kernels(&spec.segment.trace_heights);
+        self.run.host_airs.lock().extend(host_airs);
+        if spec.last {
+            self.run.exit.get_or_init(|| Exit {
+                last: spec.clone(),
+                executor: self.segmenter.executor,
+                public_values: self.segmenter.public_values(),
+            });
+        }
+        Ok((encode_segment(&spec)?, Sent(Arc::new(changes))))
+    }
+}
+
+impl Guest for ClientRun<'_> {
+    type Checkpoint = State;
+
+    fn segmenter(
+        &self,
+        stored: Vec<Segment>,
+    ) -> Result<impl runtime::Segmenter<Checkpoint = State>> {
+        let workers = &self.client.workers;
+        let stored: Vec<_> = stored.iter().map(decode_segment).collect::<Result<_>>()?;
+        let chosen = stored
+            .last()
+            .map(|it| it.max_memory)
+            .or(self.sizer.user_limit);
+        // One CPU prover in this process overlaps nothing, so short first segments would only cost it time.
+        let is_serial = self.client.own_device() == Some(Device::Cpu);
+        let cutter = Cutter {
+            sizer: self.sizer.clone(),
+            devices: if is_serial { 0 } else { workers.count().max(1) },
+            max_memory: chosen.map_or_else(|| workers.segment_bytes(), Ok)?,
+        };
+        Ok(Noting {
+            segmenter: Segmenter::new(self.run, cutter, stored)?,
+            run: self,
+        })
+    }
+
+    fn input(&self) -> Object {
+        self.input.clone()
+    }
+
+    fn objects(&self, first: &Segment) -> Result<RunObjects> {
+        let keys = &self.client.keys;
+        // Aggregation's keys are first needed here, so that a guest that fails early does not wait for them.
+        if self.goal.kind() == ProofKind::Stark {
+            keys.stark_security_bits()?;
+        }
+        let spec = RunSpec::new(self.goal, keys, &self.run.program, decode_segment(first)?)?;
+        Ok(spec.into_objects(&self.run.program))
+    }
+
+    fn verify(&self, job: &Job, proof: &Object) -> Result<()> {
+        if self.goal == Goal::Check {
+            return Ok(());
+        }
+        let proof = NodeProof::of(proof)?;
+        Ok(self
+            .client
+            .verifier
+            .verify(circuit_of(job)?, &proof.0.proof)?)
+    }
+}
