@@ -19,6 +19,7 @@ use crate::{
     aggregation::{Circuits, NodeTracegen},
     messages::KeySpec,
     provers::{Committed, Cpu, Key, Prover},
+    records::ArenaShapes,
 };
 
 /// Configs whose keys stay on a device that serves any.
@@ -39,6 +40,7 @@ pub(crate) struct LoadedDevice<P: NodeTracegen> {
 pub(crate) struct LoadedKeys<P: NodeTracegen> {
     pub keys: Arc<Keys>,
     pub verifier: PartVerifier,
+    shapes: OnceCell<ArenaShapes>,
     app: OnceCell<Key<P>>,
     aggregation: OnceCell<Circuits<P>>,
     programs: Mutex<LruCache<Hash, Arc<LoadedProgram<P>>>>,
@@ -90,10 +92,16 @@ impl<P: NodeTracegen> LoadedKeys<P> {
         Arc::new(Self {
             verifier: PartVerifier::new(keys.clone()),
             keys,
+            shapes: OnceCell::new(),
             app: OnceCell::new(),
             aggregation: OnceCell::new(),
             programs: Mutex::new(LruCache::new(PROGRAMS)),
         })
+    }
+
+    pub fn shapes(&self) -> Result<&ArenaShapes> {
+        self.shapes
+            .get_or_try_init(|| Ok(ArenaShapes::new(self.keys.layout()?)))
     }
 
     pub fn app(&self, prover: &P) -> Result<&Key<P>> {

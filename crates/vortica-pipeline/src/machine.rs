@@ -21,7 +21,7 @@ use crate::{
     memory::{NODE_TRACE_BYTES, segment_sizer},
     messages::{Goal, Plain, RunSpec, Sent, State, decode_segment},
     provers::Traces,
-    records::{ArenaShapes, Preflight, Records},
+    records::{Preflight, Records},
     threads::side_by_side,
     tracegen::{SegmentStart, SegmentTracegen},
 };
@@ -41,7 +41,6 @@ pub(crate) struct LoadedRun<P: NodeTracegen> {
     input: Arc<Sent<Input>>,
     goal: Goal,
     sizer: SegmentSizer,
-    shapes: ArenaShapes,
 }
 
 /// What a thread keeps while its jobs are under one config's keys.
@@ -122,12 +121,13 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
         };
         let load_keys = || side_by_side(|| keys.app(prover), aggregation);
         let (program, _) = side_by_side(|| keys.program(prover, spec.program, fetch), load_keys)?;
+        // The first segment would otherwise wait for the shapes of its records.
+        keys.shapes()?;
         let run = LoadedRun {
             program,
             input: objects.value(RunObjects::INPUT)?,
             goal: spec.goal,
             sizer: segment_sizer(&keys.keys, kind)?,
-            shapes: ArenaShapes::new(keys.keys.layout()?),
             keys,
         };
         if spec.compiles_kernels {
@@ -183,7 +183,10 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
         let spec = decode_segment(segment)?;
         self.expect(run, &spec)?;
         let buffers = self.device.prover.pinned_buffers();
-        let arenas = run.shapes.arenas(&spec.segment.trace_heights, buffers)?;
+        let arenas = run
+            .keys
+            .shapes()?
+            .arenas(&spec.segment.trace_heights, buffers)?;
         let preflight = context.preflight.as_mut().expect("that is its role");
         Ok(preflight.record(&run.program.program, &run.input.0, &spec, arenas)?)
     }

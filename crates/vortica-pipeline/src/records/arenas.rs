@@ -28,7 +28,7 @@ pub enum Arenas {
 }
 
 impl ArenaShapes {
-    /// Looks for the kernel of each AIR.
+    /// Looks for the kernel of each AIR. That compiles every field expression, so keep the result for its config.
     pub fn new(layout: &Layout) -> Self {
         let executing = BTreeSet::from_iter(layout.isa.airs.values());
         let shapes = layout.airs.iter().enumerate().map(|(number, air)| Shape {

@@ -5,12 +5,17 @@ mod preparing;
 mod run;
 mod work_dir;
 
-use std::{path::Path, sync::Arc};
+use std::{
+    path::Path,
+    sync::{Arc, OnceLock},
+};
 
 use vortica_openvm::{
     AppProof, Arity, Baseline, Cutter, Error, Execution, Keys, ProofKind, Run, StarkProof,
 };
-use vortica_pipeline::{LARGEST_SEGMENT, PartVerifier, Worker, messages::Goal, segment_sizer};
+use vortica_pipeline::{
+    LARGEST_SEGMENT, PartVerifier, Worker, messages::Goal, records::ArenaShapes, segment_sizer,
+};
 use vortica_runtime::{Cancellation, Device, Outcome, Progress, Workers};
 
 use self::run::ClientRun;
@@ -21,6 +26,8 @@ use crate::stats::Proved;
 pub struct Client {
     keys: Arc<Keys>,
     verifier: Arc<PartVerifier>,
+    /// Which AIRs have kernels, found by the first run.
+    shapes: Arc<OnceLock<ArenaShapes>>,
     workers: Arc<dyn Workers>,
     /// The one worker, if it is in this process. Its device then makes the commitments that a proof is compared
     /// with, which take the CPU seconds.
@@ -65,6 +72,7 @@ impl Client {
     pub fn new(keys: Arc<Keys>, workers: Arc<dyn Workers>) -> Self {
         Self {
             verifier: Arc::new(PartVerifier::new(keys.clone())),
+            shapes: Arc::default(),
             keys,
             workers,
             own: None,

@@ -30,7 +30,7 @@ pub(super) struct ClientRun<'a> {
     goal: Goal,
     arity: Option<Arity>,
     pub sizer: SegmentSizer,
-    shapes: ArenaShapes,
+    shapes: &'a ArenaShapes,
     /// The input again, so that it is encoded at most once.
     input: Object,
     /// The AIRs without a kernel that the segments so far use.
@@ -63,7 +63,9 @@ impl<'a> ClientRun<'a> {
             run,
             goal,
             arity: arity.map(|it| sizer.fit_arity(it)),
-            shapes: ArenaShapes::new(&sizer.layout),
+            shapes: client
+                .shapes
+                .get_or_init(|| ArenaShapes::new(&sizer.layout)),
             sizer,
             input: Object::new(Sent(run.input.clone())),
             host_airs: Mutex::default(),
