@@ -76,12 +76,7 @@ fn segments(program: &Program, input: &Input) -> Result<Segments, Error> {
         devices: 1,
         max_memory: LARGEST_SEGMENT,
     };
-    let mut segmenter = Segmenter::new(&run, cutter, Vec::new())?;
-    let mut segments = Segments::new();
-    while segments.last().is_none_or(|(spec, _)| !spec.last) {
-        segments.push(segmenter.next(cancellation.flag())?);
-    }
-    Ok(segments)
+    Segmenter::new(&run, cutter, Vec::new())?.cut_all(cancellation.flag())
 }
 
 fn record(program: &Program, input: &Input, segments: Segments) -> Result<(), Error> {

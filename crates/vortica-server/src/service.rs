@@ -2,8 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::Arc,
-    sync::atomic::{AtomicBool, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::Duration,
 };
 
@@ -11,12 +13,13 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::info;
+use vortica_failure::settings::MAX_INSTRUCTIONS;
 use vortica_runtime::{Cancellation, Workers};
 
-use crate::flags::{MAX_INSTRUCTIONS, MAX_QUEUE};
 use crate::{
     Settings, StartError,
     error::{Kind, Result},
+    flags::MAX_QUEUE,
     metrics::Metrics,
     programs::Programs,
     request::{Ending, Progress, Request, State, Submission},

@@ -8,27 +8,13 @@ use std::{
 
 use clap::Parser;
 use vortica_bench_host::{Guest, GuestArgs};
-use vortica_openvm::{Run, SegmentSpec, checkpoint::Checkpoint};
+use vortica_openvm::checkpoint::Checkpoint;
 use vortica_pipeline::records::{ArenaShapes, Arenas, PinnedBuffers, Preflight};
 
 #[derive(Parser)]
 struct Args {
     #[command(flatten)]
     guest: GuestArgs,
-}
-
-/// Each segment, with the change up to its start.
-type Segments = Vec<(SegmentSpec, Checkpoint)>;
-
-/// The segments of `run`, and the seconds to cut them.
-fn cut(guest: &Guest, run: &Run) -> eyre::Result<(Segments, f64)> {
-    let start = Instant::now();
-    let mut segmenter = guest.segmenter(run, 1)?;
-    let mut segments = Segments::new();
-    while segments.last().is_none_or(|(spec, _)| !spec.last) {
-        segments.push(segmenter.next(&AtomicBool::new(false))?);
-    }
-    Ok((segments, start.elapsed().as_secs_f64()))
 }
 
 fn main() -> eyre::Result<()> {
@@ -43,7 +29,9 @@ fn main() -> eyre::Result<()> {
     let buffers = PinnedBuffers::new(None);
     let mut preflight = Preflight::new(&guest.sizer.layout)?;
     for (path, run) in &guest.runs {
-        let (segments, cutting) = cut(&guest, run)?;
+        let start = Instant::now();
+        let segments = guest.segmenter(run, 1)?.cut_all(&AtomicBool::new(false))?;
+        let cutting = start.elapsed().as_secs_f64();
         let mut record = || {
             let start = Instant::now();
             let mut state = Arc::<Checkpoint>::default();

@@ -23,8 +23,7 @@ use once_cell::sync::OnceCell;
 
 use super::{
     blocks::{basic_blocks, busiest_registers, keeps_zero_register},
-    emitter::Operand,
-    emitter::{Emitter, Mode},
+    emitter::{Emitter, Mode, Operand},
     frame::{Entry, enter},
     instructions::{RAX, RCX},
 };

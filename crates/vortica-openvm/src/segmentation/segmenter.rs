@@ -81,6 +81,15 @@ impl Segmenter {
         })
     }
 
+    /// Every segment up to the guest's exit, each as [`next`](Self::next) gives it.
+    pub fn cut_all(mut self, stop: &AtomicBool) -> Result<Vec<(SegmentSpec, Checkpoint)>, Error> {
+        let mut segments = Vec::<(SegmentSpec, _)>::new();
+        while segments.last().is_none_or(|(spec, _)| !spec.last) {
+            segments.push(self.next(stop)?);
+        }
+        Ok(segments)
+    }
+
     /// The next segment, and the change from the start of the one before to its own. It gives up once `stop` is set.
     pub fn next(&mut self, stop: &AtomicBool) -> Result<(SegmentSpec, Checkpoint), Error> {
         let executed = catch_panic(|| match self.stored.pop_front() {

@@ -109,22 +109,19 @@ pub fn segments(
         devices: usize::from(client.own_device() != Some(Device::Cpu)),
         max_memory,
     };
-    let mut segmenter = Segmenter::new(run, cutter, stored.collect()).unwrap();
+    let segmenter = Segmenter::new(run, cutter, stored.collect()).unwrap();
     let mut state = Arc::<Checkpoint>::default();
     let mut segments = Vec::new();
-    loop {
-        let (spec, changes) = segmenter.next(&AtomicBool::new(false)).unwrap();
+    for (spec, changes) in segmenter.cut_all(&AtomicBool::new(false)).unwrap() {
         let bytes = Object::new(Sent(Arc::new(changes)))
             .bytes()
             .unwrap()
             .to_vec();
         let sent = Object::from_bytes(bytes).value::<State>("the checkpoint");
         state = Arc::new(state.then(&sent.unwrap().0));
-        segments.push((spec.clone(), state.clone()));
-        if spec.last {
-            return segments;
-        }
+        segments.push((spec, state.clone()));
     }
+    segments
 }
 
 /// The device under test.

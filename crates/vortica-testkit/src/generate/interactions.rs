@@ -22,7 +22,7 @@ impl Generator<'_> {
             let group = match self.below(6) {
                 _ if exported => vec![self.arbitrary(must_reach)],
                 _ if room == 1 => vec![self.telescoping(must_reach)],
-                0 if may_be_odd && !must_reach => vec![self.telescoping(must_reach)],
+                0 if may_be_odd && !must_reach => vec![self.telescoping(false)],
                 1 | 2 if self.spec.rotation && !must_reach => self.passed_to_next_row(),
                 3 if may_be_odd && room > 2 => self.split_in_two(must_reach),
                 _ => {
