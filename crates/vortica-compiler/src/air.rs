@@ -2,10 +2,7 @@
 
 use itertools::Itertools;
 use openvm_stark_backend::{
-    air_builders::symbolic::{SymbolicExpressionNode, symbolic_variable::Entry},
-    interaction::Interaction,
-    keygen::types::StarkVerifyingKey,
-    p3_field::PrimeCharacteristicRing,
+    interaction::Interaction, keygen::types::StarkVerifyingKey, p3_field::PrimeCharacteristicRing,
 };
 
 use crate::{
@@ -14,7 +11,9 @@ use crate::{
     cluster::cluster,
     collapse::{LogUpSum, Seed},
     factor::{Term, weighted_sum},
+    forms::Forms,
     graph::{Graph, Id, Node},
+    import::{import, import_interactions, used_by_interactions},
     regroup::{Regrouper, Regrouping},
     rewrite::rewrite,
     shorten::Shortener,
@@ -49,6 +48,14 @@ pub struct Variables {
 }
 
 impl Variables {
+    /// Those of the AIR of `vk`.
+    pub fn of<D>(vk: &StarkVerifyingKey<F, D>) -> Self {
+        Self {
+            columns: vk.params.width.total_width(),
+            rotates: vk.params.need_rot,
+        }
+    }
+
     /// The number of `is_first_row`. `is_transition` and `is_last_row` follow it.
     pub fn first_selector(&self) -> usize {
         self.columns << usize::from(self.rotates)
@@ -92,6 +99,33 @@ pub struct Class {
     pub chunks: Vec<Chunk>,
 }
 
+/// What decides the memory of an AIR's interactions.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct InteractionSizes {
+    /// As for [`Forms::derived_columns`].
+    pub derived_columns: usize,
+    /// Whether they are known to read neither the next row nor a selector.
+    pub are_local: bool,
+}
+
+impl InteractionSizes {
+    /// Those of the AIR of `vk`. It leaves out the constraints, and so is far quicker than [`Air::new`].
+    pub fn of<D>(vk: &StarkVerifyingKey<F, D>) -> Result<Self, Error> {
+        let variables = Variables::of(vk);
+        let used = used_by_interactions(vk);
+        let mut graph = Graph::default();
+        let ids = import(&mut graph, vk, variables, |node| used[node])?;
+        let root = |&index: &usize| ids.get(index).copied().ok_or(Error::Dangling(index));
+        let forms = Forms::new(&graph, variables, &import_interactions(vk, root)?);
+        let is_remote =
+            |id| matches!(graph.node(id), Node::Variable(it) if it as usize >= variables.columns);
+        Ok(Self {
+            derived_columns: forms.derived_columns(),
+            are_local: !(0..graph.len() as Id).any(is_remote),
+        })
+    }
+}
+
 /// The simplified constraints and interactions of one AIR.
 pub struct Air {
     graph: Graph,
@@ -105,12 +139,9 @@ pub struct Air {
 impl Air {
     /// Simplifies the AIR of `vk`, whose expressions may have degree up to `max_degree`.
     pub fn new<D>(vk: &StarkVerifyingKey<F, D>, max_degree: usize) -> Result<Self, Error> {
-        let variables = Variables {
-            columns: vk.params.width.total_width(),
-            rotates: vk.params.need_rot,
-        };
+        let variables = Variables::of(vk);
         let mut graph = Graph::default();
-        let ids = import(&mut graph, vk, variables)?;
+        let ids = import(&mut graph, vk, variables, |_| true)?;
         let root = |&index: &usize| {
             let id = *ids.get(index).ok_or(Error::Dangling(index))?;
             match graph.degree(id) {
@@ -124,15 +155,7 @@ impl Air {
         let dag = &vk.symbolic_constraints;
         let constraints = dag.constraints.constraint_idx.iter().map(root);
         let constraints: Vec<_> = constraints.try_collect()?;
-        let interactions = dag.interactions.iter().map(|interaction| {
-            Ok(Interaction {
-                message: interaction.message.iter().map(root).try_collect()?,
-                count: root(&interaction.count)?,
-                bus_index: interaction.bus_index,
-                count_weight: interaction.count_weight,
-            })
-        });
-        let interactions: Vec<_> = interactions.collect::<Result<_, Error>>()?;
+        let interactions = import_interactions(vk, root)?;
 
         let mut counts = Vec::new();
         let mut fields = Vec::new();
@@ -268,6 +291,15 @@ impl Air {
         ranges.into_iter().map(chunk).collect()
     }
 
+    /// The interactions as linear forms, and the program for their derived columns, in chunks of about `chunk_size`
+    /// operations. The forms leave out [`Air::fraction_biases`]. They change as the prover does.
+    #[doc(hidden)]
+    pub fn forms(&self, chunk_size: usize) -> (Forms, Vec<Chunk>) {
+        let forms = Forms::new(&self.graph, self.variables, &self.interactions);
+        let program = forms.program(&self.graph, chunk_size);
+        (forms, program)
+    }
+
     /// For each interaction, the part of its denominator that is the same on every row: α, the
     /// bus and the constant fields.
     pub fn fraction_biases(&self, alpha: EF, beta_powers: &[EF]) -> Vec<EF> {
@@ -332,69 +364,4 @@ fn coset_work(classes: &[Class]) -> usize {
         cosets * class.chunks.iter().map(cost).sum::<usize>()
     };
     classes.iter().map(work).sum()
-}
-
-/// Adds the key's nodes to `graph`, and returns the id of each.
-fn import<D>(
-    graph: &mut Graph,
-    vk: &StarkVerifyingKey<F, D>,
-    variables: Variables,
-) -> Result<Vec<Id>, Error> {
-    let width = &vk.params.width;
-    let preprocessed = 0..width.preprocessed.unwrap_or(0);
-    let mut mains = Vec::new();
-    let mut start = preprocessed.end;
-    for &width in width.cached_mains.iter().chain([&width.common_main]) {
-        mains.push(start..start + width);
-        start += width;
-    }
-    let cell = |part: &std::ops::Range<usize>, index: usize, offset: usize| {
-        (index < part.len() && offset <= usize::from(variables.rotates))
-            .then(|| Node::Variable((part.start + index + offset * variables.columns) as u32))
-    };
-    let selector = |index: usize| Node::Variable((variables.first_selector() + index) as u32);
-
-    let mut ids: Vec<Id> = Vec::new();
-    for (position, node) in vk.symbolic_constraints.constraints.nodes.iter().enumerate() {
-        use SymbolicExpressionNode as Source;
-        let id = |index: usize| ids.get(index).copied().ok_or(Error::Dangling(position));
-        let imported = match *node {
-            Source::Variable(ref variable) => {
-                let index = variable.index;
-                let leaf = match variable.entry {
-                    Entry::Preprocessed { offset } => cell(&preprocessed, index, offset),
-                    Entry::Main { part_index, offset } => mains
-                        .get(part_index)
-                        .and_then(|part| cell(part, index, offset)),
-                    Entry::Public => {
-                        (index < vk.params.num_public_values).then_some(Node::Public(index as u32))
-                    }
-                    Entry::Challenge => None,
-                };
-                graph.intern(leaf.ok_or(Error::Dangling(position))?)
-            }
-            Source::IsFirstRow => graph.intern(selector(0)),
-            Source::IsTransition => graph.intern(selector(1)),
-            Source::IsLastRow => graph.intern(selector(2)),
-            Source::Constant(value) => graph.constant(value),
-            Source::Neg { idx, .. } => graph.scale(id(idx)?, F::NEG_ONE),
-            Source::Add {
-                left_idx,
-                right_idx,
-                ..
-            } => graph.add(id(left_idx)?, id(right_idx)?),
-            Source::Sub {
-                left_idx,
-                right_idx,
-                ..
-            } => graph.sub(id(left_idx)?, id(right_idx)?),
-            Source::Mul {
-                left_idx,
-                right_idx,
-                ..
-            } => graph.mul(id(left_idx)?, id(right_idx)?),
-        };
-        ids.push(imported);
-    }
-    Ok(ids)
 }

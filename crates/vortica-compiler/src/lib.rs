@@ -12,8 +12,8 @@
 //! ([`Chunk::to_cuda`]) against a machine type that the caller supplies. Everything here is a pure
 //! function of the key.
 //!
-//! Vortica's own interpreter runs a fused form of the chunks, and its later rounds a regrouped form of
-//! the sums. Both are hidden here, since they change with the prover.
+//! Vortica's own interpreter runs a fused form of the chunks, its later rounds a regrouped form of the
+//! sums, and its GKR linear forms of the interactions. Those are hidden here, since they change with the prover.
 
 mod affine;
 mod air;
@@ -23,8 +23,10 @@ mod cluster;
 mod collapse;
 mod cuda;
 mod factor;
+mod forms;
 mod fused;
 mod graph;
+mod import;
 mod place;
 mod registers;
 mod regroup;
@@ -43,6 +45,8 @@ use openvm_stark_sdk::config::baby_bear_poseidon2::{EF, F};
 // What the prover runs. These change as it does.
 #[doc(hidden)]
 pub use {
+    air::InteractionSizes,
+    forms::{Form, Forms, Multiple},
     fused::{FusedCode, FusedInstruction},
     regroup::Regrouping,
 };

@@ -3,7 +3,6 @@
 use openvm_stark_backend::keygen::types::MultiStarkProvingKey;
 use vortica_device::{Buffer, Device, Source, Stream, Target};
 
-pub use crate::transcript::Permutation;
 use crate::{
     Error, Hash, Tuning,
     engine::COMMON_UNITS,
@@ -12,6 +11,11 @@ use crate::{
     key::AirKey,
     matrix,
     runtime::{Runtime, Unit, kernel_file},
+};
+pub use crate::{
+    plan::StageModel,
+    shared_memory::{BlockSizes, SharedMemory},
+    transcript::Permutation,
 };
 
 /// Opens the device of `target`, and starts to compile the kernels that every proof needs, side by side.

@@ -48,6 +48,7 @@ mod options;
 mod probe;
 mod program;
 mod runtime;
+mod shared_memory;
 #[doc(hidden)]
 pub mod versions;
 

@@ -1,10 +1,10 @@
 //! What a user can set.
 
-use std::{fmt, ops::RangeInclusive, str::FromStr};
+use std::{fmt, ops::RangeInclusive, str::FromStr, sync::Arc};
 
 use vortica_device::{Target, Timeline};
 
-use crate::Error;
+use crate::{Error, shared_memory::SharedMemory};
 
 /// The settings of an engine. None of them changes a byte of a proof.
 #[derive(Clone, Debug)]
@@ -13,10 +13,10 @@ pub struct Options {
     /// Where to prove.
     pub device: DeviceChoice,
     /// Whether a commitment keeps its codeword until WHIR opens it. Dropping it saves blowup times
-    /// the size of the traces, and costs a second NTT.
+    /// the size of the traces, and costs a third of a second NTT.
     pub keep_codeword: bool,
-    /// Whether GKR keeps the leaves of its tree. Dropping them saves over half of its memory, and
-    /// costs recomputing them in pieces for each of the five passes that read them.
+    /// Whether GKR keeps those leaves of its tree that are slow to recompute, which are the ones of
+    /// long messages. Dropping one saves 16 bytes, and five passes then compute it.
     pub keep_leaves: bool,
     /// The most bytes that this process may hold on the device while a proof runs: its traces, keys
     /// and commitments, and the working memory of every proof under way. To stay within that, or
@@ -28,6 +28,9 @@ pub struct Options {
     pub timeline: Option<Timeline>,
     /// Size thresholds.
     pub tuning: Tuning,
+    /// Working memory that this engine's proofs share with those of others.
+    #[doc(hidden)]
+    pub shared_memory: Option<Arc<SharedMemory>>,
 }
 
 impl Default for Options {
@@ -40,6 +43,7 @@ impl Default for Options {
             generated_kernels: GeneratedKernels::Background,
             timeline: None,
             tuning: Tuning::default(),
+            shared_memory: None,
         }
     }
 }
@@ -125,8 +129,13 @@ pub struct Tuning {
     /// and costs host time. At least 1.
     pub(crate) host_variables: usize,
     /// Padding is skipped in tiles of 2^this rows. Smaller tiles skip more, and need longer tables. At least
-    /// 8, and 2 more than `host_variables`.
+    /// 8, and 4 more than `host_variables`.
     pub(crate) log_padding_tile: usize,
+    /// The terms of a message up to which GKR computes its denominators in each pass, in place of storing them. It is
+    /// for a card whose memory is a third as fast as an H100's, by the count of bytes.
+    pub(crate) leaf_terms: usize,
+    /// The same on a data-centre card, which is told by its fast FP64 unit.
+    pub(crate) leaf_terms_with_fast_memory: usize,
     /// Grinding of up to this many bits stays on the host, where it beats a round trip.
     pub(crate) host_grinding_bits: usize,
     /// How many warps' worth of work a sum is cut into, for each multiprocessor. More evens out the
@@ -158,8 +167,14 @@ pub struct Tuning {
     /// The columns that one thread of the reduction combines. Fewer gives wide, short traces more
     /// threads, and costs memory.
     pub(crate) combined_columns: usize,
-    /// The words of a dropped codeword that are recomputed at a time, if a column is shorter.
-    pub(crate) recomputed_words: usize,
+    /// The words of a dropped codeword that are recomputed at a time, within the memory that other stages leave. More
+    /// saves launches.
+    pub(crate) recomputed_words: RangeInclusive<usize>,
+    /// A codeword that is not kept is hashed 2^this rows at a time, or a coset if that is longer. Fewer rows save
+    /// memory, and have the traces read more often.
+    pub(crate) log_hashed_rows: usize,
+    /// The blocks of eight columns that it is hashed in at a time. More saves loading and storing the sponges.
+    pub(crate) hashed_blocks: usize,
 }
 
 impl Default for Tuning {
@@ -168,6 +183,8 @@ impl Default for Tuning {
             ntt_levels: 8,
             host_variables: 6,
             log_padding_tile: 12,
+            leaf_terms: 4,
+            leaf_terms_with_fast_memory: 2,
             host_grinding_bits: 5,
             strips_per_multiprocessor: 256,
             base_chunk: 400,
@@ -180,7 +197,9 @@ impl Default for Tuning {
             generated_extension_size: 400,
             coset_bytes: 64 << 20..=2 << 30,
             combined_columns: 256,
-            recomputed_words: 1 << 24,
+            recomputed_words: 1 << 24..=1 << 29,
+            log_hashed_rows: 24,
+            hashed_blocks: 2,
         }
     }
 }
@@ -192,6 +211,8 @@ impl Tuning {
             ntt_levels: 2,
             host_variables: 1,
             log_padding_tile: 8,
+            leaf_terms: 3,
+            leaf_terms_with_fast_memory: 3,
             host_grinding_bits: 0,
             strips_per_multiprocessor: 2,
             base_chunk: 24,
@@ -204,7 +225,9 @@ impl Tuning {
             generated_extension_size: 400,
             coset_bytes: 0..=0,
             combined_columns: 3,
-            recomputed_words: 0,
+            recomputed_words: 0..=0,
+            log_hashed_rows: 0,
+            hashed_blocks: 2,
         }
     }
 }

@@ -9,7 +9,7 @@ use std::{env, thread};
 use openvm_stark_backend::{StarkEngine, proof::Proof, prover::DeviceDataTransporter};
 use parking_lot::{Mutex, MutexGuard};
 use vortica::{
-    BabyBearPoseidon2Engine as Engine, DeviceChoice, Error, GeneratedKernels, Options,
+    BabyBearPoseidon2Engine as Engine, DeviceChoice, Error, GeneratedKernels, Options, Tuning,
     device::{Device, faults},
 };
 use vortica_testkit::{AirSpec, Case, CaseSpec, Config, Shape, first_difference};
@@ -84,7 +84,13 @@ fn within(bytes: u64) -> Options {
 #[test]
 fn a_tighter_budget_recomputes_more_until_the_proof_is_refused_with_its_figures() {
     let fixture = Fixture::new(12, device::options());
-    let roomy = fixture.peak(device::options()).unwrap();
+    // Under these thresholds the leaves are kept where there is room.
+    let within = |bytes| {
+        let mut options = within(bytes);
+        options.tuning = Tuning::small();
+        options
+    };
+    let roomy = fixture.peak(within(u64::MAX)).unwrap();
     let mut peaks = vec![roomy];
     let refusal = loop {
         let budget = peaks[peaks.len() - 1] - 1;

@@ -200,6 +200,31 @@ fn fractions_equal_direct_evaluation() {
 }
 
 #[test]
+fn linear_forms_equal_direct_evaluation() {
+    for_samples(|sample, air, (size, registers), weights| {
+        let (forms, program) = air.forms(size);
+        let sizes = crate::InteractionSizes::of(&sample.vk).unwrap();
+        assert_eq!(sizes.derived_columns, forms.derived_columns());
+        let derived = program
+            .iter()
+            .flat_map(|chunk| sample.run(chunk, registers, weights).1);
+        let mut row = sample.variables[..air.variables().columns].to_vec();
+        row.extend(derived.map(|(value, _)| value));
+        let value = |it: crate::Multiple| row[it.column] * it.factor;
+        let found =
+            zip(&forms.interactions, air.fraction_biases(EF::ZERO, weights)).map(|(form, bias)| {
+                let terms = form.terms.iter().map(|&(place, it)| (place, value(it)));
+                let summands = terms.chain(form.offsets.iter().copied());
+                (
+                    form.count.map_or(F::ZERO, value) + form.count_offset,
+                    bias + summands.map(|(place, it)| weights[place] * it).sum::<EF>(),
+                )
+            });
+        assert_eq!(found.collect_vec(), sample.fractions(weights));
+    });
+}
+
+#[test]
 fn sums_equal_direct_evaluation() {
     for_samples(|sample, air, (size, registers), weights| {
         let beta_powers = weights[99].powers().take(8).collect_vec();

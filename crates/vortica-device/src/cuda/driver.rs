@@ -10,6 +10,8 @@ use cudarc::driver::sys::{self, CUdevice_attribute as Attribute, CUresult};
 
 use crate::{Error, Info, Result, Version, backend::SHARED_BYTES};
 
+/// With this variable set, a data-centre card runs the code of a consumer's, so that it can be timed and tested there.
+const NO_FP64: &str = "VORTICA_NO_FP64";
 /// The oldest driver that has every function called here; `cudarc` panics on a missing one.
 const OLDEST: Version = Version {
     major: 12,
@@ -130,7 +132,8 @@ impl Driver {
             total_bytes: total_bytes as u64,
             has_fast_fp64: attribute(
                 Attribute::CU_DEVICE_ATTRIBUTE_SINGLE_TO_DOUBLE_PRECISION_PERF_RATIO,
-            )? <= 2,
+            )? <= 2
+                && std::env::var_os(NO_FP64).is_none(),
             capability: (
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?,
                 attribute(Attribute::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,

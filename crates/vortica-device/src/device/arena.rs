@@ -15,7 +15,8 @@ pub struct Arena {
 }
 
 impl Arena {
-    pub(crate) fn new(block: Buffer<u8>) -> Arena {
+    /// An arena over all of `block`, which has to be aligned to 256 bytes.
+    pub fn new(block: Buffer<u8>) -> Arena {
         Arena {
             block: Some(block),
             used: 0,

@@ -6,6 +6,7 @@ use super::{Statement, Trace};
 use crate::{Result, field::as_words, program::TraceView, runtime::Session};
 
 /// The view of each trace of a statement, valid for as long as the session.
+#[derive(Clone)]
 pub(crate) struct TraceTables(Vec<TraceView>);
 
 impl TraceTables {

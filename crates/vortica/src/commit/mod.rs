@@ -8,8 +8,8 @@ use vortica_device::{Arena, Buffer};
 
 use crate::{
     Hash, Matrix, Options, Result,
-    hash::{Digest, Tree},
-    ntt::{Columns, Encoded},
+    hash::{Digest, RATE, Sponges, Tree},
+    ntt::{Columns, Encoded, LOG_TILE, Rows},
     runtime::Session,
     stack::StackView,
 };
@@ -29,34 +29,88 @@ pub(crate) struct Committed {
     pub width: usize,
     code: [usize; 4],
     pub tree: Tree,
-    /// The codeword, or `None` if it was dropped to save memory.
-    codeword: Option<Encoded>,
+    /// The first columns of the codeword. The others were dropped to save memory.
+    kept: Encoded,
 }
 
 /// The memory that a commitment is made in.
 pub(crate) struct Buffers {
     pub tree: Tree,
-    codeword: Encoded,
+    width: usize,
+    kept: Encoded,
+    scratch: Scratch,
+}
+
+/// Where the columns that are not kept are hashed.
+enum Scratch {
+    None,
+    /// The whole codeword, none of which is kept.
+    Codeword(Encoded),
+    /// The sponges of some cosets, which take a batch of columns at a time.
+    Sponges(Sponges),
+}
+
+/// Whether a commitment under `params` can hash its codeword in parts, and so keep some of it.
+fn has_parts<H: Hash>(params: &SystemParams) -> bool {
+    H::HAS_LANE_KERNELS && params.log_stacked_height() >= LOG_TILE
 }
 
 impl Buffers {
-    /// What must last until the commitment is opened stays taken from `arena`. Also returns the
-    /// most of the arena that is in use meanwhile.
-    pub(crate) fn carve(
+    /// Takes from `arena` what must last until the commitment is opened, which includes up to `most_kept` of its `width`
+    /// columns. [`with_scratch`](Self::with_scratch) has to follow.
+    pub(crate) fn carve<H: Hash>(
         arena: &mut Arena,
         width: usize,
+        most_kept: usize,
+        params: &SystemParams,
+    ) -> Result<Self> {
+        let log_height = params.log_stacked_height() + params.log_blowup;
+        let kept = match most_kept {
+            _ if most_kept >= width => width,
+            _ if has_parts::<H>(params) => most_kept / RATE * RATE,
+            _ => 0,
+        };
+        Ok(Self {
+            tree: Tree::carve(arena, log_height - params.k_whir())?,
+            width,
+            kept: Encoded::carve(arena, kept, log_height)?,
+            scratch: Scratch::None,
+        })
+    }
+
+    /// Takes from `arena` what is needed only while the commitment is made.
+    pub(crate) fn with_scratch<H: Hash>(
+        mut self,
+        arena: &mut Arena,
         params: &SystemParams,
         options: &Options,
-    ) -> Result<(Self, usize)> {
-        let log_height = params.log_stacked_height() + params.log_blowup;
-        let tree = Tree::carve(arena, log_height - params.k_whir())?;
-        let mut scratch = arena.clone();
-        let codeword = Encoded::carve(&mut scratch, width, log_height)?;
-        let peak = scratch.used();
-        if options.keep_codeword {
-            *arena = scratch;
-        }
-        Ok((Self { tree, codeword }, peak))
+    ) -> Result<Self> {
+        let log_height = self.kept.log_height;
+        let log_rows = options
+            .tuning
+            .log_hashed_rows
+            .clamp(params.log_stacked_height(), log_height);
+        let blocks = options.tuning.hashed_blocks;
+        let in_parts = has_parts::<H>(params)
+            && self.width > RATE
+            && match self.kept.width {
+                // Proofs that share a card need the short blocks of the sponges' kernel.
+                _ if self.keeps_all() => options.shared_memory.is_some(),
+                0 => self.width << log_height > ((blocks + 1) * RATE) << log_rows,
+                _ => true,
+            };
+        self.scratch = if in_parts {
+            Scratch::Sponges(Sponges::carve(arena, blocks, log_rows)?)
+        } else if self.keeps_all() {
+            Scratch::None
+        } else {
+            Scratch::Codeword(Encoded::carve(arena, self.width, log_height)?)
+        };
+        Ok(self)
+    }
+
+    pub(crate) fn keeps_all(&self) -> bool {
+        self.kept.width == self.width
     }
 
     /// Memory of its own, for a commitment that outlives a proof.
@@ -65,17 +119,48 @@ impl Buffers {
         let params = &session.params;
         let log_height = params.log_stacked_height() + params.log_blowup;
         let log_leaves = log_height - params.k_whir();
-        Ok(Self {
-            tree: Tree {
-                nodes: device.alloc(Tree::nodes(log_leaves))?,
-                log_leaves,
-            },
-            codeword: Encoded {
-                cells: device.alloc(Encoded::words(width, log_height))?,
+        let codeword = |width| -> Result<Encoded> {
+            let cells = device.alloc(Encoded::words(width, log_height))?;
+            Ok(Encoded {
+                cells,
                 width,
                 log_height,
-            },
+            })
+        };
+        let nodes = device.alloc(Tree::nodes(log_leaves))?;
+        let (kept, scratch) = if session.options.keep_codeword {
+            (codeword(width)?, Scratch::None)
+        } else {
+            (codeword(0)?, Scratch::Codeword(codeword(width)?))
+        };
+        Ok(Self {
+            tree: Tree { nodes, log_leaves },
+            width,
+            kept,
+            scratch,
         })
+    }
+
+    /// Hashes the kept columns and then the others of `columns`, which pass through the `sponges`.
+    fn hash_in_parts<H: Hash>(
+        &self,
+        session: &Session,
+        mut columns: Columns,
+        sponges: &Sponges,
+    ) -> Result<()> {
+        let log_height = self.kept.log_height;
+        for index in 0..1 << (log_height - sponges.batch.log_height) {
+            sponges.absorb::<H>(session, &self.kept, (0, self.width), index, &self.tree)?;
+            for first in (self.kept.width..self.width).step_by(sponges.batch.width) {
+                let batch = sponges
+                    .batch
+                    .narrowed(sponges.batch.width.min(self.width - first));
+                columns.first = first;
+                batch.encode(session, &columns, Rows::Part { index, log_height })?;
+                sponges.absorb::<H>(session, &batch, (first, self.width), index, &self.tree)?;
+            }
+        }
+        self.tree.hash_levels::<H>(session)
     }
 }
 
@@ -85,16 +170,23 @@ pub(crate) fn commit<H: Hash>(
     buffers: Buffers,
     matrices: Vec<Matrix>,
 ) -> Result<(Digest<H>, Committed)> {
-    let Buffers { tree, codeword } = buffers;
-    codeword.encode(session, &columns(session, &matrices)?)?;
-    tree.build::<H>(session, &codeword)?;
-    let root = tree.root::<H>(session)?;
+    let columns = columns(session, &matrices)?;
+    let at_once = match &buffers.scratch {
+        Scratch::Codeword(codeword) => codeword,
+        _ => &buffers.kept,
+    };
+    at_once.encode(session, &columns, Rows::All)?;
+    match &buffers.scratch {
+        Scratch::Sponges(sponges) => buffers.hash_in_parts::<H>(session, columns, sponges)?,
+        _ => buffers.tree.build::<H>(session, at_once, true)?,
+    }
+    let root = buffers.tree.root::<H>(session)?;
     let committed = Committed {
         matrices,
-        width: codeword.width,
+        width: buffers.width,
         code: code(&session.params),
-        tree,
-        codeword: session.options.keep_codeword.then_some(codeword),
+        tree: buffers.tree,
+        kept: buffers.kept,
     };
     Ok((root, committed))
 }
@@ -131,31 +223,29 @@ impl Committed {
     }
 
     pub(crate) fn has_codeword(&self) -> bool {
-        self.codeword.is_some()
+        self.kept.width == self.width
     }
 
-    /// Gathers the leaves at `indices`. A dropped codeword is recomputed in `scratch`, as many
-    /// columns at a time as that holds.
+    /// Gathers the leaves of the `queries`, which the device has as `indices`. Their dropped columns are recomputed in
+    /// `scratch`, as many at a time as that holds.
     pub(crate) fn open(
         &self,
         session: &Session,
-        indices: &Buffer<u32>,
+        (queries, indices): (&[u32], &Buffer<u32>),
         openings: &Openings,
         scratch: &Encoded,
     ) -> Result<()> {
         openings.gather_paths(session, indices, &self.tree)?;
-        if let Some(codeword) = &self.codeword {
-            return openings.gather_rows(session, indices, codeword, 0);
+        openings.gather_rows(session, indices, &self.kept, 0)?;
+        if self.has_codeword() {
+            return Ok(());
         }
         let mut columns = columns(session, &self.matrices)?;
-        while columns.first < self.width {
-            let batch = Encoded {
-                width: scratch.width.min(self.width - columns.first),
-                ..scratch.clone()
-            };
-            batch.encode(session, &columns)?;
-            openings.gather_rows(session, indices, &batch, columns.first)?;
-            columns.first += batch.width;
+        for first in (self.kept.width..self.width).step_by(scratch.width) {
+            let batch = scratch.narrowed(scratch.width.min(self.width - first));
+            columns.first = first;
+            batch.encode(session, &columns, Rows::Leaves(queries))?;
+            openings.gather_rows(session, indices, &batch, first)?;
         }
         Ok(())
     }

@@ -5,6 +5,7 @@ mod stages;
 #[cfg(test)]
 mod tests;
 mod transport;
+mod workspace;
 
 use openvm_stark_backend::{
     AirRef, StarkEngine, SystemParams,
@@ -138,7 +139,7 @@ impl<H: Hash> StarkEngine for Engine<H> {
         }
     }
 
-    /// Checks the traces and takes all the memory of the proof before the first launch.
+    /// Checks the traces and takes all the memory of the proof before its first stage.
     fn prove(
         &self,
         pk: &DeviceMultiStarkProvingKey<Backend<H>>,

@@ -10,22 +10,14 @@ use openvm_stark_backend::{
 use parking_lot::Mutex;
 use vortica_device::{Arena, Device};
 
-use super::COMMON_UNITS;
+use super::{COMMON_UNITS, workspace::Workspace};
 use crate::{
     Backend, Diagnosis, Error, Hash, Matrix, Options, Result,
     check::{self, Statement},
     diagnose::{self, Subject},
     field::F,
-    plan,
     runtime::{Runtime, Session},
 };
-
-/// The stream and the memory of one planned proof.
-pub(super) struct Workspace {
-    pub session: Session,
-    /// The part of the block that no commitment holds.
-    pub arena: Arena,
-}
 
 /// Runs the stages on a device. Each can be called alone, through upstream's traits.
 #[derive(Clone)]
@@ -182,29 +174,29 @@ impl<H: Hash> Prover<H> {
     ) -> Result<Self> {
         let statement = Statement::new(&self.params, pk, ctx)?;
         self.check_device(&statement.traces)?;
-        let mut session = self.session()?;
-        let arena = plan::take_memory(&mut session, &statement)?;
+        let workspace = Workspace::new::<H>(self.session()?, &statement)?;
         Ok(Self {
-            workspace: Some(Arc::new(Mutex::new(Workspace { session, arena }))),
+            workspace: Some(Arc::new(Mutex::new(workspace))),
             ..self.clone()
         })
     }
 
     /// Runs `stage` in the planned memory or, if called alone, in a block of the size that `bytes`
-    /// finds on a counting arena.
+    /// finds on a counting arena. Only in the first case does the stage get a workspace.
     pub(super) fn with_memory<T>(
         &self,
         bytes: impl FnOnce(&Arena, &Options) -> Result<usize>,
-        stage: impl FnOnce(&Session, &Arena) -> Result<T>,
+        stage: impl FnOnce(&Session, &Arena, Option<&Workspace>) -> Result<T>,
     ) -> Result<T> {
         if let Some(workspace) = &self.workspace {
-            let workspace = workspace.lock();
-            return stage(&workspace.session, &workspace.arena);
+            let mut workspace = workspace.lock();
+            let arena = workspace.stage_arena();
+            return stage(&workspace.session, &arena, Some(&workspace));
         }
         let session = self.session()?;
         let bytes = bytes(&Arena::counting(), &session.options)?;
         let limit = session.options.max_device_memory.unwrap_or(u64::MAX);
         let arena = session.stream.arena_within(bytes, limit)?;
-        stage(&session, &arena)
+        stage(&session, &arena, None)
     }
 }

@@ -12,7 +12,6 @@ use openvm_stark_backend::{
 };
 use tracing::info_span;
 
-use super::prover::Workspace;
 use crate::{
     Backend, Commitment, Error, Hash, Matrix, Prover, Result,
     channel::Channel,
@@ -21,7 +20,7 @@ use crate::{
     field::EF,
     gkr,
     hash::Digest,
-    padding::TraceRows,
+    padding::{TraceRows, all_rows},
     plan, reduction,
     stack::{Dimensions, StackView, stacked_width},
     whir, zerocheck,
@@ -60,13 +59,7 @@ impl<H: Hash> TraceCommitter<Backend<H>> for Prover<H> {
             &self.params,
         );
         let (root, committed) = match &self.workspace {
-            Some(workspace) => {
-                let Workspace { session, arena } = &mut *workspace.lock();
-                let _span = session.stream.span("commit");
-                let (buffers, _) =
-                    commit::Buffers::carve(arena, width, &self.params, &session.options)?;
-                commit::commit::<H>(session, buffers, matrices)?
-            }
+            Some(workspace) => workspace.lock().commit::<H>(matrices, width)?,
             None => {
                 let session = self.session()?;
                 commit::commit::<H>(
@@ -96,13 +89,23 @@ impl<H: Hash> MultiRapProver<Backend<H>, H::Transcript> for Prover<H> {
         let _span = info_span!("prover.rap_constraints", phase = "prover").entered();
         let statement = Statement::new(&self.params, pk, ctx)?;
         self.with_memory(
-            |arena, options| Ok(plan::Constraints::carve(arena, &statement, options)?.peak),
-            |session, arena| {
+            |arena, options| {
+                Ok(
+                    plan::Constraints::carve(arena, &statement, &all_rows(&statement), options)?
+                        .peak,
+                )
+            },
+            |session, arena, workspace| {
                 let span = (
                     info_span!("prover.rap_constraints.logup_gkr", phase = "prover").entered(),
                     session.stream.span("GKR"),
                 );
-                let buffers = plan::Constraints::carve(arena, &statement, &session.options)?;
+                let rows = match workspace {
+                    Some(workspace) => workspace.rows.clone(),
+                    None => TraceRows::find(session, &statement)?,
+                };
+                let buffers =
+                    plan::Constraints::carve(arena, &statement, &rows.live, &session.options)?;
                 for trace in &statement.traces {
                     trace.key.request_kernels(session, trace.log_lifted);
                 }
@@ -110,7 +113,6 @@ impl<H: Hash> MultiRapProver<Backend<H>, H::Transcript> for Prover<H> {
                     session,
                     transcript,
                 };
-                let rows = TraceRows::find(session, &statement)?;
                 let (gkr, challenges) = gkr::prove(channel, &statement, &rows, &buffers.gkr)?;
                 drop(span);
                 let (zerocheck, r) =
@@ -149,23 +151,19 @@ impl<H: Hash> OpeningProver<Backend<H>, H::Transcript> for Prover<H> {
         let commitments = once(&common)
             .chain(statement.other_commitments())
             .collect_vec();
-        let carve = |arena: &_, options: &_| {
-            plan::Openings::carve(
-                arena,
-                &statement,
-                &common.tree,
-                common.has_codeword(),
-                options,
-            )
+        let carve = |arena: &_, spare_bytes, options: &_| {
+            let common = (&common.tree, common.has_codeword());
+            plan::Openings::carve(arena, &statement, common, spare_bytes, options)
         };
         self.with_memory(
-            |arena, options| Ok(carve(arena, options)?.peak),
-            |session, arena| {
+            |arena, options| Ok(carve(arena, 0, options)?.peak),
+            |session, arena, workspace| {
                 let span = (
                     info_span!("prover.openings.stacked_reduction", phase = "prover").entered(),
                     session.stream.span("reduction"),
                 );
-                let buffers = carve(arena, &session.options)?;
+                let spare_bytes = workspace.map_or(0, |it| it.memory.stage_bytes);
+                let buffers = carve(arena, spare_bytes, &session.options)?;
                 let stack =
                     StackView::of_traces(session, commitments.iter().map(|c| &c.matrices[..]))?;
                 let channel = &mut Channel::<H> {

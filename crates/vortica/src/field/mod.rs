@@ -11,6 +11,9 @@ use vortica_device::CppType;
 
 use crate::kernel_file::{File, kernel_file};
 
+/// The base-field words of an extension-field element.
+pub(crate) const COORDINATES: usize = 4;
+
 pub(crate) const SOURCE: File = kernel_file!("field/field.cuh");
 
 /// The field has roots of unity of order up to 2 to this power.

@@ -1,8 +1,7 @@
-//! Launches of `gkr.cu`.
+//! Launches of `leaves.cu` and `nodes.cu`.
 
-use std::ops::Range;
-
-use openvm_stark_backend::p3_field::extension::BinomiallyExtendable;
+use bytemuck::Zeroable;
+use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, extension::BinomiallyExtendable};
 use vortica_device::{Buffer, Grid, Ptr, shared_struct};
 
 use super::{host::Fraction, tiles::Tiles};
@@ -13,19 +12,25 @@ use crate::{
     runtime::{Completion, File, Session, Sums, Tallies, Unit, WARP, definitions, kernel_file},
 };
 
-const FILES: &[File] = &[kernel_file!("gkr/level.cuh"), kernel_file!("gkr/gkr.cu")];
+const LEVEL_SOURCE: File = kernel_file!("gkr/level.cuh");
+const ROUNDS_SOURCE: File = kernel_file!("gkr/rounds.cuh");
 
 /// The kernels for the leaves, and for the other levels.
 pub(crate) static UNITS: [Unit; 2] = [
     Unit {
         name: "gkr_leaves",
         definitions: || definitions("Fp"),
-        files: FILES,
+        files: &[
+            LEVEL_SOURCE,
+            ROUNDS_SOURCE,
+            kernel_file!("gkr/forms.cuh"),
+            kernel_file!("gkr/leaves.cu"),
+        ],
     },
     Unit {
         name: "gkr_nodes",
         definitions: || definitions("Ext"),
-        files: FILES,
+        files: &[LEVEL_SOURCE, ROUNDS_SOURCE, kernel_file!("gkr/nodes.cu")],
     },
 ];
 
@@ -33,10 +38,14 @@ fn definitions(numerator: &str) -> String {
     definitions!(
         Level,
         TileMap,
+        LeafForm,
+        LeafJob,
+        LeafTables,
         Binding,
         GkrAscend,
         GkrRounds,
         GkrExport,
+        GkrBindTerms,
         GkrTileWeights
     ) + &format!("typedef {numerator} Numerator;\n")
 }
@@ -47,9 +56,12 @@ pub(super) const GROUP: usize = 8;
 pub(super) const SUMS: usize = 8;
 const THREADS: usize = 128;
 const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
+/// A warp computes at least so many leaves at a time, and a task has at most so many.
+const FEWEST_LEAVES: usize = 8 * WARP;
+const MOST_LEAVES: usize = 2048;
 
 shared_struct! {
-    struct Level {
+    pub(super) struct Level {
         pub p: Ptr<Fp>,
         pub q: Ptr<Ext>,
         pub padding: ExtArg,
@@ -64,6 +76,41 @@ shared_struct! {
         pub log_tile: u32,
     }
 
+    /// See `Form` in `forms.cuh`.
+    pub(super) struct LeafForm {
+        pub bias: ExtArg,
+        /// Null if the count is constant.
+        pub count: Ptr<Fp>,
+        /// Null if the denominators are computed in every pass.
+        pub stored: Ptr<Fp>,
+        pub factor: Fp,
+        pub offset: Fp,
+        pub first_term: u32,
+        pub end_term: u32,
+    }
+
+    /// The leaves from `first` to the next job's.
+    pub(super) struct LeafJob {
+        pub first: u64,
+        /// One for each interaction of a trace, or null if the leaves are `stored`.
+        pub forms: Ptr<LeafForm>,
+        pub interactions: u32,
+        pub rows: u32,
+        pub stored: Level,
+    }
+
+    struct LeafTables {
+        pub jobs: Ptr<LeafJob>,
+        /// For each term of all forms, its column, its weight, and that times each corner's.
+        pub columns: Ptr<Ptr<Fp>>,
+        pub weights: Ptr<Ext>,
+        pub bound_weights: Ptr<Ext>,
+        /// How many tasks warps took after their first.
+        pub taken: Ptr<u32>,
+        pub job_count: u32,
+        pub log_task: u32,
+    }
+
     /// The weights of [`Reading::binding`], as `Multiplier`s of `level.cuh`.
     struct Binding {
         pub plain: [ExtArg; 3],
@@ -73,6 +120,7 @@ shared_struct! {
     struct GkrAscend {
         pub from: Level,
         pub map: TileMap,
+        pub leaves: LeafTables,
         pub p: Ptr<Ext>,
         pub q: Ptr<Ext>,
         pub end: u64,
@@ -81,6 +129,7 @@ shared_struct! {
     struct GkrRounds {
         pub from: Level,
         pub map: TileMap,
+        pub leaves: LeafTables,
         pub bound_p: Ptr<Ext>,
         pub bound_q: Ptr<Ext>,
         pub low: Ptr<Ext>,
@@ -88,13 +137,12 @@ shared_struct! {
         pub sums: Sums,
         pub readback: Ptr<Ext>,
         pub completion: Completion,
-        pub first_group: u32,
-        pub end_group: u32,
+        pub groups: u32,
+        pub warp_groups: u32,
         pub binding: Binding,
         pub lambda: ExtArg,
         pub low_bits: u32,
         pub log_weight_stride: u32,
-        pub warp_groups: u64,
     }
 
     struct GkrExport {
@@ -108,6 +156,13 @@ shared_struct! {
         pub binds: u32,
     }
 
+    struct GkrBindTerms {
+        pub weights: Ptr<Ext>,
+        pub bound_weights: Ptr<Ext>,
+        pub terms: u64,
+        pub corners: [ExtArg; 4],
+    }
+
     struct GkrTileWeights {
         pub all: Ptr<Ext>,
         pub origins: Ptr<u32>,
@@ -116,13 +171,12 @@ shared_struct! {
     }
 }
 
-/// Neighbouring fractions of one level, from `first` on. Past them is the padding (0, `padding`).
+/// The stored fractions of one level. Past them is the padding (0, `padding`).
 #[derive(Clone)]
 pub(super) struct Nodes {
     /// One word for each leaf, or four for each other node.
     pub p: Buffer<Fp>,
     pub q: Buffer<Ext>,
-    pub first: usize,
     /// How many nodes a kernel sees.
     pub length: usize,
     pub padding: EF,
@@ -136,7 +190,6 @@ impl Nodes {
         Self {
             p: memory.slice(..length).cast(),
             q: memory.slice(length..2 * length),
-            first: 0,
             length,
             padding,
             map: None,
@@ -170,98 +223,15 @@ impl Nodes {
         &UNITS[usize::from(self.p.len() > self.q.len())]
     }
 
-    fn view(&self) -> Level {
+    /// These nodes as those from `first` on of a longer level.
+    pub(super) fn view(&self, first: usize) -> Level {
         Level {
             p: self.p.ptr(),
             q: self.q.ptr(),
             padding: self.padding.into(),
-            first: self.first as u32,
+            first: first as u32,
             length: self.q.len() as u32,
         }
-    }
-
-    /// The runs of `size` nodes that these cover.
-    fn runs(&self, size: usize) -> Range<usize> {
-        assert!(self.first.is_multiple_of(size));
-        self.first / size..(self.first + self.length).div_ceil(size)
-    }
-
-    /// Writes their share of `above`, the level two up.
-    pub(super) fn ascend(&self, session: &Session, above: &Nodes) -> Result<()> {
-        let parents = self.runs(4);
-        let params = GkrAscend {
-            from: self.view(),
-            map: self.tile_map(2),
-            p: above.p.ptr().cast(),
-            q: above.q.slice(..parents.end).ptr(),
-            end: parents.end as u64,
-        };
-        // SAFETY: reads are checked against the level's bounds, and writes against `end`.
-        unsafe {
-            session.launch(
-                self.unit(),
-                "gkr_ascend",
-                session.threads(parents.len()),
-                &params,
-            )
-        }
-    }
-
-    /// Adds the share of these nodes to the sums of `two_rounds` in `gkr.cu`.
-    pub(super) fn two_rounds(
-        &self,
-        session: &Session,
-        reading: Reading,
-        pass: &Pass,
-    ) -> Result<Vec<EF>> {
-        let groups = self.runs(reading.nodes_per_group());
-        let bound = pass.bound.as_ref().filter(|_| reading.binding.is_some());
-        let most_blocks = session.per_multiprocessor(BLOCKS_PER_MULTIPROCESSOR);
-        // A short pass takes as long as one warp, so its groups go to more warps.
-        let warp_groups = groups
-            .len()
-            .div_ceil(session.per_multiprocessor(THREADS / WARP))
-            .next_multiple_of(WARP / GROUP)
-            .min(WARP);
-        let params = |readback, completion| GkrRounds {
-            from: self.view(),
-            map: self.tile_map(reading.log_nodes_per_child()),
-            bound_p: bound.map_or(Ptr::null(), |nodes| nodes.p.ptr().cast()),
-            bound_q: bound.map_or(Ptr::null(), |nodes| {
-                nodes.q.slice(..groups.end * GROUP).ptr()
-            }),
-            low: pass.weights.low,
-            high: pass.weights.high,
-            sums: pass.tallies.at(0, SUMS),
-            readback,
-            completion,
-            first_group: groups.start as u32,
-            end_group: groups.end as u32,
-            binding: reading.binding_weights(),
-            lambda: pass.lambda.into(),
-            low_bits: pass.weights.low_bits as u32,
-            log_weight_stride: pass.log_weight_stride as u32,
-            warp_groups: warp_groups as u64,
-        };
-        let kernel = match (reading.paired, bound.is_some()) {
-            (false, false) => "gkr_rounds",
-            (false, true) => "gkr_rounds_bound",
-            (true, false) => "gkr_rounds_paired",
-            (true, true) => "gkr_rounds_paired_bound",
-        };
-        let grid = Grid {
-            blocks: groups
-                .len()
-                .div_ceil(THREADS / WARP * warp_groups)
-                .min(most_blocks),
-            threads: THREADS as u32,
-            shared_bytes: THREADS / WARP * 2 * WARP * (GROUP + 1) * size_of::<Ext>(),
-        };
-        session.receive(SUMS, |readback, completion| {
-            // SAFETY: reads are checked against the level's bounds; `bound` holds every group; and
-            // the groups, times the stride, stay within the variables of the weights.
-            unsafe { session.launch(self.unit(), kernel, grid, &params(readback, completion)) }
-        })
     }
 
     /// The first `count` children, on the host.
@@ -273,7 +243,7 @@ impl Nodes {
     ) -> Result<Vec<Fraction>> {
         let values = session.receive(2 * count, |readback, completion| {
             let params = GkrExport {
-                from: self.view(),
+                from: self.view(0),
                 map: self.tile_map(reading.log_nodes_per_child()),
                 readback,
                 completion,
@@ -291,6 +261,183 @@ impl Nodes {
             q: pair[1],
         };
         Ok(values.chunks(2).map(fraction).collect())
+    }
+}
+
+/// Level 0, of which some traces' leaves are stored, and the others are computed whenever they are read.
+pub(super) struct Leaves {
+    pub jobs: Buffer<LeafJob>,
+    pub columns: Buffer<Ptr<Fp>>,
+    pub weights: Buffer<Ext>,
+    /// Room for four weights for each term.
+    pub bound_weights: Buffer<Ext>,
+    /// A zero for each of the four ways of reading, which counts its tasks.
+    pub taken: Buffer<u32>,
+    /// The stored leaves. Their `length` is that of all.
+    pub stored: Nodes,
+}
+
+impl Leaves {
+    /// The tables for tasks of up to so many `leaves`.
+    fn tables(&self, session: &Session, leaves: usize, reading: Reading) -> LeafTables {
+        let way = usize::from(reading.paired) + 2 * usize::from(reading.binding.is_some());
+        LeafTables {
+            jobs: self.jobs.ptr(),
+            columns: self.columns.ptr(),
+            weights: self.weights.ptr(),
+            bound_weights: self.bound_weights.ptr(),
+            taken: self.taken.slice(way..=way).ptr(),
+            job_count: self.jobs.len() as u32,
+            log_task: leaves
+                .ilog2()
+                .min(session.options.tuning.log_padding_tile as u32),
+        }
+    }
+
+    /// The leaves of a task, so that each of so many `warps` has several.
+    fn task_size(&self, warps: usize) -> usize {
+        (self.stored.length / warps / 8).clamp(FEWEST_LEAVES, MOST_LEAVES)
+    }
+
+    fn bind_terms(&self, session: &Session, others: [EF; 3]) -> Result<()> {
+        let [a, b, c] = others;
+        let params = GkrBindTerms {
+            weights: self.weights.ptr(),
+            bound_weights: self.bound_weights.slice(..4 * self.weights.len()).ptr(),
+            terms: self.weights.len() as u64,
+            corners: [EF::ONE - a - b - c, a, b, c].map(Into::into),
+        };
+        // SAFETY: the output was cut to four weights for each term.
+        unsafe {
+            session.launch(
+                &UNITS[0],
+                "gkr_bind_terms",
+                session.threads(4 * self.weights.len()),
+                &params,
+            )
+        }
+    }
+}
+
+/// Where a pass finds the fractions of a level.
+#[derive(Clone)]
+pub(super) enum Source<'a> {
+    Leaves(&'a Leaves),
+    Nodes(Nodes),
+}
+
+impl Source<'_> {
+    /// The stored nodes, with the length and the padding of the whole.
+    pub(super) fn nodes(&self) -> &Nodes {
+        match self {
+            Self::Leaves(leaves) => &leaves.stored,
+            Self::Nodes(nodes) => nodes,
+        }
+    }
+
+    /// Writes `above`, the level two up.
+    pub(super) fn ascend(&self, session: &Session, above: &Nodes) -> Result<()> {
+        let nodes = self.nodes();
+        let parents = nodes.length.div_ceil(4);
+        let mut params = GkrAscend {
+            from: nodes.view(0),
+            map: nodes.tile_map(2),
+            leaves: Zeroable::zeroed(),
+            p: above.p.ptr().cast(),
+            q: above.q.slice(..parents).ptr(),
+            end: parents as u64,
+        };
+        let (kernel, grid) = match self {
+            Self::Leaves(leaves) => {
+                let size = leaves.task_size(session.per_multiprocessor(24));
+                params.leaves = leaves.tables(session, size, Reading::default());
+                let tasks = nodes.length.div_ceil(1 << params.leaves.log_task);
+                ("gkr_leaves_ascend", session.warps(tasks))
+            }
+            Self::Nodes(_) => ("gkr_ascend", session.threads(parents)),
+        };
+        // SAFETY: stored nodes are checked against their bounds, a task of the others lies within one interaction, and
+        // writes are checked against `end`.
+        unsafe { session.launch(self.unit(), kernel, grid, &params) }
+    }
+
+    fn unit(&self) -> &'static Unit {
+        &UNITS[usize::from(matches!(self, Self::Nodes(_)))]
+    }
+
+    /// The sums of `rounds.cuh`. The leaves are read in each way once at most.
+    pub(super) fn two_rounds(
+        &self,
+        session: &Session,
+        reading: Reading,
+        pass: &Pass,
+    ) -> Result<Vec<EF>> {
+        const BLOCK_WARPS: usize = THREADS / WARP;
+        let nodes = self.nodes();
+        let groups = nodes.length.div_ceil(reading.nodes_per_group());
+        let bound = pass.bound.as_ref().filter(|_| reading.binding.is_some());
+        let most_blocks = session.per_multiprocessor(BLOCKS_PER_MULTIPROCESSOR);
+        let (prefix, leaves, task_groups) = match self {
+            Self::Leaves(leaves) => {
+                if let Some(binding) = reading.binding.filter(|_| !reading.paired) {
+                    leaves.bind_terms(session, binding)?;
+                }
+                let tables = leaves.tables(
+                    session,
+                    leaves.task_size(most_blocks * BLOCK_WARPS),
+                    reading,
+                );
+                (
+                    "gkr_leaves",
+                    tables,
+                    (1 << tables.log_task) / reading.nodes_per_group(),
+                )
+            }
+            Self::Nodes(_) => {
+                // A short pass takes as long as one warp, so its groups go to more warps.
+                let share = groups.div_ceil(session.per_multiprocessor(BLOCK_WARPS));
+                (
+                    "gkr",
+                    Zeroable::zeroed(),
+                    share.next_multiple_of(WARP / GROUP).min(WARP),
+                )
+            }
+        };
+        let params = |readback, completion| GkrRounds {
+            from: nodes.view(0),
+            map: nodes.tile_map(reading.log_nodes_per_child()),
+            leaves,
+            bound_p: bound.map_or(Ptr::null(), |nodes| nodes.p.ptr().cast()),
+            bound_q: bound.map_or(Ptr::null(), |nodes| nodes.q.slice(..groups * GROUP).ptr()),
+            low: pass.weights.low,
+            high: pass.weights.high,
+            sums: pass.tallies.at(0, SUMS),
+            readback,
+            completion,
+            groups: groups as u32,
+            warp_groups: task_groups.min(WARP) as u32,
+            binding: reading.binding_weights(),
+            lambda: pass.lambda.into(),
+            low_bits: pass.weights.low_bits as u32,
+            log_weight_stride: pass.log_weight_stride as u32,
+        };
+        let kernel = match (reading.paired, bound.is_some()) {
+            (false, false) => "_rounds",
+            (false, true) => "_rounds_bound",
+            (true, false) => "_rounds_paired",
+            (true, true) => "_rounds_paired_bound",
+        };
+        let kernel = [prefix, kernel].concat();
+        let grid = Grid {
+            blocks: groups.div_ceil(BLOCK_WARPS * task_groups).min(most_blocks),
+            threads: THREADS as u32,
+            shared_bytes: BLOCK_WARPS * 2 * WARP * (GROUP + 1) * size_of::<Ext>(),
+        };
+        session.receive(SUMS, |readback, completion| {
+            // SAFETY: reads are as for `ascend`; `bound` holds every group; and the groups, times the stride, stay
+            // within the variables of the weights.
+            unsafe { session.launch(self.unit(), &kernel, grid, &params(readback, completion)) }
+        })
     }
 }
 
@@ -353,7 +500,7 @@ impl Reading {
     }
 }
 
-/// What all launches of one pass share.
+/// What a pass needs besides its level.
 pub(super) struct Pass<'a> {
     pub lambda: EF,
     /// Group g has weight g · 2^`log_weight_stride` of these.

@@ -3,8 +3,6 @@
 //! eq is factored out of each round polynomial, which leaves a quadratic. The device finds two
 //! rounds at a time, and the host finishes.
 
-use std::iter::zip;
-
 use openvm_stark_backend::{
     p3_field::PrimeCharacteristicRing, poly_common::evals_eq_hypercube_serial,
 };
@@ -13,7 +11,7 @@ use vortica_device::Buffer;
 use super::{
     Buffers,
     host::{Fraction, Quadratic, Remainder},
-    launch::{self, GROUP, Nodes, Pass, Reading, SUMS},
+    launch::{self, GROUP, Nodes, Pass, Reading},
     level::Level,
 };
 use crate::{
@@ -84,22 +82,26 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
         let variables = self.xi.len();
         let ratios = Ratios::new(self.xi)?;
         // On a compact level, the low table is over the variables within a tile.
-        let low_bits = level.tiles().map_or(variables / 2, |(_, log_tile)| {
+        let low_bits = level.tiles.map_or(variables / 2, |(_, log_tile)| {
             log_tile - usize::from(reading.paired) - 1
         });
         let weights = SplitTable::new(session, &buffers.weights, &ratios.ratios, low_bits)?;
         let mut kept_weights = level
-            .tiles()
+            .tiles
             .map(|(tiles, _)| launch::kept_weights(session, &weights, tiles, &buffers.kept_weights))
             .transpose()?;
-        let half = first_binding_size(level.whole_len().div_ceil(reading.nodes_per_group()));
+        let nodes = match level.tiles {
+            Some((_, log_tile)) if stays_compact(log_tile) => level.len(),
+            _ => level.whole_len(),
+        };
+        let half = first_binding_size(nodes.div_ceil(reading.nodes_per_group()));
         let halves = [work.slice(half..), work.slice(..half)];
 
         while variables - self.rho.len() > session.options.tuning.host_variables {
             let second = self.rho.len() + 1;
             let rest = self.rho.len() + 2;
             if level
-                .tiles()
+                .tiles
                 .is_some_and(|(_, log_tile)| 1 << log_tile < reading.nodes_per_group())
             {
                 level = level.whole();
@@ -118,12 +120,7 @@ impl<'a, 'c, H: Hash> Layer<'a, 'c, H> {
                     .map(|_| Nodes::within(memory, groups * GROUP, child_padding)),
                 tallies: &buffers.tallies,
             };
-            let mut sums = [EF::ZERO; SUMS];
-            level.for_each_piece(|nodes| {
-                let more = nodes.two_rounds(session, reading, &pass)?;
-                zip(&mut sums, more).for_each(|(sum, more)| *sum += more);
-                Ok(())
-            })?;
+            let sums = level.source.two_rounds(session, reading, &pass)?;
             if let Some(nodes) = pass.bound {
                 level = level.derived(nodes, reading.log_nodes_per_child());
                 reading = Reading::default();
@@ -177,10 +174,15 @@ fn first_binding_size(groups: usize) -> usize {
     2 * GROUP * groups.div_ceil(4)
 }
 
-/// The free memory that a layer with `children` children needs, in elements.
-pub(super) fn work_size(children: usize) -> usize {
-    let groups = children.div_ceil(GROUP);
-    first_binding_size(groups) + first_binding_size(groups.div_ceil(4))
+/// Whether the first binding of a compact level with tiles of 2^`log_tile` nodes is always compact too.
+fn stays_compact(log_tile: usize) -> bool {
+    1 << log_tile >= Reading::WIDEST_GROUP
+}
+
+/// The free memory that a layer needs, in elements. Its level has `kept` of `all` nodes, in tiles of 2^`log_tile`.
+pub(super) fn work_size(kept: usize, all: usize, log_tile: usize) -> usize {
+    let first = if stays_compact(log_tile) { kept } else { all };
+    first_binding_size(first.div_ceil(GROUP)) + first_binding_size(all.div_ceil(4 * GROUP))
 }
 
 /// Σ eq(point, y) over all y ≥ `first`.

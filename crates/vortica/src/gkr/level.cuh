@@ -73,23 +73,41 @@ struct Multiplier {
     }
 };
 
+// A value once two variables are bound, from its values on their four corners, in order. The
+// weights of the corners sum to 1.
+template <class T>
+struct Bound {
+    T first;
+    Dot<Fp> others;
+
+    INLINE void add(const Binding& binding, u32 corner, T value) {
+        if (corner == 0) {
+            first = value;
+        } else {
+            const Multiplier weight = {binding.plain[corner - 1], binding.wrapped[corner - 1]};
+            weight.add_to(others, value - first, corner == 1);
+        }
+    }
+
+    INLINE Ext value() const { return lift(first) + others.value(); }
+};
+
 // Node `index` once the two variables above its lowest bit are bound. That bit tells a left child
-// from a right one, and is not a variable of the sumcheck. The weights of the four corners sum
-// to 1.
+// from a right one, and is not a variable of the sumcheck.
 template <class Source>
 INLINE Fraction<Ext> bound_node(const Level& level, const Binding& binding, u32 index) {
     Fraction<typename Source::Numerator> nodes[4];
     UNROLL
     for (u32 i = 0; i < 4; i++)
         nodes[i] = Source::node(level, (index >> 1 << 3) | i << 1 | (index & 1));
-    Dot<Fp> p, q;
+    Bound<typename Source::Numerator> p;
+    Bound<Ext> q;
     UNROLL
-    for (u32 i = 0; i < 3; i++) {
-        const Multiplier weight = {binding.plain[i], binding.wrapped[i]};
-        weight.add_to(p, nodes[i + 1].p - nodes[0].p, i == 0);
-        weight.add_to(q, nodes[i + 1].q - nodes[0].q, i == 0);
+    for (u32 i = 0; i < 4; i++) {
+        p.add(binding, i, nodes[i].p);
+        q.add(binding, i, nodes[i].q);
     }
-    return {lift(nodes[0].p) + p.value(), nodes[0].q + q.value()};
+    return {p.value(), q.value()};
 }
 
 template <class Source, bool BIND>
@@ -98,4 +116,10 @@ INLINE Fraction<Ext> node_of(const Level& level, const Binding& binding, u32 ind
         return bound_node<Source>(level, binding, index);
     const auto node = Source::node(level, index);
     return {lift(node.p), node.q};
+}
+
+// The node two levels above the four from 4 · `index` on.
+template <class T>
+INLINE Fraction<Ext> grandparent(const Level& level, u32 index) {
+    return Paired<T>::node(level, 2 * index) + Paired<T>::node(level, 2 * index + 1);
 }

@@ -1,9 +1,9 @@
 //! LogUp-GKR: one fraction for each interaction and row, added up a binary tree, and a sumcheck for
 //! each layer on the way down.
 //!
-//! Level 0 is the leaves. Only even levels are stored, in under 31 bytes for each leaf, and a layer
-//! works in the memory of the levels above it, which are finished by then. Without the leaves, which
-//! can be recomputed, it is about 13 bytes.
+//! Level 0 is the leaves, most of which are computed from the traces whenever a pass reads them. Of the
+//! others only even levels are stored, in under 11 bytes for each leaf, and a layer works in the memory
+//! of the levels above it, which are finished by then.
 
 mod host;
 mod input;
@@ -13,12 +13,11 @@ mod level;
 mod tiles;
 
 use host::Fraction;
-use input::Leaves;
 use itertools::Itertools;
 use launch::Reading;
 pub(crate) use launch::UNITS;
 use layer::Layer;
-use level::Level;
+use level::{HIGHEST_COMPACT, Level};
 use openvm_stark_backend::{
     p3_field::PrimeCharacteristicRing,
     proof::{GkrLayerClaims, GkrProof},
@@ -30,7 +29,7 @@ use crate::{
     Error, Hash, Options, Result,
     channel::Channel,
     check::Statement,
-    field::{EF, Ext, Fp},
+    field::{EF, Ext},
     padding::TraceRows,
     program::Spills,
     runtime::Tallies,
@@ -45,10 +44,7 @@ pub(crate) struct Challenges {
 }
 
 pub(crate) struct Buffers {
-    leaf_p: Buffer<Fp>,
-    leaf_q: Buffer<Ext>,
-    /// Whether those two hold every leaf, and not one piece at a time.
-    holds_all_leaves: bool,
+    leaves: input::Buffers,
     /// Levels 2, 4, … one after another.
     upper: Buffer<Ext>,
     /// A layer's weights, and the high table of those for its kept tiles.
@@ -59,43 +55,40 @@ pub(crate) struct Buffers {
 }
 
 impl Buffers {
+    /// `live` has each trace's rows before its padding.
     pub(crate) fn carve(
         arena: &mut Arena,
         statement: &Statement,
+        live: &[usize],
         options: &Options,
     ) -> Result<Self> {
-        let leaves = statement.fractions;
+        let leaves = input::Buffers::carve(arena, statement, live, options)?;
+        let kept_leaves = leaves.len(statement);
         let depth = statement.gkr_depth();
-        let piece = input::piece_size(leaves, options);
-        let holds_all_leaves = piece == leaves;
+        let log_tile = options.tuning.log_padding_tile;
         let mut stored = 0;
         let mut upper = 0;
         for level in (0..depth).step_by(2) {
-            let length = leaves.div_ceil(1 << level);
-            stored += if level == 0 { 0 } else { 2 * length };
-            upper = upper.max(stored + layer::work_size(length));
+            let all = statement.fractions.div_ceil(1 << level);
+            let kept = if level <= HIGHEST_COMPACT {
+                kept_leaves.div_ceil(1 << level)
+            } else {
+                all
+            };
+            stored += if level == 0 { 0 } else { 2 * kept };
+            upper = upper.max(stored + layer::work_size(kept, all, log_tile.saturating_sub(level)));
         }
-        let tile = 1 << options.tuning.log_padding_tile;
+        let tile = 1 << log_tile;
         let tiles = (1usize << depth).div_ceil(tile);
-        let leaf_p = arena.take(piece)?;
-        let leaf_q = arena.take(piece)?;
-        // Leaves that are all stored are finished before the first upper level, so their spills can lie in those.
+        // The programs are finished before the first upper level, so their spills can lie in those.
         let mut shared = arena.clone();
         let upper = arena.take(upper)?;
-        let programs = statement.traces.iter().map(|t| &t.key.fractions);
-        let place = if holds_all_leaves {
-            &mut shared
-        } else {
-            &mut *arena
-        };
-        let spills = Spills::carve(place, programs, options)?;
+        let spills = Spills::carve(&mut shared, leaves.programs(statement), options)?;
         if shared.used() > arena.used() {
             *arena = shared;
         }
         Ok(Self {
-            leaf_p,
-            leaf_q,
-            holds_all_leaves,
+            leaves,
             upper,
             weights: arena.take((tile + tiles).max(2 << depth.div_ceil(2)))?,
             kept_weights: arena.take(tiles)?,
@@ -132,14 +125,16 @@ pub(crate) fn prove<H: Hash>(
     // The layer with v variables has its children on level depth − 1 − v.
     buffers.tallies.clear(session)?;
     let host_variables = session.options.tuning.host_variables.min(depth - 1);
-    let leaves = Leaves::new(session, statement, rows, buffers, alpha, &beta_powers)?;
-    let stored = leaves.stored()?;
-    let tiles = Tiles::new(session, statement, &leaves.kept_rows)?;
-    let lowest = match (stored, &tiles) {
-        (Some(nodes), Some(tiles)) => Level::of_kept_leaves(nodes, tiles),
-        (Some(nodes), None) => Level::Stored(nodes),
-        (None, _) => Level::Recomputed(&leaves),
-    };
+    let challenges = (alpha, &beta_powers[..]);
+    let leaves = buffers.leaves.fill(
+        session,
+        statement,
+        &rows.tables,
+        &buffers.spills,
+        challenges,
+    )?;
+    let tiles = Tiles::new(session, statement, &buffers.leaves.kept_rows)?;
+    let lowest = Level::of_leaves(&leaves, tiles.as_ref());
     let mut even_levels = vec![(lowest, buffers.upper.clone())];
     for below in 0..(depth - 1 - host_variables) / 2 {
         let (level, free) = &even_levels[below];

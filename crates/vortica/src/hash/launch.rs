@@ -1,17 +1,18 @@
 //! Launches of `merkle.cu` and `merkle_fp64.cu`.
 
+use bytemuck::Zeroable;
 use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use vortica_device::{Arena, Buffer, Grid, Ptr, shared_struct};
 
 use super::{Digest, Hash};
 use crate::{
     Result,
-    field::F,
+    field::{F, Fp},
     ntt::{Codeword, Encoded},
     runtime::{Session, WARP, definitions},
 };
 
-const THREADS: usize = 128;
+pub(super) const THREADS: usize = 128;
 /// Grinding blocks for each multiprocessor. More would overshoot the witness by more.
 const GRINDING_BLOCKS: usize = 6;
 /// The blocks for each multiprocessor from which there are warps for both the integer and the FP64 units.
@@ -28,11 +29,31 @@ shared_struct! {
         pub words: [u32; 8],
     }
 
-    struct HashLeaves {
+    pub(super) struct SpongeLanes {
+        pub rate: Ptr<Fp>,
+        pub capacity: Ptr<Fp>,
+    }
+
+    pub(super) struct HashLeaves {
         pub codeword: Codeword,
+        pub sponges: SpongeLanes,
         pub leaves: Ptr<Node>,
         pub log_leaf_rows: u32,
-        pub unused: u32,
+        /// The first leaf of `codeword` in bit-reversed order, in a tree of 2^`log_leaves`.
+        pub first_leaf: u32,
+        pub log_leaves: u32,
+        pub has_doubles: u32,
+    }
+
+    pub(super) struct Absorb {
+        pub cells: Ptr<Fp>,
+        pub stride: u64,
+        pub sponges: SpongeLanes,
+        pub log_rows: u32,
+        pub blocks: u32,
+        pub next_width: u32,
+        pub resumes: u32,
+        pub has_doubles: u64,
     }
 
     struct HashLevels {
@@ -49,7 +70,15 @@ shared_struct! {
 }
 
 pub(super) fn definitions() -> String {
-    definitions!(Codeword, Node, HashLeaves, HashLevels, Grind)
+    definitions!(
+        Codeword,
+        Node,
+        SpongeLanes,
+        HashLeaves,
+        Absorb,
+        HashLevels,
+        Grind
+    )
 }
 
 /// A Merkle tree: its levels one after another, from the leaves to the root.
@@ -70,52 +99,76 @@ impl Tree {
         2 << log_leaves
     }
 
-    /// Hashes the rows of `codeword` into this tree.
-    pub(crate) fn build<H: Hash>(&self, session: &Session, codeword: &Encoded) -> Result<()> {
-        let is_large = 1 << self.log_leaves >= session.per_multiprocessor(FP64_BLOCKS * THREADS);
-        let has_fp64 = H::HAS_FP64 && session.runtime.device.info().has_fast_fp64;
-        let kernel = if has_fp64 && is_large && codeword.width > 0 {
+    /// Hashes the rows of `codeword` into this tree. If it `yields`, it fills whatever another proof's short kernels and round
+    /// trips leave of the card.
+    pub(crate) fn build<H: Hash>(
+        &self,
+        session: &Session,
+        codeword: &Encoded,
+        yields: bool,
+    ) -> Result<()> {
+        let has_doubles = H::HAS_LANE_KERNELS && has_doubles(session, 1 << self.log_leaves);
+        let kernel = if has_doubles && codeword.width > 0 {
             "hash_leaves_with_fp64"
         } else {
             "hash_leaves"
         };
-        self.build_with::<H>(session, codeword, kernel)
+        self.build_with::<H>(session, codeword, kernel, yields)
     }
 
-    /// Hashes the rows of `codeword` into this tree, with this `kernel` for the leaves.
+    /// The same with this `kernel` for the leaves.
     pub(super) fn build_with<H: Hash>(
         &self,
         session: &Session,
         codeword: &Encoded,
         kernel: &str,
+        yields: bool,
     ) -> Result<()> {
-        let log_leaf_rows = codeword.log_height - self.log_leaves;
-        let waiting_bytes = log_leaf_rows * size_of::<Node>();
+        let params = HashLeaves {
+            codeword: codeword.view(),
+            log_leaf_rows: (codeword.log_height - self.log_leaves) as u32,
+            ..Zeroable::zeroed()
+        };
+        self.hash_leaves::<H>(session, params, kernel, yields)?;
+        self.hash_levels::<H>(session)
+    }
+
+    /// Launches `kernel` with `params`, which lack what follows from this tree.
+    pub(super) fn hash_leaves<H: Hash>(
+        &self,
+        session: &Session,
+        mut params: HashLeaves,
+        kernel: &str,
+        yields: bool,
+    ) -> Result<()> {
+        let count = 1usize << (params.codeword.log_height - params.log_leaf_rows);
+        assert!(params.first_leaf as usize + count <= 1 << self.log_leaves);
+        params.leaves = self.nodes.ptr();
+        params.log_leaves = self.log_leaves as u32;
+        let waiting_bytes = params.log_leaf_rows as usize * size_of::<Node>();
         let threads = if THREADS * waiting_bytes <= SHARED_BYTES {
             THREADS
         } else {
             WARP
         };
-        let params = HashLeaves {
-            codeword: codeword.view(),
-            leaves: self.nodes.ptr(),
-            log_leaf_rows: log_leaf_rows as u32,
-            unused: 0,
-        };
-        let leaves = Grid {
-            blocks: (1usize << self.log_leaves).div_ceil(threads),
+        let grid = Grid {
+            blocks: count.div_ceil(threads),
             threads: threads as u32,
             shared_bytes: threads * waiting_bytes,
         };
         let kernel = session.runtime.module(H::unit())?.kernel(kernel)?;
-        // It yields, and so fills whatever another proof's short kernels and round trips leave of the card.
         // SAFETY: the kernel reads each row of the codeword, and writes one node for each leaf.
-        unsafe { session.stream.launch_yielding(&kernel, leaves, &params) }?;
-        self.hash_levels::<H>(session)
+        Ok(unsafe {
+            if yields {
+                session.stream.launch_yielding(&kernel, grid, &params)
+            } else {
+                session.stream.launch(&kernel, grid, &params)
+            }
+        }?)
     }
 
     /// Hashes the levels above the leaves.
-    fn hash_levels<H: Hash>(&self, session: &Session) -> Result<()> {
+    pub(crate) fn hash_levels<H: Hash>(&self, session: &Session) -> Result<()> {
         let mut remaining = self.log_leaves;
         while remaining > 0 {
             let parents = 1usize << (remaining - 1);
@@ -149,8 +202,16 @@ impl Tree {
     pub(crate) fn root<H: Hash>(&self, session: &Session) -> Result<Digest<H>> {
         let index = Self::nodes(self.log_leaves) - 2;
         let root = self.nodes.slice(index..=index);
+        // Streams share the queues for copies, so a copy that waited there for the whole tree would hold up those of others.
+        session.stream.synchronize()?;
         Ok(H::digest(session.stream.download(&root)?[0]))
     }
+}
+
+/// Whether half of so many `threads` hash in doubles.
+pub(super) fn has_doubles(session: &Session, threads: usize) -> bool {
+    session.runtime.device.info().has_fast_fp64
+        && threads >= session.per_multiprocessor(FP64_BLOCKS * THREADS)
 }
 
 /// The smallest witness of `bits` bits of work on `transcript`.

@@ -1,11 +1,12 @@
 // The leaves of `merkle.cu`, hashed by half the warps in integers and by the others in doubles.
 
 // The work of `hash_leaves` around a single call of the permutation. With one for rows and one for
-// pairs, in each kind of lane, the code would not fit the instruction cache.
-template <class Lane>
+// pairs, in each kind of lane, the code would not fit the instruction cache. With RESUMES, the
+// codeword is only the last block of the rows, and `sponge.cu` has absorbed the others.
+template <class Lane, bool RESUMES = false>
 INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
     const Codeword& codeword = p.codeword;
-    const u32 width = codeword.width;
+    const u32 width = RESUMES ? 8 : codeword.width;
     Hash* waiting = shared_memory<Hash>() + threadIdx.x; // Their lanes are packed.
     Lane s[16] = {};
     u32 row = 0, column = 0, level = 0;
@@ -14,10 +15,20 @@ INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
         if (column < width) {
             const u32 position = leaf << p.log_leaf_rows | reverse_bits(row, p.log_leaf_rows);
             const Fp* cells = row_of(codeword, position) + column * column_stride(codeword);
-            UNROLL
-            for (int i = 0; i < 8; i++, cells += column_stride(codeword))
-                if (column + i < width)
-                    s[i] = to_lane<Lane>(read(cells));
+            if (RESUMES) {
+                const u64 place = cells - codeword.cells, stride = 1ull << codeword.log_height;
+                UNROLL
+                for (u32 i = 0; i < 8; i++, cells += column_stride(codeword)) {
+                    const u64 lane = place + i * stride;
+                    s[i] = to_lane<Lane>(read(i < codeword.width ? cells : p.sponges.rate + lane));
+                    s[i + 8] = to_lane<Lane>(read(p.sponges.capacity + lane));
+                }
+            } else {
+                UNROLL
+                for (int i = 0; i < 8; i++, cells += column_stride(codeword))
+                    if (column + i < width)
+                        s[i] = to_lane<Lane>(read(cells));
+            }
             column += 8;
         } else {
             const Hash left = waiting[level++ * blockDim.x];
@@ -57,7 +68,7 @@ INLINE void hash_leaf(const HashLeaves& p, u32 leaf) {
     UNROLL
     for (int i = 0; i < 8; i++)
         root.lanes[i] = from_lane(s[i]);
-    ((Hash*)p.leaves)[reverse_bits(leaf, codeword.log_height - level)] = root;
+    ((Hash*)p.leaves)[reverse_bits(p.first_leaf + leaf, p.log_leaves)] = root;
 }
 
 // The warps of a multiprocessor take its four schedulers in turn. Choosing by that slot, and not by

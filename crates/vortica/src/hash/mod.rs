@@ -3,6 +3,7 @@
 mod bn254;
 mod launch;
 mod poseidon2;
+mod sponges;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ pub(crate) use launch::{Node, Tree, grind};
 use openvm_stark_backend::{FiatShamirTranscript, StarkProtocolConfig, SystemParams};
 pub use poseidon2::Poseidon2;
 pub(crate) use poseidon2::round_constants;
+pub(crate) use sponges::{RATE, Sponges};
 
 use crate::{
     field::{EF, F},
@@ -40,8 +42,8 @@ pub(crate) type Digest<H> = <<H as Hash>::Config as StarkProtocolConfig>::Digest
 
 /// The device side of a hash.
 pub(crate) trait Kernels<Digest, Transcript> {
-    /// Whether its unit also has `merkle_fp64.cu`.
-    const HAS_FP64: bool = false;
+    /// Whether its unit also has `merkle_fp64.cu` and `sponge.cu`.
+    const HAS_LANE_KERNELS: bool = false;
 
     /// `merkle.cu`, after the functions that it needs from the hash.
     fn unit() -> &'static Unit;

@@ -31,7 +31,7 @@ impl Hash for Poseidon2 {
 }
 
 impl Kernels<Digest, Transcript> for Poseidon2 {
-    const HAS_FP64: bool = true;
+    const HAS_LANE_KERNELS: bool = true;
 
     fn unit() -> &'static Unit {
         static UNIT: Unit = Unit {
@@ -43,6 +43,7 @@ impl Kernels<Digest, Transcript> for Poseidon2 {
                 kernel_file!("hash/merkle.cu"),
                 kernel_file!("hash/poseidon2_fp64.cuh"),
                 kernel_file!("hash/merkle_fp64.cu"),
+                kernel_file!("hash/sponge.cu"),
             ],
         };
         &UNIT

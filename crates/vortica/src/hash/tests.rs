@@ -7,7 +7,7 @@ use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
 use openvm_stark_sdk::p3_baby_bear::BABYBEAR_RC16_INTERNAL;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
-use super::{Poseidon2, Tree};
+use super::{Poseidon2, RATE, Sponges, Tree};
 use crate::{
     field::{F, Fp},
     ntt::Encoded,
@@ -151,7 +151,7 @@ fn trees_are_the_same_with_and_without_doubles() {
                 nodes: nodes.unwrap(),
                 log_leaves,
             };
-            tree.build_with::<Poseidon2>(&session, &codeword, kernel)
+            tree.build_with::<Poseidon2>(&session, &codeword, kernel, false)
                 .unwrap();
             tree.root::<Poseidon2>(&session).unwrap()
         });
@@ -159,5 +159,43 @@ fn trees_are_the_same_with_and_without_doubles() {
             integers, both,
             "{width} columns, 2^{log_leaf_rows} rows a leaf"
         );
+    }
+}
+
+#[test]
+fn sponges_in_doubles_give_the_tree_of_whole_rows() {
+    let session = session();
+    let rng = &mut StdRng::seed_from_u64(0);
+    let log_height = 13;
+    let log_leaves = log_height - session.params.k_whir();
+    for width in [9, 24, 29] {
+        let cells = (0..width << log_height).map(|_| Fp(rng.random_range(0..F::ORDER_U32)));
+        let cells = session.keep(&cells.collect_vec()).unwrap();
+        let columns = |first: usize, width| Encoded {
+            cells: cells.slice(first << log_height..),
+            width,
+            log_height,
+        };
+        let mut arena = session.stream.arena(1 << 20).unwrap();
+        let [whole, in_parts] = [(); 2].map(|()| Tree::carve(&mut arena, log_leaves).unwrap());
+        whole
+            .build_with::<Poseidon2>(&session, &columns(0, width), "hash_leaves", false)
+            .unwrap();
+        let sponges = Sponges::carve(&mut arena, 1, log_height).unwrap();
+        for (first, count) in [(0, RATE), (RATE, width - RATE)] {
+            sponges
+                .absorb_with::<Poseidon2>(
+                    &session,
+                    &columns(first, count),
+                    (first, width),
+                    0,
+                    &in_parts,
+                    true,
+                )
+                .unwrap();
+        }
+        in_parts.hash_levels::<Poseidon2>(&session).unwrap();
+        let [expected, found] = [whole, in_parts].map(|it| it.root::<Poseidon2>(&session).unwrap());
+        assert_eq!(expected, found, "{width} columns");
     }
 }

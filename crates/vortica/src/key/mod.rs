@@ -4,15 +4,23 @@ use std::sync::Arc;
 
 use itertools::Itertools;
 use openvm_stark_backend::keygen::types::StarkVerifyingKey;
-use vortica_compiler::{Air, Channel, Regrouping, Round};
+use vortica_compiler::{Air, Channel, Form, Forms, Regrouping, Round};
 use vortica_device::Buffer;
 
 use crate::{
-    Result, Tuning,
-    field::F,
+    Options, Result, Tuning,
+    field::{COORDINATES, F},
     program::{ChunkWeights, Listing, Mode, Program},
     runtime::Session,
 };
+
+/// The words of a stored leaf.
+pub(crate) const LEAF_WORDS: usize = 1 + COORDINATES;
+
+/// Whether GKR stores the denominators of `form`, since they would take longer to compute in each pass than to read.
+pub(crate) fn stores_denominators(form: &Form, options: &Options) -> bool {
+    options.keep_leaves && form.terms.len() > options.tuning.leaf_terms
+}
 
 /// The compiled constraints of one AIR, on the device.
 ///
@@ -41,8 +49,11 @@ pub(crate) struct AirKey<P = Program, List = Buffer<u32>> {
     pub classes: Vec<Class>,
     /// The variables that `cosets` reads, a column's rotation beside the column.
     pub extended: List,
-    /// The input layer of GKR.
+    /// The leaves of GKR, where they are stored.
     pub fractions: P,
+    /// The leaves as linear forms, and the program for the derived columns that those read.
+    pub forms: Forms,
+    pub derived: P,
     /// Round 0 on the skip domain, where only LogUp is not zero.
     pub rows: P,
     /// Round 0 on the cosets.
@@ -73,8 +84,27 @@ impl<P, List> AirKey<P, List> {
             .unwrap_or(0)
     }
 
-    pub(crate) fn programs(&self) -> [&P; 4] {
-        [&self.fractions, &self.rows, &self.cosets, &self.pairs]
+    pub(crate) fn programs(&self) -> [&P; 5] {
+        [
+            &self.fractions,
+            &self.derived,
+            &self.rows,
+            &self.cosets,
+            &self.pairs,
+        ]
+    }
+
+    /// The columns that GKR adds to a trace of 2^`log_rows` rows in order to read its leaves as linear forms. `None` if it
+    /// stores them whole instead, because the trace is short or that takes less memory.
+    pub(crate) fn form_columns(&self, log_rows: usize, options: &Options) -> Option<usize> {
+        let stored = self
+            .forms
+            .interactions
+            .iter()
+            .filter(|form| stores_denominators(form, options));
+        let columns = self.forms.derived_columns() + COORDINATES * stored.count();
+        (log_rows >= options.tuning.log_padding_tile && columns < LEAF_WORDS * self.interactions)
+            .then_some(columns)
     }
 }
 
@@ -83,7 +113,12 @@ impl AirKey {
     /// programs.
     pub(crate) fn request_kernels(&self, session: &Session, log_rows: usize) -> Vec<&Program> {
         let log_pairs = log_rows.saturating_sub(session.params.l_skip + 1);
-        self.programs()
+        let leaves = if self.form_columns(log_rows, &session.options).is_some() {
+            &self.derived
+        } else {
+            &self.fractions
+        };
+        [leaves, &self.rows, &self.cosets, &self.pairs]
             .into_iter()
             .zip([log_rows, log_rows, log_rows, log_pairs])
             .filter(|(program, log_points)| program.request(session, *log_points))
@@ -102,15 +137,20 @@ impl AirKey<Listing, Vec<u32>> {
         let variables = air.variables();
         let modes = [
             Mode::Fractions,
+            Mode::Fractions,
             Mode::Rows,
             Mode::Cosets,
             Mode::pairs(degree).0,
         ];
-        let [mut fractions, mut rows, mut cosets, mut pairs] =
+        let [mut fractions, mut derived, mut rows, mut cosets, mut pairs] =
             modes.map(|mode| Listing::new(mode, variables));
 
         for chunk in air.fractions(tuning.base_chunk) {
             fractions.push(chunk, [(0, 0)].into_iter(), ChunkWeights::Powers, tuning);
+        }
+        let (forms, chunks) = air.forms(tuning.base_chunk);
+        for chunk in chunks {
+            derived.push(chunk, [(0, 0)].into_iter(), ChunkWeights::Powers, tuning);
         }
 
         let mut classes = Vec::new();
@@ -174,6 +214,8 @@ impl AirKey<Listing, Vec<u32>> {
             air,
             classes,
             fractions,
+            forms,
+            derived,
             rows,
             cosets,
             pairs,
@@ -192,6 +234,8 @@ impl AirKey<Listing, Vec<u32>> {
             classes: self.classes,
             extended: session.keep(&self.extended)?,
             fractions: self.fractions.upload(session)?,
+            forms: self.forms,
+            derived: self.derived.upload(session)?,
             rows: self.rows.upload(session)?,
             cosets: self.cosets.upload(session)?,
             pairs: self.pairs.upload(session)?,

@@ -66,6 +66,12 @@ shared_struct! {
         /// Where the first pass reads. Null for the others, which work in place.
         pub stack: StackView,
         pub twiddles: Ptr<Fp>,
+        /// Null, or else the only tiles that the last pass finishes, and for each of all tiles whether it is one of them.
+        pub tiles: Ptr<u32>,
+        pub is_wanted: Ptr<u32>,
+        pub tile_count: u32,
+        /// The position of the first row of `codeword` in a longer one.
+        pub first_position: u32,
         pub first_column: u32,
         pub log_message: u32,
         pub top: u32,
@@ -101,6 +107,19 @@ pub(crate) struct Columns {
     pub l_skip: usize,
 }
 
+/// The rows of a codeword that are computed.
+#[derive(Clone, Copy)]
+pub(crate) enum Rows<'a> {
+    All,
+    /// Whole cosets, which are the part with this number of a codeword of 2^`log_height` rows.
+    Part {
+        index: usize,
+        log_height: usize,
+    },
+    /// Those of the tree's leaves with these indices, and some that share their tiles. The others get any value.
+    Leaves(&'a [u32]),
+}
+
 /// Room for the codewords of `width` columns.
 #[derive(Clone)]
 pub(crate) struct Encoded {
@@ -131,14 +150,32 @@ impl Encoded {
         }
     }
 
-    /// Fills this with the codewords of `columns`.
-    pub(crate) fn encode(&self, session: &Session, columns: &Columns) -> Result<()> {
-        self.encode_with(session, columns, columns.log_height >= LARGE_TILES_FROM)
+    /// The first `width` columns.
+    pub(crate) fn narrowed(&self, width: usize) -> Self {
+        Self {
+            width,
+            ..self.clone()
+        }
     }
 
-    /// Fills this with the codewords of `columns`, in large tiles or small. Large ones need a message of 2^19 words or
-    /// more.
-    fn encode_with(&self, session: &Session, columns: &Columns, large_tiles: bool) -> Result<()> {
+    /// Fills this with these `rows` of the codewords of `columns`.
+    pub(crate) fn encode(&self, session: &Session, columns: &Columns, rows: Rows) -> Result<()> {
+        self.encode_with(
+            session,
+            columns,
+            rows,
+            columns.log_height >= LARGE_TILES_FROM,
+        )
+    }
+
+    /// The same in large tiles or small. Large ones need a message of 2^19 words or more.
+    fn encode_with(
+        &self,
+        session: &Session,
+        columns: &Columns,
+        rows: Rows,
+        large_tiles: bool,
+    ) -> Result<()> {
         let unit = &UNITS[usize::from(large_tiles)];
         let log_words = LOG_WORDS[usize::from(large_tiles)];
         let log_tile = 4 + 2 * log_words;
@@ -149,11 +186,29 @@ impl Encoded {
         };
         let words = Self::words(self.width, self.log_height);
         assert!(words <= self.cells.len() && columns.l_skip <= LOG_TILE);
-        let twiddles = twiddles(session, self.log_height.max(LOG_TILE) - 1)?;
+        let (first_position, log_whole) = match rows {
+            Rows::Part { index, log_height } => (index << self.log_height, log_height),
+            _ => (0, self.log_height),
+        };
+        let twiddles = twiddles(session, log_whole.max(LOG_TILE) - 1)?;
+        let wanted = match rows {
+            Rows::Leaves(indices) if columns.log_height > log_tile => {
+                Some(self.tiles_of(session, indices, log_tile)?)
+            }
+            _ => None,
+        };
         let mut pass = NttPass {
             codeword: self.view(),
             stack: columns.stack,
             twiddles: twiddles.ptr(),
+            tiles: wanted
+                .as_ref()
+                .map_or(Ptr::null(), |[tiles, _]| tiles.ptr()),
+            is_wanted: wanted
+                .as_ref()
+                .map_or(Ptr::null(), |[_, flags]| flags.ptr()),
+            tile_count: wanted.as_ref().map_or(0, |[tiles, _]| tiles.len() as u32),
+            first_position: first_position as u32,
             first_column: columns.first as u32,
             log_message: columns.log_height as u32,
             top: columns.log_height as u32,
@@ -161,7 +216,7 @@ impl Encoded {
             l_skip: columns.l_skip as u32,
             inverse_run: F::from_usize(1 << columns.l_skip).inverse().into(),
         };
-        let grid = Grid {
+        let mut grid = Grid {
             blocks: words >> log_tile,
             threads: 16 << log_words,
             shared_bytes: size_of::<Fp>() << log_tile,
@@ -175,6 +230,9 @@ impl Encoded {
                 ),
             };
             pass.levels = levels;
+            if wanted.is_some() && levels == pass.top {
+                grid.blocks = self.width * pass.tile_count as usize;
+            }
             // SAFETY: the grid has one block for each tile of `cells`; the table has a twiddle for
             // every two positions; and the stack reads as zero past its end.
             unsafe { session.launch(unit, kernel, grid, &pass) }?;
@@ -184,6 +242,29 @@ impl Encoded {
                 return Ok(());
             }
         }
+    }
+
+    /// The tiles of 2^`log_tile` rows that hold the leaves at `indices`, and for each of all tiles whether it does.
+    fn tiles_of(
+        &self,
+        session: &Session,
+        indices: &[u32],
+        log_tile: usize,
+    ) -> Result<[Buffer<u32>; 2]> {
+        let k = session.params.k_whir();
+        let mut flags = vec![0; 1 << (self.log_height - log_tile)];
+        for &index in indices {
+            let first = reverse_bits(index as usize, self.log_height - k) << k;
+            flags[first >> log_tile..(first + (1 << k)).div_ceil(1 << log_tile)].fill(1);
+        }
+        let tiles = flags
+            .iter()
+            .positions(|&flag| flag == 1)
+            .map(|it| it as u32);
+        Ok([
+            session.stream.table(&tiles.collect_vec())?,
+            session.stream.table(&flags)?,
+        ])
     }
 }
 

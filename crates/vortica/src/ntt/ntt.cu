@@ -10,6 +10,8 @@
 // map touches only the lowest bits, so it commutes with the levels above them, and the last pass
 // applies it.
 //
+// Where only some tiles of the last pass are wanted, the pass before it stores no others.
+//
 // Until the last pass stores it, a word is any value below 2p.
 
 constexpr int WORDS = 1 << LOG_WORDS;
@@ -53,7 +55,8 @@ template <int BIT, int N>
 INLINE void levels(Fp (&x)[N], const NttPass& p, u32 position, i32 shift, i32 from, i32 to) {
     if (from <= BIT && BIT < to) {
         typedef Words<(N / 2 >> BIT)> Twiddles;
-        const Twiddles twiddles = *(const Twiddles*)(p.twiddles + (position >> (shift + BIT + 1)));
+        const u32 block = (p.first_position + position) >> (shift + BIT + 1);
+        const Twiddles twiddles = *(const Twiddles*)(p.twiddles + block);
         UNROLL
         for (int i = 0; i < N; i++)
             if (!(i >> BIT & 1)) {
@@ -174,6 +177,13 @@ KERNEL(ntt_strided, NttPass, THREADS, 1024 / THREADS) {
         log_step = 4 + shift;
         levels<LOG_WORDS - 1>(x, p, position, log_step, 2 * LOG_WORDS - (i32)p.levels, LOG_WORDS);
     }
+    if (p.is_wanted && p.top - p.levels == LOG_PASS_TILE) {
+        UNROLL
+        for (u32 i = 0; i < WORDS; i++)
+            if (__ldg(p.is_wanted + ((position + (i << log_step)) >> LOG_PASS_TILE)))
+                *nth(p.codeword.cells + column + position, i, 1u << log_step) = x[i];
+        return;
+    }
     UNROLL
     for (u32 i = 0; i < WORDS; i++)
         *nth(p.codeword.cells + column + position, i, 1u << log_step) = x[i];
@@ -183,9 +193,9 @@ KERNEL(ntt_strided, NttPass, THREADS, 1024 / THREADS) {
 KERNEL(ntt_last, NttPass, THREADS, 1024 / THREADS) {
     // A column's twiddles are as many as its words, so the same tile of all columns runs at once.
     const u32 log_tiles = max(p.codeword.log_stride, LOG_PASS_TILE) - LOG_PASS_TILE;
-    const u32 columns = gridDim.x >> log_tiles;
-    const u64 corner = (u64)(blockIdx.x % columns << log_tiles | blockIdx.x / columns)
-                       << LOG_PASS_TILE;
+    const u32 columns = p.tiles ? (u32)p.codeword.width : gridDim.x >> log_tiles;
+    const u32 tile = p.tiles ? p.tiles[blockIdx.x / columns] : blockIdx.x / columns;
+    const u64 corner = (u64)(blockIdx.x % columns << log_tiles | tile) << LOG_PASS_TILE;
     Fp* cells = p.codeword.cells + corner;
     auto position_of = [&](u32 index) {
         return low_bits((u32)corner + index, p.codeword.log_stride);

@@ -4,7 +4,7 @@ use itertools::Itertools;
 use openvm_stark_backend::p3_field::PrimeField32;
 use rand::{Rng, SeedableRng, rngs::StdRng};
 
-use super::{Columns, Encoded};
+use super::{Columns, Encoded, Rows};
 use crate::{
     Matrix,
     field::{F, Fp},
@@ -51,7 +51,7 @@ fn large_tiles_give_the_codeword_of_small_ones() {
                 l_skip,
             };
             codeword
-                .encode_with(&session, &columns, large_tiles)
+                .encode_with(&session, &columns, Rows::All, large_tiles)
                 .unwrap();
             session
                 .stream

@@ -44,7 +44,17 @@ pub(crate) fn is_scanned(trace: &Trace, options: &Options) -> bool {
     trace.key.has_local_interactions && trace.log_height >= options.tuning.log_padding_tile + 2
 }
 
+/// What [`TraceRows::live`] is where no trace has padding.
+pub(crate) fn all_rows(statement: &Statement) -> Vec<usize> {
+    statement
+        .traces
+        .iter()
+        .map(|trace| 1 << trace.log_lifted)
+        .collect()
+}
+
 /// The rows of a statement's traces, as the kernels of constraints and interactions read them.
+#[derive(Clone)]
 pub(crate) struct TraceRows {
     pub tables: TraceTables,
     /// For each trace, the rows before its padding. The padding is whole tiles, and at most half of the trace.

@@ -2,16 +2,104 @@
 
 use vortica_device::{Arena, Error::OutOfMemory};
 
-use super::proof_bytes;
-use crate::{Error, Result, check::Statement, runtime::Session};
+use super::Needs;
+use crate::{
+    Error, Hash, Result,
+    check::Statement,
+    field::Fp,
+    runtime::Session,
+    shared_memory::{Place, Turns},
+};
 
 /// Whether to keep the leaves and the codeword, in order of the time that dropping them costs.
 const PLANS: [(bool, bool); 4] = [(true, true), (false, true), (true, false), (false, false)];
 
-/// Takes the memory of a proof, and sets the options of `session` to those of the plan that fits.
-///
+/// The memory of one proof.
+pub(crate) struct Memory {
+    /// The part of the proof's own block that no commitment holds.
+    pub arena: Arena,
+    /// The most columns of the codeword to keep.
+    pub most_kept: usize,
+    /// What the largest stage after the commitment takes.
+    pub stage_bytes: usize,
+    /// The proof's place in shared memory, and whether its stages take turns there or else fit its own block.
+    place: Option<Place>,
+    takes_turns: bool,
+}
+
+impl Memory {
+    /// The shared blocks, if the proof's stages run in those.
+    pub(crate) fn turns(&self) -> Option<&Turns> {
+        self.place
+            .as_ref()
+            .filter(|_| self.takes_turns)
+            .map(|it| &it.turns)
+    }
+}
+
+/// Takes the memory of a proof whose traces have so many `live` rows, and sets the options of `session` to those of the plan
+/// that fits.
+pub(crate) fn take_memory<H: Hash>(
+    session: &mut Session,
+    statement: &Statement,
+    live: &[usize],
+) -> Result<Memory> {
+    if let Some(shared) = session.options.shared_memory.clone()
+        && let Some(place) = shared.enter()
+    {
+        match in_shared_memory::<H>(session, statement, live, place)? {
+            Some(memory) => return Ok(memory),
+            None => {
+                tracing::info!(
+                    "a proof does not fit the memory that was set aside, so each now takes its own"
+                );
+                shared.release();
+            }
+        }
+    }
+    in_own_block::<H>(session, statement, live)
+}
+
+fn in_shared_memory<H: Hash>(
+    session: &mut Session,
+    statement: &Statement,
+    live: &[usize],
+    place: Place,
+) -> Result<Option<Memory>> {
+    let sizes = place.sizes;
+    let params = statement.params;
+    let mut options = session.options.clone();
+    let tree = Needs::of::<H>(statement, live, 0, &options)?.lasting;
+    let column = size_of::<Fp>() << (params.log_stacked_height() + params.log_blowup);
+    let most_kept = usize::from(options.keep_codeword) * (sizes.own.saturating_sub(tree) / column);
+    for keep_leaves in [options.keep_leaves, false] {
+        options.keep_leaves = keep_leaves;
+        let needs = Needs::of::<H>(statement, live, most_kept, &options)?;
+        let takes_turns = needs.total() > sizes.own;
+        if !takes_turns
+            || needs.lasting <= sizes.own
+                && needs.commit <= sizes.commit
+                && needs.stages <= sizes.stages
+        {
+            session.options = options;
+            return Ok(Some(Memory {
+                arena: place.own.clone(),
+                most_kept,
+                stage_bytes: needs.stages,
+                place: Some(place),
+                takes_turns,
+            }));
+        }
+    }
+    Ok(None)
+}
+
 /// It waits for the proofs of other threads before it settles for a slower plan.
-pub(crate) fn take_memory(session: &mut Session, statement: &Statement) -> Result<Arena> {
+fn in_own_block<H: Hash>(
+    session: &mut Session,
+    statement: &Statement,
+    live: &[usize],
+) -> Result<Memory> {
     let wanted = session.options.clone();
     let limit = wanted.max_device_memory.map_or(u64::MAX, |bytes| {
         bytes.saturating_sub(borrowed_bytes(statement))
@@ -22,7 +110,13 @@ pub(crate) fn take_memory(session: &mut Session, statement: &Statement) -> Resul
     for (leaves, codeword) in PLANS {
         session.options.keep_leaves = wanted.keep_leaves && leaves;
         session.options.keep_codeword = wanted.keep_codeword && codeword;
-        let bytes = proof_bytes(statement, &session.options)?;
+        let most_kept = if session.options.keep_codeword {
+            usize::MAX
+        } else {
+            0
+        };
+        let needs = Needs::of::<H>(statement, live, most_kept, &session.options)?;
+        let bytes = needs.total();
         if bytes as u64 >= needed {
             continue;
         }
@@ -30,7 +124,15 @@ pub(crate) fn take_memory(session: &mut Session, statement: &Statement) -> Resul
         if needed <= room {
             match session.stream.arena_within(bytes, limit) {
                 Err(OutOfMemory { free: left, .. }) => free = left,
-                other => return Ok(other?),
+                arena => {
+                    return Ok(Memory {
+                        arena: arena?,
+                        most_kept,
+                        stage_bytes: needs.stages,
+                        place: None,
+                        takes_turns: false,
+                    });
+                }
             }
         }
     }

@@ -1,36 +1,64 @@
 //! The memory plan of a proof.
 //!
-//! A proof takes one block before its first launch. The common commitment lies at its start, and
-//! the stages take turns in the rest. Each stage carves its own buffers, so running those same
-//! functions on an arena that only counts gives the size of the block.
+//! A proof takes one block before its first stage. The common commitment lies at its start, and
+//! the stages take turns in the rest, unless they do so in [shared memory](crate::shared_memory). Each
+//! stage carves its own buffers, so running those same functions on an arena that only counts gives
+//! the size of the block.
 
 mod budget;
+mod model;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use budget::take_memory;
+pub(crate) use budget::{Memory, take_memory};
+pub use model::StageModel;
 use vortica_device::Arena;
 
 use crate::{
-    Options, Result, check::Statement, commit, gkr, hash::Tree, reduction, whir, zerocheck,
+    Hash, Options, Result, check::Statement, commit, gkr, hash::Tree, reduction, whir, zerocheck,
 };
 
-/// The bytes that proving `statement` takes, beyond its traces and its key.
-fn proof_bytes(statement: &Statement, options: &Options) -> Result<usize> {
-    let mut arena = Arena::counting();
-    let width = statement.stacked_widths()[0];
-    let (common, commit_peak) =
-        commit::Buffers::carve(&mut arena, width, statement.params, options)?;
-    let constraints = Constraints::carve(&arena, statement, options)?.peak;
-    let openings = Openings::carve(
-        &arena,
-        statement,
-        &common.tree,
-        options.keep_codeword,
-        options,
-    )?
-    .peak;
-    Ok(commit_peak.max(constraints).max(openings))
+/// The bytes that a proof takes, beyond its traces and its key.
+#[derive(Clone, Copy)]
+struct Needs {
+    /// What lasts from the commitment to the end.
+    lasting: usize,
+    /// What the commitment needs besides, and then the largest later stage.
+    commit: usize,
+    stages: usize,
+}
+
+impl Needs {
+    /// Those of `statement`, whose traces have so many `live` rows, if it keeps up to so many columns of its codeword.
+    fn of<H: Hash>(
+        statement: &Statement,
+        live: &[usize],
+        most_kept: usize,
+        options: &Options,
+    ) -> Result<Self> {
+        let params = statement.params;
+        let [mut lasting, mut scratch, stages] = [(); 3].map(|()| Arena::counting());
+        let common = commit::Buffers::carve::<H>(
+            &mut lasting,
+            statement.stacked_widths()[0],
+            most_kept,
+            params,
+        )?
+        .with_scratch::<H>(&mut scratch, params, options)?;
+        let constraints = Constraints::carve(&stages, statement, live, options)?.peak;
+        let common = (&common.tree, common.keeps_all());
+        let openings = Openings::carve(&stages, statement, common, constraints, options)?.peak;
+        Ok(Self {
+            lasting: lasting.used(),
+            commit: scratch.used(),
+            stages: constraints.max(openings),
+        })
+    }
+
+    /// The size of one block for it all.
+    fn total(self) -> usize {
+        self.lasting + self.commit.max(self.stages)
+    }
 }
 
 /// The buffers of GKR and of the zerocheck, which share their memory.
@@ -41,10 +69,16 @@ pub(crate) struct Constraints {
 }
 
 impl Constraints {
-    pub(crate) fn carve(arena: &Arena, statement: &Statement, options: &Options) -> Result<Self> {
+    /// `live` has each trace's rows before its padding.
+    pub(crate) fn carve(
+        arena: &Arena,
+        statement: &Statement,
+        live: &[usize],
+        options: &Options,
+    ) -> Result<Self> {
         let mut first = arena.clone();
         let mut second = arena.clone();
-        let gkr = gkr::Buffers::carve(&mut first, statement, options)?;
+        let gkr = gkr::Buffers::carve(&mut first, statement, live, options)?;
         // Half of it, which leaves room for the zerocheck's other buffers.
         let spare_bytes = (first.used() - arena.used()) / 2;
         Ok(Self {
@@ -63,11 +97,12 @@ pub(crate) struct Openings {
 }
 
 impl Openings {
+    /// The proof holds `spare_bytes` for the stages before in any case.
     pub(crate) fn carve(
         arena: &Arena,
         statement: &Statement,
-        common_tree: &Tree,
-        has_common_codeword: bool,
+        (common_tree, has_common_codeword): (&Tree, bool),
+        spare_bytes: usize,
         options: &Options,
     ) -> Result<Self> {
         let mut first = arena.clone();
@@ -85,6 +120,7 @@ impl Openings {
                 &widths,
                 common_tree,
                 recomputes,
+                spare_bytes,
                 options,
             )?,
             peak: first.used().max(second.used()),

@@ -1,5 +1,6 @@
 //! Launches a set of programs, each on the tier that is ready for it.
 
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_compiler::FusedCode;
 use vortica_device::{Arena, Buffer, Grid, Module, Ptr, shared_struct};
 
@@ -38,14 +39,12 @@ shared_struct! {
         pub weights: Ptr<Ext>,
         /// Cosets or folded columns.
         pub data: Ptr<Fp>,
-        /// The words in a coset, or the rows in a folded column.
+        /// The words in a coset, the rows in a folded column, or the fractions of one interaction.
         pub stride: u64,
         pub sums: Sums,
         pub p: Ptr<Fp>,
+        /// Null for derived columns.
         pub q: Ptr<Ext>,
-        /// The AIR's first leaf as an index into `p` and `q`, mod 2^32.
-        pub first_leaf: u32,
-        pub leaf_count: u32,
         pub scale: Fp,
         pub first_run: u32,
         pub item_count: u32,
@@ -88,14 +87,14 @@ pub(crate) enum Input {
 
 /// Where a program's results go.
 pub(crate) enum Output {
-    /// Some of the leaves, of which the AIR's start at `first`. That may lie outside them.
-    /// Numerators are multiplied by `scale`.
+    /// A fraction for each of the task's points, one interaction after another. Numerators are multiplied by `scale`.
     Fractions {
         p: Buffer<Fp>,
         q: Buffer<Ext>,
-        first: isize,
         scale: F,
     },
+    /// A cell for each of the task's points, one derived column after another.
+    Columns(Buffer<Fp>),
     /// The AIR's first tally.
     Sums(Sums),
 }
@@ -169,10 +168,13 @@ impl Task<'_> {
             }
         }
         match &self.output {
-            Output::Fractions { p, q, first, scale } => {
-                job.first_leaf = *first as u32;
-                job.leaf_count = p.len().min(q.len()) as u32;
+            Output::Fractions { p, q, scale } => {
+                job.stride = self.points as u64;
                 (job.p, job.q, job.scale) = (p.ptr(), q.ptr(), (*scale).into())
+            }
+            Output::Columns(cells) => {
+                job.stride = self.points as u64;
+                (job.p, job.scale) = (cells.ptr(), F::ONE.into())
             }
             Output::Sums(sums) => job.sums = *sums,
         }

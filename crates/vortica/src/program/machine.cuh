@@ -100,13 +100,10 @@ struct Machine : Source {
     }
 
     INLINE void fraction(Fp count, u32 interaction) {
-        const u32 leaf = job.first_leaf + (interaction << job.log_points | point);
-        const Fp p = job.scale.v == FP_ONE ? count : count * job.scale;
-        const Ext q = sum.value() + read(job.weights + interaction);
-        if (leaf < job.leaf_count) {
-            job.p[leaf] = p;
-            job.q[leaf] = q;
-        }
+        const u64 leaf = multiply_add(interaction, (u32)job.stride, point);
+        job.p[leaf] = job.scale.v == FP_ONE ? count : count * job.scale;
+        if (job.q)
+            job.q[leaf] = sum.value() + read(job.weights + interaction);
         sum = {};
     }
 

@@ -19,7 +19,7 @@ use crate::{Result, Tuning, runtime::Session};
 /// What a program reads, and what becomes of its results.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Mode {
-    /// Rows of the trace, to leaves of GKR.
+    /// Rows of the trace, to leaves of GKR or to the columns that those are derived from.
     Fractions,
     /// Rows of the trace, summed.
     Rows,

@@ -56,12 +56,16 @@ impl Session {
         if let Some(timeline) = &options.timeline {
             stream.record_into(timeline);
         }
+        let mut options = options.clone();
+        if runtime.device.info().has_fast_fp64 {
+            options.tuning.leaf_terms = options.tuning.leaf_terms_with_fast_memory;
+        }
         Ok(Self {
             arrivals: stream.table(&[0])?,
             stream,
             runtime,
             params: params.clone(),
-            options: options.clone(),
+            options,
         })
     }
 

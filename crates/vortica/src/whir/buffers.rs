@@ -7,15 +7,12 @@ use vortica_device::{Arena, Buffer};
 use crate::{
     Options, Result,
     commit::Openings,
-    field::{Ext, Fp},
+    field::{COORDINATES, Ext, Fp},
     hash::Tree,
     ntt::Encoded,
     poly::Pair,
     runtime::Tallies,
 };
-
-/// The base-field columns of an extension-field codeword.
-const COORDINATES: usize = 4;
 
 /// The commitment that one round makes, and the next one queries.
 pub(super) struct Oracle {
@@ -46,15 +43,17 @@ pub(super) fn low_variables(params: &SystemParams) -> usize {
 
 impl Buffers {
     /// `widths` are the stacked widths of the commitments, and `recomputes` tells whether any of
-    /// them dropped its codeword.
+    /// them dropped its codeword. The proof holds `spare_bytes` for another stage in any case.
     pub(crate) fn carve(
         arena: &mut Arena,
         params: &SystemParams,
         widths: &[usize],
         common_tree: &Tree,
         recomputes: bool,
+        spare_bytes: usize,
         options: &Options,
     ) -> Result<Self> {
+        let start = arena.used();
         let k = params.k_whir();
         let rounds = &params.whir.rounds;
         let variables = params.log_stacked_height();
@@ -103,12 +102,18 @@ impl Buffers {
             .map(|&width| Openings::carve(arena, rounds[0].num_queries, width, log_height, k));
         let openings = openings.try_collect()?;
         let widest = widths.iter().copied().max().unwrap_or(1);
-        let batch = (options.tuning.recomputed_words >> log_height).clamp(1, widest);
+        let pair = Pair::carve(arena, 1 << (variables - k))?;
+        let table = arena.take(1 << (variables - k))?;
+        let tallies = Tallies::carve_copies(arena, (1 << low_variables(params)).max(4))?;
+        let spare_words = spare_bytes.saturating_sub(arena.used() - start) / size_of::<Fp>();
+        let limits = &options.tuning.recomputed_words;
+        let batch =
+            (spare_words.clamp(*limits.start(), *limits.end()) >> log_height).clamp(1, widest);
         Ok(Self {
             combined: memory[0].slice(..COORDINATES << variables).cast(),
-            pair: Pair::carve(arena, 1 << (variables - k))?,
-            table: arena.take(1 << (variables - k))?,
-            tallies: Tallies::carve_copies(arena, (1 << low_variables(params)).max(4))?,
+            pair,
+            table,
+            tallies,
             recomputed: Encoded::carve(arena, if recomputes { batch } else { 0 }, log_height)?,
             openings,
             oracles,

@@ -25,7 +25,7 @@ use crate::{
     channel::Channel,
     commit::{Committed, Openings},
     field::{EF, F, Fp, convert},
-    ntt::Columns,
+    ntt::{Columns, Rows},
     poly::{Pair, dot_product, monomials},
     stack::StackView,
 };
@@ -119,7 +119,7 @@ pub(crate) fn prove<H: Hash>(
             whir.answers.push(&oracle.openings);
         } else {
             for (commitment, openings) in commitments.iter().zip(&buffers.openings) {
-                commitment.open(session, &indices, openings, &buffers.recomputed)?;
+                commitment.open(session, (&queries, &indices), openings, &buffers.recomputed)?;
                 whir.answers.push(openings);
             }
         }
@@ -202,8 +202,8 @@ impl<H: Hash> Whir<'_, '_, H> {
         };
         // A second stream fetches the answers so far, while this one hashes.
         session.stream.synchronize()?;
-        oracle.codeword.encode(session, &columns)?;
-        oracle.tree.build::<H>(session, &oracle.codeword)?;
+        oracle.codeword.encode(session, &columns, Rows::All)?;
+        oracle.tree.build::<H>(session, &oracle.codeword, false)?;
         self.file_answers(&session.runtime.device.stream()?)?;
         let root = oracle.tree.root::<H>(session)?;
         self.channel.transcript.observe_commit(root);

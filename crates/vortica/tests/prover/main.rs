@@ -12,6 +12,7 @@ mod legal;
 mod padding;
 mod parity;
 mod random;
+mod recomputing;
 mod rewriting;
 mod sizes;
 mod stages;

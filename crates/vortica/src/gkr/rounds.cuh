@@ -1,17 +1,3 @@
-// The tree of fractions and its sumchecks, for a stored level whose numerators are `Numerator`.
-
-// The level two above.
-KERNEL(gkr_ascend, GkrAscend, 256, 2) {
-    const u32 index = p.from.first / 4 + (u32)thread_index();
-    if (index >= p.end)
-        return;
-    const u32 left = 2 * in_memory(p.map, index);
-    const Fraction<Ext> sum =
-        Paired<Numerator>::node(p.from, left) + Paired<Numerator>::node(p.from, left + 1);
-    p.p[index] = sum.p;
-    p.q[index] = sum.q;
-}
-
 // Two rounds of a layer's sumcheck in one pass, which may first bind the two before.
 //
 // With children (p0, q0) and (p1, q1), the summand is F = (p0 + λ q0) q1 + p1 q0, quadratic in each
@@ -41,25 +27,39 @@ struct Factors {
 INLINE Fp numerator(const Ext& staged, Fp) { return staged.c[0]; }
 INLINE Ext numerator(const Ext& staged, Ext) { return staged; }
 
-// T is the field that the children's numerators lie in.
-template <class Source, bool BIND, class T = Ext>
-INLINE void two_rounds(const GkrRounds& p) {
-    Ext *ps = shared_memory<Ext>() + threadIdx.x / WARP * 2 * SLOTS, *qs = ps + SLOTS;
+// One warp's share of a pass.
+struct Groups {
+    const GkrRounds& p;
+    Ext *ps, *qs;
     Ext sums[8] = {};
-    const u32 warp_groups = (u32)p.warp_groups;
-    for (u32 first = p.first_group + (u32)thread_index() / WARP * warp_groups; first < p.end_group;
-         first += (u32)thread_count() / WARP * warp_groups) {
-        const u32 end = min(first + warp_groups, p.end_group);
+    // The groups that the warp is working on.
+    u32 first = 0, end = 0;
+
+    INLINE Groups(const GkrRounds& p)
+        : p(p), ps(shared_memory<Ext>() + threadIdx.x / WARP * 2 * SLOTS), qs(ps + SLOTS) {}
+
+    INLINE void begin(u32 group) {
+        first = group;
+        end = min(first + p.warp_groups, p.groups);
+    }
+
+    // Takes a child of those groups. One that was just bound also goes to the next pass.
+    template <bool BIND>
+    INLINE void put(u32 child, const Fraction<Ext>& node) const {
+        ps[child + child / GROUP] = node.p;
+        qs[child + child / GROUP] = node.q;
+        if (BIND && first + child / GROUP < end) {
+            p.bound_p[first * GROUP + child] = node.p;
+            p.bound_q[first * GROUP + child] = node.q;
+        }
+    }
+
+    // Takes all their children from a stored level.
+    template <class Source, bool BIND>
+    INLINE void load(const Level& level, const TileMap& map) const {
         auto stage = [&](u32 step) {
-            const u32 child = step * WARP + lane(), index = first * GROUP + child;
-            const Fraction<Ext> node =
-                node_of<Source, BIND>(p.from, p.binding, in_memory(p.map, index));
-            ps[child + child / GROUP] = node.p;
-            qs[child + child / GROUP] = node.q;
-            if (BIND && index / GROUP < end) {
-                p.bound_p[index] = node.p;
-                p.bound_q[index] = node.q;
-            }
+            const u32 child = step * WARP + lane(), index = in_memory(map, first * GROUP + child);
+            put<BIND>(child, node_of<Source, BIND>(level, p.binding, index));
         };
         if (BIND) {
             NO_UNROLL
@@ -73,8 +73,12 @@ INLINE void two_rounds(const GkrRounds& p) {
                     stage(step + i);
             }
         }
-        __syncwarp();
+    }
 
+    // Adds the groups to the sums. T is the field that their numerators lie in.
+    template <class T>
+    INLINE void add() {
+        __syncwarp();
         if (first + lane() < end) {
             Ext *group_p = ps + lane() * (GROUP + 1), *group_q = qs + lane() * (GROUP + 1);
             const u32 exponent = (first + lane()) << p.log_weight_stride;
@@ -106,14 +110,12 @@ INLINE void two_rounds(const GkrRounds& p) {
         }
         __syncwarp();
     }
-    tally_block(p.sums, sums);
-    deliver_when_last(p.sums, 8, p.readback, p.completion);
-}
 
-KERNEL(gkr_rounds, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, false, Numerator>(p); }
-KERNEL(gkr_rounds_bound, GkrRounds, 128, 4) { two_rounds<Stored<Numerator>, true>(p); }
-KERNEL(gkr_rounds_paired, GkrRounds, 128, 4) { two_rounds<Paired<Numerator>, false>(p); }
-KERNEL(gkr_rounds_paired_bound, GkrRounds, 128, 4) { two_rounds<Paired<Numerator>, true>(p); }
+    INLINE void deliver() const {
+        tally_block(p.sums, sums);
+        deliver_when_last(p.sums, 8, p.readback, p.completion);
+    }
+};
 
 // Hands a short level to the host, as p and q in turn, after binding two variables if asked.
 KERNEL(gkr_export, GkrExport, 256, 1) {
@@ -131,20 +133,4 @@ KERNEL(gkr_export, GkrExport, 256, 1) {
         p.readback[2 * index + 1] = node.q;
     }
     signal_completion(p.completion);
-}
-
-// The weight of each kept tile: the sum of those of all the tiles that it stands for. A warp takes
-// one.
-KERNEL(gkr_tile_weights, GkrTileWeights, 128, 1) {
-    const u64 tile = thread_index() / WARP;
-    if (tile >= p.count)
-        return;
-    const u32 first = p.origins[tile], end = p.origins[tile + 1];
-    Ext sum = {};
-    for (u32 i = first + lane(); i < end; i += WARP)
-        sum = sum + read(p.all + i);
-    if (end - first > 1)
-        sum = warp_sum(sum);
-    if (lane() == 0)
-        p.kept[tile] = sum;
 }

@@ -1,0 +1,77 @@
+//! The stream and the memory of one planned proof.
+
+use tracing::info_span;
+use vortica_device::Arena;
+
+use crate::{
+    Hash, Matrix, Result,
+    check::Statement,
+    commit::{self, Committed},
+    hash::Digest,
+    padding::TraceRows,
+    plan::{self, Memory},
+    runtime::Session,
+    shared_memory::Turn,
+};
+
+/// Dropping the session waits for the card, so it comes before the memory that other proofs get next.
+pub(super) struct Workspace {
+    pub session: Session,
+    /// The turn in shared memory, from the first stage after the commitment on.
+    turn: Option<Turn>,
+    pub memory: Memory,
+    pub rows: TraceRows,
+}
+
+impl Workspace {
+    /// Finds the padding of the traces, which GKR needs no memory for, and takes the memory for the rest.
+    pub fn new<H: Hash>(mut session: Session, statement: &Statement) -> Result<Self> {
+        let rows = TraceRows::find(&session, statement)?;
+        let memory = plan::take_memory::<H>(&mut session, statement, &rows.live)?;
+        Ok(Self {
+            session,
+            turn: None,
+            memory,
+            rows,
+        })
+    }
+
+    /// Makes the common commitment, of `matrices` that stack to `width` columns.
+    pub fn commit<H: Hash>(
+        &mut self,
+        matrices: Vec<Matrix>,
+        width: usize,
+    ) -> Result<(Digest<H>, Committed)> {
+        let Self {
+            session,
+            memory,
+            turn,
+            ..
+        } = self;
+        let buffers = commit::Buffers::carve::<H>(
+            &mut memory.arena,
+            width,
+            memory.most_kept,
+            &session.params,
+        )?;
+        // After a failure the turn stays, until the stream has finished.
+        *turn = memory
+            .turns()
+            .map(|it| info_span!("wait_for_memory").in_scope(|| it.commit.wait()));
+        let mut scratch = turn.as_ref().map_or(&memory.arena, Turn::arena).clone();
+        let buffers = buffers.with_scratch::<H>(&mut scratch, &session.params, &session.options)?;
+        let _span = session.stream.span("commit");
+        let committed = commit::commit::<H>(session, buffers, matrices)?;
+        *turn = None;
+        Ok(committed)
+    }
+
+    /// The memory of the stages after the commitment. The first call may wait for another proof to end.
+    pub fn stage_arena(&mut self) -> Arena {
+        let Some(turns) = self.memory.turns() else {
+            return self.memory.arena.clone();
+        };
+        let wait = || info_span!("wait_for_memory").in_scope(|| turns.stages.wait());
+        self.turn.get_or_insert_with(wait).arena().clone()
+    }
+}
