@@ -7,6 +7,9 @@ struct Counts {
     // A key has the table in its top bits, and the index below.
     static constexpr u32 INDEX_BITS = 28, FREE = ~0u;
     static constexpr u32 RANGE = 0, BYTE_PAIRS = 1 << INDEX_BITS, TUPLES = 2 << INDEX_BITS;
+    // The ranges of up to 8 bits have entries of their own. Each of their values is so frequent
+    // that losing its entry to another would hold up the whole launch.
+    static constexpr u32 SHORT_RANGES = 512;
 
     const LookupTables& tables;
     u32 *keys, *sums;
@@ -27,7 +30,8 @@ struct Counts {
     }
 
     INLINE void add(u32 key) {
-        const u32 entry = (key * 0x9e3779b1u >> 16) % CACHED_COUNTS;
+        const u32 hash = __umulhi(key * 0x9e3779b1u, CACHED_COUNTS - SHORT_RANGES);
+        const u32 entry = key < SHORT_RANGES ? key : SHORT_RANGES + hash;
         const u32 holder = atomicCAS(keys + entry, FREE, key);
         if (holder == FREE || holder == key)
             atomicAdd(sums + entry, 1u);
