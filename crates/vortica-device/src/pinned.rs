@@ -1,6 +1,10 @@
 //! Host memory that a card reads without the CPU.
 
-use std::ops::{Deref, DerefMut};
+use std::{
+    hint,
+    ops::{Deref, DerefMut},
+    thread,
+};
 
 use memmap2::MmapMut;
 
@@ -21,6 +25,9 @@ impl Pinned {
         // Huge pages are pinned several times as fast.
         #[cfg(target_os = "linux")]
         let _ = memory.advise(memmap2::Advice::HugePage);
+        if device.is_some() {
+            touch_pages(&mut memory);
+        }
         // SAFETY: the memory stays mapped until `drop` has unpinned it.
         let pinned_by = device.filter(|it| unsafe { it.backend().pin(&mut memory) });
         Ok(Self {
@@ -28,6 +35,22 @@ impl Pinned {
             pinned_by: pinned_by.cloned(),
         })
     }
+}
+
+/// The driver would have the system clear these pages on one core.
+fn touch_pages(memory: &mut [u8]) {
+    const PAGE_BYTES: usize = 4096;
+    const BYTES_PER_THREAD: usize = 512 << 20;
+    thread::scope(|scope| {
+        for part in memory.chunks_mut(BYTES_PER_THREAD) {
+            let touch = || {
+                part.iter_mut()
+                    .step_by(PAGE_BYTES)
+                    .for_each(|it| *hint::black_box(it) = 0)
+            };
+            let _ = thread::Builder::new().spawn_scoped(scope, touch);
+        }
+    });
 }
 
 impl Deref for Pinned {

@@ -237,28 +237,26 @@ fn pinned_words_arrive_whole_also_where_threads_sleep_in_their_waits() {
 }
 
 #[test]
-fn transient_memory_lasts_as_long_as_its_stream_or_a_view_and_reserved_arenas_stay() {
+fn transient_memory_lasts_as_long_as_its_stream_or_a_view() {
     alone(&[], || {
-        const ARENA: usize = 1 << 20;
         let device = device();
         device.pool_memory();
-        device.reserve((2, ARENA), 4 * ARENA).unwrap();
-        let beyond_arenas = || device.memory().in_use - 2 * ARENA as u64;
-        assert_eq!(beyond_arenas(), 0);
+        device.reserve(4 << 20).unwrap();
+        let in_use = || device.memory().in_use;
+        assert_eq!(in_use(), 0);
 
         let stream = device.stream().unwrap();
-        stream.arena(ARENA).unwrap();
         // SAFETY: no other stream uses them.
         let [kept, dropped] =
             [1024, 2048].map(|bytes| unsafe { stream.transient::<u8>(bytes) }.unwrap());
         drop(dropped);
-        assert_eq!(beyond_arenas(), 1024 + 2048);
+        assert_eq!(in_use(), 1024 + 2048);
         drop(stream);
-        assert_eq!(beyond_arenas(), 1024);
+        assert_eq!(in_use(), 1024);
         drop(kept);
-        assert_eq!(beyond_arenas(), 0);
+        assert_eq!(in_use(), 0);
 
-        let error = device.reserve((0, 0), usize::MAX / 2).unwrap_err();
+        let error = device.reserve(usize::MAX / 2).unwrap_err();
         assert!(matches!(error, Error::OutOfMemory { .. }), "{error}");
         assert_eq!(device.memory().in_use, 0);
     });

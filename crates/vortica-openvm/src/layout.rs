@@ -35,7 +35,8 @@ pub struct Layout {
     pub fixed_heights: Vec<Option<u32>>,
     /// The AIR whose cached trace is the program.
     pub program_air: usize,
-    pub(crate) boundary_air: usize,
+    /// The AIR that has the first and the last value of each touched leaf of memory.
+    pub boundary_air: usize,
     pub(crate) merkle_air: usize,
     /// The AIR that hashes for memory's Merkle tree.
     pub poseidon2_air: usize,

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use openvm_circuit::arch::instructions::exe::VmExe;
+use openvm_stark_backend::prover::MatrixDimensions;
 use tracing::{Span, info_span};
 use vortica_failure::settings::SEGMENT_MAX_MEMORY;
 use vortica_openvm::{
@@ -18,8 +19,8 @@ use crate::{
     NodeProof,
     aggregation::{Circuits, Node, NodeTracegen},
     loaded::{LoadedDevice, LoadedKeys, LoadedProgram},
-    memory::{NODE_TRACE_BYTES, segment_sizer},
     messages::{Goal, Plain, RunSpec, Sent, State, decode_segment},
+    planner::{MAKING, NODE_TRACES, segment_sizer},
     provers::Traces,
     records::{Preflight, Records},
     threads::side_by_side,
@@ -32,7 +33,7 @@ pub(crate) struct OpenVmMachine<P: NodeTracegen> {
     /// A segment whose proof takes more bytes than this is left to other workers.
     pub largest_segment: Option<u64>,
     /// The bytes on the card for the traces of all tracers.
-    pub room_for_traces: u64,
+    pub room_for_traces: Option<u64>,
 }
 
 pub(crate) struct LoadedRun<P: NodeTracegen> {
@@ -101,6 +102,7 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
 
     fn load(&self, objects: &dyn Objects) -> Result<Self::Run> {
         let prover = &self.device.prover;
+        prover.reserve_again();
         let spec = RunSpec::fetch(objects)?;
         let kind = spec.goal.kind();
         let keys = self.device.keys(&spec.keys)?;
@@ -194,10 +196,18 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
     /// A cut that cannot be read fails when it is executed.
     fn trace_share(&self, run: &Self::Run, segment: Option<&Segment>) -> f64 {
         let bytes = match segment.and_then(|it| decode_segment(it).ok()) {
-            Some(spec) => run.sizer.trace_bytes(&spec.segment.trace_heights),
-            None => NODE_TRACE_BYTES,
+            Some(spec) => {
+                run.sizer.trace_bytes(&spec.segment.trace_heights) as f64 * (1.0 + MAKING)
+            }
+            None => NODE_TRACES,
         };
-        bytes as f64 / self.room_for_traces as f64
+        self.room_for_traces.map_or(0.0, |room| bytes / room as f64)
+    }
+
+    fn held_share(&self, traces: &Self::Traces) -> Option<f64> {
+        let matrices = traces.proof.common_main_traces();
+        let cells: usize = matrices.map(|(_, it)| it.height() * it.width()).sum();
+        Some((cells * size_of::<F>()) as f64 / self.room_for_traces? as f64)
     }
 
     fn loads_memory_ahead(&self) -> bool {

@@ -6,16 +6,15 @@ use openvm_verify_stark_host::pvs::VkCommit;
 use parking_lot::Mutex;
 use vortica_openvm::{Digest, F, Keys, Program, ProofKind};
 use vortica_runtime::{
-    Device, InProcess, MemoryBudget, Need, Objects, Result, Threads, Transport, WorkerInfo,
-    WorkerPool, Workers,
+    Device, InProcess, Need, Objects, Result, Threads, Transport, WorkerInfo, WorkerPool, Workers,
 };
 
 use crate::{
     aggregation::{AGGREGATION, NodeTracegen},
     loaded::LoadedDevice,
     machine::OpenVmMachine,
-    memory::{self, segment_sizer},
     messages::{KeySpec, RunSpec},
+    planner::{MemoryPlan, Planner, from_openvm_estimate, segment_sizer},
     provers::{Card, Cpu, no_kernels},
     tracegen::SegmentTracegen,
 };
@@ -35,12 +34,12 @@ pub struct WorkerOptions {
 
 /// Proves on one device. Its threads, its keys and the commitments to its latest programs stay loaded between runs.
 pub struct Worker {
-    /// The pool of the latest run of this process.
-    pool: Mutex<Option<Arc<WorkerPool>>>,
+    /// The pool of the latest run of this process, and the limit on a segment that it was planned for.
+    pool: Mutex<Option<(Arc<WorkerPool>, u64)>>,
     device: Arc<dyn AnyDevice>,
     info: WorkerInfo,
-    /// The budget is fixed at the start, since later the card's free memory says nothing.
-    budget: MemoryBudget,
+    /// It has the card's free memory at the start, since later that says nothing.
+    planner: Planner,
     threads: Option<Threads>,
 }
 
@@ -57,13 +56,11 @@ impl Worker {
     fn on<P: NodeTracegen + SegmentTracegen>(prover: P, options: WorkerOptions) -> Result<Self> {
         let (device, model) = prover.device();
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
-        let budget = MemoryBudget {
+        let planner = Planner {
             card: prover.free_bytes()?,
             cores: cores.div_ceil(options.workers_on_host.map_or(1, NonZeroUsize::get)),
-            needs: memory::needs(device),
         };
-        let segment_bytes = budget.segment_bytes();
-        let fitting = budget.threads(segment_bytes.max(budget.needs.node));
+        let segment_bytes = planner.segment_bytes();
         Ok(Self {
             pool: Mutex::default(),
             device: Arc::new(LoadedDevice::new(prover, options.only)),
@@ -72,9 +69,9 @@ impl Worker {
                 model,
                 takes: vec![Need::SEGMENTS, AGGREGATION],
                 segment_bytes,
-                threads: options.threads.unwrap_or(fitting),
+                threads: planner.plan(segment_bytes, options.threads).threads,
             },
-            budget,
+            planner,
             threads: options.threads,
         })
     }
@@ -82,9 +79,9 @@ impl Worker {
     /// Tests the device, and starts a pool for the runs of other processes.
     pub fn into_pool(self) -> Result<WorkerPool> {
         self.device.get_ready()?;
-        let proof = self.info.segment_bytes;
+        let plan = self.planner.plan(self.info.segment_bytes, self.threads);
         self.device
-            .start_pool(self.info, self.budget, proof, self.budget.card)
+            .start_pool(self.info, self.planner, plan, self.planner.card)
     }
 
     /// Compiles every kernel for a proof of this `kind` into the cache on disk. `progress` is told how many modules
@@ -110,40 +107,48 @@ impl Worker {
             .vk_commits(&KeySpec::new(keys, ProofKind::Stark)?)
     }
 
-    /// The pool for a run of this process. That of an earlier run serves if it has the same threads, or if this run
+    /// The pool for a run of this process. That of an earlier run serves if it was planned for the same limit, or if this run
     /// has only one segment.
     fn pool_for(&self, objects: &dyn Objects) -> Result<Arc<WorkerPool>> {
         let RunSpec {
-            goal, keys, first, ..
+            goal,
+            keys,
+            first,
+            has_user_limit,
+            ..
         } = RunSpec::fetch(objects)?;
         let sizer = segment_sizer(&*self.device.keys(&keys)?, goal.kind())?;
-        let mut proof = sizer.proof_bytes(&first.segment.trace_heights);
-        let mut threads = Threads::new(1, 1, 1);
+        let mut segment = sizer.proof_bytes(&first.segment.trace_heights);
+        let mut threads = Some(Threads::new(1, 1, 1));
         if !first.last {
-            // A limit beyond the card's memory says nothing of the segments.
-            proof = proof.max(first.max_memory.min(self.budget.card.unwrap_or(u64::MAX)));
-            let largest = match goal.kind() {
-                ProofKind::App => proof,
-                ProofKind::Stark => proof.max(self.budget.needs.node),
+            let limit = if has_user_limit {
+                from_openvm_estimate(first.max_memory)
+            } else {
+                first.max_memory
             };
-            threads = self.threads.unwrap_or(self.budget.threads(largest));
+            // A limit beyond the card's memory says nothing of the segments.
+            segment = segment.max(limit.min(self.planner.card.unwrap_or(u64::MAX)));
+            threads = self.threads;
         }
+        let plan = self.planner.plan(segment, threads);
         let mut latest = self.pool.lock();
-        if let Some(pool) = &*latest
-            && (first.last || pool.info().threads == threads)
+        if let Some((pool, planned_for)) = &*latest
+            && (first.last || (pool.info().threads, *planned_for) == (plan.threads, segment))
         {
             return Ok(pool.clone());
         }
         *latest = None;
         let info = WorkerInfo {
-            threads,
+            threads: plan.threads,
             ..self.info.clone()
         };
-        let pool = self
-            .device
-            .clone()
-            .start_pool(info, self.budget, proof, None)?;
-        Ok(latest.insert(Arc::new(pool)).clone())
+        let pool = Arc::new(
+            self.device
+                .clone()
+                .start_pool(info, self.planner, plan, None)?,
+        );
+        *latest = Some((pool.clone(), segment));
+        Ok(pool)
     }
 }
 
@@ -158,7 +163,11 @@ impl Workers for Worker {
 
     fn local(&self) -> Vec<WorkerInfo> {
         let pool = self.pool.lock();
-        vec![pool.as_ref().map_or(&self.info, |it| it.info()).clone()]
+        vec![
+            pool.as_ref()
+                .map_or(&self.info, |(it, _)| it.info())
+                .clone(),
+        ]
     }
 
     fn transport(&self, _: &dyn Fn() -> Result<[u8; 32]>) -> Result<Box<dyn Transport + '_>> {
@@ -179,12 +188,12 @@ trait AnyDevice: Send + Sync {
     fn code_commit(&self, spec: &KeySpec, program: &Program) -> Result<Digest>;
     fn vk_commits(&self, spec: &KeySpec) -> Result<[VkCommit<F>; 4]>;
 
-    /// Starts the threads of `info`, for proofs that take up to `proof` bytes each.
+    /// Starts the threads of `info`, with the memory of `plan`.
     fn start_pool(
         self: Arc<Self>,
         info: WorkerInfo,
-        budget: MemoryBudget,
-        proof: u64,
+        planner: Planner,
+        plan: MemoryPlan,
         largest_segment: Option<u64>,
     ) -> Result<WorkerPool>;
 }
@@ -223,16 +232,16 @@ impl<P: NodeTracegen + SegmentTracegen> AnyDevice for LoadedDevice<P> {
     fn start_pool(
         self: Arc<Self>,
         info: WorkerInfo,
-        budget: MemoryBudget,
-        proof: u64,
+        planner: Planner,
+        plan: MemoryPlan,
         largest_segment: Option<u64>,
     ) -> Result<WorkerPool> {
-        self.prover.reserve(&budget, info.threads, proof);
+        self.prover.reserve(&plan, planner.cores);
         let machine = OpenVmMachine {
             device: self,
             is_cpu: info.device == Device::Cpu,
             largest_segment,
-            room_for_traces: budget.divide(info.threads, proof).traces,
+            room_for_traces: planner.card.and(Some(plan.traces)),
         };
         WorkerPool::start(machine, info)
     }

@@ -12,7 +12,6 @@
 //!
 //! This crate offers no stable interface.
 
-mod budget;
 mod cancellation;
 mod checkpoint;
 mod coordinator;
@@ -29,7 +28,6 @@ mod times;
 mod transport;
 mod tree;
 
-pub use budget::{MemoryBudget, MemoryNeeds, MemoryShares};
 pub use cancellation::Cancellation;
 pub use checkpoint::{Chain, Checkpoint};
 pub use coordinator::{Coordinator, Guest, Outcome, Segmenter};

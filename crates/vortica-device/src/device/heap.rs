@@ -4,7 +4,7 @@ use std::{
     mem,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU64, Ordering},
+        atomic::{AtomicU64, Ordering},
     },
     thread::{self, ThreadId},
     time::Duration,
@@ -40,8 +40,6 @@ pub(crate) struct Heap {
     /// The part of `memory` that is not for arenas.
     resident: AtomicU64,
     pub(crate) pool: OnceLock<&'static dyn Pool>,
-    /// Whether a pool's blocks stay idle too, and do not go back to it.
-    keeps_pool_blocks: AtomicBool,
     /// The blocks that arenas have left.
     idle: Mutex<Vec<Block>>,
     /// The thread that took each live arena.
@@ -168,32 +166,14 @@ impl Heap {
     fn vacate(&self, device: &Device, block: Block, tenant: ThreadId) {
         match block.pool {
             // The pool's other users need it between proofs.
-            Some(_) if !self.keeps_pool_blocks.load(Ordering::Relaxed) => {
-                self.release(device, block)
-            }
-            _ => self.idle.lock().push(block),
+            Some(_) => self.release(device, block),
+            None => self.idle.lock().push(block),
         }
         let mut tenants = self.tenants.lock();
         if let Some(index) = tenants.iter().position(|&other| other == tenant) {
             tenants.swap_remove(index);
         }
         self.vacated.notify_all();
-    }
-
-    pub(crate) fn reserve(
-        &self,
-        device: &Device,
-        (count, bytes): (usize, usize),
-        more: usize,
-    ) -> Result<()> {
-        self.keeps_pool_blocks.store(count > 0, Ordering::Relaxed);
-        self.trim(device);
-        for _ in 0..count {
-            let block = self.acquire(device, bytes.max(1))?;
-            self.idle.lock().push(block);
-        }
-        // A pool keeps what it gets back.
-        self.alloc_transient(device, more).map(drop)
     }
 
     pub(crate) fn trim(&self, device: &Device) {

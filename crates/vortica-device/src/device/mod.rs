@@ -141,11 +141,12 @@ impl Device {
         Ok(Buffer::whole(self.0.heap.alloc(self, bytes)?, len))
     }
 
-    /// Replaces the cached blocks by so many `arenas` of so many bytes each, and grows the pool by `more`. Unless there
-    /// are no arenas, their blocks then stay out of the pool, which would have to move pages to find a large one.
+    /// Frees the cached blocks, and grows the pool to hold `bytes` in one step. Growing it later holds up every thread.
     #[doc(hidden)]
-    pub fn reserve(&self, arenas: (usize, usize), more: usize) -> Result<()> {
-        self.heap().reserve(self, arenas, more)
+    pub fn reserve(&self, bytes: usize) -> Result<()> {
+        self.heap().trim(self);
+        // A pool keeps what it gets back.
+        self.heap().alloc_transient(self, bytes).map(drop)
     }
 
     /// Takes a stream from the pool. It is not ordered with CUDA's default stream.

@@ -1,11 +1,12 @@
 //! Where a segment ends, as a pure function of its row counts.
 //!
 //! Traces are padded to powers of two, so a segment's cost rises in steps. The best place to end it is just
-//! before a step, and which step is best follows from the rates at which its traces have grown so far.
+//! before a step, and which step is best follows from the rates at which its traces have grown so far. Choosing all
+//! cuts of a block together, with hindsight, would save 3% at most, and need a checkpoint at every candidate.
 
-use std::iter::zip;
+use std::iter::{successors, zip};
 
-use super::{counter::Charge, sizer::SegmentSizer};
+use super::{cost, counter::Charge, sizer::SegmentSizer};
 
 /// The cutter checks the row counts after this many instructions, as OpenVM does. In a long segment it checks less
 /// often, since each check takes time.
@@ -13,13 +14,20 @@ const SHORTEST_INTERVAL: u64 = 1_000;
 const LONGEST_INTERVAL: u64 = 16_000;
 const CHECKS_PER_SEGMENT: u64 = 256;
 
-/// The card waits for the records of the first segment, so that is short, and each later one twice as long.
+/// The card waits for the records of the first segment, so that is short, and each later one about three times as long.
 /// With several cards, each gets a segment of every length.
-const FIRST_INSTRUCTIONS: f64 = 4e6;
-const GROWTH: f64 = 2.0;
-/// A segment has at most an instruction for so many bytes of its limit. That bounds its records, and the time
-/// for which the card waits for the last segment's.
-pub const BYTES_PER_INSTRUCTION: u64 = 1536;
+const FIRST_INSTRUCTIONS: f64 = 2e6;
+const GROWTH: f64 = 3.2;
+/// An instruction of RV32IM takes at least so much of a segment's memory, and a load or a store of each second one fills
+/// the tallest trace that OpenVM allows at about so many.
+const BYTES_PER_INSTRUCTION: u64 = 420;
+const MOST_INSTRUCTIONS: u64 = 38_000_000;
+
+/// The most instructions in a segment of up to `max_memory`. That bounds its records, and the time for which the card waits
+/// for those.
+pub fn most_instructions(max_memory: u64) -> u64 {
+    (max_memory / BYTES_PER_INSTRUCTION).min(MOST_INSTRUCTIONS)
+}
 
 /// Ends each segment where an instruction costs least, within the limits. Under a limit from the user, it instead
 /// fills each segment as OpenVM does.
@@ -60,44 +68,65 @@ impl Cutter {
     /// Whether the segment of this `index` should end with the counts `before`, and not go on to those `now`.
     /// The counts `before` are within all limits. A segment in which the guest exits is cut only if it must be.
     pub(super) fn should_cut(&self, index: usize, before: Counts, now: Counts) -> bool {
-        let has_stepped = zip(before.rows, now.rows).any(|(&before, &now)| {
-            now != before && (before == 0 || u64::from(now) > u64::from(before).next_power_of_two())
-        });
+        let has_stepped = zip(before.rows, now.rows).any(|(&before, &now)| is_step(before, now));
         if has_stepped && !self.sizer.fits(now.rows, self.max_memory) {
             return true;
         }
-        if self.sizer.user_limit.is_some() || now.has_exited {
+        if self.sizer.user_limit.is_some() {
             return false;
         }
-        let longest = self.max_memory as f64 / BYTES_PER_INSTRUCTION as f64;
+        // GKR takes no memory for padding, so it grows between the steps too.
+        if self.sizer.limited_bytes(now.rows) > self.max_memory {
+            return true;
+        }
+        if now.has_exited {
+            return false;
+        }
+        let longest = most_instructions(self.max_memory) as f64;
         let longest = match index.checked_div(self.devices) {
             Some(round) => longest.min(FIRST_INSTRUCTIONS * GROWTH.powf(round as f64)),
             None => longest,
         };
-        now.instructions as f64 > longest || has_stepped && self.is_cheapest(before, now, longest)
+        let air = self.sizer.layout.poseidon2_air;
+        let [earlier, later] = [before, now].map(|it| cost::likely_compressions(it.rows[air]));
+        now.instructions as f64 > longest
+            || (has_stepped || is_step(earlier, later)) && self.is_cheapest(before, now, longest)
     }
 
     /// Whether no later end, up to the `longest`, is likely to cost less for each instruction.
     fn is_cheapest(&self, before: Counts, now: Counts, longest: f64) -> bool {
-        let to_beat = self.sizer.cost(before.rows) / before.instructions as f64;
+        let layout = &self.sizer.layout;
+        let to_beat = cost::proving_seconds(layout, before.rows) / before.instructions as f64;
         let greatest = longest / now.instructions as f64;
-        let mut rows = now.rows.to_vec();
-        let mut scale = 1.0;
-        while scale < greatest && self.sizer.fits(&rows, self.max_memory) {
-            // The padded heights stay as they are until the first trace is full.
-            let full_at =
-                |air: usize| f64::from(rows[air].next_power_of_two()) / f64::from(now.rows[air]);
-            let growing =
-                (0..rows.len()).filter(|&air| now.rows[air] > 0 && !self.sizer.is_fixed(air));
-            let Some(first) = growing.min_by(|&a, &b| full_at(a).total_cmp(&full_at(b))) else {
-                break;
+        let grows = |air: usize| now.rows[air] > 0 && !self.sizer.is_fixed(air);
+        let likely = cost::likely_rows(layout, now.rows);
+        let airs = (0..likely.len()).filter(|&air| grows(air));
+        // The segment's length, as a multiple of the present one, each time that a trace is full.
+        let ends = airs.flat_map(|air| {
+            let rows = f64::from(likely[air]);
+            let first = f64::from(likely[air].next_power_of_two()) / rows;
+            successors(Some(first), |it| Some(2.0 * it)).take_while(|&it| it < greatest)
+        });
+        let scaled = |rows: &[u32], scale: f64| {
+            let grown = |(air, &rows): (usize, &u32)| {
+                if grows(air) {
+                    (f64::from(rows) * scale) as u32
+                } else {
+                    rows
+                }
             };
-            scale = full_at(first).min(greatest);
-            if self.sizer.cost(&rows) / (scale * now.instructions as f64) < to_beat {
-                return false;
-            }
-            rows[first] = rows[first].next_power_of_two() + 1;
-        }
-        true
+            Vec::from_iter(rows.iter().enumerate().map(grown))
+        };
+        let is_better = |scale: f64| {
+            cost::seconds(layout, &scaled(&likely, scale)) / (scale * now.instructions as f64)
+                < to_beat
+                && self.sizer.fits(&scaled(now.rows, scale), self.max_memory)
+        };
+        !ends.chain([greatest]).any(is_better)
     }
+}
+
+/// Whether a trace gets taller, from so many rows `before` to those `now`.
+fn is_step(before: u32, now: u32) -> bool {
+    now != before && (before == 0 || u64::from(now) > u64::from(before).next_power_of_two())
 }

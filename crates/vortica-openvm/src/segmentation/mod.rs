@@ -3,6 +3,7 @@
 //! The [`Segmenter`] drives the metered execution (`metered`), whose rows are counted by AIR (`counter`). The
 //! [`Cutter`] ends a segment by those counts alone, within the limits that the [`SegmentSizer`] knows.
 
+mod cost;
 mod counter;
 mod cuts;
 mod leaf;
@@ -11,7 +12,8 @@ mod segmenter;
 mod sizer;
 mod summary;
 
-pub use cuts::{BYTES_PER_INSTRUCTION, Cutter};
+pub use cost::proving_seconds;
+pub use cuts::{Cutter, most_instructions};
 pub use segmenter::{SegmentSpec, Segmenter};
-pub use sizer::SegmentSizer;
+pub use sizer::{SegmentSizer, TRACE_PART};
 pub use summary::{AirSize, Execution};

@@ -1,9 +1,6 @@
 //! The limits on a segment, and its memory, from the heights of its traces.
 
-use std::{
-    iter::{once, zip},
-    sync::Arc,
-};
+use std::{iter::once, sync::Arc};
 
 use bytesize::ByteSize;
 use openvm_stark_backend::{
@@ -21,10 +18,11 @@ const INTERACTIONS_PER_TIMESTAMP: u64 = 4;
 /// The stacked columns beyond its fixed tables that a leaf must have room for, so that any one instruction fits.
 const LEAST_COLUMNS: u64 = 16;
 
-/// What a segment costs however small it is, in stacked columns: WHIR, and its share of the aggregation.
-const FIXED_COLUMNS: f64 = 16.0;
-/// The time of a LogUp fraction, in that of a cell.
-const FRACTION_COST: f64 = 0.8;
+/// The part of a segment's memory that its traces may take. The stages of its proof have the rest, which suits RV32IM.
+pub const TRACE_PART: f64 = 0.46;
+
+/// The bytes that the stages of a proof take, for traces of so many rows by AIR.
+pub type StageBytes = Arc<dyn Fn(&[u32]) -> u64 + Send + Sync>;
 
 /// Judges segments by the heights of their traces.
 #[derive(Clone)]
@@ -33,7 +31,8 @@ pub struct SegmentSizer {
     pub layout: Arc<Layout>,
     /// The config's limit on a segment's memory, if it has one.
     pub user_limit: Option<u64>,
-    model: ProvingMemoryConfig,
+    openvm_model: ProvingMemoryConfig,
+    stage_bytes: StageBytes,
     leaf_rows: Arc<LeafRows>,
     /// The rows of a leaf's traces that one segment may take.
     leaf_share: u64,
@@ -54,18 +53,24 @@ enum Limit {
 }
 
 impl SegmentSizer {
-    /// The sizer for a proof of this `kind` under `keys`, by a prover whose memory follows `model`.
+    /// The sizer for a proof of this `kind` under `keys`, by a prover whose stages take `stage_bytes`. A limit from the user is on the memory by `openvm_model`.
     ///
     /// The segments of an app proof still suit a leaf, since a work folder keeps them for both kinds of run, unless
     /// the keys leave a leaf too little room.
-    pub fn new(keys: &Keys, kind: ProofKind, model: ProvingMemoryConfig) -> Result<Self, Error> {
+    pub fn new(
+        keys: &Keys,
+        kind: ProofKind,
+        stage_bytes: StageBytes,
+        openvm_model: ProvingMemoryConfig,
+    ) -> Result<Self, Error> {
         let layout = keys.layout()?.clone();
         let leaf_height = 1 << keys.config().leaf_params().log_stacked_height();
         let mut sizer = Self {
             leaf_rows: Arc::new(LeafRows::new(&layout.pk)),
             layout,
             user_limit: keys.config().segment_max_memory(),
-            model,
+            openvm_model,
+            stage_bytes,
             leaf_share: leaf_height,
             leaf_children: 1,
         };
@@ -107,17 +112,31 @@ impl SegmentSizer {
             .map(|&rows| u64::from(rows).next_power_of_two() * u64::from(rows > 0))
     }
 
-    /// The card's memory for traces of so many `rows`, and an eighth more for records on their way to become one.
+    /// The card's memory for traces of so many `rows`.
     pub fn trace_bytes(&self, rows: &[u32]) -> u64 {
         let cells = self
             .padded(rows)
             .zip(&self.layout.pk.per_air)
             .map(|(height, air)| height * air.vk.params.width.common_main as u64);
-        cells.sum::<u64>() * size_of::<F>() as u64 / 8 * 9
+        cells.sum::<u64>() * size_of::<F>() as u64
     }
 
-    /// OpenVM's estimate of the memory that a proof of so many `rows` takes, with its traces.
+    /// The least memory whose two parts hold the traces of so many `rows` and the stages of their proof.
     pub fn proof_bytes(&self, rows: &[u32]) -> u64 {
+        let for_traces = self.trace_bytes(rows) as f64 / TRACE_PART;
+        let for_stages = (self.stage_bytes)(rows) as f64 / (1.0 - TRACE_PART);
+        for_traces.max(for_stages).ceil() as u64
+    }
+
+    /// The memory of so many `rows` as the limit on a segment counts it.
+    pub(super) fn limited_bytes(&self, rows: &[u32]) -> u64 {
+        match self.user_limit {
+            Some(_) => self.openvm_estimate(rows),
+            None => self.proof_bytes(rows),
+        }
+    }
+
+    fn openvm_estimate(&self, rows: &[u32]) -> u64 {
         let mut counts = ProvingMemoryCounts::default();
         for (height, air) in self.padded(rows).zip(&self.layout.pk.per_air) {
             let cells = height as usize * air.vk.params.width.total_width();
@@ -129,17 +148,7 @@ impl SegmentSizer {
             counts.interaction_cells +=
                 height as usize * air.vk.symbolic_constraints.interactions.len();
         }
-        self.model.estimate(counts).total as u64
-    }
-
-    /// The time of a segment's proof, in that of a cell.
-    pub fn cost(&self, rows: &[u32]) -> f64 {
-        let stacked_height = (1u64 << self.layout.pk.params.log_stacked_height()) as f64;
-        let traces = zip(self.padded(rows), &self.layout.pk.per_air).map(|(height, air)| {
-            let fractions = air.vk.symbolic_constraints.interactions.len() as f64;
-            height as f64 * (air.vk.params.width.total_width() as f64 + FRACTION_COST * fractions)
-        });
-        FIXED_COLUMNS * stacked_height + traces.sum::<f64>()
+        self.openvm_model.estimate(counts).total as u64
     }
 
     /// Whether so many `rows` are within `max_memory`, and within all that the verifier and a leaf allow.
@@ -169,7 +178,7 @@ impl SegmentSizer {
                 self.leaf_share
             )),
             Some(Limit::Memory) => Error::SegmentsTooSmall {
-                needed: ByteSize::b(self.proof_bytes(rows)),
+                needed: ByteSize::b(self.limited_bytes(rows)),
                 given: ByteSize::b(max_memory),
             },
         })
@@ -219,7 +228,7 @@ impl SegmentSizer {
         if leaf_rows > self.leaf_share {
             return Some(Limit::Leaf { rows: leaf_rows });
         }
-        (self.proof_bytes(rows) > max_memory).then_some(Limit::Memory)
+        (self.limited_bytes(rows) > max_memory).then_some(Limit::Memory)
     }
 
     fn is_too_tall(&self, rows: &[u32]) -> bool {

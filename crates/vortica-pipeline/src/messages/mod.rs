@@ -83,6 +83,8 @@ pub struct RunSpec {
     pub(crate) program: Hash,
     /// The first segment says which kernels to load, and how much memory the run will take.
     pub(crate) first: SegmentSpec,
+    /// Whether its limit on memory is the user's, which is on OpenVM's estimate.
+    pub(crate) has_user_limit: bool,
     /// Whether loading the run includes compiling every kernel for its keys.
     pub compiles_kernels: bool,
 }
@@ -95,6 +97,7 @@ impl RunSpec {
             keys: KeySpec::new(keys, goal.kind())?,
             program: program.hash()?,
             first,
+            has_user_limit: keys.config().segment_max_memory().is_some(),
             compiles_kernels: false,
         })
     }

@@ -1,6 +1,9 @@
 //! A card, or the emulated device, with our prover.
 
-use std::thread::{self, JoinHandle};
+use std::{
+    sync::Arc,
+    thread::{self, JoinHandle},
+};
 
 use openvm_stark_backend::{
     StarkEngine, SystemParams,
@@ -9,18 +12,18 @@ use openvm_stark_backend::{
     proof::Proof,
     prover::{AirProvingContext, ProvingContext},
 };
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use vortica::{
     BabyBearPoseidon2Engine as Engine, DeviceChoice, Diagnosis, Matrix, Options, Poseidon2,
     device::{self, Module, Priority, sleep_in_waits},
-    kernels::start_compiling,
+    kernels::{BlockSizes, SharedMemory, start_compiling},
 };
-use vortica_openvm::{BYTES_PER_INSTRUCTION, F, Keys, ProofKind, SC};
-use vortica_runtime::{Device, Failure, MemoryBudget, Result, Threads};
+use vortica_openvm::{F, Keys, ProofKind, SC, most_instructions};
+use vortica_runtime::{Device, Failure, Result};
 use vortica_traces::{AirTrace, Context};
 
 use super::{Committed, Key, Prover, Traces};
-use crate::records::PinnedBuffers;
+use crate::{MemoryPlan, records::PinnedBuffers};
 
 /// With fewer cores, the threads that wait for a card would keep them from those that feed it.
 const CORES_TO_SPIN: usize = 12;
@@ -30,6 +33,12 @@ pub struct Card {
     id: Device,
     pub(crate) device: &'static device::Device,
     options: Options,
+    /// The working memory of all proofs, and the sizes that were planned for it.
+    shared: Arc<SharedMemory>,
+    planned: Mutex<Option<BlockSizes>>,
+    /// The proofs under way, each of which frees its traces when it ends.
+    proofs: Mutex<usize>,
+    proof_ended: Condvar,
     buffers: PinnedBuffers,
     /// The thread that pins host memory while the keys are loaded.
     pinning: Mutex<Option<JoinHandle<()>>>,
@@ -45,10 +54,15 @@ impl Card {
         let device = start_compiling::<Poseidon2>(options.device.target())
             .map_err(|cause| Failure::fatal(format!("cannot use device {id}: {cause}")))?;
         device.pool_memory();
+        let shared = options.shared_memory.insert(Arc::default()).clone();
         Ok(Self {
             id,
             device,
             options,
+            shared,
+            planned: Mutex::default(),
+            proofs: Mutex::default(),
+            proof_ended: Condvar::new(),
             buffers: PinnedBuffers::new(Some(device.clone())),
             pinning: Mutex::default(),
         })
@@ -67,11 +81,27 @@ impl Card {
         }
         let made = make(&mut Context {
             stream: &stream,
-            // SAFETY: `prove` keeps a view of each trace until the prover has finished with it.
-            allocate: &mut |words| unsafe { stream.transient(words) },
+            allocate: &mut |words| loop {
+                // SAFETY: `prove` keeps a view of each trace until the prover has finished with it.
+                match unsafe { stream.transient(words) } {
+                    // What it takes to make traces is only estimated, and a small card has little to spare.
+                    Err(device::Error::OutOfMemory { .. }) if self.wait_for_a_proof() => {}
+                    taken => break taken,
+                }
+            },
         })?;
         stream.synchronize()?;
         Ok(made)
+    }
+
+    /// Waits until a proof ends, and tells whether any was under way.
+    fn wait_for_a_proof(&self) -> bool {
+        let mut proofs = self.proofs.lock();
+        let is_any = *proofs > 0;
+        if is_any {
+            self.proof_ended.wait(&mut proofs);
+        }
+        is_any
     }
 
     /// Finished `traces` as the prover takes them. The AIR of the number `owner` gets the `cached` trace.
@@ -119,21 +149,23 @@ impl Prover for Card {
         Ok(Some(self.device.free_bytes()?.min(limit)))
     }
 
-    fn reserve(&self, budget: &MemoryBudget, threads: Threads, proof: u64) {
+    fn reserve(&self, plan: &MemoryPlan, cores: usize) {
         // The emulated device's memory is the host's, and costs nothing to take later.
         if self.id == Device::Emulated {
             return;
         }
-        sleep_in_waits(budget.cores < CORES_TO_SPIN);
+        sleep_in_waits(cores < CORES_TO_SPIN);
         let card = self.device;
         let buffers = self.buffers.clone();
-        let segments = threads.preflight.get();
+        let segments = plan.threads.preflight.get();
+        let instructions = most_instructions(plan.segment);
+        let all_threads = plan.threads.segments();
         let pin = move || {
             // A stream leaves its pinned memory to the next. Each thread of a pool uses one at a time.
-            let streams = || drop(Vec::from_iter((0..2 * segments).map(|_| card.stream())));
+            let streams = || drop(Vec::from_iter((0..all_threads).map(|_| card.stream())));
             thread::scope(|scope| {
                 let _ = thread::Builder::new().spawn_scoped(scope, streams);
-                buffers.reserve(segments, proof / BYTES_PER_INSTRUCTION);
+                buffers.reserve(segments, instructions);
             });
         };
         self.wait_for_pinning();
@@ -141,18 +173,25 @@ impl Prover for Card {
         *self.pinning.lock() = thread::Builder::new().spawn(pin).ok();
 
         let _span = tracing::info_span!("reserve_device_memory").entered();
-        let shares = budget.divide(threads, proof);
-        let blocks = shares.proof.map_or(0, |_| threads.proofs());
-        let each = shares.proof.unwrap_or(0) as usize;
-        let rest = (shares.total as usize).saturating_sub(blocks * each);
+        tracing::debug!(?plan, "dividing the card's memory");
+        *self.planned.lock() = plan.blocks;
+        self.shared.release();
         // If the card has less, the allocation that really fails will say so.
-        if card.reserve((blocks, each), rest).is_err() {
-            self.release();
+        match card.reserve(plan.total as usize) {
+            Ok(()) => self.reserve_again(),
+            Err(_) => self.release(),
+        }
+    }
+
+    fn reserve_again(&self) {
+        if let Some(sizes) = *self.planned.lock() {
+            // Without the blocks, each proof takes its own memory.
+            let _ = self.shared.reserve(self.device, sizes);
         }
     }
 
     fn release(&self) {
-        let _ = self.device.reserve((0, 0), 0);
+        self.shared.release();
         self.device.trim();
     }
 
@@ -206,6 +245,11 @@ impl Prover for Card {
     }
 
     fn prove(&self, key: &Key<Self>, traces: Traces<Self>) -> Result<Proof<SC>> {
+        *self.proofs.lock() += 1;
+        let _ended = scopeguard::guard((), |()| {
+            *self.proofs.lock() -= 1;
+            self.proof_ended.notify_all();
+        });
         // The traces' memory is freed without a wait for the card, so it must outlast the prover's stream.
         let _views = Vec::from_iter(traces.common_main_traces().map(|(_, it)| it.clone()));
         Ok(self.engine(&key.params).prove(key, traces)?)

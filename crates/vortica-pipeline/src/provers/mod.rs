@@ -12,7 +12,9 @@ use openvm_stark_backend::{
 };
 use vortica::Diagnosis;
 use vortica_openvm::{Digest, F, Keys, ProofKind, SC};
-use vortica_runtime::{Device, MemoryBudget, Result, Threads};
+use vortica_runtime::{Device, Result};
+
+use crate::MemoryPlan;
 
 pub(crate) use self::cpu::{Host, no_kernels};
 pub use self::{card::Card, cpu::Cpu};
@@ -38,9 +40,11 @@ pub trait Prover: Send + Sync + Sized + 'static {
         Ok(None)
     }
 
-    /// Takes ahead of time what would hold up a run if it were taken then: the memory of `threads` whose proofs take
-    /// up to `proof` bytes each.
-    fn reserve(&self, _budget: &MemoryBudget, _threads: Threads, _proof: u64) {}
+    /// Takes ahead of time what would hold up a run if it were taken then, on a host with so many `cores` for this device.
+    fn reserve(&self, _plan: &MemoryPlan, _cores: usize) {}
+
+    /// Takes the working memory of that plan again, if it has been released.
+    fn reserve_again(&self) {}
 
     /// Gives back what it can of the reserved memory, after a failure that a full card may have caused.
     fn release(&self) {}

@@ -85,11 +85,13 @@ impl Preflight {
             }
             Ok::<_, Error>(None)
         })?;
+        // The boundary has two rows for a leaf, which has two words.
+        let most_words = spec.segment.trace_heights[self.layout.boundary_air] as usize;
         let system = SystemRecords {
             from_state,
             to_state: ExecutionState::new(guest.position.pc, recorder.now()),
             exit_code,
-            touched_memory: touched_memory(recorder, &mut guest),
+            touched_memory: touched_memory(recorder, &mut guest, most_words),
             filtered_exec_frequencies: recorder.frequencies(code),
         };
         let revealed = spec.last.then(|| public_values_alone(&guest.memory));
@@ -107,9 +109,10 @@ impl Preflight {
 fn touched_memory(
     recorder: &mut Recorder,
     guest: &mut Guest,
+    most_words: usize,
 ) -> Vec<((u32, u32), TimestampedValues<F, 4>)> {
     let elements: [F; 256] = std::array::from_fn(F::from_usize);
-    let mut touched = Vec::new();
+    let mut touched = Vec::with_capacity(most_words);
     guest.with_state(|it| {
         recorder.touched(it).for_each(|word| {
             let bytes = word.value.to_le_bytes();

@@ -48,9 +48,14 @@ pub trait Machine: Send + Sync + 'static {
         segment: &Segment,
     ) -> Result<Self::Records>;
 
-    /// The part of the device's room for traces that those of a `segment` take, or else of a planned job. No tracer
+    /// The part of the device's room for traces that it may take to make those of a `segment`, or else of a planned job. No tracer
     /// begins a job that would take the sum beyond 1, unless it is the only one.
     fn trace_share(&self, run: &Self::Run, segment: Option<&Segment>) -> f64;
+
+    /// The part of that room that finished `traces` take, if it is known. The job gives the rest of its share back.
+    fn held_share(&self, _traces: &Self::Traces) -> Option<f64> {
+        None
+    }
 
     /// Whether [`load_memory`](Self::load_memory) takes long enough for a tracer to begin a segment before its
     /// records are made.

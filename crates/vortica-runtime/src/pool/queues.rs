@@ -17,7 +17,7 @@ use super::{
     turns::Turns,
 };
 use crate::{
-    Chain, Failure, Inputs, Job, Objects, Result, Segment, Threads, Times, caught,
+    Chain, Failure, Inputs, Job, JobId, Objects, Result, Segment, Threads, Times, caught,
     checkpoint::RecentStates,
 };
 
@@ -31,6 +31,9 @@ pub(super) struct Run<M: Machine> {
     /// No job of this run is begun while so many tracers are at work. A failure lowers it, in case the
     /// card was full.
     pub tracers: AtomicUsize,
+    /// Whether the last segment has come, and the segments that tracers are at work on. Both change under the lock of the queues.
+    has_last: AtomicBool,
+    segments_at_work: AtomicUsize,
 }
 
 /// A segment's records, on their way to its tracer. The preflight thread waits until `spent` is dropped.
@@ -144,11 +147,15 @@ impl<M: Machine> Queues<M> {
             } else {
                 (&mut state.planned, 0)
             };
-            let ProveTask { run, share, .. } = &queue[at];
+            let ProveTask {
+                run, job, share, ..
+            } = &queue[at];
             let has_room = state.tracing == 0 || state.shares + share <= 1.0;
             if !has_room || state.tracing >= run.tracers.load(Ordering::Relaxed) {
                 return None;
             }
+            run.segments_at_work
+                .fetch_add(job.id.is_segment().into(), Ordering::Relaxed);
             state.tracing += 1;
             state.shares += share;
             queue.remove(at).map(Task::Prove)
@@ -167,8 +174,33 @@ impl<M: Machine> Queues<M> {
         self.update(|_| ());
     }
 
-    pub fn has_finished_proof_task(&self, share: f64) {
+    /// Lowers a job's `share` to what its `traces` hold.
+    pub fn has_traced(&self, share: &mut f64, traces: &M::Traces) {
+        let held = self
+            .machine
+            .held_share(traces)
+            .map_or(*share, |it| it.min(*share));
+        self.update(|state| state.shares -= std::mem::replace(share, held) - held);
+    }
+
+    /// Waits while all that is left of the segments of `run` is under way. The card would idle while the node over the last of
+    /// them is traced, so other nodes are better proved then.
+    pub fn wait_for_last_segments(&self, run: &Arc<Run<M>>) {
+        self.when(|state| {
+            let is_closing = run.has_last.load(Ordering::Relaxed)
+                && run.segments_at_work.load(Ordering::Relaxed) > 0
+                && !state
+                    .segments
+                    .iter()
+                    .any(|task| Arc::ptr_eq(&task.run, run));
+            (!is_closing).then_some(())
+        });
+    }
+
+    pub fn has_finished_proof_task(&self, run: &Run<M>, id: JobId, share: f64) {
         self.update(|state| {
+            run.segments_at_work
+                .fetch_sub(id.is_segment().into(), Ordering::Relaxed);
             state.tracing -= 1;
             state.shares -= share;
         });
@@ -203,6 +235,8 @@ impl<M: Machine> AnyQueues for Queues<M> {
             has_begun_proving: AtomicBool::new(false),
             cancelled: AtomicBool::new(false),
             tracers: AtomicUsize::new(self.threads.tracers.get()),
+            has_last: AtomicBool::new(false),
+            segments_at_work: AtomicUsize::new(0),
         });
         let (number, was_idle) = self.update(|state| {
             state.latest = Arc::downgrade(&run);
@@ -257,6 +291,7 @@ impl<M: Machine> OpenRun for RunHandle<M> {
             let queue = match &job.inputs {
                 Inputs::Results(..) => &mut state.planned,
                 Inputs::Segment(segment, chain) => {
+                    run.has_last.fetch_or(segment.last, Ordering::Relaxed);
                     state.to_record.push_back(RecordTask {
                         run: run.clone(),
                         job: job.clone(),

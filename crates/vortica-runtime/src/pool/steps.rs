@@ -32,9 +32,9 @@ pub(super) fn work<M: Machine>(queues: &Queues<M>, role: Role) {
             }
             Task::Record(task) => thread.record(task),
             Task::Prove(task) => {
-                let share = task.share;
-                thread.prove(task);
-                queues.has_finished_proof_task(share);
+                let (run, id, mut share) = (task.run.clone(), task.job.id, task.share);
+                thread.prove(task, &mut share);
+                queues.has_finished_proof_task(&run, id, share);
             }
         }
     }
@@ -104,14 +104,18 @@ impl<M: Machine> WorkerThread<'_, M> {
         let _ = until_spent.recv();
     }
 
-    fn prove(&mut self, mut task: ProveTask<M>) {
+    fn prove(&mut self, mut task: ProveTask<M>, share: &mut f64) {
         let queues = self.queues;
         let run = task.run.clone();
         let mut preflight = Times::default();
         let (proof, mut times) = self.with_context(&run, |context| {
             let _span = queues.machine.span(&task.job, Role::Tracer).entered();
             let traces = trace(&queues.machine, context, &task, &mut preflight)?;
+            queues.has_traced(share, &traces);
             (task.observer)(Update::Traced);
+            if !task.job.id.is_segment() {
+                queues.wait_for_last_segments(&run);
+            }
             queues.in_turn(|| prove(&queues.machine, &mut task, traces))
         });
         times.merge(&preflight);

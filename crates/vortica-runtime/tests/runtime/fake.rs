@@ -250,6 +250,7 @@ pub struct FakeMachine {
     pub bad_witnesses: Vec<usize>,
     pub loads_memory_ahead: bool,
     pub trace_share: f64,
+    pub held_share: Option<f64>,
     pub takes: Vec<Need>,
 }
 
@@ -261,6 +262,7 @@ impl FakeMachine {
             bad_witnesses: Vec::new(),
             loads_memory_ahead: false,
             trace_share: 0.0,
+            held_share: None,
             takes: vec![Need::SEGMENTS, NODES],
         }
     }
@@ -340,6 +342,10 @@ impl Machine for FakeMachine {
 
     fn trace_share(&self, (): &(), _: Option<&Segment>) -> f64 {
         self.trace_share
+    }
+
+    fn held_share(&self, _: &Self::Traces) -> Option<f64> {
+        self.held_share
     }
 
     fn loads_memory_ahead(&self) -> bool {

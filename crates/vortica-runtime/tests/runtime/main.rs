@@ -5,4 +5,3 @@ mod fake;
 mod plans;
 mod scheduling;
 mod shuffled;
-mod sizing;

@@ -207,9 +207,31 @@ fn no_more_jobs_have_traces_than_there_is_room_for() {
         }
         Ok(())
     });
-    machine.trace_share = 0.4;
+    // The second job fits only once the first has given back what making its traces took.
+    machine.trace_share = 0.64;
+    machine.held_share = Some(0.34);
     machine.run(&FakeGuest::of(30), "4,4,1", None).unwrap();
     assert_eq!(most.load(SeqCst), 2);
+}
+
+#[test]
+fn a_node_waits_for_the_last_segments_once_all_of_those_are_under_way() {
+    let last_is_proved = Arc::new(AtomicUsize::new(0));
+    let machine = FakeMachine::new(move |log, step, id| {
+        match (step, id.is_segment()) {
+            // The first leaf gets its children only once the last segment has begun.
+            (Step::Prove, true) if id.index == 3 => eventually(|| log.total(Step::Trace) >= 5),
+            (Step::Prove, true) if id.index == 4 => {
+                eventually(|| log.total(Step::Trace) >= 6);
+                (0..1000).for_each(|_| std::thread::yield_now());
+                last_is_proved.store(1, SeqCst);
+            }
+            (Step::Prove, false) => assert_eq!(last_is_proved.load(SeqCst), 1, "{id}"),
+            _ => {}
+        }
+        Ok(())
+    });
+    machine.run(&FakeGuest::of(5), "2,4,4", STARK).unwrap();
 }
 
 #[test]
@@ -391,4 +413,18 @@ fn progress_rises_to_a_total_that_only_grows() {
     );
     // 40 segments, 10 leaves, and 4, 2, 1, 1 and 1 over them.
     assert_eq!(counts.last(), Some(&(59, 59, true)));
+}
+
+#[test]
+fn threads_are_three_numbers_above_zero() {
+    assert_eq!(
+        "6, 4, 2".parse(),
+        Ok(vortica_runtime::Threads::new(6, 4, 2))
+    );
+    for text in ["", "6", "6,4", "6,4,2,1", "6,0,2", "6,4,x", "-1,1,1"] {
+        assert!(
+            text.parse::<vortica_runtime::Threads>().is_err(),
+            "{text:?}"
+        );
+    }
 }

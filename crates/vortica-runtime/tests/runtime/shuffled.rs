@@ -227,6 +227,7 @@ fn setting(rng: &mut StdRng, machine: &FakeMachine) -> (Network, Option<Arity>) 
     let machine = &mut machine.clone();
     machine.loads_memory_ahead = rng.random();
     machine.trace_share = rng.random_range(0.0..1.2);
+    machine.held_share = Some(rng.random_range(0.0..1.2));
     let pools = (0..rng.random_range(1..=3)).map(|_| {
         let [preflight, tracers, provers] = [(); 3].map(|()| rng.random_range(1..=3));
         machine.pool(&format!("{preflight},{tracers},{provers}"))

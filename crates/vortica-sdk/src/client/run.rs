@@ -160,10 +160,9 @@ impl Guest for ClientRun<'_> {
     ) -> Result<impl runtime::Segmenter<Checkpoint = State>> {
         let workers = &self.client.workers;
         let stored: Vec<_> = stored.iter().map(decode_segment).collect::<Result<_>>()?;
-        let chosen = stored
-            .last()
-            .map(|it| it.max_memory)
-            .or(self.sizer.user_limit);
+        // A run that is cut to its end needs no worker to tell its limit. The others' may be from another card.
+        let finished = stored.last().filter(|it| it.last).map(|it| it.max_memory);
+        let chosen = self.sizer.user_limit.or(finished);
         // One CPU prover in this process overlaps nothing, so short first segments would only cost it time.
         let is_serial = self.client.own_device() == Some(Device::Cpu);
         let cutter = Cutter {

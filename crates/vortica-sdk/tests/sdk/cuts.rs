@@ -72,7 +72,7 @@ fn without_a_limit_segments_start_short_and_end_where_a_tall_trace_is_full() {
     let on_device = cuts(&prover(Config::default(), &device()), &run);
     let lengths = Vec::from_iter(on_device.iter().map(|it| it.num_insns));
     assert!(
-        lengths[0] <= 4_000_000 && lengths.iter().any(|&it| it > 4_000_000),
+        lengths[0] <= 2_000_000 && lengths.iter().any(|&it| it > 4_000_000),
         "{lengths:?}"
     );
     // The CPU prover overlaps nothing, so short segments would only cost it time.

@@ -14,6 +14,7 @@ mod input;
 mod keys;
 mod layout;
 mod output;
+mod planning;
 mod program;
 mod quick;
 mod random_cuts;

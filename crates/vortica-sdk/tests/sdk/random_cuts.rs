@@ -14,7 +14,7 @@ use openvm_stark_sdk::config::baby_bear_poseidon2::BabyBearPoseidon2CpuEngine;
 use rand::{Rng, SeedableRng, rngs::StdRng, seq::IndexedRandom};
 use tempfile::TempDir;
 use vortica_openvm::Run;
-use vortica_openvm::{Arity, Config, Input, KeyKind, Program};
+use vortica_openvm::{Arity, Config, Input, KeyKind, Program, TRACE_PART};
 use vortica_sdk::Client;
 use vortica_sdk::Control;
 
@@ -97,6 +97,7 @@ fn uses(
     vk: &MultiStarkVerifyingKey0<SC>,
     rows: &[u32],
     max_memory: u64,
+    is_users_limit: bool,
 ) -> Vec<(&'static str, u64, u64)> {
     let params = &vk.params;
     let present = zip(0.., rows).filter(|(_, rows)| **rows > 0);
@@ -124,6 +125,10 @@ fn uses(
         } += width.total_width() << log_height;
         cells.interaction_cells += air.symbolic_constraints.interactions.len() << log_height;
     }
+    let trace_bytes: u64 = common
+        .iter()
+        .map(|&(width, log_height)| (4 * width as u64) << log_height)
+        .sum();
     widths.push(stacked_width(common));
 
     // A leaf hashes each row that a query of the first round opens, at eight values a row of its own.
@@ -136,7 +141,15 @@ fn uses(
         ("height", 1 << traces[0].1, 1 << params.log_stacked_height()),
         ("width", widths.iter().sum(), params.w_stack as u64),
         ("leaf", Arity::MAX.leaf() as u64 * hashes, leaf_height),
-        ("memory", memory, max_memory),
+        if is_users_limit {
+            ("memory", memory, max_memory)
+        } else {
+            (
+                "traces",
+                trace_bytes,
+                (max_memory as f64 * TRACE_PART) as u64,
+            )
+        },
     ];
     uses.extend(vk.trace_height_constraints.iter().map(|it| {
         let terms = traces.iter().map(|&(air, log_height)| {
@@ -171,7 +184,9 @@ fn every_segment_is_within_the_keys_limits_the_memory_limit_and_a_leafs_rows() {
         for guest in 0..4 {
             for (segment, max_memory) in cuts(&prover, &random_guest(&mut rng, &config)) {
                 assert_eq!(limit.unwrap_or(max_memory), max_memory);
-                for (name, used, most) in uses(&vk, &segment.trace_heights, max_memory) {
+                for (name, used, most) in
+                    uses(&vk, &segment.trace_heights, max_memory, limit.is_some())
+                {
                     assert!(
                         used <= most,
                         "seed {seed}, guest {guest}: {name} is {used} of {most} in {segment:?}"
@@ -181,7 +196,7 @@ fn every_segment_is_within_the_keys_limits_the_memory_limit_and_a_leafs_rows() {
             }
         }
     }
-    for name in ["height", "leaf", "memory"] {
+    for name in ["height", "leaf", "memory", "traces"] {
         assert!(
             nearly_reached.contains(name),
             "no guest tests the limit {name}"

@@ -33,7 +33,7 @@ pub struct Client {
 pub struct SegmentSteps {
     /// The seconds to record one instruction.
     pub records: f64,
-    /// The seconds of tracing and of proving for each cell of a segment's cost, on a card that does nothing else.
+    /// The seconds of tracing and of proving for each second of a segment's cost, on a card that does nothing else.
     pub traces: f64,
     pub proving: f64,
 }

@@ -84,7 +84,7 @@ impl Machine for Worker {
     type Run = ();
     type Checkpoint = Nothing;
     type Context = ();
-    /// The cost of the segment's proof, in cells.
+    /// The cost of the segment's proof, in seconds.
     type Records = f64;
     /// The card's seconds for their proof.
     type Traces = f64;
@@ -104,7 +104,10 @@ impl Machine for Worker {
     fn record(&self, _: &(), _: &mut (), segment: &Segment) -> Result<f64> {
         let segment = decode_segment(segment)?.segment;
         wait(self.model.segment.records * segment.num_insns as f64);
-        Ok(self.sizer.cost(&segment.trace_heights))
+        Ok(vortica_openvm::proving_seconds(
+            &self.sizer.layout,
+            &segment.trace_heights,
+        ))
     }
 
     fn trace_share(&self, _: &(), _: Option<&Segment>) -> f64 {
