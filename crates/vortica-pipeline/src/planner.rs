@@ -44,7 +44,7 @@ const SECONDS_PER_GIB: f64 = 36e-3;
 const SECONDS_PER_SEGMENT: f64 = 48e-3;
 const SECONDS_TO_RECOMPUTE: f64 = 2e-3;
 /// With the traces of one, two or three segments on the card, the part of that time for which it waits besides.
-const WAITING: [f64; 3] = [0.55, 0.03, 0.0];
+const WAITING: [f64; 3] = [0.55, 0.01, 0.0];
 
 /// More preflight threads would hold records for nothing: the card sets the pace.
 const MAX_PREFLIGHT: usize = 3;

@@ -2,7 +2,7 @@
 //!
 //! Traces are padded to powers of two, so a segment's cost rises in steps. The best place to end it is just
 //! before a step, and which step is best follows from the rates at which its traces have grown so far. Choosing all
-//! cuts of a block together, with hindsight, would save 3% at most, and need a checkpoint at every candidate.
+//! cuts of a block together, with hindsight, would save 4% at most, and need a checkpoint at every candidate.
 
 use std::iter::{successors, zip};
 
@@ -18,10 +18,13 @@ const CHECKS_PER_SEGMENT: u64 = 256;
 /// With several cards, each gets a segment of every length.
 const FIRST_INSTRUCTIONS: f64 = 2e6;
 const GROWTH: f64 = 3.2;
-/// An instruction of RV32IM takes at least so much of a segment's memory, and a load or a store of each second one fills
-/// the tallest trace that OpenVM allows at about so many.
+/// An instruction of RV32IM takes at least so much of a segment's memory.
 const BYTES_PER_INSTRUCTION: u64 = 420;
+/// Nearly half of a program's instructions are loads and stores, whose trace is as tall as OpenVM allows at about so many.
 const MOST_INSTRUCTIONS: u64 = 38_000_000;
+/// So many cards keep up with the execution. A run then ends with its last segment's records and proof, so segments are
+/// half as long.
+const MANY_DEVICES: usize = 4;
 
 /// The most instructions in a segment of up to `max_memory`. That bounds its records, and the time for which the card waits
 /// for those.
@@ -82,7 +85,10 @@ impl Cutter {
         if now.has_exited {
             return false;
         }
-        let longest = most_instructions(self.max_memory) as f64;
+        let mut longest = most_instructions(self.max_memory) as f64;
+        if self.devices >= MANY_DEVICES {
+            longest = longest.min(MOST_INSTRUCTIONS as f64 / 2.0);
+        }
         let longest = match index.checked_div(self.devices) {
             Some(round) => longest.min(FIRST_INSTRUCTIONS * GROWTH.powf(round as f64)),
             None => longest,

@@ -65,7 +65,7 @@ fn talking_air(log_height: usize, fields: usize) -> Air {
 #[test]
 fn leaves_of_every_form_are_recomputed_between_stored_ones() {
     // With the small thresholds, long messages keep their denominators, and short traces their leaves.
-    let airs = [(12, 3), (12, 10), (11, 2), (9, 9), (8, 4), (7, 3), (0, 1)];
+    let airs = [(12, 3), (12, 10), (11, 2), (9, 9), (8, 4), (7, 3), (0, 2)];
     let airs = airs.map(|(log_height, fields)| talking_air(log_height, fields));
     let case = Case::from_airs(
         Shape::production(12).params(),
