@@ -16,11 +16,12 @@ use openvm_stark_backend::{
 };
 pub(crate) use params::check_params;
 pub(crate) use tables::TraceTables;
+use vortica_device::Ptr;
 
 use crate::{
     Backend, Error, Hash, Matrix, Result,
     commit::Committed,
-    field::{F, log2},
+    field::{F, Fp, log2},
     key::AirKey,
     stack::{Dimensions, stacked_width},
 };
@@ -45,6 +46,16 @@ pub(crate) struct Trace<'a> {
 impl Trace<'_> {
     pub(crate) fn rotates(&self) -> bool {
         self.key.air.variables().rotates
+    }
+
+    /// The start of each column, through all parts.
+    pub(crate) fn columns(&self) -> Result<Vec<Ptr<Fp>>> {
+        let mut columns = Vec::new();
+        for part in &self.parts {
+            let cells = part.cells()?.ptr();
+            columns.extend((0..part.width()).map(|column| cells.add(column * part.height())));
+        }
+        Ok(columns)
     }
 
     /// What undoes the repetition of a short trace, in LogUp's numerators.

@@ -1,7 +1,5 @@
 //! The tables by which kernels find the traces of a statement.
 
-use openvm_stark_backend::prover::MatrixDimensions;
-
 use super::{Statement, Trace};
 use crate::{Result, field::as_words, program::TraceView, runtime::Session};
 
@@ -33,10 +31,8 @@ impl TraceTables {
         let mut starts = Vec::new();
         for trace in traces {
             starts.push((trace, columns.len(), publics.len()));
-            for part in &trace.parts {
-                let cells = part.cells()?.ptr().add(rows(trace).0);
-                columns.extend((0..part.width()).map(|column| cells.add(column * part.height())));
-            }
+            let first_row = rows(trace).0;
+            columns.extend(trace.columns()?.into_iter().map(|it| it.add(first_row)));
             publics.extend_from_slice(as_words(trace.public_values));
         }
         let columns = session.stream.table(&columns)?.ptr();

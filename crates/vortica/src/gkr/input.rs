@@ -5,10 +5,13 @@ use std::iter::zip;
 
 use bytemuck::Zeroable;
 use itertools::Itertools;
-use openvm_stark_backend::{p3_field::BasedVectorSpace, prover::MatrixDimensions};
+use openvm_stark_backend::p3_field::BasedVectorSpace;
 use vortica_device::{Arena, Buffer, Ptr};
 
-use super::launch::{LeafForm, LeafJob, Leaves, Nodes};
+use super::{
+    launch::{Leaves, Nodes},
+    params::{LeafForm, LeafJob},
+};
 use crate::{
     Options, Result,
     check::{Statement, Trace, TraceTables},
@@ -251,11 +254,7 @@ impl FormTables {
         options: &Options,
     ) -> Result<()> {
         let forms = &trace.key.forms;
-        let mut columns = Vec::new();
-        for part in &trace.parts {
-            let cells = part.cells()?.ptr();
-            columns.extend((0..part.width()).map(|column| cells.add(column * part.height())));
-        }
+        let mut columns = trace.columns()?;
         columns.extend((0..forms.derived_columns()).map(|column| derived.add(column * rows)));
         let mut free = derived.add(forms.derived_columns() * rows);
         for (form, &bias) in zip(&forms.interactions, biases) {

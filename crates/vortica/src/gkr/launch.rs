@@ -1,57 +1,25 @@
 //! Launches of `leaves.cu` and `nodes.cu`.
 
 use bytemuck::Zeroable;
-use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, extension::BinomiallyExtendable};
-use vortica_device::{Buffer, Grid, Ptr, shared_struct};
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
+use vortica_device::{Buffer, Grid, Ptr};
 
-use super::{host::Fraction, tiles::Tiles};
+use super::{
+    host::Fraction,
+    params::{
+        GkrAscend, GkrBindTerms, GkrExport, GkrRounds, GkrTileWeights, LeafJob, LeafTables, Level,
+        TileMap, UNITS,
+    },
+    reading::{GROUP, Reading},
+    tiles::Tiles,
+};
 use crate::{
     Result,
-    field::{EF, Ext, ExtArg, F, Fp},
+    field::{EF, Ext, Fp},
     poly::SplitTable,
-    runtime::{Completion, File, Session, Sums, Tallies, Unit, WARP, definitions, kernel_file},
+    runtime::{Session, Tallies, Unit, WARP},
 };
 
-const LEVEL_SOURCE: File = kernel_file!("gkr/level.cuh");
-const ROUNDS_SOURCE: File = kernel_file!("gkr/rounds.cuh");
-
-/// The kernels for the leaves, and for the other levels.
-pub(crate) static UNITS: [Unit; 2] = [
-    Unit {
-        name: "gkr_leaves",
-        definitions: || definitions("Fp"),
-        files: &[
-            LEVEL_SOURCE,
-            ROUNDS_SOURCE,
-            kernel_file!("gkr/forms.cuh"),
-            kernel_file!("gkr/leaves.cu"),
-        ],
-    },
-    Unit {
-        name: "gkr_nodes",
-        definitions: || definitions("Ext"),
-        files: &[LEVEL_SOURCE, ROUNDS_SOURCE, kernel_file!("gkr/nodes.cu")],
-    },
-];
-
-fn definitions(numerator: &str) -> String {
-    definitions!(
-        Level,
-        TileMap,
-        LeafForm,
-        LeafJob,
-        LeafTables,
-        Binding,
-        GkrAscend,
-        GkrRounds,
-        GkrExport,
-        GkrBindTerms,
-        GkrTileWeights
-    ) + &format!("typedef {numerator} Numerator;\n")
-}
-
-/// The nodes under the two variables of one pass.
-pub(super) const GROUP: usize = 8;
 /// The sums that a pass finds.
 pub(super) const SUMS: usize = 8;
 const THREADS: usize = 128;
@@ -59,117 +27,6 @@ const BLOCKS_PER_MULTIPROCESSOR: usize = 4;
 /// A warp computes at least so many leaves at a time, and a task has at most so many.
 const FEWEST_LEAVES: usize = 8 * WARP;
 const MOST_LEAVES: usize = 2048;
-
-shared_struct! {
-    pub(super) struct Level {
-        pub p: Ptr<Fp>,
-        pub q: Ptr<Ext>,
-        pub padding: ExtArg,
-        pub first: u32,
-        pub length: u32,
-    }
-
-    struct TileMap {
-        /// Null if every tile is read where it stands.
-        pub table: Ptr<u32>,
-        pub last: u32,
-        pub log_tile: u32,
-    }
-
-    /// See `Form` in `forms.cuh`.
-    pub(super) struct LeafForm {
-        pub bias: ExtArg,
-        /// Null if the count is constant.
-        pub count: Ptr<Fp>,
-        /// Null if the denominators are computed in every pass.
-        pub stored: Ptr<Fp>,
-        pub factor: Fp,
-        pub offset: Fp,
-        pub first_term: u32,
-        pub end_term: u32,
-    }
-
-    /// The leaves from `first` to the next job's.
-    pub(super) struct LeafJob {
-        pub first: u64,
-        /// One for each interaction of a trace, or null if the leaves are `stored`.
-        pub forms: Ptr<LeafForm>,
-        pub interactions: u32,
-        pub rows: u32,
-        pub stored: Level,
-    }
-
-    struct LeafTables {
-        pub jobs: Ptr<LeafJob>,
-        /// For each term of all forms, its column, its weight, and that times each corner's.
-        pub columns: Ptr<Ptr<Fp>>,
-        pub weights: Ptr<Ext>,
-        pub bound_weights: Ptr<Ext>,
-        /// How many tasks warps took after their first.
-        pub taken: Ptr<u32>,
-        pub job_count: u32,
-        pub log_task: u32,
-    }
-
-    /// The weights of [`Reading::binding`], as `Multiplier`s of `level.cuh`.
-    struct Binding {
-        pub plain: [ExtArg; 3],
-        pub wrapped: [ExtArg; 3],
-    }
-
-    struct GkrAscend {
-        pub from: Level,
-        pub map: TileMap,
-        pub leaves: LeafTables,
-        pub p: Ptr<Ext>,
-        pub q: Ptr<Ext>,
-        pub end: u64,
-    }
-
-    struct GkrRounds {
-        pub from: Level,
-        pub map: TileMap,
-        pub leaves: LeafTables,
-        pub bound_p: Ptr<Ext>,
-        pub bound_q: Ptr<Ext>,
-        pub low: Ptr<Ext>,
-        pub high: Ptr<Ext>,
-        pub sums: Sums,
-        pub readback: Ptr<Ext>,
-        pub completion: Completion,
-        pub groups: u32,
-        pub warp_groups: u32,
-        pub binding: Binding,
-        pub lambda: ExtArg,
-        pub low_bits: u32,
-        pub log_weight_stride: u32,
-    }
-
-    struct GkrExport {
-        pub from: Level,
-        pub map: TileMap,
-        pub readback: Ptr<Ext>,
-        pub completion: Completion,
-        pub count: u64,
-        pub binding: Binding,
-        pub paired: u32,
-        pub binds: u32,
-    }
-
-    struct GkrBindTerms {
-        pub weights: Ptr<Ext>,
-        pub bound_weights: Ptr<Ext>,
-        pub terms: u64,
-        pub corners: [ExtArg; 4],
-    }
-
-    struct GkrTileWeights {
-        pub all: Ptr<Ext>,
-        pub origins: Ptr<u32>,
-        pub kept: Ptr<Ext>,
-        pub count: u64,
-    }
-}
 
 /// The stored fractions of one level. Past them is the padding (0, `padding`).
 #[derive(Clone)]
@@ -467,37 +324,6 @@ pub(super) fn kept_weights(
         high: params.kept,
         ..*weights
     })
-}
-
-/// How a layer gets its children from nodes.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Reading {
-    /// Whether they are the sums of pairs.
-    pub paired: bool,
-    /// For two variables that are yet to be bound in memory: eq of their challenges, on the corners after (0, 0).
-    pub binding: Option<[EF; 3]>,
-}
-
-impl Reading {
-    /// The most nodes behind one group.
-    pub(super) const WIDEST_GROUP: usize = 8 * GROUP;
-
-    pub(super) fn log_nodes_per_child(&self) -> usize {
-        usize::from(self.paired) + 2 * usize::from(self.binding.is_some())
-    }
-
-    pub(super) fn nodes_per_group(&self) -> usize {
-        GROUP << self.log_nodes_per_child()
-    }
-
-    fn binding_weights(&self) -> Binding {
-        let weights = self.binding.unwrap_or_default();
-        let non_residue = <F as BinomiallyExtendable<4>>::W;
-        Binding {
-            plain: weights.map(Into::into),
-            wrapped: weights.map(|weight| (weight * non_residue).into()),
-        }
-    }
 }
 
 /// What a pass needs besides its level.

@@ -11,8 +11,9 @@ use vortica_device::Buffer;
 use super::{
     Buffers,
     host::{Fraction, Quadratic, Remainder},
-    launch::{self, GROUP, Nodes, Pass, Reading},
+    launch::{self, Nodes, Pass},
     level::Level,
+    reading::{GROUP, Reading},
 };
 use crate::{
     Hash, Result,

@@ -5,7 +5,8 @@ use vortica_device::Buffer;
 
 use super::{
     host::Fraction,
-    launch::{Leaves, Nodes, Reading, Source},
+    launch::{Leaves, Nodes, Source},
+    reading::Reading,
     tiles::Tiles,
 };
 use crate::{

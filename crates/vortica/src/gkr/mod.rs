@@ -10,18 +10,20 @@ mod input;
 mod launch;
 mod layer;
 mod level;
+mod params;
+mod reading;
 mod tiles;
 
 use host::Fraction;
 use itertools::Itertools;
-use launch::Reading;
-pub(crate) use launch::UNITS;
 use layer::Layer;
 use level::{HIGHEST_COMPACT, Level};
 use openvm_stark_backend::{
     p3_field::PrimeCharacteristicRing,
     proof::{GkrLayerClaims, GkrProof},
 };
+pub(crate) use params::UNITS;
+use reading::Reading;
 use tiles::Tiles;
 use vortica_device::{Arena, Buffer};
 
