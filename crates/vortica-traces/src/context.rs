@@ -14,7 +14,7 @@ type Result<T, E = vortica_device::Error> = std::result::Result<T, E>;
 /// The size of a block, in every kernel of this crate that takes a thread for each row.
 pub(crate) const THREADS: usize = 128;
 
-/// The cells of a host's trace that are uploaded at a time. From a quarter of that on, several threads share the copy.
+/// The cells of a host's trace that are uploaded at a time.
 const STAGED_CELLS: usize = 1 << 24;
 
 /// Gives so many uninitialised words, which must stay valid until the stream has finished.
@@ -99,25 +99,31 @@ impl Context<'_> {
         &mut self,
         traces: Vec<HostTrace>,
     ) -> Result<Vec<AirTrace>, vortica::Error> {
-        let matrices = traces.iter().map(|it| &it.common_main);
-        let staged = matrices.map(|it| it.values.len().min(STAGED_CELLS.max(it.width)));
-        let staged = self.buffer(staged.max().unwrap_or(0))?;
+        let staged = self.staging(&traces)?;
         let upload = |air: HostTrace| {
             let values = &air.common_main.values;
             let width = air.common_main.width;
+            let height = values.len() / width;
             let cells = self.buffer(values.len())?;
-            if !values.is_empty() {
-                kernels::upload_rows(self.stream, &staged, &cells, values, width)?;
+            if height > 0 {
+                kernels::upload_rows(self.stream, &staged, (&cells, height), values, width)?;
             }
             Ok(AirTrace {
-                trace: Trace {
-                    cells,
-                    height: values.len() / width,
-                },
+                trace: Trace { cells, height },
                 public_values: air.public_values,
             })
         };
         traces.into_iter().map(upload).collect()
+    }
+
+    /// The memory through which any of these `traces` can be uploaded.
+    pub(crate) fn staging<'t>(
+        &mut self,
+        traces: impl IntoIterator<Item = &'t HostTrace>,
+    ) -> Result<Buffer<u32>> {
+        let matrices = traces.into_iter().map(|it| &it.common_main);
+        let staged = matrices.map(|it| it.values.len().min(STAGED_CELLS.max(it.width)));
+        self.buffer(staged.max().unwrap_or(0))
     }
 
     pub(crate) fn buffer<T: Pod>(&mut self, len: usize) -> Result<Buffer<T>> {

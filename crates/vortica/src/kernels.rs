@@ -51,18 +51,19 @@ pub fn sources<H: Hash>(pk: &MultiStarkProvingKey<H::Config>) -> Result<Vec<Sour
     Ok(sources)
 }
 
-/// Queues the upload of row-major `values` into the column-major `cells`. `staged` has room for a row or more.
+/// Queues the upload of row-major `values` to the first rows of columns that start `height` apart in `cells`. `staged` has room
+/// for a row or more.
 pub fn upload_rows(
     stream: &Stream,
     staged: &Buffer<u32>,
-    cells: &Buffer<u32>,
+    (cells, height): (&Buffer<u32>, usize),
     values: &[F],
     width: usize,
 ) -> Result<(), Error> {
     matrix::queue_transpose(
         stream,
         &staged.clone().cast(),
-        &cells.clone().cast(),
+        (&cells.clone().cast(), height),
         values,
         width,
     )

@@ -16,7 +16,7 @@ use crate::{Error, Result, backend::HostMemory};
 const SLOT_BYTES: usize = 2 << 20;
 const SLOTS: usize = 16;
 /// One core cannot feed the bus. From this size on, more are worth the cost of starting threads.
-const PARALLEL_BYTES: usize = 16 << 20;
+const PARALLEL_BYTES: usize = 2 * SLOT_BYTES;
 /// Each copying thread fills one slot while the card reads another.
 static COPIERS: LazyLock<usize> = LazyLock::new(|| {
     thread::available_parallelism()

@@ -1,24 +1,31 @@
 //! The traces of the circuit that verifies proofs, which is most of every aggregation circuit.
 //!
 //! Nearly all of its cells come from hashing the rows that WHIR opens. Kernels make those traces: the opened rows, their
-//! Merkle paths, and Poseidon2. OpenVM's CPU modules make the others meanwhile.
+//! Merkle paths, and Poseidon2. OpenVM's CPU modules make the others meanwhile, and each module's are uploaded as soon as
+//! it has ended.
 
+mod joining;
+mod made;
 mod modules;
 mod openings;
 mod remainders;
 mod transcript;
 
-use std::sync::Arc;
+use std::{
+    collections::BTreeMap,
+    iter,
+    sync::{Arc, mpsc},
+};
 
-use itertools::{Itertools, izip};
+use itertools::Itertools;
 use openvm_recursion_circuit::{
     batch_constraint::expr_eval::CachedTraceRecord,
     primitives::{exp_bits_len::ExpBitsLenCpuTraceGenerator, pow::PowerCheckerCpuTraceGenerator},
-    system::{AirModule, VerifierConfig, VerifierExternalData},
+    system::{AirModule, Preflight, VerifierConfig, VerifierExternalData},
 };
 use openvm_stark_backend::{AirRef, keygen::types::MultiStarkVerifyingKey, proof::Proof};
 use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config as SC, F};
-use rayon::prelude::*;
+use rayon::{Yield, prelude::*};
 use tracing::{Span, info_span};
 use vortica::kernels::as_words;
 use vortica_device::Device;
@@ -26,8 +33,10 @@ use vortica_device::Device;
 pub(crate) use self::openings::source;
 pub use self::remainders::without_openings;
 use self::{
-    modules::{Children, Heights, ModuleHeights, Modules},
+    made::Made,
+    modules::{Children, Heights, Modules},
     openings::{Hashed, Openings, OpeningsTracer},
+    remainders::Digested,
     transcript::TranscriptRows,
 };
 use crate::{
@@ -45,8 +54,6 @@ const OPENED_ROWS: usize = 3;
 const TRANSCRIPT: usize = 0;
 const POSEIDON2: usize = 1;
 const PATHS: usize = 2;
-/// The place of the table of exponents, after that of powers of two.
-const EXPONENTS: usize = 1;
 /// The rows of the table of powers of two.
 const POWER_ROWS: usize = 32;
 
@@ -103,11 +110,11 @@ impl VerifierTracer {
         max_proofs: usize,
         config: VerifierConfig,
     ) -> Result<Self, vortica::Error> {
-        let modules = Modules::new(vk, max_proofs, config);
-        let hashing = modules.transcript.airs::<SC>();
+        let modules = Modules::new(vk, max_proofs, config)?;
+        let hashing = modules.transcript.module.airs::<SC>();
         expect_air(&hashing[PATHS], "MerkleVerifyAir", openings::PATHS_WIDTH)?;
         expect_air(
-            &modules.whir.airs()[OPENED_ROWS],
+            &modules.whir.placed.module.airs()[OPENED_ROWS],
             "InitialOpenedValuesAir",
             openings::ROWS_WIDTH,
         )?;
@@ -126,8 +133,14 @@ impl VerifierTracer {
         external: &mut VerifierExternalData,
     ) -> Result<Vec<AirTrace>, VerifierError> {
         let modules = &self.modules;
-        let heights = self.modules.split(external.required_heights);
-        let (children, transcripts, openings) = self.prepare(input);
+        let heights = external.required_heights;
+        let (proofs, preflights) = self.follow_verifier(input);
+        let children = Children {
+            vk: input.vk,
+            proofs: &proofs,
+            preflights: &preflights,
+            heights,
+        };
         let mut compressions = external.poseidon2_compress_inputs.clone();
         if let Some(state) = &mut external.final_transcript_state {
             let states = children.preflights[0].transcript.perm_results();
@@ -141,46 +154,67 @@ impl VerifierTracer {
             .for_each(|&exponent| _ = powers.add_pow(exponent));
         let for_constraints = (input.constraints, powers.clone());
         let for_shape = (powers.clone(), external.range_check_inputs.as_slice());
-        let exponents = ExpBitsLenCpuTraceGenerator::default();
+        let span = &Span::current();
 
-        // The three modules that need nothing from the card run on other threads meanwhile.
-        let [mut constraints, mut shape, mut stacking] = [const { Ok(Vec::new()) }; 3];
-        let (hashing, gkr, whir) = rayon::in_place_scope(|scope| {
-            scope.spawn(|_| {
-                constraints =
-                    children.trace(&modules.constraints, &for_constraints, heights.constraints)
+        // The traces on the card, by the number of their first AIR.
+        let mut queued = BTreeMap::new();
+        rayon::in_place_scope(|scope| {
+            let (sender, finished) = mpsc::channel();
+            let [for_shape_module, for_stacking, for_constraints_module] =
+                [(); 3].map(|()| sender.clone());
+            let (for_constraints, for_shape) = (&for_constraints, &for_shape);
+            // These three modules need nothing from the card.
+            scope.spawn(move |_| {
+                let module = &modules.constraints;
+                let parts = span.in_scope(|| children.trace_parts(module, for_constraints));
+                _ = for_constraints_module.send(parts.map(|it| Made::parts(module, it)));
             });
-            scope.spawn(|_| shape = children.trace(&modules.shape, &for_shape, heights.shape));
-            scope.spawn(|_| stacking = children.trace(&modules.stacking, &(), heights.stacking));
+            scope.spawn(move |_| {
+                let parts = span.in_scope(|| children.trace_parts(&modules.stacking, &()));
+                _ = for_stacking.send(parts.map(|it| Made::parts(&modules.stacking, it)));
+            });
+            scope.spawn(move |_| {
+                let traces = span.in_scope(|| children.trace(&modules.shape, for_shape));
+                let first = modules.shape.airs.start;
+                _ = for_shape_module.send(traces.map(|it| Made::whole(first, it)));
+            });
 
+            let (transcripts, openings) = lay_out(input, &preflights);
             let hashed = self.openings.hash(context, openings)?;
-            let gkr = children.trace(&modules.gkr, &exponents, heights.gkr)?;
-            let shortened = shorten(context, input.proofs, &children, &hashed)?;
-            let mut whir = context.upload_traces(shortened.trace(
-                &modules.whir,
-                &exponents,
-                heights.whir,
-            )?)?;
-            let hashing = Hashing {
-                openings: &hashed,
-                transcripts: &transcripts,
-                permutations: external.poseidon2_permute_inputs,
-                compressions: &compressions,
+            let digested = hashed.iter().map(|it| it.download(context.stream));
+            let digested: Vec<_> = digested.try_collect()?;
+            scope.spawn(move |_| {
+                let _span = span.enter();
+                let send = |made| _ = sender.send(made);
+                self.trace_with_exponents(input, children, &digested, &send);
+            });
+
+            let next = || {
+                // A thread of rayon's pool must not wait while a module is still in its queue.
+                while rayon::yield_now() == Some(Yield::Executed) {}
+                finished.recv().ok()
             };
-            let hashing = self.trace_hashing(context, hashing, &mut whir[OPENED_ROWS], &heights)?;
-            Ok::<_, VerifierError>((hashing, gkr, whir))
+            for made in iter::from_fn(next) {
+                let (first, mut traces) = made?.upload(context, heights)?;
+                if first == modules.whir.placed.airs.start {
+                    let hashing = Hashing {
+                        openings: &hashed,
+                        transcripts: &transcripts,
+                        permutations: external.poseidon2_permute_inputs,
+                        compressions: &compressions,
+                    };
+                    let rows = &mut traces[OPENED_ROWS];
+                    let hashing = self.trace_hashing(context, hashing, rows, heights)?;
+                    queued.insert(modules.transcript.airs.start, hashing);
+                }
+                queued.insert(first, traces);
+            }
+            Ok::<_, VerifierError>(())
         })?;
 
-        let exponents = exponents.generate_trace_row_major(heights.tables.map(|it| it[EXPONENTS]));
-        let tables = [
-            powers.generate_trace_row_major(),
-            exponents.ok_or(VerifierError::TooTall)?,
-        ];
-        let mut traces = context.upload_traces(constraints?)?;
-        traces.extend(hashing);
-        traces.extend(context.upload_traces([shape?, gkr, stacking?].into_iter().concat())?);
-        traces.extend(whir);
-        traces.extend(context.upload_traces(tables.map(HostTrace::simple_no_pis).into())?);
+        let powers = vec![HostTrace::simple_no_pis(powers.generate_trace_row_major())];
+        queued.insert(modules.whir.placed.airs.end, context.upload_traces(powers)?);
+        let traces = Vec::from_iter(queued.into_values().flatten());
         // Our own traces grow beyond their required heights where they must.
         let has_heights = |heights: &[usize]| traces.iter().map(|it| &it.trace.height).eq(heights);
         if external.required_heights.is_none_or(has_heights) {
@@ -190,30 +224,47 @@ impl VerifierTracer {
         }
     }
 
-    /// Does the host's first work on each proof, side by side.
-    fn prepare<'a>(
-        &self,
-        VerifierInput { vk, proofs, .. }: VerifierInput<'a>,
-    ) -> (Children<'a>, Vec<TranscriptRows>, Vec<Openings>) {
-        let prepare = |proof: &&Proof<SC>| {
-            let preflight = self.modules.preflight(vk, proof);
-            let transcript = TranscriptRows::new(&preflight.transcript);
-            let openings = Openings::new(&vk.inner.params, &proof.whir_proof, &preflight);
-            (without_openings(proof), preflight, transcript, openings)
+    /// Follows the verifier through each proof, side by side. The proofs come back without their openings.
+    fn follow_verifier(&self, input: VerifierInput) -> (Vec<Proof<SC>>, Vec<Preflight>) {
+        let follow = |proof: &&Proof<SC>| {
+            let preflight = self.modules.preflight(input.vk, proof);
+            (without_openings(proof), preflight)
         };
-        let prepared: Vec<_> =
-            info_span!("prepare_proofs").in_scope(|| proofs.par_iter().map(prepare).collect());
-        let (proofs, preflights, transcripts, openings) = prepared.into_iter().multiunzip();
-        (
-            Children {
-                vk,
-                proofs,
-                preflights,
-                span: Span::current(),
+        info_span!("prepare_proofs").in_scope(|| input.proofs.par_iter().map(follow).unzip())
+    }
+
+    /// Runs the two modules that look exponents up, and then makes that table. The card has `digested` each child's openings.
+    fn trace_with_exponents<'a>(
+        &'a self,
+        input: VerifierInput,
+        children: Children,
+        digested: &[Digested],
+        send: &(dyn Fn(Result<Made<'a>, VerifierError>) + Sync),
+    ) {
+        let Modules { gkr, whir, .. } = &self.modules;
+        let exponents = ExpBitsLenCpuTraceGenerator::default();
+        let span = Span::current();
+        let whir_part = |number: usize| {
+            let _span = span.enter();
+            let (proof, preflight) = (input.proofs[number], &children.preflights[number]);
+            let (proof, preflight) = remainders::shorten(proof, preflight, &digested[number]);
+            children.trace_part(whir, &exponents, number, (&proof, &preflight))
+        };
+        rayon::join(
+            || {
+                let parts = (0..digested.len()).into_par_iter().map(whir_part);
+                let parts: Result<_, _> = parts.collect();
+                send(parts.map(|it| Made::parts(whir, it)))
             },
-            transcripts,
-            openings,
-        )
+            || {
+                let traces = span.in_scope(|| children.trace(gkr, &exponents));
+                send(traces.map(|it| Made::whole(gkr.airs.start, it)))
+            },
+        );
+        let air = whir.placed.airs.end + 1;
+        let table = exponents.generate_trace_row_major(children.heights.map(|it| it[air]));
+        let table = table.map(|it| Made::whole(air, vec![HostTrace::simple_no_pis(it)]));
+        send(table.ok_or(VerifierError::TooTall));
     }
 
     /// Queues the three traces of the transcript module. It also replaces `rows`, which is OpenVM's trace of the remainders,
@@ -223,12 +274,13 @@ impl VerifierTracer {
         context: &mut Context,
         hashing: Hashing,
         rows: &mut AirTrace,
-        heights: &ModuleHeights,
+        heights: Heights,
     ) -> Result<Vec<AirTrace>, vortica::Error> {
         let least = |heights: Heights, air: usize| heights.map_or(1, |it| it[air]);
+        let of_transcript = self.modules.transcript.heights(heights);
         let least_heights = [
-            least(heights.whir, OPENED_ROWS),
-            least(heights.transcript, PATHS),
+            least(self.modules.whir.placed.heights(heights), OPENED_ROWS),
+            least(of_transcript, PATHS),
         ];
         let ([opened, paths], mut lookups) =
             self.openings
@@ -247,36 +299,26 @@ impl VerifierTracer {
             let words = context.upload(as_words(states.as_flattened()))?;
             lookups.push(Inputs::in_buffer(&words, 16, bus));
         }
-        let transcript =
-            transcript::join(hashing.transcripts, least(heights.transcript, TRANSCRIPT));
-        let poseidon2 =
-            self.poseidon2
-                .trace(context, &lookups, least(heights.transcript, POSEIDON2))?;
+        let transcript = transcript::join(hashing.transcripts, least(of_transcript, TRANSCRIPT));
+        let poseidon2 = self
+            .poseidon2
+            .trace(context, &lookups, least(of_transcript, POSEIDON2))?;
         let mut traces = context.upload_traces(vec![transcript])?;
         traces.extend([poseidon2.into(), paths.into()]);
         Ok(traces)
     }
 }
 
-/// Waits for the card's remainders of the rows that the `proofs` open, and gives what the WHIR module takes in their place.
-fn shorten<'a>(
-    context: &Context,
-    proofs: &[&Proof<SC>],
-    children: &Children<'a>,
-    hashed: &[Hashed],
-) -> vortica_device::Result<Children<'a>> {
-    let shortened =
-        izip!(proofs, &children.preflights, hashed).map(|(proof, preflight, hashed)| {
-            let digested = hashed.download(context.stream);
-            digested.map(|it| remainders::shorten(proof, preflight, &it))
-        });
-    let (proofs, preflights) = shortened.process_results(|it| it.unzip())?;
-    Ok(Children {
-        vk: children.vk,
-        proofs,
-        preflights,
-        span: Span::current(),
-    })
+/// Each proof's rows of the transcript's trace, and its openings as the card takes them.
+fn lay_out(input: VerifierInput, preflights: &[Preflight]) -> (Vec<TranscriptRows>, Vec<Openings>) {
+    let params = &input.vk.inner.params;
+    let lay_out = |(proof, preflight): (&&Proof<SC>, &Preflight)| {
+        rayon::join(
+            || TranscriptRows::new(&preflight.transcript),
+            || Openings::new(params, &proof.whir_proof, preflight),
+        )
+    };
+    input.proofs.par_iter().zip(preflights).map(lay_out).unzip()
 }
 
 fn expect_air(air: &AirRef<SC>, name: &str, width: usize) -> Result<(), vortica::Error> {

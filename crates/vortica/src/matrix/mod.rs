@@ -127,23 +127,24 @@ fn transpose(runtime: &Runtime, cells: &Buffer<Fp>, values: &[F], width: usize) 
     }
     let stream = runtime.device.stream()?;
     let staged = stream.scratch(values.len().min(STAGED_CELLS.max(width)))?;
-    queue_transpose(&stream, &staged, cells, values, width)?;
+    let height = values.len() / width;
+    queue_transpose(&stream, &staged, (cells, height), values, width)?;
     Ok(stream.synchronize()?)
 }
 
-/// Queues such an upload, which goes through `staged` in batches of whole rows.
+/// Queues such an upload to the first rows of columns that start `height` cells apart. It goes through `staged` in batches of
+/// whole rows.
 pub(crate) fn queue_transpose(
     stream: &Stream,
     staged: &Buffer<Fp>,
-    cells: &Buffer<Fp>,
+    (cells, height): (&Buffer<Fp>, usize),
     values: &[F],
     width: usize,
 ) -> Result<()> {
     let runtime = Runtime::open(stream.device().target())?;
     let kernel = runtime.module(&UNIT)?.kernel("transpose")?;
-    assert_eq!(cells.len(), values.len());
+    assert!((width - 1) * height + values.len() / width <= cells.len());
     let batch_rows = staged.len() / width;
-    let height = values.len() / width;
     for (index, batch) in values.chunks(batch_rows * width).enumerate() {
         stream.upload(&staged.slice(..batch.len()), as_words(batch))?;
         let rows = batch.len() / width;
