@@ -17,6 +17,12 @@ pub struct Source {
 }
 
 impl Source {
+    /// The kernels whose definitions begin a line.
+    pub(crate) fn kernel_names(&self) -> impl Iterator<Item = &str> {
+        let lines = self.text.lines();
+        lines.filter_map(|it| Some(it.strip_prefix("KERNEL(")?.split_once(',')?.0))
+    }
+
     pub(crate) fn cache_key(&self, compiler: &str) -> Key {
         Key::new(KERNELS, &[compiler.as_bytes(), self.text.as_bytes()])
     }

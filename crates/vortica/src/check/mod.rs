@@ -3,7 +3,7 @@
 mod params;
 mod tables;
 
-use std::{cmp::Reverse, iter::zip};
+use std::{cmp::Reverse, iter::zip, sync::Arc};
 
 use itertools::Itertools;
 use openvm_stark_backend::{
@@ -28,7 +28,7 @@ use crate::{
 
 /// One trace, known to fit its AIR.
 pub(crate) struct Trace<'a> {
-    pub key: &'a AirKey,
+    pub key: &'a Arc<AirKey>,
     /// Preprocessed, cached, and last common.
     pub parts: Vec<&'a Matrix>,
     /// The commitment of each part but the common one.

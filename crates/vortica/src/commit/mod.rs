@@ -164,11 +164,12 @@ impl Buffers {
     }
 }
 
-/// Commits to `matrices`, which come tallest first.
+/// Commits to `matrices`, which come tallest first. The host does `meanwhile` while the device hashes.
 pub(crate) fn commit<H: Hash>(
     session: &Session,
     buffers: Buffers,
     matrices: Vec<Matrix>,
+    meanwhile: impl FnOnce(),
 ) -> Result<(Digest<H>, Committed)> {
     let columns = columns(session, &matrices)?;
     let at_once = match &buffers.scratch {
@@ -180,6 +181,7 @@ pub(crate) fn commit<H: Hash>(
         Scratch::Sponges(sponges) => buffers.hash_in_parts::<H>(session, columns, sponges)?,
         _ => buffers.tree.build::<H>(session, at_once, true)?,
     }
+    meanwhile();
     let root = buffers.tree.root::<H>(session)?;
     let committed = Committed {
         matrices,

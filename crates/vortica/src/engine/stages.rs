@@ -66,6 +66,7 @@ impl<H: Hash> TraceCommitter<Backend<H>> for Prover<H> {
                     &session,
                     commit::Buffers::allocate(&session, width)?,
                     matrices,
+                    || {},
                 )?
             }
         };
@@ -106,9 +107,6 @@ impl<H: Hash> MultiRapProver<Backend<H>, H::Transcript> for Prover<H> {
                 };
                 let buffers =
                     plan::Constraints::carve(arena, &statement, &rows.live, &session.options)?;
-                for trace in &statement.traces {
-                    trace.key.request_kernels(session, trace.log_lifted);
-                }
                 let channel = &mut Channel::<H> {
                     session,
                     transcript,

@@ -1,5 +1,7 @@
 //! The stream and the memory of one planned proof.
 
+use std::sync::Arc;
+
 use tracing::info_span;
 use vortica_device::Arena;
 
@@ -8,6 +10,7 @@ use crate::{
     check::Statement,
     commit::{self, Committed},
     hash::Digest,
+    key::AirKey,
     padding::TraceRows,
     plan::{self, Memory},
     runtime::Session,
@@ -21,6 +24,8 @@ pub(super) struct Workspace {
     turn: Option<Turn>,
     pub memory: Memory,
     pub rows: TraceRows,
+    /// Each trace's key, and the logarithm of its rows.
+    traces: Vec<(Arc<AirKey>, usize)>,
 }
 
 impl Workspace {
@@ -28,7 +33,9 @@ impl Workspace {
     pub fn new<H: Hash>(mut session: Session, statement: &Statement) -> Result<Self> {
         let rows = TraceRows::find(&session, statement)?;
         let memory = plan::take_memory::<H>(&mut session, statement, &rows.live)?;
+        let traces = statement.traces.iter();
         Ok(Self {
+            traces: traces.map(|it| (it.key.clone(), it.log_lifted)).collect(),
             session,
             turn: None,
             memory,
@@ -46,6 +53,7 @@ impl Workspace {
             session,
             memory,
             turn,
+            traces,
             ..
         } = self;
         let buffers = commit::Buffers::carve::<H>(
@@ -61,7 +69,13 @@ impl Workspace {
         let mut scratch = turn.as_ref().map_or(&memory.arena, Turn::arena).clone();
         let buffers = buffers.with_scratch::<H>(&mut scratch, &session.params, &session.options)?;
         let _span = session.stream.span("commit");
-        let committed = commit::commit::<H>(session, buffers, matrices)?;
+        // Under a new key it takes milliseconds to find the kernels, and more to load them.
+        let request_kernels = || {
+            for (key, log_rows) in traces.iter() {
+                key.request_kernels(session, *log_rows);
+            }
+        };
+        let committed = commit::commit::<H>(session, buffers, matrices, request_kernels)?;
         *turn = None;
         Ok(committed)
     }

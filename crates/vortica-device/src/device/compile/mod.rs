@@ -106,7 +106,13 @@ impl Build {
         let _span = tracing::debug_span!("compile", name = source.name).entered();
         let backend = self.device.backend();
         let compile = || backend.compiler().compile(&source);
-        let load = || backend.load(&self.key.get_or_make(compile)?);
+        let load = || {
+            let image = backend.load(&self.key.get_or_make(compile)?)?;
+            // The driver loads a kernel when it is first looked up, which would otherwise hold up its first launch. A failure
+            // comes again then.
+            source.kernel_names().for_each(|it| _ = image.function(it));
+            Ok(image)
+        };
         // Waiters would hang if a panic left the result unset.
         let image = panic::catch_unwind(AssertUnwindSafe(load))
             .unwrap_or_else(|_| Err(source.failure("the compiling thread panicked")));
