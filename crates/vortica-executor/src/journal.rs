@@ -3,7 +3,7 @@
 
 use std::{io, ops::Range};
 
-use memmap2::{MmapMut, MmapOptions};
+use crate::Table;
 
 /// The flags of a leaf. One that is written has both.
 pub(crate) const TOUCHED: u8 = 1;
@@ -14,7 +14,7 @@ pub(crate) const LEAF_BITS: u32 = 3;
 pub(crate) struct Journal {
     /// A byte for the leaf of every 32-bit address. Only leaves inside the space ever have a flag, so compiled
     /// code checks no bounds where it finds one.
-    pub flags: MmapMut,
+    pub flags: Table<u8>,
     /// The address of each leaf whose flags the segment has raised, with the new flags in its low bits.
     pub touches: Vec<u32>,
     /// How many of those came before the interval.
@@ -27,15 +27,8 @@ impl Journal {
     /// An empty journal, for addresses below 2 to the power of `address_bits`.
     pub fn new(address_bits: u32) -> io::Result<Self> {
         let leaves = 1 << address_bits.saturating_sub(LEAF_BITS);
-        let flags = MmapOptions::new()
-            .len(leaves)
-            .no_reserve_swap()
-            .map_anon()?;
-        // This saves page faults. A kernel that declines this is only slower.
-        #[cfg(target_os = "linux")]
-        let _ = flags.advise(memmap2::Advice::HugePage);
         Ok(Self {
-            flags,
+            flags: Table::dense(leaves)?,
             touches: Vec::new(),
             earlier_touches: 0,
             overwritten: Vec::new(),

@@ -34,6 +34,7 @@ mod program;
 mod recorder;
 mod recording;
 mod state;
+mod table;
 mod timestamps;
 
 pub use compiler::{Code, RecordingCode};
@@ -44,3 +45,4 @@ pub use program::Program;
 pub use recorder::TouchedWord;
 pub use recording::{Arena, Recorder};
 pub use state::{Hints, Ran, Space, State, Stop};
+pub use table::Table;

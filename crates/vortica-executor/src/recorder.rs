@@ -3,8 +3,8 @@
 use std::{iter::zip, mem::take};
 
 use crate::{
-    Arena, Fault, Ran, Recorder, RecordingCode, State, instruction::Op, interpreter::Interpreter,
-    recording::Recording, state::Space,
+    Arena, Fault, Ran, Recorder, RecordingCode, State, Unsupported, instruction::Op,
+    interpreter::Interpreter, recording::Recording, state::Space,
 };
 
 /// The time at which every segment begins.
@@ -25,19 +25,20 @@ pub struct TouchedWord {
 
 impl Recorder {
     /// Begins a segment at `state`.
-    pub fn begin(&mut self, code: &RecordingCode, state: &State) {
+    pub fn begin(&mut self, code: &RecordingCode, state: &State) -> Result<(), Unsupported> {
         self.clock = START;
         self.previous_pc = state.pc;
         self.registers = [0; 32];
+        self.public_values.reset(state.public_values.len())?;
+        self.memory.reset(state.memory.len())?;
         self.memory_words = state.memory.len();
-        self.memory.reset(state.memory.len());
-        self.public_values.reset(state.public_values.len());
         let lengths = [code.program().instructions.len(), code.blocks().len()];
         for (counts, length) in zip([&mut self.interpreted, &mut self.blocks_entered], lengths) {
             counts.clear();
             counts.resize(length, 0);
         }
         self.draft.clear();
+        Ok(())
     }
 
     /// Executes up to `count` instructions of it. The `arenas` are by AIR. Only dense ones are written by compiled

@@ -1,5 +1,9 @@
 //! The time of the latest access to each word of an address space, in room that follows what was touched.
 
+use std::io;
+
+use crate::Table;
+
 /// Words whose times are kept together.
 pub(crate) const BLOCK: usize = 128;
 
@@ -8,10 +12,10 @@ pub(crate) const BLOCK: usize = 128;
 #[derive(Default)]
 pub(crate) struct Timestamps {
     /// For each block of the space, its place, or 0 if it is untouched.
-    places: Vec<u32>,
+    places: Table<u32>,
     /// By place, the times of a block, and its number.
-    times: Vec<u32>,
-    blocks: Vec<u32>,
+    times: Table<u32>,
+    blocks: Table<u32>,
     /// The last place that has been given out.
     used: usize,
 }
@@ -28,13 +32,13 @@ pub(crate) struct RawTimestamps {
 
 impl Timestamps {
     /// Makes it one for so many `words`, none of them touched.
-    pub fn reset(&mut self, words: usize) {
+    pub fn reset(&mut self, words: usize) -> io::Result<()> {
         let count = words.div_ceil(BLOCK);
         if self.blocks.len() != count + 1 {
             *self = Self {
-                places: vec![0; count],
-                times: vec![0; (count + 1) * BLOCK],
-                blocks: vec![0; count + 1],
+                places: Table::new(count)?,
+                times: Table::dense((count + 1) * BLOCK)?,
+                blocks: Table::new(count + 1)?,
                 used: 0,
             };
         }
@@ -43,6 +47,7 @@ impl Timestamps {
             .iter()
             .for_each(|&block| self.places[block as usize] = 0);
         self.times[BLOCK..][..used * BLOCK].fill(0);
+        Ok(())
     }
 
     /// Returns the time that `word` had, or 0.

@@ -248,7 +248,7 @@ fn record<A: Oracle>(
         columns: (!A::IS_DENSE).then_some(width),
     });
     let mut arenas: Vec<_> = arenas.collect();
-    guest.view(|it| recorder.begin(code, it));
+    guest.view(|it| recorder.begin(code, it)).unwrap();
     let ran = guest.run(length, |state, count| {
         recorder.run(code, state, &mut arenas, count)
     });

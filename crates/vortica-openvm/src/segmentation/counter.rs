@@ -7,7 +7,7 @@ use openvm_circuit::{
     system::memory::{CHUNK, dimensions::MemoryDimensions},
 };
 use rustc_hash::{FxHashMap, FxHashSet};
-use vortica_executor::Space;
+use vortica_executor::{Space, Table, Unsupported};
 
 use crate::Layout;
 
@@ -35,7 +35,7 @@ pub(super) struct RowCounter {
     /// The rows of this segment before the latest interval.
     before: Vec<u32>,
     /// For every block up to the public values, the leaves that the interval under way has touched.
-    fresh: Vec<u64>,
+    fresh: Table<u64>,
     /// The blocks that have any such leaf.
     fresh_blocks: Vec<u32>,
     tree: TouchedTree,
@@ -54,11 +54,11 @@ struct TouchedTree {
 
 impl RowCounter {
     /// `fixed` has the heights of the traces that do not grow, and zeros for the others.
-    pub fn new(layout: Arc<Layout>, fixed: Vec<u32>, charge: Charge) -> Self {
+    pub fn new(layout: Arc<Layout>, fixed: Vec<u32>, charge: Charge) -> Result<Self, Unsupported> {
         let dimensions = layout.system.memory_config.memory_dimensions();
         let leaves = (Space::PublicValues as usize) << dimensions.address_height;
-        Self {
-            fresh: vec![0; leaves.div_ceil(1 << BLOCK_HEIGHT)],
+        Ok(Self {
+            fresh: Table::new(leaves.div_ceil(1 << BLOCK_HEIGHT))?,
             layout,
             dimensions,
             charge,
@@ -67,7 +67,7 @@ impl RowCounter {
             fixed,
             fresh_blocks: Vec::new(),
             tree: TouchedTree::default(),
-        }
+        })
     }
 
     /// The segment's rows by AIR, up to the end of the latest interval.

@@ -68,7 +68,7 @@ impl Segmenter {
         let mut guest = GuestCopy::new(&layout.system.memory_config)?;
         guest.restore(&start)?;
         let fixed_rows = layout.empty_segment(&run.program);
-        let counter = RowCounter::new(layout.clone(), fixed_rows, cutter.charge());
+        let counter = RowCounter::new(layout.clone(), fixed_rows, cutter.charge())?;
         Ok(Self {
             metered: Metered::new(code, run, layout, guest.lend(&run.input), counter)?,
             executor,

@@ -67,7 +67,7 @@ impl Preflight {
             .recorders
             .get_or_insert_mut(program.hash()?, Recorder::default);
         let mut guest = self.guest.lend(input);
-        guest.with_state(|it| recorder.begin(code, it));
+        guest.with_state(|it| recorder.begin(code, it))?;
         let from_state = ExecutionState::new(guest.position.pc, recorder.now());
         let exit_code = arenas.fill(|arenas| {
             let mut left = spec.segment.num_insns;

@@ -1,9 +1,9 @@
 //! Which pages the device hashes for a segment, and which of their nodes have rows.
 
-use std::sync::Arc;
+use std::{iter::zip, ops::RangeInclusive, sync::Arc};
 
 use bytemuck::Zeroable;
-use itertools::{EitherOrBoth, Itertools};
+use itertools::Itertools;
 use openvm_circuit::{
     arch::{
         ADDR_SPACE_OFFSET, AddressSpaceHostLayout, DEFAULT_BLOCK_SIZE, MemoryCellType, MemoryConfig,
@@ -12,6 +12,7 @@ use openvm_circuit::{
 };
 use openvm_stark_backend::p3_field::PrimeField32;
 use openvm_stark_sdk::config::baby_bear_poseidon2::F;
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 use vortica::kernels::to_montgomery;
 use vortica_device::{Error, Result, SharedStruct, shared_struct};
@@ -19,6 +20,9 @@ use vortica_device::{Error, Result, SharedStruct, shared_struct};
 use super::{NONE, PAGE_HEIGHT, Page, PageId, Words};
 
 const ZERO_PAGE: &Page = &[0; size_of::<Page>()];
+
+/// The words that have a bit for each node of a page.
+const NODE_WORDS: usize = 2 << PAGE_HEIGHT >> 5;
 
 /// A block of cells by its address space and its first cell, with its last access.
 type Block = ((u32, u32), TimestampedValues<F, DEFAULT_BLOCK_SIZE>);
@@ -44,7 +48,7 @@ shared_struct! {
 
     pub(super) struct TouchedPage {
         /// A bit for each node over a touched leaf. The root is bit 1, and the children of n are 2n and 2n + 1.
-        pub nodes: [u32; 2 << PAGE_HEIGHT >> 5],
+        pub nodes: [u32; NODE_WORDS],
         /// By height, the number of its first pair of rows: in the boundary trace for the leaves, and in the
         /// Merkle trace above.
         pub first_pair: [u32; PAGE_HEIGHT + 1],
@@ -106,23 +110,43 @@ impl Pages {
             // The Merkle AIR needs a path down from the root, even with no leaf at its end.
             touched.push(((ADDR_SPACE_OFFSET, 0), &[]));
         }
-        for pair in initial
+        let all = initial
             .iter()
-            .merge_join_by(touched, |page, blocks| page.0.cmp(&blocks.0))
-        {
-            let id = pair.as_ref().map_any(|it| it.0, |it| it.0).into_left();
-            let job = job(config, id)?;
-            let root = match &pair {
-                EitherOrBoth::Left((_, page)) => {
-                    let root = known.get(&id).filter(|(old, _)| Arc::ptr_eq(old, page));
-                    pages.add_untouched(job, page, root.map(|(_, root)| *root))
+            .merge_join_by(touched, |page, blocks| page.0.cmp(&blocks.0));
+        let all: Vec<_> = all
+            .collect_vec()
+            .into_par_iter()
+            .map(|pair| {
+                let id = pair.as_ref().map_any(|it| it.0, |it| it.0).into_left();
+                let job = job(config, id)?;
+                let (page, blocks) = pair.map_any(|it| it.1, |it| it.1).left_and_right();
+                let before = page.map_or(ZERO_PAGE, |it| it);
+                Ok((
+                    id,
+                    job,
+                    page,
+                    blocks.map(|it| Accesses::new(job, before, it)),
+                ))
+            })
+            .collect::<Result<_>>()?;
+        // Growing these would copy them, and touch twice the memory.
+        let accessed = || all.iter().flat_map(|it| &it.3);
+        let versions = all.len() + accessed().count();
+        pages.words.reserve(versions * size_of::<Page>() / 4);
+        let leaves = accessed().map(|it| it.timestamps.len()).sum();
+        pages.timestamps.reserve(leaves);
+
+        for (id, job, page, accesses) in all {
+            let before = page.map_or(ZERO_PAGE, |it| it);
+            let root = match accesses {
+                Some(accesses) => pages.add_touched(job, before, &accesses),
+                None => {
+                    let is_same = |old| page.is_some_and(|it| Arc::ptr_eq(old, it));
+                    let root = known.get(&id).filter(|(old, _)| is_same(old));
+                    pages.add_untouched(job, before, root.map(|(_, root)| *root))
                 }
-                EitherOrBoth::Both((_, page), (_, blocks)) => pages.add_touched(job, page, blocks),
-                EitherOrBoth::Right((_, blocks)) => pages.add_touched(job, ZERO_PAGE, blocks),
             };
-            pages
-                .initial_roots
-                .extend(pair.has_left().then_some(root.initial));
+            pages.initial_roots.extend(page.and(Some(root.initial)));
             pages.subtrees.push(Subtree {
                 first_leaf: job.position << job.height,
                 height: job.height as usize,
@@ -161,54 +185,80 @@ impl Pages {
         }
     }
 
-    fn add_touched(&mut self, mut job: PageJob, page: &Page, blocks: &[Block]) -> Roots {
-        let mut touched = TouchedPage::zeroed();
-        let mut last = *page;
-        touched.first_pair = self.pairs;
-        let height = job.height as usize;
-        let bytes = job.cell_bytes as usize;
-        let mut touch = |leaf: usize, lowest: usize| {
-            for (level, node) in
-                (lowest..=height).map(|level| (level, (1 << height | leaf) >> level))
-            {
-                let word = &mut touched.nodes[node / 32];
-                let bit = 1 << (node % 32);
-                if *word & bit != 0 {
-                    break;
-                }
-                *word |= bit;
-                self.pairs[level] += 1;
-            }
-            self.pairs[0] as usize
-        };
-        if blocks.is_empty() {
-            touch(0, 1);
-        }
-        for ((_, cell), access) in blocks {
-            let cell = *cell as usize % (CHUNK << height);
-            let leaves = touch(cell / CHUNK, 0);
-            self.timestamps.resize(leaves, [0; 2]);
-            self.timestamps[leaves - 1][cell % CHUNK / DEFAULT_BLOCK_SIZE] = access.timestamp;
-            for (value, to) in access
-                .values
-                .iter()
-                .zip(last[cell * bytes..].chunks_mut(bytes))
-            {
-                let word = match job.montgomery {
-                    0 => value.as_canonical_u32(),
-                    _ => to_montgomery(*value),
-                };
-                match to {
-                    [byte] => *byte = word as u8,
-                    wide => wide.copy_from_slice(&word.to_le_bytes()[..bytes]),
-                }
-            }
-        }
+    fn add_touched(&mut self, mut job: PageJob, page: &Page, accesses: &Accesses) -> Roots {
         job.touched = self.touched.len() as u32;
-        self.touched.push(touched);
+        self.touched.push(TouchedPage {
+            nodes: accesses.nodes,
+            first_pair: self.pairs,
+        });
+        zip(&mut self.pairs, accesses.pairs).for_each(|(all, own)| *all += own);
+        self.timestamps.extend_from_slice(&accesses.timestamps);
         Roots {
             initial: self.add_job(job, page),
-            last: Some(self.add_job(PageJob { is_final: 1, ..job }, &last)),
+            last: Some(self.add_job(PageJob { is_final: 1, ..job }, &accesses.last)),
+        }
+    }
+}
+
+/// What a segment's accesses do to one page.
+struct Accesses {
+    /// As in [`TouchedPage`], and how many of those nodes each height has.
+    nodes: [u32; NODE_WORDS],
+    pairs: [u32; PAGE_HEIGHT + 1],
+    /// As in [`Pages`].
+    timestamps: Vec<[u32; 2]>,
+    /// The page at the segment's end.
+    last: Box<Page>,
+}
+
+impl Accesses {
+    fn new(job: PageJob, page: &Page, blocks: &[Block]) -> Self {
+        let mut own = Self {
+            nodes: [0; NODE_WORDS],
+            pairs: [0; PAGE_HEIGHT + 1],
+            timestamps: Vec::with_capacity(blocks.len() / 2 + 1),
+            last: Box::new(*page),
+        };
+        let height = job.height as usize;
+        let bytes = job.cell_bytes as usize;
+        if blocks.is_empty() {
+            own.touch(0, 1..=height);
+        }
+        for ((_, cell), access) in blocks {
+            let cell = *cell as usize & ((CHUNK << height) - 1);
+            own.touch(cell / CHUNK, 0..=height);
+            if own.pairs[0] as usize > own.timestamps.len() {
+                own.timestamps.push([0; 2]);
+            }
+            let times = own.timestamps.last_mut().expect("the leaf is touched");
+            times[cell % CHUNK / DEFAULT_BLOCK_SIZE] = access.timestamp;
+            let words = access.values.map(|value| match job.montgomery {
+                0 => value.as_canonical_u32(),
+                _ => to_montgomery(value),
+            });
+            let cells = &mut own.last[cell * bytes..];
+            if bytes == 1 {
+                cells[..DEFAULT_BLOCK_SIZE].copy_from_slice(&words.map(|it| it as u8));
+                continue;
+            }
+            for (word, to) in zip(words, cells.chunks_mut(bytes)) {
+                to.copy_from_slice(&word.to_le_bytes()[..bytes]);
+            }
+        }
+        own
+    }
+
+    /// Marks the nodes over `leaf` on these `levels`, the last of which has the page's root.
+    fn touch(&mut self, leaf: usize, levels: RangeInclusive<usize>) {
+        let leaf = 1 << levels.end() | leaf;
+        for level in levels {
+            let node = leaf >> level;
+            let (word, bit) = (&mut self.nodes[node / 32], 1 << (node % 32));
+            if *word & bit != 0 {
+                break;
+            }
+            *word |= bit;
+            self.pairs[level] += 1;
         }
     }
 }
