@@ -63,6 +63,7 @@ impl State<'_> {
     }
 
     /// The numbers of `count` words from `address` on.
+    #[inline(always)]
     pub(crate) fn words_at(&self, address: u32, count: usize) -> Result<Range<usize>, Cause> {
         let first = address as usize / 4;
         if !address.is_multiple_of(4) || first + count > self.memory.len() {

@@ -2,6 +2,8 @@
 //!
 //! Operands may be any number that fits. Results are below the modulus.
 
+use std::hint::black_box;
+
 use ruint::{Uint, aliases::U64};
 
 /// A modulus, with the coefficient `a` if it is that of a curve.
@@ -33,45 +35,77 @@ impl<const BITS: usize, const LIMBS: usize> Modulus<BITS, LIMBS> {
         })
     }
 
+    #[inline(always)]
     pub fn reduce(&self, x: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
+        // The top limbs nearly always tell.
+        if x.as_limbs()[LIMBS - 1] < self.value.as_limbs()[LIMBS - 1] {
+            x
+        } else {
+            self.reduce_any(x)
+        }
+    }
+
+    #[cold]
+    fn reduce_any(&self, x: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
         x.reduce_mod(self.value)
     }
 
+    #[inline(always)]
     pub fn add(&self, x: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
-        match self.reduce(x).overflowing_add(self.reduce(y)) {
-            (sum, false) if sum < self.value => sum,
-            (sum, _) => sum.wrapping_sub(self.value),
-        }
+        // Minus y may be the modulus itself, which leaves the difference right.
+        self.difference(self.reduce(x), self.value.wrapping_sub(self.reduce(y)))
     }
 
+    #[inline(always)]
     pub fn sub(&self, x: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
-        match self.reduce(x).overflowing_sub(self.reduce(y)) {
-            (difference, false) => difference,
-            (difference, true) => difference.wrapping_add(self.value),
+        self.difference(self.reduce(x), self.reduce(y))
+    }
+
+    /// Whether the modulus is added is a toss-up, so that takes no branch.
+    #[inline(always)]
+    fn difference(&self, x: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
+        let (difference, is_negative) = x.overflowing_sub(y);
+        let mask = black_box(u64::from(is_negative).wrapping_neg());
+        let modulus = std::array::from_fn(|i| self.value.as_limbs()[i] & mask);
+        difference.wrapping_add(Uint::from_limbs(modulus))
+    }
+
+    /// x in the form that [`times`](Self::times) takes: Montgomery's, if the modulus is odd. Sums keep that form.
+    #[inline(always)]
+    fn factor(&self, x: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
+        match self.montgomery {
+            Some((_, radix_squared)) => self.times(radix_squared, x),
+            None => x,
         }
     }
 
+    #[inline(always)]
+    fn times(&self, factor: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
+        match self.montgomery {
+            Some((inverse, _)) => factor.mul_redc(self.reduce(y), self.value, inverse),
+            None => factor.mul_mod(y, self.value),
+        }
+    }
+
+    #[inline(always)]
     pub fn mul(&self, x: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Uint<BITS, LIMBS> {
-        let Some((inverse, radix_squared)) = self.montgomery else {
-            return x.mul_mod(y, self.value);
-        };
-        let over_radix = self.reduce(x).mul_redc(self.reduce(y), self.value, inverse);
-        over_radix.mul_redc(radix_squared, self.value, inverse)
+        self.times(self.factor(x), y)
     }
 
     pub fn div(&self, x: Uint<BITS, LIMBS>, y: Uint<BITS, LIMBS>) -> Option<Uint<BITS, LIMBS>> {
         Some(self.mul(x, y.inv_mod(self.value)?))
     }
 
+    /// Three products make the four.
     pub fn mul_fp2(
         &self,
         [a, b]: Pair<BITS, LIMBS>,
         [c, d]: Pair<BITS, LIMBS>,
     ) -> Pair<BITS, LIMBS> {
-        [
-            self.sub(self.mul(a, c), self.mul(b, d)),
-            self.add(self.mul(a, d), self.mul(b, c)),
-        ]
+        let (a, b) = (self.factor(a), self.factor(b));
+        let (ac, bd) = (self.times(a, c), self.times(b, d));
+        let all = self.times(self.add(a, b), self.add(c, d));
+        [self.sub(ac, bd), self.sub(all, self.add(ac, bd))]
     }
 
     /// Multiplies by the divisor's conjugate, over its norm.
@@ -116,7 +150,8 @@ impl<const BITS: usize, const LIMBS: usize> Modulus<BITS, LIMBS> {
         p: Pair<BITS, LIMBS>,
         other_x: Uint<BITS, LIMBS>,
     ) -> Pair<BITS, LIMBS> {
-        let x = self.sub(self.mul(slope, slope), self.add(p[0], other_x));
-        [x, self.sub(self.mul(slope, self.sub(p[0], x)), p[1])]
+        let factor = self.factor(slope);
+        let x = self.sub(self.times(factor, slope), self.add(p[0], other_x));
+        [x, self.sub(self.times(factor, self.sub(p[0], x)), p[1])]
     }
 }

@@ -22,27 +22,40 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             (AnyModulus::Long(it), Operation::IsEqual { is_setup }) => {
                 self.is_equal(call, it, is_setup)
             }
-            (AnyModulus::Short(it), _) => self.evaluate(call, it, op),
-            (AnyModulus::Long(it), _) => self.evaluate(call, it, op),
+            (AnyModulus::Short(it), _) if op.coordinates == 1 => {
+                self.evaluate::<_, _, 1>(call, it, op)
+            }
+            (AnyModulus::Long(it), _) if op.coordinates == 1 => {
+                self.evaluate::<_, _, 1>(call, it, op)
+            }
+            (AnyModulus::Short(it), _) => self.evaluate::<_, _, 2>(call, it, op),
+            (AnyModulus::Long(it), _) => self.evaluate::<_, _, 2>(call, it, op),
         }
     }
 
-    /// Every operation that writes its result to memory.
-    fn evaluate<const BITS: usize, const LIMBS: usize>(
+    /// Every operation that writes its result to memory. With constant sizes, no copy is a call.
+    #[inline(never)]
+    fn evaluate<const BITS: usize, const LIMBS: usize, const COORDINATES: usize>(
         &mut self,
         call: &Call,
         modulus: &Modulus<BITS, LIMBS>,
         op: FieldOp,
     ) -> Result<(), Cause> {
         let [_, left, right] = call.registers;
-        let words = op.coordinates * 2 * LIMBS;
-        let is_pair = op.coordinates == 2;
-        let mut operands = [[[0u64; LIMBS]; 2]; 2];
-        for (operand, pointer) in operands.iter_mut().zip([left, right]).take(op.operands()) {
+        let words = COORDINATES * 2 * LIMBS;
+        let is_pair = COORDINATES == 2;
+        let read = |pointer| {
+            let mut limbs = [[0u64; LIMBS]; 2];
             let source = &self.state.memory[self.pointed_to(pointer, words)?];
-            bytemuck::cast_slice_mut(operand)[..words].copy_from_slice(source);
+            bytemuck::cast_slice_mut(&mut limbs)[..words].copy_from_slice(source);
+            Ok(limbs)
+        };
+        let mut operands = [read(left)?, [[0; LIMBS]; 2]];
+        if op.operands() == 2 {
+            operands[1] = read(right)?;
         }
-        let [x, y] = operands.map(|it| it.map(Uint::from_limbs));
+        let pair = |[first, second]: [_; 2]| [Uint::from_limbs(first), Uint::from_limbs(second)];
+        let (x, y) = (pair(operands[0]), pair(operands[1]));
         let left = self.value(left);
         let right = self.value(right);
 
@@ -58,8 +71,10 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         }
         let no_inverse = Cause::NoInverse { address: right };
         let result = match op.operation {
-            Operation::Add => [0, 1].map(|i| modulus.add(x[i], y[i])),
-            Operation::Sub => [0, 1].map(|i| modulus.sub(x[i], y[i])),
+            Operation::Add if is_pair => [modulus.add(x[0], y[0]), modulus.add(x[1], y[1])],
+            Operation::Add => [modulus.add(x[0], y[0]), Uint::ZERO],
+            Operation::Sub if is_pair => [modulus.sub(x[0], y[0]), modulus.sub(x[1], y[1])],
+            Operation::Sub => [modulus.sub(x[0], y[0]), Uint::ZERO],
             Operation::Mul if is_pair => modulus.mul_fp2(x, y),
             Operation::Mul => [modulus.mul(x[0], y[0]), Uint::ZERO],
             Operation::Div if is_pair => modulus.div_fp2(x, y).ok_or(no_inverse)?,
@@ -87,9 +102,10 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             Operation::IsEqual { .. } => unreachable!("its result goes to a register"),
         };
 
-        let result = result.map(Uint::into_limbs);
+        let result = [result[0].into_limbs(), result[1].into_limbs()];
         let core = self.read_and_write(call, op.operands(), &cast_slice(&result)[..words])?;
-        let operands = operands.each_ref().map(|it| &cast_slice(it)[..words]);
+        let [left, right] = &operands;
+        let operands = [&cast_slice(left)[..words], &cast_slice(right)[..words]];
         self.put_after_byte(op.opcode, &operands[..op.operands()]);
         self.observer.commit(call.chip, core, 1)
     }
@@ -126,6 +142,7 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     }
 
     /// Adds one byte, the operands straight after it, and zeros up to a whole word.
+    #[inline(always)]
     fn put_after_byte(&mut self, byte: u8, operands: &[&[u32]]) {
         if let Some(draft) = self.observer.draft() {
             let mut carried = u32::from(byte);

@@ -33,16 +33,19 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     }
 
     /// The words of the record so far.
+    #[inline(always)]
     pub(super) fn drafted(&mut self) -> usize {
         self.observer.draft().map_or(0, |draft| draft.len())
     }
 
     /// Adds the pc and the time.
+    #[inline(always)]
     pub(super) fn put_start(&mut self) {
         self.put(&[self.state.pc, self.observer.now()]);
     }
 
     /// Adds the addresses of the `registers`, then their values, and then reads them.
+    #[inline(always)]
     pub(super) fn read_registers(&mut self, registers: &[u8]) {
         registers.iter().for_each(|&it| self.put(&[address_of(it)]));
         registers.iter().for_each(|&it| self.put(&[self.value(it)]));
@@ -50,12 +53,14 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     }
 
     /// Reads it, and adds the time of the access before.
+    #[inline(always)]
     pub(super) fn read_register(&mut self, register: u8) {
         let time = self.observer.register(register);
         self.put(&[time]);
     }
 
     /// Reads each, and adds the time of the access before.
+    #[inline(always)]
     pub(super) fn read_words(&mut self, words: Range<usize>) {
         if let Some(journal) = self.observer.journal() {
             return journal.read_all(words);
@@ -67,6 +72,7 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     }
 
     /// Writes each, and adds the time of the access before and the old value.
+    #[inline(always)]
     pub(super) fn write_words(&mut self, words: Range<usize>, values: &[u32]) {
         self.write_each(words, values, |this, time, old, _| this.put(&[time, old]));
     }
@@ -93,11 +99,13 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     }
 
     /// The `count` words to which a register points.
+    #[inline(always)]
     pub(super) fn pointed_to(&self, register: u8, count: usize) -> Result<Range<usize>, Cause> {
         self.state.words_at(self.value(register), count)
     }
 
     /// A copy of those words, which is no access by itself.
+    #[inline(always)]
     pub(super) fn operand<T: bytemuck::Pod>(&self, register: u8) -> Result<T, Cause> {
         let words = self.pointed_to(register, size_of::<T>() / 4)?;
         Ok(bytemuck::pod_read_unaligned(bytemuck::cast_slice(
@@ -107,6 +115,7 @@ impl<O: Observer> Interpreter<'_, '_, O> {
 
     /// Reads the `operands` to which `b` and `c` point, and writes the `result` where `a` points. It returns
     /// where the record's core begins.
+    #[inline(always)]
     pub(super) fn read_and_write(
         &mut self,
         call: &Call,
