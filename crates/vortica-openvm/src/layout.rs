@@ -111,8 +111,7 @@ impl Layout {
     /// The rows, by AIR, of a segment of `program` that executes nothing.
     pub fn empty_segment(&self, program: &Program) -> Vec<u32> {
         let mut rows = Vec::from_iter(self.fixed_heights.iter().map(|it| it.unwrap_or(0)));
-        let instructions = program.exe().program.instructions_and_debug_infos.iter();
-        rows[self.program_air] = instructions.flatten().count() as u32;
+        rows[self.program_air] = program.rows;
         rows
     }
 }

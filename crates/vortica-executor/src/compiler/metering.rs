@@ -10,42 +10,40 @@
 //! | `r8` to `r15` | The guest's busiest registers |
 //! | `xmm0`, `xmm1` | The rows so far, by chip |
 
-use std::{
-    iter::zip,
-    mem::offset_of,
-    ops::Range,
-    sync::{Arc, atomic::Ordering},
-};
+use std::{iter::zip, mem::offset_of, ops::Range, sync::Arc};
 
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, dynasm};
 use memmap2::{Mmap, MmapMut};
 use once_cell::sync::OnceCell;
 
 use super::{
-    blocks::{basic_blocks, busiest_registers, keeps_zero_register},
+    blocks::{busiest_registers, keeps_zero_register},
     emitter::{Emitter, Mode, Operand},
-    frame::{Entry, enter},
+    frame::enter,
     instructions::{RAX, RCX},
+    regions::Regions,
 };
 use crate::{
     Fault, Program, Unsupported,
     counts::Counts,
-    instruction::{Instruction, Op},
+    instruction::{Chip, Instruction, Op},
     interpreter::Interpreter,
     journal::{LEAF_BITS, TOUCHED, WRITTEN},
 };
 
 /// Programs of more words could outgrow the 2 GiB that a jump spans.
 const MAX_WORDS: usize = 1 << 23;
+/// Compiling a region takes about as long as interpreting so many instructions.
+const THRESHOLD: u32 = 6_000;
 /// The first of the host's registers that hold the guest's.
 const FIRST_KEPT: u8 = 8;
 
 /// A program, compiled for a [`Meter`](crate::Meter).
 pub struct Code {
-    program: Arc<Program>,
+    regions: Regions,
+    /// The text of all of it, which takes over from those of the regions.
     text: OnceCell<Mmap>,
-    entries: Vec<Entry>,
-    assumes_zero_register: bool,
+    mode: Metering,
 }
 
 #[repr(C)]
@@ -71,23 +69,30 @@ impl Code {
         Ok(code)
     }
 
-    /// Meters interpret it until it is [compiled](Self::compile), with the same results.
+    /// Until it is [compiled](Self::compile), meters compile only the regions that they run often, with the same results.
     pub fn uncompiled(program: Arc<Program>) -> Self {
-        let entries = program.instructions.iter().map(|_| Entry::default());
+        Self::with_threshold(program, THRESHOLD)
+    }
+
+    /// The same, where a region is compiled after `threshold` instructions have been interpreted there.
+    pub fn with_threshold(program: Arc<Program>, threshold: u32) -> Self {
         Self {
-            entries: entries.collect(),
-            assumes_zero_register: keeps_zero_register(&program),
-            program,
+            mode: Metering {
+                kept: busiest_registers(&program),
+                assumes_zero_register: keeps_zero_register(&program),
+                stores: 0,
+            },
+            regions: Regions::new(program, threshold),
             text: OnceCell::new(),
         }
     }
 
     /// Fails at once if the program is too large to compile, or the system gives no executable memory.
     pub fn check_compilable(&self) -> Result<(), Unsupported> {
-        if self.program.instructions.len() > MAX_WORDS {
+        MmapMut::map_anon(1)?.make_exec()?;
+        if self.program().instructions.len() > MAX_WORDS {
             return Err(Unsupported::Size);
         }
-        MmapMut::map_anon(1)?.make_exec()?;
         Ok(())
     }
 
@@ -95,26 +100,16 @@ impl Code {
     pub fn compile(&self) -> Result<(), Unsupported> {
         let compile = || {
             self.check_compilable()?;
-            let mode = Metering {
-                kept: busiest_registers(&self.program),
-                assumes_zero_register: self.assumes_zero_register,
-                stores: 0,
-            };
-            let blocks = basic_blocks(&self.program);
-            let (text, offsets) = Emitter::compile(&self.program, &blocks, mode)?;
-            // The cell publishes these with the text.
-            for (block, offset) in zip(blocks, offsets) {
-                let entry = text[offset..].as_ptr().cast_mut();
-                self.entries[block.start].store(entry, Ordering::Relaxed);
-            }
-            Ok(text)
+            Ok(self
+                .regions
+                .compile(self.mode, 0..self.regions.blocks.len())?)
         };
         self.text.get_or_try_init(compile).map(drop)
     }
 
     /// What was compiled.
     pub fn program(&self) -> &Program {
-        &self.program
+        &self.regions.program
     }
 
     /// Runs whole blocks from the pc on, and returns their instructions: at most `limit`, and none unless a
@@ -130,14 +125,15 @@ impl Code {
         interpreter: &mut Interpreter<Counts>,
         limit: u64,
     ) -> Result<u64, Fault> {
-        let Some(text) = self.text.get() else {
+        let word = self.program().index(interpreter.state.pc);
+        let of_region = || self.regions.text_at(word, |_| self.mode);
+        let Some(text) = self.text.get().or_else(of_region) else {
             return Ok(0);
         };
-        let entry = self.entries.get(self.program.index(interpreter.state.pc));
-        let block = entry.map_or(std::ptr::null_mut(), |it| it.load(Ordering::Relaxed));
-        if block.is_null() || (self.assumes_zero_register && interpreter.state.registers[0] != 0) {
+        let has_zero = !self.mode.assumes_zero_register || interpreter.state.registers[0] == 0;
+        let Some(block) = self.regions.block_at(word).filter(|_| has_zero) else {
             return Ok(0);
-        }
+        };
         // No lane of the row counts can overflow, and an instruction adds at most one entry to each list.
         let budget = limit.min(u16::MAX.into()) as u32;
         let journal = &mut interpreter.observer.memory;
@@ -150,8 +146,14 @@ impl Code {
             rows: [0; 16],
         };
         // SAFETY: the caller's promise and the room just made are what this mode needs.
-        let executed =
-            unsafe { enter((text, block, &self.entries), interpreter, &mut own, budget) };
+        let executed = unsafe {
+            enter(
+                (text, block, &self.regions.entries),
+                interpreter,
+                &mut own,
+                budget,
+            )
+        };
         let Counts {
             rows,
             memory: journal,
@@ -167,11 +169,15 @@ impl Code {
                     .offset_from_unsigned(journal.overwritten.as_ptr()),
             );
         }
-        zip(rows, own.rows).for_each(|(rows, added)| *rows = rows.saturating_add(added.into()));
+        let rows = rows.first_chunk_mut::<{ Chip::COUNT }>();
+        for (rows, added) in zip(rows.expect("every program lists these chips"), own.rows) {
+            *rows = rows.saturating_add(added.into());
+        }
         executed
     }
 }
 
+#[derive(Clone, Copy)]
 struct Metering {
     /// The guest's registers that live in the host's.
     kept: [u8; 8],

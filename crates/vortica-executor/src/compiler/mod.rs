@@ -12,7 +12,8 @@
 //! | `blocks` | Finds the basic blocks |
 //! | `emitter`, `instructions`, `frame` | The code that both modes share, and how it is entered |
 //! | `metering` | Counting rows and touched leaves |
-//! | `recording`, `records` | Compiling what runs often, and the code that writes its records |
+//! | `recording`, `records` | The code that writes records |
+//! | `regions` | Compiling what runs often |
 
 // `dynasm!` converts the number of every register.
 #![allow(clippy::useless_conversion)]
@@ -24,6 +25,7 @@ mod instructions;
 mod metering;
 mod recording;
 mod records;
+mod regions;
 
 pub use metering::Code;
 pub use recording::RecordingCode;

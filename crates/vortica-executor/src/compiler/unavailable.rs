@@ -20,6 +20,11 @@ impl Code {
         Self(program)
     }
 
+    /// The same, since no region is compiled here.
+    pub fn with_threshold(program: Arc<Program>, _threshold: u32) -> Self {
+        Self(program)
+    }
+
     /// Always fails.
     pub fn check_compilable(&self) -> Result<(), Unsupported> {
         Err(Unsupported::Processor)

@@ -76,8 +76,8 @@ where
     AnyExecutor: PreflightExecutor<F, A>,
 {
     let program = Arc::new(machine.decode(exe).unwrap());
-    // This one is interpreted in the first segment.
-    let late = Code::uncompiled(program.clone());
+    // In the first segment this one is interpreted, until its regions are compiled one by one.
+    let late = Code::with_threshold(program.clone(), 200);
     // Dense records come from compiled code at once, and the others from the interpreter.
     let code = Code::new(program.clone()).unwrap();
     let recording = RecordingCode::new(program, 0);

@@ -14,8 +14,8 @@ use vortica_failure::Failure;
 use super::{Program, words::TRAP_CODE};
 use crate::{Error, F};
 
-/// From so many words, compiling a program takes longer than interpreting its first segment. It is then compiled
-/// beside that segment, and beside the loading that follows.
+/// From so many words, compiling a program takes longer than its first segment. It is then compiled beside that segment, and
+/// beside the loading that follows. Meanwhile the meter compiles the regions that it runs often.
 const BACKGROUND_WORDS: usize = 1 << 16;
 
 /// What executed the guest.
@@ -25,8 +25,8 @@ const BACKGROUND_WORDS: usize = 1 << 16;
 pub enum ExecutorUsed {
     /// Vortica's executor, with the program compiled to the host's instructions.
     Compiled,
-    /// Vortica's interpreter, where the processor is no x86-64, the system gives no executable memory, or the program is
-    /// too large to compile. A warning in the log says which was the reason.
+    /// Vortica's interpreter, where the processor is no x86-64 or the system gives no executable memory. A warning in the
+    /// log says which was the reason.
     Interpreter,
 }
 
@@ -117,11 +117,16 @@ impl Decoded {
 }
 
 fn compile(code: &Code) -> ExecutorUsed {
-    let Err(reason) = info_span!("compile_program").in_scope(|| code.compile()) else {
-        return ExecutorUsed::Compiled;
-    };
-    warn!("the guest is interpreted, which is slower, since it cannot be compiled: {reason}");
-    ExecutorUsed::Interpreter
+    match info_span!("compile_program").in_scope(|| code.compile()) {
+        // A program that is too large for one text is compiled a region at a time.
+        Ok(()) | Err(Unsupported::Size) => ExecutorUsed::Compiled,
+        Err(reason) => {
+            warn!(
+                "the guest is interpreted, which is slower, since it cannot be compiled: {reason}"
+            );
+            ExecutorUsed::Interpreter
+        }
+    }
 }
 
 /// Programs and configs are checked when they are read. So what is left is a host without memory, or a program that

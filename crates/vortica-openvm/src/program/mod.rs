@@ -43,6 +43,8 @@ use crate::{
 #[derive(Clone)]
 pub struct Program {
     exe: Arc<VmExe<F>>,
+    /// The words that hold an instruction, each of which has a row in the program's trace.
+    pub(crate) rows: u32,
     hash: Arc<OnceCell<Hash>>,
     /// The latest commitment that was computed, with a hash of the settings that it is for.
     commit: Arc<Mutex<Option<(Hash, ExeCommit)>>>,
@@ -124,7 +126,9 @@ impl Program {
     }
 
     fn unchecked(exe: Arc<VmExe<F>>) -> Self {
+        let words = exe.program.instructions_and_debug_infos.iter();
         Self {
+            rows: words.flatten().count() as u32,
             exe,
             hash: Arc::default(),
             commit: Arc::default(),
