@@ -67,6 +67,14 @@ pub struct Position {
     pub random_words: u64,
 }
 
+impl Position {
+    /// Has the guest read a `hint` that was computed.
+    pub(crate) fn begin_hint(&mut self, hint: &Arc<[F]>) {
+        self.hint_left = hint.len();
+        self.hint = Hint::Made(hint.clone());
+    }
+}
+
 /// A state, or the change from one state to a later one.
 #[derive(Clone, Default)]
 pub struct Checkpoint {
@@ -74,6 +82,8 @@ pub struct Checkpoint {
     pub position: Position,
     /// The pages, in the order of their ids. One that is missing is zero or, in a change, as it was.
     pub pages: Vec<(PageId, Arc<Page>)>,
+    /// The first hints that are computed in the segment that starts here, so that its records need not compute them again.
+    pub hints: Vec<Arc<[F]>>,
 }
 
 impl Checkpoint {
@@ -95,6 +105,7 @@ impl Checkpoint {
                 ..Position::default()
             },
             pages: pages.collect(),
+            hints: Vec::new(),
         }
     }
 
@@ -112,6 +123,7 @@ impl Checkpoint {
         Self {
             position,
             pages: pages.collect(),
+            hints: Vec::new(),
         }
     }
 
@@ -137,6 +149,7 @@ impl Checkpoint {
             .map(|pair| pair.reduce(|_, new| new).clone());
         Self {
             position: later.position.clone(),
+            hints: later.hints.clone(),
             pages: pages.collect(),
         }
     }

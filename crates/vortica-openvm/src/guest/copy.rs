@@ -76,6 +76,7 @@ impl GuestCopy {
             pointer_bits: self.pointer_bits,
             memory: self.memory.take().expect(LOST),
             position: self.holds.position.clone(),
+            known_hints: self.holds.hints.clone().into(),
         }
     }
 

@@ -4,6 +4,8 @@ mod copy;
 mod hints;
 mod phantoms;
 
+use std::{collections::VecDeque, sync::Arc};
+
 use openvm_circuit::system::memory::online::{GuestMemory, LinearMemory};
 use openvm_stark_backend::p3_field::PrimeField32;
 use vortica_executor::{Cause, Fault, Space, State};
@@ -19,6 +21,8 @@ pub struct Guest {
     pub memory: GuestMemory,
     /// The rest of the state.
     pub position: Position,
+    /// The next hints that it would have computed, as far as an earlier execution has left them.
+    pub(crate) known_hints: VecDeque<Arc<[F]>>,
     input: Input,
     pointer_bits: usize,
 }

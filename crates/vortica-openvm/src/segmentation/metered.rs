@@ -11,10 +11,13 @@ use vortica_executor::{Code, Meter, Space, Stop};
 
 use super::counter::RowCounter;
 use crate::{
-    Error, Layout, Run,
+    Error, F, Layout, Run,
     checkpoint::{Checkpoint, PAGE_BYTES, PageId, Position, ZERO_PAGE},
     guest::Guest,
 };
+
+/// A segment keeps so many of its computed hints, which is under 20 MB.
+const KEPT_HINTS: usize = 4096;
 
 pub(super) struct Metered {
     code: Arc<Code>,
@@ -30,6 +33,9 @@ pub(super) struct Metered {
     start: (Position, u64),
     /// The instructions up to the latest print. What is executed again after an undo prints nothing.
     printed: u64,
+    /// The hints that were computed in the segment before the latest interval, and in that.
+    hints: Vec<Arc<[F]>>,
+    latest_hints: Vec<Arc<[F]>>,
 }
 
 impl Metered {
@@ -51,11 +57,14 @@ impl Metered {
             executed: 0,
             has_exited: false,
             printed: 0,
+            hints: Vec::new(),
+            latest_hints: Vec::new(),
         })
     }
 
     /// Executes and counts an interval of `count` instructions, or up to the guest's exit.
     pub fn run(&mut self, count: u64, stop: &AtomicBool) -> Result<(), Error> {
+        self.keep_latest_hints();
         let meter = &mut self.meter;
         self.start = (self.guest.position.clone(), self.executed);
         self.counter.begin_interval();
@@ -77,7 +86,8 @@ impl Metered {
                 Some(Stop::Phantom(pc)) => {
                     let prints = (self.executed > self.printed).then_some(&self.run.prints);
                     let phantoms = &self.layout.phantoms;
-                    phantoms.run(&self.run.program, pc, &mut self.guest, prints)?;
+                    let hint = phantoms.run(&self.run.program, pc, &mut self.guest, prints)?;
+                    self.latest_hints.extend(hint);
                     self.printed = self.printed.max(self.executed);
                 }
                 None => {}
@@ -97,6 +107,20 @@ impl Metered {
         self.guest.with_state(|it| self.meter.undo_interval(it));
         (self.guest.position, self.executed) = self.start.clone();
         self.has_exited = false;
+        for hint in self.latest_hints.drain(..).rev() {
+            self.guest.known_hints.push_front(hint);
+        }
+    }
+
+    fn keep_latest_hints(&mut self) {
+        let room = KEPT_HINTS - self.hints.len();
+        self.hints.extend(self.latest_hints.drain(..).take(room));
+    }
+
+    /// The first hints that were computed since the last call.
+    pub fn take_hints(&mut self) -> Vec<Arc<[F]>> {
+        self.keep_latest_hints();
+        std::mem::take(&mut self.hints)
     }
 
     /// The change from the `start` of the segment to the guest as it is now.

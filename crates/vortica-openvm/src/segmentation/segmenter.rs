@@ -100,6 +100,7 @@ impl Segmenter {
         // A print without a newline would otherwise appear after the error that follows it.
         let _ = run.prints.lock().flush();
         let spec = executed.map_err(|error| run.program.explain(error, guest.position.pc))?;
+        self.changes.hints = self.metered.take_hints();
         let mut to_its_end = Checkpoint::default();
         if !spec.last {
             to_its_end = self.metered.changes(&self.start);

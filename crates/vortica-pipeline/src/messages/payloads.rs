@@ -82,11 +82,14 @@ impl vortica_runtime::Checkpoint for Sent<Arc<Checkpoint>> {
     }
 }
 
-/// One frame has the position and the ids of the pages. Each further one has a group of pages, in zstd.
+/// One frame has the position, the hints and the ids of the pages. Each further one has a group of pages, in zstd.
 impl Payload for Sent<Arc<Checkpoint>> {
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), Cause> {
         let ids = self.0.pages.iter().map(|(id, _)| *id).collect_vec();
-        push_frame(out, &bitcode::serialize(&(&self.0.position, ids))?);
+        push_frame(
+            out,
+            &bitcode::serialize(&(&self.0.position, &self.0.hints, ids))?,
+        );
         let groups = self.0.pages.par_chunks(GROUP_PAGES).map(|group| {
             let pages = group.iter().map(|(_, page)| **page).collect_vec();
             zstd::bulk::compress(pages.as_flattened(), ZSTD_LEVEL)
@@ -99,7 +102,7 @@ impl Payload for Sent<Arc<Checkpoint>> {
     fn decode(bytes: &[u8]) -> Result<Self, Cause> {
         let frames = frames(bytes)?;
         let (head, groups) = frames.split_first().ok_or("it is empty")?;
-        let (position, ids): (Position, Vec<PageId>) = bitcode::deserialize(head)?;
+        let (position, hints, ids): (Position, _, Vec<PageId>) = bitcode::deserialize(head)?;
         if ids.len() > MAX_PAGES
             || ids.len().div_ceil(GROUP_PAGES) != groups.len()
             || !ids.is_sorted_by(|a, b| a < b)
@@ -116,7 +119,11 @@ impl Payload for Sent<Arc<Checkpoint>> {
         });
         let groups: Vec<_> = groups.collect::<Result<_, _>>()?;
         let pages = groups.into_iter().flatten().collect();
-        Ok(Self(Arc::new(Checkpoint { position, pages })))
+        Ok(Self(Arc::new(Checkpoint {
+            position,
+            pages,
+            hints,
+        })))
     }
 }
 

@@ -78,7 +78,7 @@ impl Preflight {
                     Some(Stop::Exit(code)) => return Ok(Some(code)),
                     // The user has seen the prints in the metered execution.
                     Some(Stop::Phantom(pc)) => {
-                        self.layout.phantoms.run(program, pc, &mut guest, None)?
+                        self.layout.phantoms.run(program, pc, &mut guest, None)?;
                     }
                     None => {}
                 }

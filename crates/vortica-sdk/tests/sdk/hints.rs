@@ -1,15 +1,19 @@
 //! The hints that are computed for a guest: their values against OpenVM's, and why there may be none.
 
-use std::iter::zip;
+use std::{iter::zip, sync::Arc};
 
+use num_bigint::BigUint;
 use openvm_circuit::arch::instructions::instruction::Instruction;
 use openvm_sdk::F;
+use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use rand::{Rng, SeedableRng, rngs::StdRng};
+use vortica_openvm::{Run, checkpoint::Checkpoint};
+use vortica_pipeline::records::{ArenaShapes, Preflight};
 
 use crate::{
     checkpoints::compare,
     guests::{HINT_BUFFER, PHANTOM, input, instruction, program_of, set},
-    quick::{config_from, execute, prover, text_with},
+    quick::{config_from, execute, prover, segments, text_with},
 };
 
 const PAIRING: &str = "[app_vm_config.pairing]\nsupported_curves = [\"Bn254\", \"Bls12_381\"]\n";
@@ -23,12 +27,16 @@ supported_moduli = [
     "4002409555221667393417789825735904156556882819939007885332058136124031650490837864442687629129015664037894272559787",
 ]"#;
 
+const BLS12_381_MODULUS: &str = "4002409555221667393417789825735904156556882819939007885332058136124031650490837864442687629129015664037894272559787";
+
 /// The operand `c` of a curve's hint, and the bytes of one of its numbers.
 type Curve = (usize, usize);
 const BN254: Curve = (0x30, 32);
 const BLS12_381: Curve = (0x1_0030, 48);
 const NON_RESIDUE: usize = 0x50;
 const SQUARE_ROOT: usize = 0x51;
+/// The address at which a guest stores its first hint.
+const FIRST_HINT: usize = 1 << 20;
 
 /// A guest that asks for hints, and stores them one after the other.
 struct Asker {
@@ -43,7 +51,7 @@ impl Asker {
         Self {
             code: Vec::new(),
             image: Vec::new(),
-            next_address: 1 << 20,
+            next_address: FIRST_HINT,
             rng: StdRng::seed_from_u64(1),
         }
     }
@@ -75,6 +83,21 @@ impl Asker {
         self.ask(c, 24 * bytes);
     }
 
+    /// Asks for the hint of a BLS12-381 pairing that is 1: of a random pair, and the same with the point of G1 negated.
+    fn cancelling_pairing(&mut self) {
+        let (bytes, first) = (BLS12_381.1, self.image.len() + 8);
+        self.pairing(BLS12_381, [2, 2], 0x19);
+        let second = first + 4 * bytes + 8;
+        self.image
+            .copy_within(first..first + bytes, first + 2 * bytes);
+        self.image
+            .copy_within(second..second + 4 * bytes, second + 4 * bytes);
+        let y = BigUint::from_bytes_le(&self.image[first + bytes..][..bytes]);
+        let mut negated = (BLS12_381_MODULUS.parse::<BigUint>().unwrap() - y).to_bytes_le();
+        negated.resize(bytes, 0);
+        self.image[first + 3 * bytes..][..bytes].copy_from_slice(&negated);
+    }
+
     /// Compares the state after the last hint with OpenVM's.
     fn compare(&self, tables: &str) {
         let text = text_with(tables);
@@ -98,7 +121,47 @@ fn a_pairing_has_openvms_hint() {
     // A hint for BN254 has 27 cases, which are equally likely.
     (0..100).for_each(|it| guest.pairing(BN254, [1 + it % 3; 2], 0x2f));
     (0..4).for_each(|it| guest.pairing(BLS12_381, [1 + it % 3; 2], 0x19));
+    (0..30).for_each(|_| guest.cancelling_pairing());
     guest.compare(PAIRING);
+}
+
+#[test]
+fn a_checkpoint_brings_its_segments_hints_which_are_not_computed_again() {
+    let mut guest = Asker::new();
+    let mut lengths = Vec::new();
+    for count in [2, 3] {
+        let before = guest.code.len();
+        (0..count).for_each(|_| guest.pairing(BN254, [1, 1], 0x2f));
+        lengths.push((guest.code.len() - before) as u64);
+    }
+    let client = prover(config_from(&text_with(PAIRING)), "cpu");
+    let program = program_of(&guest.code, &guest.image, client.keys().config());
+    let input = input(&[]);
+    let cut = segments(&client, &Run::new(&program, &input), &lengths);
+    let counts = Vec::from_iter(cut.iter().map(|(_, start)| start.hints.len()));
+    assert_eq!(counts, [2, 3, 0]);
+
+    // The second segment's records store the hints that it is given, and compute those that it is not.
+    let (mut spec, start) = cut[1].clone();
+    let mut changed = Checkpoint::clone(&start);
+    changed.hints = vec![cut[0].1.hints[0].clone()];
+    let layout = client.keys().layout().unwrap();
+    let mut preflight = Preflight::new(layout).unwrap();
+    preflight.guest.restore(&Arc::new(changed)).unwrap();
+    spec.segment.trace_heights = vec![1 << 10; layout.airs.len()];
+    let arenas = ArenaShapes::new(layout).arenas(&spec.segment.trace_heights, None);
+    preflight
+        .record(&program, &input, &spec, arenas.unwrap())
+        .unwrap();
+    let stored = preflight.guest.lend(&input).with_state(|it| {
+        let words = it.memory[FIRST_HINT / 4..].chunks(6 * BN254.1).take(5);
+        Vec::from_iter(words.map(|hint| {
+            Vec::from_iter(hint.iter().flat_map(|it| it.to_le_bytes().map(F::from_u8)))
+        }))
+    });
+    assert_eq!(stored[2], stored[0]);
+    assert_eq!(stored[3], *start.hints[1]);
+    assert_eq!(stored[4], *start.hints[2]);
 }
 
 #[test]

@@ -2,10 +2,10 @@
 //!
 //! For the Miller loop's result f, the hint is a root of unity u that makes fu a cube, and a root of fu of degree
 //! 3rm (Novakovic and Eagen, "On Proving Pairings"). The group has order p^12 − 1 = 27s, with s prime to 3. So that
-//! root is one fixed power of f times a 27th root of unity, and f^s tells which, as it tells u. Two powers in base p
+//! root is one fixed power of f times a 27th root of unity, and f^s tells which, as it tells u. Two [powers in base p](super::powers)
 //! take a ninth of the time of the five plain ones that define the hint.
 
-use std::{array, iter::successors, sync::LazyLock};
+use std::{iter::successors, sync::LazyLock};
 
 use num_bigint::BigUint;
 use openvm_pairing_guest::{
@@ -15,14 +15,10 @@ use openvm_pairing_guest::{
     halo2curves_shims::bn254::{EXP2, M_INV, R_INV, U27_COEFF_0, U27_COEFF_1},
 };
 
-const DEGREE: usize = 12;
+use super::powers::{DEGREE, Element, Exponent, Powers};
+
 /// The largest power of 3 in the group's order.
 const TORSION: usize = 27;
-/// The digits that share a table of products.
-const GROUP: usize = 6;
-
-/// An exponent by its digits in base p: for each of their bits from the top, a mask of the digits that have it.
-struct Exponent(Vec<usize>);
 
 /// What follows from one value of f^s.
 struct Case {
@@ -39,38 +35,18 @@ struct Constants {
 
 static CONSTANTS: LazyLock<Constants> = LazyLock::new(Constants::new);
 
-impl Exponent {
-    fn new(value: &BigUint) -> Self {
-        let p = &*BN254_MODULUS;
-        let digits: [BigUint; DEGREE] = array::from_fn(|at| value / p.pow(at as u32) % p);
-        let mask = |bit| {
-            (0..DEGREE)
-                .map(|at| usize::from(digits[at].bit(bit)) << at)
-                .sum()
-        };
-        Self((0..p.bits()).rev().map(mask).collect())
+impl Element for Fq12 {
+    fn one() -> Self {
+        Fq12::one()
     }
 
-    /// Raising to the power p costs little, so all twelve digits share one chain of squarings.
-    fn apply(&self, [low, high]: &[Vec<Fq12>; 2]) -> Fq12 {
-        self.0.iter().fold(Fq12::one(), |power, mask| {
-            power.square() * low[mask % (1 << GROUP)] * high[mask >> GROUP]
-        })
+    fn squared(self) -> Self {
+        self.square()
     }
-}
 
-/// For each group of the conjugates f^(p^i), the product of each subset.
-fn conjugate_products(f: &Fq12) -> [Vec<Fq12>; 2] {
-    [0, GROUP].map(|first| {
-        let mut products = vec![Fq12::one()];
-        for power in first..first + GROUP {
-            let conjugate = FieldExtension::<Fq2>::frobenius_map(f, power);
-            for at in 0..products.len() {
-                products.push(products[at] * conjugate);
-            }
-        }
-        products
-    })
+    fn conjugate(self) -> Self {
+        FieldExtension::<Fq2>::frobenius_map(&self, 1)
+    }
 }
 
 impl Constants {
@@ -102,8 +78,8 @@ impl Constants {
             })
         };
         Self {
-            cofactor: Exponent::new(&cofactor),
-            root: Exponent::new(&root),
+            cofactor: Exponent::new(&cofactor, &BN254_MODULUS),
+            root: Exponent::new(&root, &BN254_MODULUS),
             cases: (0..TORSION).filter_map(case).collect(),
         }
     }
@@ -111,11 +87,13 @@ impl Constants {
 
 /// The root and the scale. `None` for zero.
 pub(super) fn witness(f: &Fq12) -> Option<[Fq12; 2]> {
-    let products = conjugate_products(f);
-    let power = CONSTANTS.cofactor.apply(&products);
-    let case = CONSTANTS.cases.iter().find(|it| it.power == power)?;
-    Some([
-        CONSTANTS.root.apply(&products) * case.correction,
-        case.scale,
-    ])
+    let Constants {
+        cofactor,
+        root,
+        cases,
+    } = &*CONSTANTS;
+    let powers = Powers::of(*f);
+    let (power, root) = rayon::join(|| powers.at(cofactor), || powers.at(root));
+    let case = cases.iter().find(|it| it.power == power)?;
+    Some([root * case.correction, case.scale])
 }

@@ -3,8 +3,12 @@
 //! No AIR constrains those effects, and each hint has the value that OpenVM gives it. A hint that cannot be made is a
 //! fault that names the hint and the cause.
 
+mod bls12_381;
 mod bn254;
 mod pairing;
+mod powers;
+
+use std::sync::Arc;
 
 use num_bigint::BigUint;
 use once_cell::sync::OnceCell;
@@ -37,21 +41,22 @@ impl Phantoms {
         }
     }
 
-    /// Gives the phantom instruction at `pc` of `program` its effect. A print has none without `prints`.
+    /// Gives the phantom instruction at `pc` of `program` its effect. A print has none without `prints`. It returns the hint, if
+    /// that is of a kind that is computed.
     pub fn run(
         &self,
         program: &Program,
         pc: u32,
         guest: &mut Guest,
         prints: Option<&Prints>,
-    ) -> Result<(), Error> {
+    ) -> Result<Option<Arc<[F]>>, Error> {
         let instruction = program.instruction_at(pc);
         let fault = |cause| Error::guest_fault(pc, cause);
         let operands = || [instruction.a, instruction.b].map(|it| guest.register(it));
         let memory = guest.bytes(Space::Memory);
         let made = match Phantom::of(instruction.c).expect("the program was checked") {
-            Phantom::Idle => return Ok(()),
-            Phantom::Panic => Err("it executes OpenVM's DebugPanic".into()),
+            Phantom::Idle => return Ok(None),
+            Phantom::Panic => return Err(fault("it executes OpenVM's DebugPanic".into())),
             Phantom::Print => {
                 let [address, length] = operands();
                 let start = if length == 0 { 0 } else { address as usize };
@@ -62,7 +67,7 @@ impl Phantoms {
                     )));
                 };
                 let _ = prints.map(|it| it.lock().write_all(message));
-                return Ok(());
+                return Ok(None);
             }
             Phantom::NextItem => {
                 let position = &mut guest.position;
@@ -70,7 +75,7 @@ impl Phantoms {
                 position.hint_left = hinted_length(item.ok_or(Error::InputExhausted { pc })?);
                 position.hint = Hint::Item;
                 position.items_read += 1;
-                return Ok(());
+                return Ok(None);
             }
             Phantom::Random => {
                 let words = guest.register(instruction.a);
@@ -84,7 +89,11 @@ impl Phantoms {
                 position.hint = Hint::Random;
                 position.hint_left = bytes;
                 position.random_words += bytes as u64;
-                return Ok(());
+                return Ok(None);
+            }
+            _ if !guest.known_hints.is_empty() => {
+                let known = guest.known_hints.pop_front();
+                return Ok(known.inspect(|it| guest.position.begin_hint(it)));
             }
             Phantom::Bn254Pairing => pairing::hint::<Bn254>(memory, operands()),
             Phantom::Bls12_381Pairing => pairing::hint::<Bls12_381>(memory, operands()),
@@ -96,10 +105,9 @@ impl Phantoms {
                 self.square_root(modulus, memory, guest.register(instruction.a))
             }
         };
-        let made = made.map_err(fault)?;
-        guest.position.hint_left = made.len();
-        guest.position.hint = Hint::Made(made.into_iter().map(F::from_u8).collect());
-        Ok(())
+        let hint = made.map_err(fault)?.into_iter().map(F::from_u8).collect();
+        guest.position.begin_hint(&hint);
+        Ok(Some(hint))
     }
 
     /// The modulus of this number, and its non-residue.

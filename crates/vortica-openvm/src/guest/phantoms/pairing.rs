@@ -8,7 +8,7 @@ pub(super) use openvm_pairing_guest::halo2curves_shims::{bls12_381::Bls12_381, b
 use openvm_pairing_guest::{
     algebra::field::FieldExtension,
     halo2curves::{CurveAffine, bls12_381, bn256, ff::Field},
-    pairing::{FinalExp, MultiMillerLoop},
+    pairing::MultiMillerLoop,
 };
 
 use crate::calls::caught;
@@ -72,13 +72,7 @@ impl Pairing for Bls12_381 {
     }
 
     fn witness(p: &[Point<Self::G1>], q: &[Point<Self::G2>]) -> Option<Vec<u8>> {
-        let (root, scale) = Self::final_exp_hint(&Self::multi_miller_loop(p, q));
-        Some(
-            [root, scale]
-                .iter()
-                .flat_map(FieldExtension::<bls12_381::Fq2>::to_bytes)
-                .collect(),
-        )
+        Some(super::bls12_381::witness(p, q))
     }
 }
 
