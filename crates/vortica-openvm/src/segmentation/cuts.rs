@@ -6,7 +6,7 @@
 
 use std::iter::{successors, zip};
 
-use super::{cost, counter::Charge, sizer::SegmentSizer};
+use super::{cost, counter::Charge, pace::Pace, sizer::SegmentSizer};
 
 /// The cutter checks the row counts after this many instructions, as OpenVM does. In a long segment it checks less
 /// often, since each check takes time.
@@ -14,17 +14,10 @@ const SHORTEST_INTERVAL: u64 = 1_000;
 const LONGEST_INTERVAL: u64 = 16_000;
 const CHECKS_PER_SEGMENT: u64 = 256;
 
-/// The card waits for the records of the first segment, so that is short, and each later one about three times as long.
-/// With several cards, each gets a segment of every length.
-const FIRST_INSTRUCTIONS: f64 = 2e6;
-const GROWTH: f64 = 3.2;
 /// An instruction of RV32IM takes at least so much of a segment's memory.
 const BYTES_PER_INSTRUCTION: u64 = 420;
 /// Nearly half of a program's instructions are loads and stores, whose trace is as tall as OpenVM allows at about so many.
 const MOST_INSTRUCTIONS: u64 = 38_000_000;
-/// So many cards keep up with the execution. A run then ends with its last segment's records and proof, so segments are
-/// half as long.
-const MANY_DEVICES: usize = 4;
 
 /// The most instructions in a segment of up to `max_memory`. That bounds its records, and the time for which the card waits
 /// for those.
@@ -37,7 +30,7 @@ pub fn most_instructions(max_memory: u64) -> u64 {
 pub struct Cutter {
     /// The limits that the keys set, and the model of a proof's time and memory.
     pub sizer: SegmentSizer,
-    /// The devices that prove while later segments are executed, for which the first ones are short.
+    /// The devices that prove while later segments are executed, and which should not wait for those.
     pub devices: usize,
     /// The limit on the memory of a segment's proof, in bytes.
     pub max_memory: u64,
@@ -68,9 +61,9 @@ impl Cutter {
         }
     }
 
-    /// Whether the segment of this `index` should end with the counts `before`, and not go on to those `now`.
+    /// Whether a segment should end with the counts `before`, and not go on to those `now`.
     /// The counts `before` are within all limits. A segment in which the guest exits is cut only if it must be.
-    pub(super) fn should_cut(&self, index: usize, before: Counts, now: Counts) -> bool {
+    pub(super) fn should_cut(&self, pace: &Pace, before: Counts, now: Counts) -> bool {
         let has_stepped = zip(before.rows, now.rows).any(|(&before, &now)| is_step(before, now));
         if has_stepped && !self.sizer.fits(now.rows, self.max_memory) {
             return true;
@@ -85,14 +78,9 @@ impl Cutter {
         if now.has_exited {
             return false;
         }
-        let mut longest = most_instructions(self.max_memory) as f64;
-        if self.devices >= MANY_DEVICES {
-            longest = longest.min(MOST_INSTRUCTIONS as f64 / 2.0);
-        }
-        let longest = match index.checked_div(self.devices) {
-            Some(round) => longest.min(FIRST_INSTRUCTIONS * GROWTH.powf(round as f64)),
-            None => longest,
-        };
+        let longest = pace
+            .longest(now)
+            .min(most_instructions(self.max_memory) as f64);
         let air = self.sizer.layout.poseidon2_air;
         let [earlier, later] = [before, now].map(|it| cost::likely_compressions(it.rows[air]));
         now.instructions as f64 > longest

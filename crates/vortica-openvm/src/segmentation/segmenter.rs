@@ -19,6 +19,7 @@ use super::{
     counter::RowCounter,
     cuts::{Counts, Cutter},
     metered::Metered,
+    pace::Pace,
 };
 use crate::{Error, ExecutorUsed, Run, checkpoint::Checkpoint, guest::GuestCopy};
 
@@ -47,8 +48,7 @@ pub struct Segmenter {
     metered: Metered,
     /// What executes the guest.
     pub executor: ExecutorUsed,
-    /// The number of the segment under way, and the instructions before it.
-    index: usize,
+    /// The instructions before the segment under way.
     first: u64,
     /// The state at the segment's start, and the change from the start of the segment before.
     start: Arc<Checkpoint>,
@@ -56,6 +56,7 @@ pub struct Segmenter {
     /// Segments to repeat.
     stored: VecDeque<SegmentSpec>,
     cutter: Cutter,
+    pace: Pace,
 }
 
 impl Segmenter {
@@ -70,9 +71,9 @@ impl Segmenter {
         let fixed_rows = layout.empty_segment(&run.program);
         let counter = RowCounter::new(layout.clone(), fixed_rows, cutter.charge())?;
         Ok(Self {
+            pace: Pace::new(&layout, cutter.devices),
             metered: Metered::new(code, run, layout, guest.lend(&run.input), counter)?,
             executor,
-            index: 0,
             first: 0,
             changes: Checkpoint::clone(&start),
             start,
@@ -106,7 +107,6 @@ impl Segmenter {
             to_its_end = self.metered.changes(&self.start);
             self.metered.begin_segment();
         }
-        self.index += 1;
         self.first = spec.end();
         self.start = Arc::new(self.start.then(&to_its_end));
         Ok((spec, mem::replace(&mut self.changes, to_its_end)))
@@ -132,6 +132,12 @@ impl Segmenter {
             let cause = "the guest does not end where it says";
             return Err(Failure::bad_message("the stored plan", cause).into());
         }
+        let counts = Counts {
+            instructions: self.length(),
+            rows: self.metered.counter.rows(),
+            has_exited: spec.last,
+        };
+        self.pace.add(&self.metered.layout, counts);
         Ok(spec)
     }
 
@@ -146,8 +152,9 @@ impl Segmenter {
                 rows: self.metered.counter.rows_before(),
                 has_exited: false,
             };
-            if self.cutter.should_cut(self.index, before, self.counts()) {
+            if self.cutter.should_cut(&self.pace, before, self.counts()) {
                 let spec = self.spec(before);
+                self.pace.add(&self.metered.layout, before);
                 self.metered.undo();
                 return Ok(spec);
             }

@@ -3,10 +3,11 @@
 use openvm_circuit::arch::execution_mode::Segment;
 use openvm_sdk::config::AppConfig;
 use openvm_sdk_config::SdkVmConfig;
-use vortica_openvm::Run;
-use vortica_openvm::{Config, Error, Input, Program};
-use vortica_sdk::Client;
-use vortica_sdk::Control;
+use vortica_openvm::{
+    Config, Cutter, Error, Input, Keys, Program, ProofKind, Run, SegmentSpec, Segmenter,
+};
+use vortica_pipeline::{LARGEST_SEGMENT, segment_sizer};
+use vortica_sdk::{Client, Control};
 
 use crate::{
     checkpoints::reader,
@@ -90,6 +91,28 @@ fn without_a_limit_segments_start_short_and_end_where_a_tall_trace_is_full() {
         let growing = &segment.trace_heights[..segment.trace_heights.len() - 2];
         assert!(growing.iter().any(is_full), "{segment:?}");
     }
+}
+
+#[test]
+fn segments_stay_short_while_cards_are_idle_and_resume_alike() {
+    let (program, input) = fibonacci(4_000_000);
+    let keys = Keys::new(Config::default());
+    let cut = |devices, stored: &[SegmentSpec]| {
+        let cutter = Cutter {
+            sizer: segment_sizer(&keys, ProofKind::App).unwrap(),
+            devices,
+            max_memory: LARGEST_SEGMENT,
+        };
+        let segmenter = Segmenter::new(&Run::new(&program, &input), cutter, stored.to_vec());
+        let segments = segmenter.unwrap().cut_all(&Default::default()).unwrap();
+        Vec::from_iter(segments.into_iter().map(|(spec, _)| spec))
+    };
+    let lengths =
+        |specs: &[SegmentSpec]| Vec::from_iter(specs.iter().map(|it| it.segment.num_insns));
+    let (one, many) = (cut(1, &[]), cut(16, &[]));
+    assert!(lengths(&one)[1] > 2 * lengths(&many)[1] && many.len() > one.len());
+    assert_eq!(lengths(&cut(1, &one[..1])), lengths(&one));
+    assert_eq!(lengths(&cut(16, &many[..3])), lengths(&many));
 }
 
 #[test]
