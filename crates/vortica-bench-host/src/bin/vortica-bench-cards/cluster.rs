@@ -21,7 +21,7 @@ use vortica_runtime::{
 
 use crate::{
     model::{Model, wait},
-    worker::{Nothing, Worker},
+    worker::{Nothing, Widths, Worker},
 };
 
 pub struct Cluster {
@@ -142,6 +142,7 @@ impl Cluster {
             "several cards need a network in the model"
         );
         let threads: Threads = model.threads.parse().map_err(eyre::Report::msg)?;
+        let widths = Widths::default();
         let start = |_| {
             let info = WorkerInfo {
                 device: Device::Emulated,
@@ -150,7 +151,10 @@ impl Cluster {
                 segment_bytes: u64::MAX,
                 threads,
             };
-            WorkerPool::start(Worker::new(model.clone(), sizer.clone()), info)
+            WorkerPool::start(
+                Worker::new(model.clone(), sizer.clone(), widths.clone()),
+                info,
+            )
         };
         let nodes = if model.network.is_some() {
             threads.provers

@@ -12,7 +12,8 @@ pub struct Model {
     pub client: Client,
     pub segment: SegmentSteps,
     pub leaf: NodeSteps,
-    pub internal: NodeSteps,
+    pub internal_for_leaf: NodeSteps,
+    pub recursive: NodeSteps,
     /// Without it, the one worker is in the client's process.
     pub network: Option<Network>,
 }
@@ -44,6 +45,9 @@ pub struct SegmentSteps {
 pub struct NodeSteps {
     pub traces: [f64; 2],
     pub proving: [f64; 2],
+    /// What tracing takes besides, for each column of the widest segment among the children.
+    #[serde(default)]
+    pub traces_per_column: f64,
 }
 
 /// A server that holds every object. All that it sends shares one link, and so does all that it receives.

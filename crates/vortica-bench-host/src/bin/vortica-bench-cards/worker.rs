@@ -1,13 +1,15 @@
 //! A machine whose steps only take time.
 
 use std::{
+    collections::BTreeMap,
+    iter::zip,
     sync::Arc,
     time::{Duration, Instant},
 };
 
 use parking_lot::{Condvar, Mutex};
 use tracing::Span;
-use vortica_openvm::{Circuit, SegmentSizer};
+use vortica_openvm::{Arity, Circuit, SegmentSizer};
 use vortica_pipeline::{circuit_of, messages::decode_segment};
 use vortica_runtime::{
     Cause, Checkpoint, Job, JobId, Machine, Object, Objects, Payload, Result, Role, RunObjects,
@@ -64,15 +66,29 @@ impl Card {
     }
 }
 
+/// The columns of each segment that any worker has proved, by its number.
+pub type Widths = Arc<Mutex<BTreeMap<usize, usize>>>;
+
+/// Stands for the records or the traces of a job.
+#[derive(Clone, Copy)]
+pub struct Work {
+    /// The cost of a segment's proof, and then the card's seconds for any proof.
+    seconds: f64,
+    /// The columns of a segment's traces.
+    columns: usize,
+}
+
 pub struct Worker {
     model: Arc<Model>,
     sizer: SegmentSizer,
     card: Card,
+    widths: Widths,
 }
 
 impl Worker {
-    pub fn new(model: Arc<Model>, sizer: SegmentSizer) -> Self {
+    pub fn new(model: Arc<Model>, sizer: SegmentSizer, widths: Widths) -> Self {
         Self {
+            widths,
             model,
             sizer,
             card: Card::default(),
@@ -84,10 +100,8 @@ impl Machine for Worker {
     type Run = ();
     type Checkpoint = Nothing;
     type Context = ();
-    /// The cost of the segment's proof, in seconds.
-    type Records = f64;
-    /// The card's seconds for their proof.
-    type Traces = f64;
+    type Records = Work;
+    type Traces = Work;
 
     fn load(&self, objects: &dyn Objects) -> Result<()> {
         objects.require(RunObjects::INPUT).map(drop)
@@ -101,13 +115,15 @@ impl Machine for Worker {
         Ok(())
     }
 
-    fn record(&self, _: &(), _: &mut (), segment: &Segment) -> Result<f64> {
+    fn record(&self, _: &(), _: &mut (), segment: &Segment) -> Result<Work> {
         let segment = decode_segment(segment)?.segment;
         wait(self.model.segment.records * segment.num_insns as f64);
-        Ok(vortica_openvm::proving_seconds(
-            &self.sizer.layout,
-            &segment.trace_heights,
-        ))
+        let layout = &self.sizer.layout;
+        let present = zip(&layout.pk.per_air, &segment.trace_heights).filter(|it| *it.1 > 0);
+        Ok(Work {
+            seconds: vortica_openvm::proving_seconds(layout, &segment.trace_heights),
+            columns: present.map(|it| it.0.vk.params.width.total_width()).sum(),
+        })
     }
 
     fn trace_share(&self, _: &(), _: Option<&Segment>) -> f64 {
@@ -122,28 +138,42 @@ impl Machine for Worker {
         Ok(())
     }
 
-    fn trace_segment(&self, _: &(), _: &mut (), cost: f64) -> Result<f64> {
-        wait(self.model.segment.traces * cost);
-        Ok(self.model.segment.proving * cost)
+    fn trace_segment(&self, _: &(), _: &mut (), cost: Work) -> Result<Work> {
+        wait(self.model.segment.traces * cost.seconds);
+        Ok(Work {
+            seconds: self.model.segment.proving * cost.seconds,
+            ..cost
+        })
     }
 
-    fn trace_task(&self, _: &(), job: &Job, children: &[Object]) -> Result<f64> {
-        let steps = if circuit_of(job)? == Circuit::Leaf {
-            &self.model.leaf
-        } else {
-            &self.model.internal
+    fn trace_task(&self, _: &(), job: &Job, children: &[Object]) -> Result<Work> {
+        let (steps, widest) = match circuit_of(job)? {
+            Circuit::Leaf => {
+                let first = job.id.index * Arity::MAX.leaf();
+                let widths = self.widths.lock();
+                let own = widths.range(first..first + children.len());
+                (&self.model.leaf, own.map(|it| *it.1).max())
+            }
+            Circuit::InternalForLeaf => (&self.model.internal_for_leaf, None),
+            _ => (&self.model.recursive, None),
         };
         let seconds = |[fixed, each]: [f64; 2]| fixed + each * children.len() as f64;
-        wait(seconds(steps.traces));
-        Ok(seconds(steps.proving))
+        wait(seconds(steps.traces) + steps.traces_per_column * widest.unwrap_or(0) as f64);
+        Ok(Work {
+            seconds: seconds(steps.proving),
+            columns: 0,
+        })
     }
 
-    fn diagnose(&self, _: &(), _: JobId, _: &f64) -> Result<()> {
+    fn diagnose(&self, _: &(), _: JobId, _: &Work) -> Result<()> {
         Ok(())
     }
 
-    fn prove(&self, _: &(), _: &Job, seconds: f64) -> Result<Object> {
-        self.card.work(seconds);
+    fn prove(&self, _: &(), job: &Job, work: Work) -> Result<Object> {
+        self.card.work(work.seconds);
+        if job.id.is_segment() {
+            self.widths.lock().insert(job.id.index, work.columns);
+        }
         Ok(Object::new(Nothing))
     }
 
