@@ -34,6 +34,15 @@ pub(super) struct Run<M: Machine> {
     /// Whether the last segment has come, and the segments that tracers are at work on. Both change under the lock of the queues.
     has_last: AtomicBool,
     segments_at_work: AtomicUsize,
+    /// The numbers of those segments whose proofs have not begun. It changes under that lock too.
+    before_turn: Mutex<Vec<usize>>,
+}
+
+impl<M: Machine> Run<M> {
+    fn has_had_turn(&self, id: JobId) {
+        let mut waiting = self.before_turn.lock();
+        waiting.retain(|&it| !id.is_segment() || it != id.index);
+    }
 }
 
 /// A segment's records, on their way to its tracer. The preflight thread waits until `spent` is dropped.
@@ -156,6 +165,8 @@ impl<M: Machine> Queues<M> {
             }
             run.segments_at_work
                 .fetch_add(job.id.is_segment().into(), Ordering::Relaxed);
+            let segment = job.id.is_segment().then_some(job.id.index);
+            run.before_turn.lock().extend(segment);
             state.tracing += 1;
             state.shares += share;
             queue.remove(at).map(Task::Prove)
@@ -201,14 +212,27 @@ impl<M: Machine> Queues<M> {
         self.update(|state| {
             run.segments_at_work
                 .fetch_sub(id.is_segment().into(), Ordering::Relaxed);
+            run.has_had_turn(id);
             state.tracing -= 1;
             state.shares -= share;
         });
     }
 
-    /// Runs `prove` once fewer than the allowed number of proofs are under way.
-    pub fn in_turn<T>(&self, prove: impl FnOnce() -> Result<T>) -> Result<T> {
+    /// Runs `prove` for `job` once fewer than the allowed number of proofs are under way.
+    pub fn in_turn<T>(
+        &self,
+        run: &Run<M>,
+        job: &Job,
+        prove: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
+        // A short last segment is traced sooner than the one before it. If it overtook that, a full leaf would be left to
+        // trace at the end, and not its own. So it lets others go first while the card has work.
+        if matches!(&job.inputs, Inputs::Segment(segment, _) if segment.last) {
+            let is_behind = || run.before_turn.lock().iter().any(|&it| it < job.id.index);
+            self.when(|_| (!is_behind() || self.turns.is_idle()).then_some(()));
+        }
         let _turn = self.turns.wait();
+        self.update(|_| run.has_had_turn(job.id));
         if self.is_closed() {
             return Err(Failure::cancelled());
         }
@@ -237,6 +261,7 @@ impl<M: Machine> AnyQueues for Queues<M> {
             tracers: AtomicUsize::new(self.threads.tracers.get()),
             has_last: AtomicBool::new(false),
             segments_at_work: AtomicUsize::new(0),
+            before_turn: Mutex::default(),
         });
         let (number, was_idle) = self.update(|state| {
             state.latest = Arc::downgrade(&run);

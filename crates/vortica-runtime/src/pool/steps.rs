@@ -116,7 +116,8 @@ impl<M: Machine> WorkerThread<'_, M> {
             if !task.job.id.is_segment() {
                 queues.wait_for_last_segments(&run);
             }
-            queues.in_turn(|| prove(&queues.machine, &mut task, traces))
+            let job = task.job.clone();
+            queues.in_turn(&run, &job, || prove(&queues.machine, &mut task, traces))
         });
         times.merge(&preflight);
         drop(task.records);

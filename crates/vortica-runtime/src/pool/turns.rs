@@ -28,6 +28,12 @@ impl Turns {
         }
     }
 
+    /// Whether no thread has a turn or waits for one.
+    pub fn is_idle(&self) -> bool {
+        let counts = self.counts.lock();
+        counts.asked == counts.ended
+    }
+
     pub fn wait(&self) -> Turn<'_> {
         let mut counts = self.counts.lock();
         let earlier = counts.asked;

@@ -235,6 +235,31 @@ fn a_node_waits_for_the_last_segments_once_all_of_those_are_under_way() {
 }
 
 #[test]
+fn the_last_segment_does_not_overtake_while_the_card_has_work() {
+    let is_traced = Arc::new(AtomicUsize::new(0));
+    let machine = FakeMachine::new(move |log, step, id| {
+        let has_begun = |step, index| log.count(step, segment(index)) > 0;
+        match (step, id.index) {
+            // The first is being proved and the second traced when the last has its traces.
+            (Step::Record, 2) => {
+                eventually(|| has_begun(Step::Prove, 0) && has_begun(Step::Trace, 1))
+            }
+            (Step::Trace, 1) => {
+                eventually(|| has_begun(Step::Trace, 2));
+                (0..1000).for_each(|_| std::thread::yield_now());
+                is_traced.store(1, SeqCst);
+            }
+            (Step::Prove, 0) => eventually(|| has_begun(Step::Prove, 2)),
+            (Step::Prove, 2) => assert_eq!(is_traced.load(SeqCst), 1),
+            _ => {}
+        }
+        Ok(())
+    });
+    machine.run(&FakeGuest::of(3), "3,3,3", None).unwrap();
+    assert_eq!(machine.log.total(Step::Prove), 3);
+}
+
+#[test]
 fn as_many_proofs_run_at_once_as_there_are_provers() {
     let now = AtomicUsize::new(0);
     let most = Arc::new(AtomicUsize::new(0));
