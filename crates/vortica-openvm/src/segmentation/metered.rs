@@ -9,7 +9,7 @@ use itertools::Itertools;
 use openvm_circuit::system::memory::online::LinearMemory;
 use vortica_executor::{Code, Meter, Space, Stop};
 
-use super::counter::RowCounter;
+use super::{counter::RowCounter, cuts::Counts};
 use crate::{
     Error, F, Layout, Run,
     checkpoint::{Checkpoint, PAGE_BYTES, PageId, Position, ZERO_PAGE},
@@ -109,6 +109,15 @@ impl Metered {
         self.has_exited = false;
         for hint in self.latest_hints.drain(..).rev() {
             self.guest.known_hints.push_front(hint);
+        }
+    }
+
+    /// The counts of the segment under way, which began after `first` instructions.
+    pub fn counts_since(&self, first: u64) -> Counts<'_> {
+        Counts {
+            instructions: self.executed - first,
+            rows: self.counter.rows(),
+            has_exited: self.has_exited,
         }
     }
 

@@ -132,11 +132,7 @@ impl Segmenter {
             let cause = "the guest does not end where it says";
             return Err(Failure::bad_message("the stored plan", cause).into());
         }
-        let counts = Counts {
-            instructions: self.length(),
-            rows: self.metered.counter.rows(),
-            has_exited: spec.last,
-        };
+        let counts = self.metered.counts_since(self.first);
         self.pace.add(&self.metered.layout, counts);
         Ok(spec)
     }
@@ -152,14 +148,15 @@ impl Segmenter {
                 rows: self.metered.counter.rows_before(),
                 has_exited: false,
             };
-            if self.cutter.should_cut(&self.pace, before, self.counts()) {
+            let now = self.metered.counts_since(self.first);
+            if self.cutter.should_cut(&self.pace, before, now) {
                 let spec = self.spec(before);
                 self.pace.add(&self.metered.layout, before);
                 self.metered.undo();
                 return Ok(spec);
             }
         }
-        Ok(self.spec(self.counts()))
+        Ok(self.spec(self.metered.counts_since(self.first)))
     }
 
     /// Executes as much of a segment's first interval as is within all limits.
@@ -187,14 +184,6 @@ impl Segmenter {
             return Err(Error::TooManyInstructions { limit });
         }
         Ok(())
-    }
-
-    fn counts(&self) -> Counts<'_> {
-        Counts {
-            instructions: self.length(),
-            rows: self.metered.counter.rows(),
-            has_exited: self.metered.has_exited,
-        }
     }
 
     fn spec(&self, counts: Counts) -> SegmentSpec {
