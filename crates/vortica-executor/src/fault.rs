@@ -69,8 +69,6 @@ pub enum Unsupported {
     Instruction { pc: u32, opcode: u32 },
     #[error("the program lies at addresses that no pc can have")]
     Addresses,
-    #[error("the program is too large to compile")]
-    Size,
     #[error("the config's address spaces are not those of RV32")]
     Memory,
     #[error("the system gives no memory for the executor's code or tables ({0})")]

@@ -5,6 +5,7 @@
 
 use crate::{
     Cause, Fault, Program, Ran, State, Stop,
+    arithmetic::Doublings,
     instruction::{Chip, DISCARD, Instruction, Op},
     isa::element,
     observer::Observer,
@@ -19,6 +20,7 @@ pub(crate) struct Interpreter<'a, 's, O> {
     pub program: &'a Program,
     pub state: &'a mut State<'s>,
     pub observer: &'a mut O,
+    pub doublings: &'a mut Doublings,
     /// Of the instruction executed last, which is at fault if the pc leaves the program.
     pub previous_pc: u32,
 }
@@ -145,7 +147,7 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         }
     }
 
-    /// Executes up to `count` instructions. It steps through what `compiled` leaves of so many: calls, and basic
+    /// Executes up to `count` instructions. It steps through what `compiled` leaves of so many, such as basic
     /// blocks that run in part.
     #[inline(always)]
     pub fn run(

@@ -8,7 +8,7 @@
 //! |---|---|
 //! | `isa`, `instruction`, `calls`, `program` | OpenVM's instructions, and their decoded form |
 //! | `state`, `fault` | What an execution works on, and how it ends |
-//! | `interpreter`, `extensions` | What each instruction does, and what its record holds |
+//! | `interpreter`, `extensions`, `arithmetic` | What each instruction does, and what its record holds |
 //! | `observer`, `counts`, `journal`, `recording`, `timestamps` | What is kept of an execution |
 //! | `meter`, `recorder` | The metered execution, and the preflight |
 //! | `compiler` | RV32IM as x86-64, for the meter and for the recorder |
@@ -18,6 +18,7 @@
     allow(dead_code, reason = "only the compiler uses some methods")
 )]
 
+mod arithmetic;
 mod calls;
 #[cfg_attr(not(target_arch = "x86_64"), path = "compiler/unavailable.rs")]
 mod compiler;

@@ -4,15 +4,17 @@ use std::iter::zip;
 
 use crate::{
     Code, Fault, Program, Ran, State, Unsupported,
+    arithmetic::Doublings,
     counts::Counts,
     interpreter::Interpreter,
-    journal::{Journal, LEAF_BITS, WRITTEN},
+    journal::{Journal, LEAF_BITS},
     state::Space,
 };
 
 /// Executes compiled code in intervals, within segments.
 pub struct Meter {
     counts: Counts,
+    doublings: Doublings,
     /// The words of memory and of public values, which every state must have.
     sizes: [usize; 2],
     previous_pc: u32,
@@ -44,6 +46,7 @@ impl Meter {
                 memory: Journal::new(u32::BITS)?,
                 public_values: Journal::new((4 * sizes[1]).next_power_of_two().ilog2())?,
             },
+            doublings: Doublings::default(),
             sizes,
             previous_pc: state.pc,
             saved: (state.pc, *state.registers),
@@ -79,10 +82,11 @@ impl Meter {
             program: code.program(),
             state,
             observer: &mut self.counts,
+            doublings: &mut self.doublings,
             previous_pc: self.previous_pc,
         };
         // SAFETY: the flags are of a memory of this size, which is a whole number of leaves.
-        let ran = interpreter.run(count, |it, left| unsafe { code.run(it, left) });
+        let ran = interpreter.run(count, |it, left| Ok(unsafe { code.run(it, left) }));
         self.previous_pc = interpreter.previous_pc;
         ran
     }
@@ -120,7 +124,7 @@ impl Meter {
                 .map(move |&touch| Touch {
                     space,
                     address: touch >> LEAF_BITS << LEAF_BITS,
-                    is_write: touch as u8 & WRITTEN != 0,
+                    is_write: touch & 1 != 0,
                 })
         })
     }

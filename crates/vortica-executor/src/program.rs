@@ -1,5 +1,7 @@
 //! A program, decoded and checked once, so that executing it checks only what depends on the guest's data.
 
+use rayon::prelude::*;
+
 use crate::{
     Isa, RawInstruction, Unsupported,
     calls::{Call, Fields},
@@ -10,6 +12,8 @@ use crate::{
 
 /// No pc can be this high.
 const PC_LIMIT: u64 = 1 << 30;
+/// Fewer words are not worth another thread.
+const WORDS_PER_TASK: usize = 1 << 14;
 
 /// A decoded program.
 pub struct Program {
@@ -33,13 +37,14 @@ pub(crate) struct ChipPlace {
 }
 
 impl Program {
-    /// Decodes the words from `pc_base` on. `None` is a word that is no instruction.
+    /// Decodes so many `words` from `pc_base` on. `word` gives the one of a number, or `None` if that is no instruction.
     pub fn new(
         isa: &Isa,
         pc_base: u32,
-        words: impl ExactSizeIterator<Item = Option<RawInstruction>>,
+        words: usize,
+        word: impl Fn(usize) -> Option<RawInstruction> + Sync,
     ) -> Result<Self, Unsupported> {
-        if !pc_base.is_multiple_of(4) || u64::from(pc_base) + 4 * words.len() as u64 >= PC_LIMIT {
+        if !pc_base.is_multiple_of(4) || u64::from(pc_base) + 4 * words as u64 >= PC_LIMIT {
             return Err(Unsupported::Addresses);
         }
         let chips = Chip::ALL.map(|(opcode, adapter_columns)| ChipPlace {
@@ -47,22 +52,39 @@ impl Program {
             adapter_columns,
             rounds: None,
         });
+        let unless_call = |raw: RawInstruction| match raw.opcode {
+            opcode::TERMINATE => Some(Instruction::bare(Op::Terminate, raw.operands[2])),
+            _ => rv32im(raw).filter(|it| {
+                it.op
+                    .chip()
+                    .is_some_and(|(chip, _)| chips[chip as usize].air.is_some())
+            }),
+        };
+        let instructions = (0..words)
+            .into_par_iter()
+            .with_min_len(WORDS_PER_TASK)
+            .map(|at| match word(at) {
+                Some(raw) => unless_call(raw).unwrap_or(Instruction::bare(Op::Call, 0)),
+                None => Instruction::bare(Op::Gap, 0),
+            });
         let mut program = Self {
             pc_base,
-            instructions: Vec::with_capacity(words.len()),
+            instructions: instructions.collect(),
             calls: Vec::new(),
             fields: Fields::new(isa),
             pointer_bits: isa.pointer_bits,
             chips: chips.into(),
         };
-        for (word, pc) in words.zip((pc_base..).step_by(4)) {
-            let instruction = match word {
-                None => Instruction::bare(Op::Gap, 0),
-                Some(raw @ RawInstruction { opcode, .. }) => program
-                    .decode(isa, raw)
-                    .ok_or(Unsupported::Instruction { pc, opcode })?,
-            };
-            program.instructions.push(instruction);
+        // Calls are few, and are numbered in their order.
+        for at in 0..words {
+            if program.instructions[at].op == Op::Call
+                && let Some(raw) = word(at)
+            {
+                let (pc, opcode) = (pc_base + 4 * at as u32, raw.opcode);
+                let number = program.add_call(isa, raw);
+                program.instructions[at].imm =
+                    number.ok_or(Unsupported::Instruction { pc, opcode })?;
+            }
         }
         Ok(program)
     }
@@ -73,14 +95,8 @@ impl Program {
         pc.wrapping_sub(self.pc_base).rotate_right(2) as usize
     }
 
-    fn decode(&mut self, isa: &Isa, raw: RawInstruction) -> Option<Instruction> {
-        if raw.opcode == opcode::TERMINATE {
-            return Some(Instruction::bare(Op::Terminate, raw.operands[2]));
-        }
-        if let Some(instruction) = rv32im(raw) {
-            let (chip, _) = instruction.op.chip()?;
-            return self.chips[chip as usize].air.and(Some(instruction));
-        }
+    /// Returns its number, or `None` if the config has no such instruction.
+    fn add_call(&mut self, isa: &Isa, raw: RawInstruction) -> Option<u32> {
         let air = Some(*isa.airs.get(&raw.opcode)?);
         let known = self.chips.iter().position(|it| it.air == air);
         let call = Call::decode(raw, &self.fields, known.unwrap_or(self.chips.len()))?;
@@ -95,7 +111,7 @@ impl Program {
             });
         }
         self.calls.push(call);
-        Some(Instruction::bare(Op::Call, self.calls.len() as u32 - 1))
+        Some(self.calls.len() as u32 - 1)
     }
 }
 

@@ -64,6 +64,7 @@ impl Recorder {
             let arena = chip.air.and_then(|air| arenas.get_mut(air));
             (arena.map(take).unwrap_or_default(), chip.adapter_columns)
         });
+        let mut doublings = take(&mut self.doublings);
         let mut recording = Recording {
             rv32im: std::array::from_fn(|_| chips.next().expect("every program lists these chips")),
             others: chips.collect(),
@@ -73,6 +74,7 @@ impl Recorder {
             program,
             state,
             observer: &mut recording,
+            doublings: &mut doublings,
             previous_pc,
         };
         let ran = interpreter.run(count, |it, left| match may_compile {
@@ -83,6 +85,7 @@ impl Recorder {
         let previous_pc = interpreter.previous_pc;
         *self = Self {
             previous_pc,
+            doublings,
             ..recording.tables
         };
         for (chip, (left, _)) in zip(

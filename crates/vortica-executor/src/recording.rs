@@ -2,7 +2,10 @@
 
 use std::mem::take;
 
-use crate::{Cause, instruction::Chip, observer::Observer, state::Space, timestamps::Timestamps};
+use crate::{
+    Cause, arithmetic::Doublings, instruction::Chip, observer::Observer, state::Space,
+    timestamps::Timestamps,
+};
 
 /// The room for the records of one AIR.
 #[derive(Default)]
@@ -29,6 +32,7 @@ pub struct Recorder {
     pub(crate) interpreted: Vec<u32>,
     pub(crate) blocks_entered: Vec<u32>,
     pub(crate) draft: Vec<u32>,
+    pub(crate) doublings: Doublings,
 }
 
 /// An arena, and the columns of its chip's adapter.

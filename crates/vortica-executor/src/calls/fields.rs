@@ -1,10 +1,7 @@
 //! The moduli of a config, and the instructions on them.
 
-use super::{
-    columns::{self, POINTER_COLUMNS, READ_COLUMNS, WRITE_COLUMNS},
-    modular::Modulus,
-};
-use crate::{Isa, isa::opcode};
+use super::columns::{self, POINTER_COLUMNS, READ_COLUMNS, WRITE_COLUMNS};
+use crate::{Isa, arithmetic::Modulus, isa::opcode};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Operation {
@@ -28,7 +25,7 @@ pub(crate) struct FieldOp {
     /// The numbers in an operand.
     pub coordinates: usize,
     /// The place of its modulus in [`Fields`].
-    modulus: usize,
+    pub modulus: usize,
 }
 
 pub(crate) enum AnyModulus {

@@ -2,12 +2,10 @@
 
 mod columns;
 mod fields;
-mod modular;
 
 pub(crate) use self::{
     columns::WORDS,
     fields::{AnyModulus, FieldOp, Fields, Operation},
-    modular::Modulus,
 };
 use crate::{
     RawInstruction,
@@ -126,6 +124,11 @@ impl Call {
             Kind::Sha512 => 21,
             _ => 0,
         }
+    }
+
+    /// Whether it may leave something for the executor's caller to do.
+    pub fn is_phantom(&self) -> bool {
+        matches!(self.kind, Kind::Phantom(_))
     }
 
     /// Whether it may write `x0`.

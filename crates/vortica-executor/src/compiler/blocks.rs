@@ -28,8 +28,9 @@ pub(super) fn call_target(program: &Program, index: usize) -> Option<u32> {
     (upper.op == Op::Auipc && upper.rd == jump.rs1).then_some(base.wrapping_add(jump.imm) & !1)
 }
 
-/// The runs of RV32IM that no jump with a known target enters, and that none leaves before their end.
-pub(super) fn basic_blocks(program: &Program) -> Vec<Range<usize>> {
+/// The runs of RV32IM that no jump with a known target enters, and that none leaves before their end. With
+/// `has_calls`, each other instruction but a phantom is a block of its own.
+pub(super) fn basic_blocks(program: &Program, has_calls: bool) -> Vec<Range<usize>> {
     let mut is_target = vec![false; program.instructions.len()];
     for (index, it) in program.instructions.iter().enumerate() {
         let relative = |offset| pc_of(program, index).wrapping_add(offset);
@@ -45,15 +46,18 @@ pub(super) fn basic_blocks(program: &Program) -> Vec<Range<usize>> {
     let mut blocks = Vec::<Range<usize>>::new();
     let mut is_open = false;
     for (index, it) in program.instructions.iter().enumerate() {
-        let is_compiled = it.op.chip().is_some();
+        let is_rv32im = it.op.chip().is_some();
         match blocks.last_mut() {
-            _ if !is_compiled => {}
+            _ if has_calls && it.op == Op::Call && !program.calls[it.imm as usize].is_phantom() => {
+                blocks.push(index..index + 1)
+            }
+            _ if !is_rv32im => {}
             Some(block) if is_open && !is_target[index] && block.len() < MAX_LENGTH => {
                 block.end += 1
             }
             _ => blocks.push(index..index + 1),
         }
-        is_open = is_compiled && !ends_block(it.op);
+        is_open = is_rv32im && !ends_block(it.op);
     }
     blocks
 }

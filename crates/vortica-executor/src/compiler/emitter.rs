@@ -24,8 +24,12 @@ pub(super) const FRAME: i8 = 16;
 pub(super) struct Routines {
     /// Leaves for the pc in its slot.
     pub leave: DynamicLabel,
-    /// For loads and for stores, by the logarithm of their bytes: checks the address in `eax`, and does the
-    /// mode's [`first_touch`](Mode::first_touch). It does not return if the address is bad.
+    /// Leaves from within a routine, before the instruction whose pc is in the slot of the previous one.
+    pub fail: DynamicLabel,
+    /// The mode's [own](Mode::routines).
+    pub own: DynamicLabel,
+    /// For loads and for stores, by the logarithm of their bytes: checks the address in `rax`, and does the
+    /// mode's [`first_touch`](Mode::first_touch). It fails if the address is bad.
     pub touch: [[DynamicLabel; 3]; 2],
 }
 
@@ -37,8 +41,18 @@ pub(super) enum Operand {
     Constant(i32),
 }
 
-/// What compiled code does besides executing. No method may change `rax` unless it says so.
+/// A guest's address, as a host's register plus an offset.
+#[derive(Clone, Copy)]
+pub(super) struct Address {
+    pub base: u8,
+    pub offset: i32,
+}
+
+/// What compiled code does besides executing. Methods may change the scratch registers.
 pub(super) trait Mode: Sized {
+    /// Whether instructions outside RV32IM are blocks too.
+    const HAS_CALLS: bool = false;
+
     /// Where a guest's register lives.
     fn operand(&self, register: u8) -> Operand;
 
@@ -46,27 +60,26 @@ pub(super) trait Mode: Sized {
     fn enter(emitter: &mut Emitter<Self>);
     fn leave(emitter: &mut Emitter<Self>);
 
-    /// Follows the check of an access that has taken its rare path, with `rcx` as above.
+    /// Adds a routine of the mode's own.
+    fn routines(_: &mut Emitter<Self>) {}
+
+    /// Executes the instruction outside RV32IM at this word, in a mode that [has those](Self::HAS_CALLS).
+    fn call(_: &mut Emitter<Self>, _index: usize) {}
+
+    /// Follows the check of an access that has taken its rare path, with `rcx` as above. It keeps `rax` if the mode needs that.
     fn first_touch(emitter: &mut Emitter<Self>, is_store: bool);
 
-    /// Begins the block of these `words`. It may change `rax`, or else jump to `refuse` and change nothing.
+    /// Begins the block of these `words`. It may instead jump to `refuse`, and change nothing.
     fn begin_block(emitter: &mut Emitter<Self>, words: Range<usize>, refuse: DynamicLabel);
 
     /// Comes before an instruction that is no load or store.
-    fn before(emitter: &mut Emitter<Self>, it: Instruction, pc: u32);
+    fn before(_: &mut Emitter<Self>, _: Instruction, _pc: u32) {}
 
-    /// Comes before a load or store at the aligned address in `rax`. Unless it knows that to be in memory, it
-    /// jumps to `touch`, which comes `back`.
-    fn before_access(
-        emitter: &mut Emitter<Self>,
-        it: Instruction,
-        pc: u32,
-        touch: DynamicLabel,
-        back: DynamicLabel,
-    );
+    /// Comes before the load or store at this word, and returns its address, which it has found to be aligned and inside memory.
+    fn access(emitter: &mut Emitter<Self>, index: usize) -> Address;
 
     /// Comes after all of the above for a block, and before its jump.
-    fn end_block(emitter: &mut Emitter<Self>);
+    fn end_block(_: &mut Emitter<Self>) {}
 }
 
 /// Code that runs seldom, and so lies apart from the blocks.
@@ -79,6 +92,7 @@ pub(super) enum RarePath {
     Touch {
         pc: u32,
         routine: DynamicLabel,
+        address: Address,
         back: DynamicLabel,
     },
 }
@@ -116,6 +130,8 @@ impl<'a, M: Mode> Emitter<'a, M> {
         let mut emitter = Self {
             routines: Routines {
                 leave: out.new_dynamic_label(),
+                fail: out.new_dynamic_label(),
+                own: out.new_dynamic_label(),
                 touch: [[(); 3]; 2].map(|it| it.map(|()| out.new_dynamic_label())),
             },
             out,
@@ -138,7 +154,7 @@ impl<'a, M: Mode> Emitter<'a, M> {
             .out
             .finalize()
             .expect("every label is defined, and within reach");
-        let unit = if bytes.len() >= HUGE_PAGE {
+        let unit = if bytes.len() >= HUGE_PAGE / 4 {
             HUGE_PAGE
         } else {
             1
@@ -170,6 +186,8 @@ impl<'a, M: Mode> Emitter<'a, M> {
             M::before(self, it, last_pc);
             M::end_block(self);
             self.jump(last, words.len() > 1);
+        } else if it.op == Op::Call {
+            M::call(self, last);
         } else {
             self.straight(last);
             M::end_block(self);
@@ -226,7 +244,7 @@ impl<'a, M: Mode> Emitter<'a, M> {
             .program
             .instructions
             .get(word)
-            .is_some_and(|it| it.op.chip().is_some())
+            .is_some_and(|it| it.op.chip().is_some() || M::HAS_CALLS && it.op == Op::Call)
         {
             dynasm!(self.out; mov eax, word as i32);
             return self.dispatch();
@@ -244,11 +262,19 @@ impl<'a, M: Mode> Emitter<'a, M> {
                     ; jmp =>self.routines.leave
                 ),
                 RarePath::Leave { from, to } => self.leave(from, to),
-                RarePath::Touch { pc, routine, back } => dynasm!(self.out
-                    ; mov DWORD [BYTE rsp + PREVIOUS_PC], pc as i32
-                    ; call =>routine
-                    ; jmp =>back
-                ),
+                RarePath::Touch {
+                    pc,
+                    routine,
+                    address,
+                    back,
+                } => {
+                    displaced!(self.out, address.offset; lea rax, [@ Rq(address.base)]);
+                    dynasm!(self.out
+                        ; mov DWORD [BYTE rsp + PREVIOUS_PC], pc as i32
+                        ; call =>routine
+                        ; jmp =>back
+                    );
+                }
             }
         }
     }

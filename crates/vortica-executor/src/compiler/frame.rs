@@ -2,7 +2,7 @@
 //!
 //! | Register | Holds |
 //! |---|---|
-//! | `rax`, `rcx` | Scratch. In a load or store, `rax` is the guest's address |
+//! | `rax`, `rcx` | Scratch |
 //! | `rbx` | The guest's registers |
 //! | `rbp` | The guest's memory |
 //! | `edi` | The instructions left in the budget |
@@ -15,7 +15,7 @@ use std::{mem::offset_of, sync::atomic::AtomicPtr};
 use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 
 use super::emitter::{Emitter, FRAME, Mode};
-use crate::{Fault, interpreter::Interpreter};
+use crate::interpreter::Interpreter;
 
 /// For a word of the program, the code of the block that begins there, or null.
 pub(super) type Entry = AtomicPtr<u8>;
@@ -28,12 +28,20 @@ struct Frame {
     entries: *const Entry,
     /// What the mode needs.
     own: *mut u8,
-    memory_end: u32,
+    memory_end: usize,
     budget: u32,
     pc: u32,
-    /// The pc before `pc`. It is kept up only where `pc` may be no instruction's, and for an access that fails.
+    /// The pc before `pc`. It is kept up only where `pc` may be no instruction's, and for an instruction that fails.
     previous_pc: u32,
     has_failed: u32,
+}
+
+/// How compiled code has ended.
+pub(super) struct Exit {
+    /// Those of all blocks that it has begun.
+    pub instructions: u64,
+    /// Whether it has stopped within a block, before the instruction at the pc, which it cannot execute.
+    pub has_failed: bool,
 }
 
 macro_rules! field {
@@ -43,9 +51,18 @@ macro_rules! field {
 }
 
 impl<M: Mode> Emitter<'_, M> {
+    /// Points `rcx` to the mode's part of the frame, within a routine that has pushed so many `bytes`.
+    pub(super) fn find_own(&mut self, bytes: i8) {
+        dynasm!(self.out
+            ; mov rcx, [BYTE rsp + FRAME + 8 + bytes]
+            ; mov rcx, [BYTE rcx + field!(own)]
+        );
+    }
+
     /// The function that enters a block, and the routines.
     pub(super) fn routines(&mut self) {
-        let fail = self.out.new_dynamic_label();
+        let fail = self.routines.fail;
+        let outside = self.out.new_dynamic_label();
         dynasm!(self.out
             ; push rbx; push rbp; push r12; push r13; push r14; push r15
             ; push rdi
@@ -60,6 +77,8 @@ impl<M: Mode> Emitter<'_, M> {
         M::enter(self);
         dynasm!(self.out
             ; jmp rax
+            ; =>outside
+            ; pop rax
             ; =>fail
             ; pop rax
             ; mov rax, [BYTE rsp + FRAME]
@@ -74,25 +93,27 @@ impl<M: Mode> Emitter<'_, M> {
         );
         M::leave(self);
         dynasm!(self.out; pop r15; pop r14; pop r13; pop r12; pop rbp; pop rbx; ret);
+        M::routines(self);
         for (labels, is_store) in self.routines.touch.into_iter().zip([false, true]) {
             for (label, misalignment) in labels.into_iter().zip([0, 1, 3]) {
                 dynasm!(self.out
                     ; =>label
                     ; test al, misalignment
                     ; jnz =>fail
-                    ; mov rcx, [BYTE rsp + FRAME + 8]
-                    ; cmp eax, [BYTE rcx + field!(memory_end)]
-                    ; jae =>fail
+                    ; push rcx
+                    ; mov rcx, [BYTE rsp + FRAME + 16]
+                    ; cmp rax, [BYTE rcx + field!(memory_end)]
+                    ; jae =>outside
                     ; mov rcx, [BYTE rcx + field!(own)]
                 );
                 M::first_touch(self, is_store);
-                dynasm!(self.out; ret);
+                dynasm!(self.out; pop rcx; ret);
             }
         }
     }
 }
 
-/// Runs whole blocks from the one at `block` on, and returns their instructions, at most `budget`.
+/// Runs blocks from the one at `block` on, up to a `budget` of instructions.
 ///
 /// # Safety
 ///
@@ -101,21 +122,23 @@ impl<M: Mode> Emitter<'_, M> {
 #[inline(always)]
 pub(super) unsafe fn enter<O, T>(
     (text, block, entries): (&[u8], *const u8, &[Entry]),
-    interpreter: &mut Interpreter<O>,
-    own: &mut T,
+    interpreter: *mut Interpreter<O>,
+    own: *mut T,
     budget: u32,
-) -> Result<u64, Fault> {
-    let program = interpreter.program;
-    let state = &mut *interpreter.state;
+) -> Exit {
+    // SAFETY: the caller lends the interpreter, which the mode's own part may point to as well.
+    let Interpreter {
+        state, previous_pc, ..
+    } = unsafe { &mut *interpreter };
     let mut frame = Frame {
         registers: state.registers.as_mut_ptr(),
         memory: state.memory.as_mut_ptr(),
         entries: entries.as_ptr(),
-        own: std::ptr::from_mut(own).cast(),
-        memory_end: size_of_val(state.memory) as u32,
+        own: own.cast(),
+        memory_end: size_of_val(state.memory),
         budget,
         pc: state.pc,
-        previous_pc: interpreter.previous_pc,
+        previous_pc: *previous_pc,
         has_failed: 0,
     };
     // SAFETY: a text begins with a function of this type. The rest is the caller's promise.
@@ -123,16 +146,17 @@ pub(super) unsafe fn enter<O, T>(
         type Enter = unsafe extern "sysv64" fn(*mut Frame, *const u8);
         std::mem::transmute::<*const u8, Enter>(text.as_ptr())(&raw mut frame, block);
     }
-    if frame.has_failed != 0 {
-        state.pc = frame.previous_pc;
-        let access = program.instructions[program.index(state.pc)];
-        let address = state.registers[usize::from(access.rs1)].wrapping_add(access.imm);
-        return Err(Fault {
-            pc: state.pc,
-            cause: state.bad_access(address, access.op.bytes()),
-        });
-    }
-    state.pc = frame.pc;
+    // SAFETY: as above, and the code has returned.
+    let interpreter = unsafe { &mut *interpreter };
+    let has_failed = frame.has_failed != 0;
+    interpreter.state.pc = if has_failed {
+        frame.previous_pc
+    } else {
+        frame.pc
+    };
     interpreter.previous_pc = frame.previous_pc;
-    Ok(u64::from(budget - frame.budget))
+    Exit {
+        instructions: u64::from(budget - frame.budget),
+        has_failed,
+    }
 }

@@ -4,7 +4,7 @@ use dynasmrt::{DynasmApi, DynasmLabelApi, dynasm};
 
 use super::{
     blocks::{call_target, pc_of},
-    emitter::{Emitter, Mode, Operand, PC, PREVIOUS_PC, RarePath},
+    emitter::{Address, Emitter, Mode, Operand, PC, PREVIOUS_PC},
 };
 use crate::instruction::{DISCARD, Instruction, Op};
 
@@ -39,7 +39,7 @@ impl<M: Mode> Emitter<'_, M> {
     }
 
     /// A host's register with the value of the guest's: its own, or else `scratch`.
-    fn in_host(&mut self, register: u8, scratch: u8) -> u8 {
+    pub(super) fn in_host(&mut self, register: u8, scratch: u8) -> u8 {
         let host = self.home(register, scratch);
         self.copy(host, self.operand(register));
         host
@@ -74,16 +74,13 @@ impl<M: Mode> Emitter<'_, M> {
     }
 
     /// Sets `host` to a guest's register plus `offset`.
-    fn sum(&mut self, host: u8, register: u8, offset: i32) {
+    pub(super) fn sum(&mut self, host: u8, register: u8, offset: i32) {
         match (self.operand(register), offset) {
             (Operand::Constant(base), _) => {
                 self.copy(host, Operand::Constant(base.wrapping_add(offset)))
             }
             (base, 0) => self.copy(host, base),
-            (Operand::Host(base), -128..128) => {
-                dynasm!(self.out; lea Rd(host), [BYTE Rq(base) + offset as i8])
-            }
-            (Operand::Host(base), _) => dynasm!(self.out; lea Rd(host), [Rq(base) + offset]),
+            (Operand::Host(base), _) => displaced!(self.out, offset; lea Rd(host), [@ Rq(base)]),
             (base, _) => {
                 self.copy(host, base);
                 binary!(self, add, host, Operand::Constant(offset));
@@ -111,8 +108,8 @@ impl<M: Mode> Emitter<'_, M> {
             M::before(self, it, pc);
         }
         let result = match it.op {
-            Lw | Lbu | Lhu | Lb | Lh => self.load(it, pc),
-            Sw | Sh | Sb => return self.store(it, pc),
+            Lw | Lbu | Lhu | Lb | Lh => self.load(it, index),
+            Sw | Sh | Sb => return self.store(it, index),
             Lui => return self.assign(it.rd, Operand::Constant(it.imm as i32)),
             Auipc => return self.assign(it.rd, Operand::Constant(pc.wrapping_add(it.imm) as i32)),
             Mulh | Mulhsu | Mulhu => self.multiply_high(it),
@@ -218,50 +215,31 @@ impl<M: Mode> Emitter<'_, M> {
         RAX
     }
 
-    fn load(&mut self, it: Instruction, pc: u32) -> u8 {
-        self.checked_address(it, pc);
+    fn load(&mut self, it: Instruction, index: usize) -> u8 {
+        let Address { base, offset } = M::access(self, index);
         let result = if it.rd == DISCARD {
             RAX
         } else {
             self.home(it.rd, RAX)
         };
         match it.op {
-            Op::Lbu => dynasm!(self.out; movzx Rd(result), BYTE [rax + rbp]),
-            Op::Lhu => dynasm!(self.out; movzx Rd(result), WORD [rax + rbp]),
-            Op::Lb => dynasm!(self.out; movsx Rd(result), BYTE [rax + rbp]),
-            Op::Lh => dynasm!(self.out; movsx Rd(result), WORD [rax + rbp]),
-            _ => dynasm!(self.out; mov Rd(result), [rax + rbp]),
+            Op::Lbu => displaced!(self.out, offset; movzx Rd(result), BYTE [@ rbp + Rq(base)]),
+            Op::Lhu => displaced!(self.out, offset; movzx Rd(result), WORD [@ rbp + Rq(base)]),
+            Op::Lb => displaced!(self.out, offset; movsx Rd(result), BYTE [@ rbp + Rq(base)]),
+            Op::Lh => displaced!(self.out, offset; movsx Rd(result), WORD [@ rbp + Rq(base)]),
+            _ => displaced!(self.out, offset; mov Rd(result), [@ rbp + Rq(base)]),
         }
         result
     }
 
-    fn store(&mut self, it: Instruction, pc: u32) {
-        self.checked_address(it, pc);
-        let value = self.in_host(it.rs2, RCX);
+    fn store(&mut self, it: Instruction, index: usize) {
+        let Address { base, offset } = M::access(self, index);
+        let value = self.in_host(it.rs2, if base == RAX { RCX } else { RAX });
         match it.op {
-            Op::Sb => dynasm!(self.out; mov [rax + rbp], Rb(value)),
-            Op::Sh => dynasm!(self.out; mov [rax + rbp], Rw(value)),
-            _ => dynasm!(self.out; mov [rax + rbp], Rd(value)),
+            Op::Sb => displaced!(self.out, offset; mov [@ rbp + Rq(base)], Rb(value)),
+            Op::Sh => displaced!(self.out, offset; mov [@ rbp + Rq(base)], Rw(value)),
+            _ => displaced!(self.out, offset; mov [@ rbp + Rq(base)], Rd(value)),
         }
-    }
-
-    /// Leaves in `rax` an address that is aligned and inside memory.
-    fn checked_address(&mut self, it: Instruction, pc: u32) {
-        let bytes = it.op.bytes();
-        let back = self.out.new_dynamic_label();
-        let routine = self.routines.touch[usize::from(it.op.is_store())][bytes.ilog2() as usize];
-        let touch = self.rare(RarePath::Touch { pc, routine, back });
-        self.sum(RAX, it.rs1, it.imm as i32);
-        let aligned_at = &mut self.aligned_at[usize::from(it.rs1)];
-        if bytes > 1
-            && !aligned_at.is_some_and(|known| known.wrapping_sub(it.imm).is_multiple_of(bytes))
-        {
-            dynasm!(self.out; test al, bytes as i8 - 1; jnz =>touch);
-        }
-        if bytes == 4 {
-            *aligned_at = Some(it.imm);
-        }
-        M::before_access(self, it, pc, touch, back);
     }
 
     /// The jump or branch that ends a block. The word before it is in the same block if it `has_predecessor`.

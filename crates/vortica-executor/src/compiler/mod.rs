@@ -11,13 +11,28 @@
 //! |---|---|
 //! | `blocks` | Finds the basic blocks |
 //! | `emitter`, `instructions`, `frame` | The code that both modes share, and how it is entered |
-//! | `metering` | Counting rows and touched leaves |
+//! | `metering`, `accesses` | Counting rows and touched leaves |
 //! | `recording`, `records` | The code that writes records |
 //! | `regions` | Compiling what runs often |
 
 // `dynasm!` converts the number of every register.
 #![allow(clippy::useless_conversion)]
 
+/// One instruction with a memory operand `[@ registers]`, to which `offset` is added in the shortest encoding.
+macro_rules! displaced {
+    ($out:expr, $offset:expr; $($tokens:tt)*) => { displaced!(@find $out, $offset, []; $($tokens)*) };
+    (@find $out:expr, $offset:expr, [$($head:tt)*]; [@ $($registers:tt)*] $($tail:tt)*) => {
+        match $offset {
+            offset @ -128..128 => dynasm!($out; $($head)* [BYTE $($registers)* + offset as i8] $($tail)*),
+            offset => dynasm!($out; $($head)* [$($registers)* + offset] $($tail)*),
+        }
+    };
+    (@find $out:expr, $offset:expr, [$($head:tt)*]; $next:tt $($tail:tt)*) => {
+        displaced!(@find $out, $offset, [$($head)* $next]; $($tail)*)
+    };
+}
+
+mod accesses;
 mod blocks;
 mod emitter;
 mod frame;

@@ -18,7 +18,7 @@ impl RecordingCode {
 
     /// Code that compiles a region after interpreting `threshold` instructions there.
     pub fn new(program: Arc<Program>, threshold: u32) -> Self {
-        Self(Regions::new(program, threshold))
+        Self(Regions::new::<Records>(program, threshold))
     }
 
     /// What is compiled.
@@ -58,7 +58,7 @@ impl RecordingCode {
         };
         let budget = limit.min(u32::MAX.into()) as u32;
         // SAFETY: the tables have the sizes that the caller has promised, and each arena its own bounds.
-        let executed = unsafe {
+        let exit = unsafe {
             enter(
                 (text, block, &self.0.entries),
                 interpreter,
@@ -74,7 +74,16 @@ impl RecordingCode {
             let used = (left.start.addr() - arena.free.as_ptr().addr()) / 4;
             arena.free = &mut std::mem::take(&mut arena.free)[used..];
         }
-        executed
+        if !exit.has_failed {
+            return Ok(exit.instructions);
+        }
+        let state = &interpreter.state;
+        let access = self.program().instructions[self.program().index(state.pc)];
+        let address = interpreter.value(access.rs1).wrapping_add(access.imm);
+        Err(Fault {
+            pc: state.pc,
+            cause: state.bad_access(address, access.op.bytes()),
+        })
     }
 
     /// The words of each block, in the order of the recorder's counts.

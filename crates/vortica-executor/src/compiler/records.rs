@@ -19,9 +19,9 @@ use std::{mem::offset_of, ops::Range};
 use dynasmrt::{DynamicLabel, DynasmApi, DynasmLabelApi, dynasm};
 
 use super::{
-    emitter::Operand,
-    emitter::{Emitter, Mode},
-    instructions::RCX,
+    blocks::pc_of,
+    emitter::{Address, Emitter, Mode, Operand, RarePath},
+    instructions::{RAX, RCX},
 };
 use crate::{
     instruction::{Chip, DISCARD, Instruction, Op},
@@ -231,6 +231,36 @@ impl Emitter<'_, Records> {
     }
 }
 
+/// Where the address of every load and store is.
+const IN_RAX: Address = Address {
+    base: RAX,
+    offset: 0,
+};
+
+impl Emitter<'_, Records> {
+    /// Leaves the aligned address of an access in `rax`. It returns the path that checks it in full, and then comes `back`.
+    fn aligned_address(&mut self, it: Instruction, pc: u32, back: DynamicLabel) -> DynamicLabel {
+        let bytes = it.op.bytes();
+        let touch = self.rare(RarePath::Touch {
+            pc,
+            routine: self.routines.touch[usize::from(it.op.is_store())][bytes.ilog2() as usize],
+            address: IN_RAX,
+            back,
+        });
+        self.sum(RAX, it.rs1, it.imm as i32);
+        let aligned_at = &mut self.aligned_at[usize::from(it.rs1)];
+        if bytes > 1
+            && !aligned_at.is_some_and(|known| known.wrapping_sub(it.imm).is_multiple_of(bytes))
+        {
+            dynasm!(self.out; test al, bytes as i8 - 1; jnz =>touch);
+        }
+        if bytes == 4 {
+            *aligned_at = Some(it.imm);
+        }
+        touch
+    }
+}
+
 impl Mode for Records {
     fn operand(&self, register: u8) -> Operand {
         Operand::Spilled(4 * register as i8)
@@ -402,13 +432,11 @@ impl Mode for Records {
         emitter.end_record(chip);
     }
 
-    fn before_access(
-        emitter: &mut Emitter<Self>,
-        it: Instruction,
-        pc: u32,
-        touch: DynamicLabel,
-        back: DynamicLabel,
-    ) {
+    fn access(emitter: &mut Emitter<Self>, index: usize) -> Address {
+        let it = emitter.program.instructions[index];
+        let pc = pc_of(emitter.program, index);
+        let back = emitter.out.new_dynamic_label();
+        let touch = emitter.aligned_address(it, pc, back);
         dynasm!(emitter.out
             ; cmp eax, r10d
             ; jae =>touch
@@ -461,6 +489,7 @@ impl Mode for Records {
         dynasm!(emitter.out; mov [r11 + r9], ecx);
         emitter.put_access_core(record, it, (chip, opcode));
         emitter.end_record(chip);
+        IN_RAX
     }
 
     fn end_block(emitter: &mut Emitter<Self>) {

@@ -40,8 +40,8 @@ impl Code {
         &self.0
     }
 
-    pub(crate) unsafe fn run(&self, _: &mut Interpreter<Counts>, _: u64) -> Result<u64, Fault> {
-        Ok(0)
+    pub(crate) unsafe fn run(&self, _: &mut Interpreter<Counts>, _: u64) -> u64 {
+        0
     }
 }
 

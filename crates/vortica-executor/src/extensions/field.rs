@@ -8,7 +8,8 @@ use ruint::Uint;
 
 use crate::{
     Cause,
-    calls::{AnyModulus, Call, FieldOp, Modulus, Operation},
+    arithmetic::{Modulus, Pair},
+    calls::{AnyModulus, Call, FieldOp, Operation},
     interpreter::Interpreter,
     observer::Observer,
 };
@@ -33,7 +34,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         }
     }
 
-    /// Every operation that writes its result to memory. With constant sizes, no copy is a call.
+    /// Every operation that writes its result to memory. With constant sizes, no copy is a call. No number passes through a
+    /// `Result`, whose copies are split unevenly and then wait for the stores before them.
     #[inline(never)]
     fn evaluate<const BITS: usize, const LIMBS: usize, const COORDINATES: usize>(
         &mut self,
@@ -43,22 +45,24 @@ impl<O: Observer> Interpreter<'_, '_, O> {
     ) -> Result<(), Cause> {
         let [_, left, right] = call.registers;
         let words = COORDINATES * 2 * LIMBS;
-        let is_pair = COORDINATES == 2;
-        let read = |pointer| {
-            let mut limbs = [[0u64; LIMBS]; 2];
-            let source = &self.state.memory[self.pointed_to(pointer, words)?];
-            bytemuck::cast_slice_mut(&mut limbs)[..words].copy_from_slice(source);
-            Ok(limbs)
+        let pointers = [left, if op.operands() == 2 { right } else { left }];
+        let places = [
+            self.pointed_to(pointers[0], words)?,
+            self.pointed_to(pointers[1], words)?,
+        ];
+        let operand = |at: usize| -> [[u64; LIMBS]; COORDINATES] {
+            bytemuck::pod_read_unaligned(cast_slice(
+                &self.state.memory[places[at].start..][..words],
+            ))
         };
-        let mut operands = [read(left)?, [[0; LIMBS]; 2]];
-        if op.operands() == 2 {
-            operands[1] = read(right)?;
+        let operands = [operand(0), operand(1)];
+        let (mut x, mut y) = ([Uint::ZERO; 2], [Uint::ZERO; 2]);
+        for at in 0..COORDINATES {
+            (x[at], y[at]) = (
+                Uint::from_limbs(operands[0][at]),
+                Uint::from_limbs(operands[1][at]),
+            );
         }
-        let pair = |[first, second]: [_; 2]| [Uint::from_limbs(first), Uint::from_limbs(second)];
-        let (x, y) = (pair(operands[0]), pair(operands[1]));
-        let left = self.value(left);
-        let right = self.value(right);
-
         let is_wrong_setup = match op.operation {
             Operation::SetupAddSub
             | Operation::SetupMulDiv
@@ -67,47 +71,71 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             _ => false,
         };
         if is_wrong_setup {
-            return Err(Cause::WrongSetup { address: left });
+            let address = self.value(left);
+            return Err(Cause::WrongSetup { address });
         }
-        let no_inverse = Cause::NoInverse { address: right };
-        let result = match op.operation {
-            Operation::Add if is_pair => [modulus.add(x[0], y[0]), modulus.add(x[1], y[1])],
-            Operation::Add => [modulus.add(x[0], y[0]), Uint::ZERO],
-            Operation::Sub if is_pair => [modulus.sub(x[0], y[0]), modulus.sub(x[1], y[1])],
-            Operation::Sub => [modulus.sub(x[0], y[0]), Uint::ZERO],
-            Operation::Mul if is_pair => modulus.mul_fp2(x, y),
-            Operation::Mul => [modulus.mul(x[0], y[0]), Uint::ZERO],
-            Operation::Div if is_pair => modulus.div_fp2(x, y).ok_or(no_inverse)?,
-            Operation::Div => [modulus.div(x[0], y[0]).ok_or(no_inverse)?, Uint::ZERO],
-            // The result is x, and the AIR holds it to the rule of a quotient: z·y = x.
-            Operation::SetupMulDiv
-                if is_pair && modulus.mul_fp2(x, y) != x.map(|it| modulus.reduce(it)) =>
-            {
-                return Err(Cause::WrongFp2Setup { address: left });
-            }
-            Operation::SetupAddSub | Operation::SetupMulDiv => x.map(|it| modulus.reduce(it)),
-            Operation::AddPoints { .. } => modulus
-                .add_points(x, y)
-                .ok_or(Cause::SameX { address: right })?,
-            Operation::Double { is_setup } => {
-                let run = if is_setup {
-                    Uint::ONE
-                } else {
-                    modulus.add(x[1], x[1])
-                };
-                modulus
-                    .double_point(x, run)
-                    .ok_or(Cause::NoTangent { address: left })?
-            }
-            Operation::IsEqual { .. } => unreachable!("its result goes to a register"),
-        };
+        for at in 0..COORDINATES {
+            modulus.reduce(&mut x[at]);
+            modulus.reduce(&mut y[at]);
+        }
 
-        let result = [result[0].into_limbs(), result[1].into_limbs()];
-        let core = self.read_and_write(call, op.operands(), &cast_slice(&result)[..words])?;
-        let [left, right] = &operands;
-        let operands = [&cast_slice(left)[..words], &cast_slice(right)[..words]];
+        match op.operation {
+            Operation::Add => (0..COORDINATES).for_each(|at| x[at] = modulus.add(x[at], y[at])),
+            Operation::Sub => (0..COORDINATES).for_each(|at| x[at] = modulus.sub(x[at], y[at])),
+            Operation::Mul if COORDINATES == 2 => x = modulus.mul_fp2(x, y),
+            Operation::Mul => x[0] = modulus.mul(x[0], y[0]),
+            _ => self.divide_or_set_up(call, modulus, op, &mut x, &y)?,
+        }
+
+        let result: [_; COORDINATES] = std::array::from_fn(|at| x[at].into_limbs());
+        let core = self.read_and_write(call, op.operands(), cast_slice(&result))?;
+        let operands = [cast_slice(&operands[0]), cast_slice(&operands[1])];
         self.put_after_byte(op.opcode, &operands[..op.operands()]);
         self.observer.commit(call.chip, core, 1)
+    }
+
+    /// The operations that are slow or rare, on reduced operands. The result replaces `x`.
+    #[inline(never)]
+    fn divide_or_set_up<const BITS: usize, const LIMBS: usize>(
+        &mut self,
+        call: &Call,
+        modulus: &Modulus<BITS, LIMBS>,
+        op: FieldOp,
+        x: &mut Pair<BITS, LIMBS>,
+        &y: &Pair<BITS, LIMBS>,
+    ) -> Result<(), Cause> {
+        let [_, left, right] = call.registers.map(|it| self.value(it));
+        let is_pair = op.coordinates == 2;
+        let curve = (op.modulus, modulus);
+        let (result, cause) = match op.operation {
+            Operation::Div if is_pair => {
+                (modulus.div_fp2(*x, y), Cause::NoInverse { address: right })
+            }
+            Operation::Div => (
+                modulus.div(x[0], y[0]).map(|it| [it, Uint::ZERO]),
+                Cause::NoInverse { address: right },
+            ),
+            Operation::AddPoints { .. } => (
+                self.doublings.add(curve, *x, y),
+                Cause::SameX { address: right },
+            ),
+            Operation::Double { is_setup: false } => (
+                self.doublings.double(curve, *x),
+                Cause::NoTangent { address: left },
+            ),
+            Operation::Double { is_setup: true } => {
+                *x = modulus.double_in_setup();
+                return Ok(());
+            }
+            // The result is x, and the AIR holds it to the rule of a quotient: z·y = x.
+            Operation::SetupMulDiv if is_pair && modulus.mul_fp2(*x, y) != *x => {
+                return Err(Cause::WrongFp2Setup { address: left });
+            }
+            // The other setups leave x as it is.
+            _ => return Ok(()),
+        };
+        *x = result.ok_or(cause)?;
+        Ok(())
     }
 
     fn is_equal<const BITS: usize, const LIMBS: usize>(

@@ -12,6 +12,7 @@ const MAX_WORDS: usize = 1023;
 
 impl<O: Observer> Interpreter<'_, '_, O> {
     /// `b` points to the target, and `a` holds the number of words if the call is for a buffer. Each word has a row.
+    #[inline(never)]
     pub(super) fn hint(&mut self, call: &Call) -> Result<(), Cause> {
         let is_buffer = matches!(call.kind, Kind::HintBuffer);
         let [length, pointer, _] = call.registers;
@@ -20,12 +21,25 @@ impl<O: Observer> Interpreter<'_, '_, O> {
         if !(1..=MAX_WORDS).contains(&(words as usize)) {
             return Err(Cause::HintLength { address, words });
         }
-        let target = self.state.words_at(address, words as usize)?;
-        // Most hints are one word, for which clearing the long buffer would take most of the time.
-        let values = match target.len() {
-            1 => &mut [0][..],
-            words => &mut [0; MAX_WORDS][..words],
-        };
+        // Most hints are one word, for which a long buffer and copies of any length would take most of the time.
+        match words {
+            1 => self.store_hint(call, &mut [0]),
+            _ => self.store_long_hint(call, words as usize),
+        }
+    }
+
+    #[inline(never)]
+    fn store_long_hint(&mut self, call: &Call, words: usize) -> Result<(), Cause> {
+        self.store_hint(call, &mut [0; MAX_WORDS][..words])
+    }
+
+    /// Takes as many words as `values` has room for.
+    #[inline(always)]
+    fn store_hint(&mut self, call: &Call, values: &mut [u32]) -> Result<(), Cause> {
+        let is_buffer = matches!(call.kind, Kind::HintBuffer);
+        let [length, pointer, _] = call.registers;
+        let words = values.len() as u32;
+        let target = self.pointed_to(pointer, values.len())?;
         if !self.state.hints.take(bytemuck::cast_slice_mut(values)) {
             return Err(Cause::HintsExhausted);
         }

@@ -1,4 +1,4 @@
-//! What the instructions outside RV32IM do. Compiled code leaves these to the interpreter.
+//! What the instructions outside RV32IM do. Compiled code has no version of its own of these.
 
 mod field;
 mod hash;

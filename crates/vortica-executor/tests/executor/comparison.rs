@@ -1,7 +1,11 @@
-//! Runs a guest three times side by side, a segment at a time: compiled, in the recorder, and in OpenVM's
+//! Runs a guest side by side, a segment at a time: in meters with and without compiled code, in the recorder, and in OpenVM's
 //! interpreter. It panics at the first difference.
 
-use std::{collections::BTreeSet, iter::zip, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    iter::zip,
+    sync::Arc,
+};
 
 use openvm_circuit::{
     arch::{
@@ -78,6 +82,7 @@ where
     let program = Arc::new(machine.decode(exe).unwrap());
     // In the first segment this one is interpreted, until its regions are compiled one by one.
     let late = Code::with_threshold(program.clone(), 200);
+    let never = Code::with_threshold(program.clone(), u32::MAX);
     // Dense records come from compiled code at once, and the others from the interpreter.
     let code = Code::new(program.clone()).unwrap();
     let recording = RecordingCode::new(program, 0);
@@ -91,10 +96,13 @@ where
         _ => [OTHER_COLUMNS, 0],
     });
     let widths: Vec<_> = widths.collect();
-    let [mut metered, mut metered_late, mut recorded] =
-        [(); 3].map(|()| Guest::new(machine, exe, input));
-    let [mut meter, mut late_meter] =
-        [(); 2].map(|()| metered.view(|it| Meter::new(program, it)).unwrap());
+    let new_metered = || {
+        let mut guest = Guest::new(machine, exe, input);
+        (guest.view(|it| Meter::new(program, it)).unwrap(), guest)
+    };
+    let (mut meter, mut metered) = new_metered();
+    let mut others = [&late, &never].map(|code| (code, new_metered()));
+    let mut recorded = Guest::new(machine, exe, input);
     let mut recorder = Recorder::default();
     let mut state = machine.start(exe, input);
     let mut outcome = Outcome::default();
@@ -102,11 +110,12 @@ where
     for length in lengths {
         let place = format!("in {length} instructions after {}", outcome.instructions);
         let ran = run_compiled(&code, &mut meter, &mut metered, length);
-        let late_ran = run_compiled(&late, &mut late_meter, &mut metered_late, length);
-        assert_eq!(ran, late_ran, "{place}");
-        if ran.is_ok() {
-            assert!(meter.rows(program).eq(late_meter.rows(program)), "{place}");
-            assert!(meter.touches().eq(late_meter.touches()), "{place}");
+        for (code, (other, guest)) in &mut others {
+            assert_eq!(ran, run_compiled(code, other, guest, length), "{place}");
+            if ran.is_ok() {
+                assert!(meter.rows(program).eq(other.rows(program)), "{place}");
+                assert!(leaves(&meter) == leaves(other), "{place}");
+            }
         }
         late.compile().unwrap();
         let mut rows = vec![0; widths.len()];
@@ -230,6 +239,15 @@ fn run_compiled(
     }
 }
 
+/// The leaves that the segment has read only, and those that it has written. Their order is free.
+fn leaves(meter: &Meter) -> BTreeMap<(Space, u32), bool> {
+    let mut leaves = BTreeMap::new();
+    for it in meter.touches() {
+        *leaves.entry((it.space, it.address)).or_default() |= it.is_write;
+    }
+    leaves
+}
+
 /// The records, by AIR. Each arena has exactly the room for the rows that were counted.
 fn record<A: Oracle>(
     code: &RecordingCode,
@@ -321,8 +339,10 @@ fn check_meter(meter: &Meter, state: &State, touched: &[TouchedWord], place: &st
     let expected: BTreeSet<_> = outside_registers
         .map(|it| (it.space, it.address & !7))
         .collect();
-    let leaves: BTreeSet<_> = meter.touches().map(|it| (it.space, it.address)).collect();
-    assert!(leaves == expected, "the touched leaves {place}");
+    assert!(
+        leaves(meter).into_keys().eq(expected),
+        "the touched leaves {place}"
+    );
 }
 
 fn assert_same<T: PartialEq + std::fmt::Debug>(

@@ -2,7 +2,7 @@
 //!
 //! All choices are read from a string of bytes, so that a fuzzer can make them too.
 
-use std::sync::LazyLock;
+use std::{ops::Range, sync::LazyLock};
 
 use openvm_circuit::arch::instructions::{exe::VmExe, instruction::Instruction};
 use openvm_sdk_config::SdkVmConfig;
@@ -11,7 +11,7 @@ use rand::{Rng, SeedableRng, rngs::StdRng};
 
 use crate::machine::{F, Machine, PHANTOM, executable, instruction};
 
-/// Moduli of 256, 381 and 61 bits, and curves with and without a linear term.
+/// Moduli of 61 to 384 bits, one of them even, and curves with and without a linear term.
 const CONFIG: &str = include_str!("openvm.toml");
 pub const MEMORY_BYTES: u32 = 1 << 15;
 const PC_BASE: u32 = 0x1000;
@@ -24,6 +24,10 @@ pub const SLOTS: u32 = 8;
 /// For each curve and each Fp2, the number of its modulus.
 const CURVE_MODULI: [usize; 3] = [0, 1, 2];
 const FP2_MODULI: [usize; 2] = [1, 2];
+
+/// By the opcodes of the loads and stores.
+const ACCESS_BYTES: [i64; 8] = [4, 1, 2, 4, 2, 1, 1, 2];
+const STORES: Range<usize> = 0x213..0x216;
 
 const EDGES: [u32; 10] = [
     0,
@@ -247,7 +251,7 @@ impl Generator<'_> {
         4 * self.below(256)
     }
 
-    fn constant(&mut self, modulus: usize, slots: std::ops::Range<i64>) -> i64 {
+    fn constant(&mut self, modulus: usize, slots: Range<i64>) -> i64 {
         let slot = slots.start + self.below(slots.end - slots.start);
         i64::from(CONSTANTS) + i64::from(SLOT) * (i64::from(SLOTS) * modulus as i64 + slot)
     }
@@ -267,7 +271,7 @@ impl Generator<'_> {
         let rs2 = self.source();
         let pointer = self.pointers[self.below(3) as usize];
         let enabled = i64::from(self.below(4) > 0);
-        match self.below(40) {
+        match self.below(45) {
             0..5 => {
                 let opcode = self.among(0x200, 10);
                 self.entry(opcode, [rd, rs1, rs2, 1, 1]);
@@ -320,13 +324,15 @@ impl Generator<'_> {
             }
             33 => self.hash(),
             34 | 35 => self.int256(),
-            _ => self.field(rd),
+            36..40 => self.field(rd),
+            40..44 => self.neighbouring_accesses(pointer),
+            _ => self.multiples(),
         }
     }
 
     fn load_or_store(&mut self, [rd, rs2, pointer]: [i64; 3], enabled: i64) {
         let opcode = self.among(0x210, 8);
-        let bytes = [4, 1, 2, 4, 2, 1, 1, 2][opcode - 0x210];
+        let bytes = ACCESS_BYTES[opcode - 0x210];
         // Now and then it is anywhere.
         let mut offset = if self.below(250) == 249 {
             self.immediate()
@@ -338,7 +344,7 @@ impl Generator<'_> {
             self.entry(0x203, [pointer, pointer, 0x100, 1, 0]);
             offset = -offset;
         }
-        let (a, f) = if (0x213..0x216).contains(&opcode) {
+        let (a, f) = if STORES.contains(&opcode) {
             (rs2, 1)
         } else {
             (rd, enabled)
@@ -348,6 +354,57 @@ impl Generator<'_> {
             self.then(opcode, operands)
         } else {
             self.entry(opcode, operands)
+        }
+    }
+
+    /// Loads and stores in one block through one pointer, mostly side by side, as in a copy or a function's frame.
+    fn neighbouring_accesses(&mut self, pointer: i64) {
+        // Now and then the pointer is just below 2^32, so that the sums wrap around.
+        let wraps = self.below(16) == 0;
+        self.entries.push(self.words.len());
+        if wraps {
+            self.then(0x203, [pointer, pointer, 0xff_fffc, 1, 0]);
+        }
+        let mut opcode = self.among(0x210, 8);
+        let mut offset = 4 + self.below(200);
+        for _ in 0..2 + self.below(20) {
+            match self.below(12) {
+                0 => opcode = self.among(0x210, 8),
+                1 => offset += self.below(12),
+                2 => offset = (offset - self.below(24)).max(4),
+                3 if !wraps => self.then(0x200, [pointer, pointer, 4, 1, 0]),
+                _ => {}
+            }
+            let bytes = ACCESS_BYTES[opcode - 0x210];
+            offset = offset / bytes * bytes;
+            let is_store = STORES.contains(&opcode);
+            let register = if is_store {
+                self.source()
+            } else {
+                self.target()
+            };
+            self.then(opcode, [register, pointer, offset, 1, 2, 1]);
+            offset += bytes;
+        }
+        self.then(0x204, [pointer, pointer, 0x3fc, 1, 0]);
+    }
+
+    /// Doubles a point again and again, and adds to it in between, as in a product with a scalar.
+    fn multiples(&mut self) {
+        let curve = self.below(3) as usize;
+        let [add, double] = [0, 2].map(|it| 0x600 + 4 * curve + it);
+        let mut point = self.constant(CURVE_MODULI[curve], 2..8);
+        let target = self.writable();
+        for _ in 0..1 + self.below(5) {
+            for _ in 0..self.below(7) {
+                self.through_pointers(double, [target, point, 0], None);
+                point = target;
+            }
+            let other = self.constant(CURVE_MODULI[curve], 4..8);
+            if other != point {
+                self.through_pointers(add, [target, point, other], None);
+                point = target;
+            }
         }
     }
 
@@ -413,7 +470,7 @@ impl Generator<'_> {
         let class = self.below(4);
         let index = self.below(12) as usize;
         let (first, modulus, count) = match class {
-            0 | 1 => (0x500 + 8 * (index % 4), index % 4, 8),
+            0 | 1 => (0x500 + 8 * (index % 6), index % 6, 8),
             2 => (0x710 + 6 * (index % 2), FP2_MODULI[index % 2], 6),
             _ => (0x600 + 4 * (index % 3), CURVE_MODULI[index % 3], 4),
         };

@@ -90,14 +90,14 @@ impl Machine {
     }
 
     pub fn decode(&self, exe: &VmExe<F>) -> Result<Program, Unsupported> {
-        let words = exe.program.instructions_and_debug_infos.iter().map(|word| {
-            word.as_ref().map(|(it, _)| RawInstruction {
+        let words = &exe.program.instructions_and_debug_infos;
+        Program::new(&self.isa, exe.program.pc_base, words.len(), |at| {
+            words[at].as_ref().map(|(it, _)| RawInstruction {
                 opcode: it.opcode.as_usize() as u32,
                 operands: [it.a, it.b, it.c, it.d, it.e, it.f, it.g]
                     .map(|it| it.as_canonical_u32()),
             })
-        });
-        Program::new(&self.isa, exe.program.pc_base, words)
+        })
     }
 
     pub fn start(&self, exe: &VmExe<F>, input: &[Vec<F>]) -> VmState<F> {

@@ -39,12 +39,23 @@ fn peek(input: &Input, position: &Position, bytes: &mut [u8]) -> Option<()> {
         }
     };
     let taken = whole.checked_sub(left)?;
+    let convert = |to: &mut [u8], from: &[F]| {
+        zip(to, from).for_each(|(to, element)| *to = element.as_canonical_u32() as u8)
+    };
+    // Nearly every read lies within the body.
+    if let Some(part) = taken
+        .checked_sub(head)
+        .and_then(|it| body.get(it..it + bytes.len()))
+    {
+        convert(bytes, part);
+        return Some(());
+    }
     let (of_head, rest) = bytes.split_at_mut(head.saturating_sub(taken).min(bytes.len()));
     let length = (body.len() as u32).to_le_bytes();
     zip(of_head, length.into_iter().skip(taken)).for_each(|(to, byte)| *to = byte);
     let body = body.get(taken.saturating_sub(head)..).unwrap_or_default();
     let (of_body, padding) = rest.split_at_mut(body.len().min(rest.len()));
-    zip(of_body, body).for_each(|(to, element)| *to = element.as_canonical_u32() as u8);
+    convert(of_body, body);
     padding.iter_mut().for_each(|to| *to = 0);
     Some(())
 }

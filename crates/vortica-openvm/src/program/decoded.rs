@@ -48,14 +48,14 @@ impl Program {
         }
         let _span = info_span!("decode_program").entered();
         let code = &self.exe.program;
-        let entries = code.instructions_and_debug_infos.iter().enumerate();
-        let words = entries.map(|(index, entry)| {
+        let word = |index: usize| {
+            let entry = &code.instructions_and_debug_infos[index];
             let pc = code.pc_base + DEFAULT_PC_STEP * index as u32;
             entry.as_ref().map(|(it, _)| self.raw(it, pc))
-        });
+        };
         let decoded = Decoded {
             isa: isa.clone(),
-            program: Arc::new(executor::Program::new(isa, code.pc_base, words)?),
+            program: Arc::new(executor::Program::new(isa, code.pc_base, code.len(), word)?),
             words: code.len(),
             metered: OnceCell::new(),
             preflight: OnceCell::new(),
@@ -118,8 +118,7 @@ impl Decoded {
 
 fn compile(code: &Code) -> ExecutorUsed {
     match info_span!("compile_program").in_scope(|| code.compile()) {
-        // A program that is too large for one text is compiled a region at a time.
-        Ok(()) | Err(Unsupported::Size) => ExecutorUsed::Compiled,
+        Ok(()) => ExecutorUsed::Compiled,
         Err(reason) => {
             warn!(
                 "the guest is interpreted, which is slower, since it cannot be compiled: {reason}"

@@ -1,17 +1,18 @@
 //! The hint that spares a guest the final exponentiation of a pairing: reading its points, and saying what is wrong
 //! with points that have none.
 
-use std::iter::zip;
+use std::{iter::zip, slice};
 
 use openvm_ecc_guest::AffinePoint;
 pub(super) use openvm_pairing_guest::halo2curves_shims::{bls12_381::Bls12_381, bn254::Bn254};
 use openvm_pairing_guest::{
-    algebra::field::FieldExtension,
     halo2curves::{CurveAffine, bls12_381, bn256, ff::Field},
     pairing::MultiMillerLoop,
 };
+use rayon::prelude::*;
+use vortica_failure::catch_panic;
 
-use crate::calls::caught;
+use super::powers::Element;
 
 type Point<C> = AffinePoint<<C as CurveAffine>::Base>;
 
@@ -22,14 +23,18 @@ pub(super) trait Pairing {
     const NUMBER_BYTES: usize;
     type G1: CurveAffine;
     type G2: CurveAffine;
+    type Fp12: Element;
 
     /// `None` unless the little-endian `bytes` are below the modulus.
     fn number(bytes: &[u8]) -> Option<<Self::G1 as CurveAffine>::Base>;
 
     fn join(parts: [<Self::G1 as CurveAffine>::Base; 2]) -> <Self::G2 as CurveAffine>::Base;
 
-    /// The hint's bytes. It panics where the Miller loop divides by zero.
-    fn witness(p: &[Point<Self::G1>], q: &[Point<Self::G2>]) -> Option<Vec<u8>>;
+    /// `None` where it divides by zero.
+    fn miller_loop(p: &Point<Self::G1>, q: &Point<Self::G2>) -> Option<Self::Fp12>;
+
+    /// The hint's bytes, for the product `f` of all Miller loops.
+    fn witness(f: Self::Fp12) -> Option<Vec<u8>>;
 }
 
 impl Pairing for Bn254 {
@@ -37,6 +42,7 @@ impl Pairing for Bn254 {
     const NUMBER_BYTES: usize = 32;
     type G1 = bn256::G1Affine;
     type G2 = bn256::G2Affine;
+    type Fp12 = bn256::Fq12;
 
     fn number(bytes: &[u8]) -> Option<bn256::Fq> {
         bn256::Fq::from_bytes(bytes.try_into().ok()?).into_option()
@@ -46,14 +52,12 @@ impl Pairing for Bn254 {
         bn256::Fq2::new(c0, c1)
     }
 
-    fn witness(p: &[Point<Self::G1>], q: &[Point<Self::G2>]) -> Option<Vec<u8>> {
-        let witness = super::bn254::witness(&Self::multi_miller_loop(p, q))?;
-        Some(
-            witness
-                .iter()
-                .flat_map(FieldExtension::<bn256::Fq2>::to_bytes)
-                .collect(),
-        )
+    fn miller_loop(p: &Point<Self::G1>, q: &Point<Self::G2>) -> Option<Self::Fp12> {
+        catch_panic(|| Self::multi_miller_loop(slice::from_ref(p), slice::from_ref(q))).ok()
+    }
+
+    fn witness(f: Self::Fp12) -> Option<Vec<u8>> {
+        super::bn254::witness(f)
     }
 }
 
@@ -62,6 +66,7 @@ impl Pairing for Bls12_381 {
     const NUMBER_BYTES: usize = 48;
     type G1 = bls12_381::G1Affine;
     type G2 = bls12_381::G2Affine;
+    type Fp12 = blst::blst_fp12;
 
     fn number(bytes: &[u8]) -> Option<bls12_381::Fq> {
         bls12_381::Fq::from_bytes(bytes.try_into().ok()?).into_option()
@@ -71,8 +76,12 @@ impl Pairing for Bls12_381 {
         bls12_381::Fq2 { c0, c1 }
     }
 
-    fn witness(p: &[Point<Self::G1>], q: &[Point<Self::G2>]) -> Option<Vec<u8>> {
-        Some(super::bls12_381::witness(p, q))
+    fn miller_loop(p: &Point<Self::G1>, q: &Point<Self::G2>) -> Option<Self::Fp12> {
+        super::bls12_381::miller_loop(p, q)
+    }
+
+    fn witness(f: Self::Fp12) -> Option<Vec<u8>> {
+        Some(super::bls12_381::witness(f))
     }
 }
 
@@ -98,8 +107,13 @@ pub(super) fn hint<P: Pairing>(
             x: P::join([a, b]),
             y: P::join([c, d]),
         })?;
+        let pairs = zip(&p, &q).filter(|(p, q)| !is_infinity(p) && !is_infinity(q));
+        let loops = Vec::from_iter(pairs)
+            .into_par_iter()
+            .map(|(p, q)| P::miller_loop(p, q));
+        let product = loops.try_reduce(Element::one, |f, g| Some(f * g));
         // OpenVM gives a hint for most points that are not on the curve, so they are looked for only afterwards.
-        caught(|| P::witness(&p, &q).ok_or("zero")).map_err(|_| {
+        product.and_then(P::witness).ok_or_else(|| {
             let off_curve = g1.off_curve::<P::G1>(&p, 2 * P::NUMBER_BYTES)
                 .or_else(|| g2.off_curve::<P::G2>(&q, 4 * P::NUMBER_BYTES));
             off_curve.unwrap_or_else(|| {
@@ -111,6 +125,11 @@ pub(super) fn hint<P: Pairing>(
         })
     };
     make().map_err(|cause| format!("it asks for the hint of a {} pairing, and {cause}", P::NAME))
+}
+
+/// (0, 0) stands for the point at infinity.
+fn is_infinity<F: Field>(point: &AffinePoint<F>) -> bool {
+    point.x == F::ZERO && point.y == F::ZERO
 }
 
 /// The points of one group, as a guest passes them: an address and a count, which lie in memory themselves.
@@ -162,11 +181,10 @@ impl Slice {
         Ok(numbers.as_chunks().0.iter().copied().map(make).collect())
     }
 
-    /// Names the first of its `points` that is neither on the curve nor (0, 0), which stands for infinity.
+    /// Names the first of its `points` that is neither on the curve nor at infinity.
     fn off_curve<C: CurveAffine>(&self, points: &[Point<C>], point_bytes: usize) -> Option<String> {
-        let is_off = |&AffinePoint { x, y }: &Point<C>| {
-            let is_infinity = x == C::Base::ZERO && y == C::Base::ZERO;
-            !is_infinity && y.square() != x.square() * x + C::b()
+        let is_off = |point @ &AffinePoint { x, y }: &Point<C>| {
+            !is_infinity(point) && y.square() != x.square() * x + C::b()
         };
         let address = self.start + point_bytes * points.iter().position(is_off)?;
         Some(format!(

@@ -1,7 +1,7 @@
 //! Powers with exponents of thousands of bits, in a field of p^12 elements.
 //!
-//! Raising to the power p costs little there. So an exponent is written in base p, and its twelve digits share one chain
-//! of squarings.
+//! Raising to the power p costs little there. So an exponent is written in base p, and six of its twelve digits share a chain
+//! of squarings and a table of products. The two halves have a thread each.
 
 use std::{array, ops::Mul};
 
@@ -17,6 +17,13 @@ pub(super) trait Element: Copy + Mul<Output = Self> + Send + Sync {
     fn squared(self) -> Self;
     /// The power p.
     fn conjugate(self) -> Self;
+    /// Zero for zero.
+    fn inverse(self) -> Self;
+
+    /// The power p^`times`.
+    fn conjugated(self, times: usize) -> Self {
+        (0..times).fold(self, |it, _| it.conjugate())
+    }
 
     /// The power for a short `exponent`.
     fn raised(self, exponent: &BigUint) -> Self {
@@ -44,30 +51,23 @@ impl Exponent {
         };
         Self((0..p.bits()).rev().map(mask).collect())
     }
-}
 
-/// For each group of the conjugates f^(p^i) of one element, the product of each subset.
-pub(super) struct Powers<E>([Vec<E>; DEGREE / GROUP]);
-
-impl<E: Element> Powers<E> {
-    pub fn of(mut f: E) -> Self {
-        Self(array::from_fn(|_| {
-            let mut products = vec![E::one()];
-            for _ in 0..GROUP {
-                for at in 0..products.len() {
-                    products.push(products[at] * f);
-                }
-                f = f.conjugate();
+    /// This power of `f`.
+    pub fn raise<E: Element>(&self, mut f: E) -> E {
+        // The product of each subset of f and its first conjugates.
+        let mut products = vec![E::one()];
+        for _ in 0..GROUP {
+            for at in 0..products.len() {
+                products.push(products[at] * f);
             }
-            products
-        }))
-    }
-
-    /// The element's power for `exponent`.
-    pub fn at(&self, exponent: &Exponent) -> E {
-        let [low, high] = &self.0;
-        exponent.0.iter().fold(E::one(), |power, mask| {
-            power.squared() * low[mask % (1 << GROUP)] * high[mask >> GROUP]
-        })
+            f = f.conjugate();
+        }
+        let digits_from = |first: usize| {
+            self.0.iter().fold(E::one(), |power, mask| {
+                power.squared() * products[(mask >> first) % (1 << GROUP)]
+            })
+        };
+        let (low, high) = rayon::join(|| digits_from(0), || digits_from(GROUP));
+        low * high.conjugated(GROUP)
     }
 }
