@@ -7,7 +7,7 @@
 use std::sync::Arc;
 
 use itertools::{EitherOrBoth, Itertools};
-use openvm_circuit::arch::instructions::exe::VmExe;
+use openvm_circuit::arch::instructions::exe::SparseMemoryImage;
 use serde::{Deserialize, Serialize};
 
 use crate::F;
@@ -18,6 +18,23 @@ pub(crate) const ZERO_PAGE: &Page = &[0; PAGE_BYTES];
 
 /// The unit in which memory is copied and compared.
 pub type Page = [u8; PAGE_BYTES];
+
+/// Neighbouring bytes of a program's initial memory, with their address space and their first address.
+pub(crate) type Stretch = ((u32, u32), Vec<u8>);
+
+/// All of this `memory`, in order.
+pub(crate) fn stretches(memory: &SparseMemoryImage) -> Vec<Stretch> {
+    let mut stretches = Vec::<Stretch>::new();
+    for (&(space, address), &byte) in memory {
+        match stretches.last_mut() {
+            Some((first, bytes)) if (first.0, first.1 + bytes.len() as u32) == (space, address) => {
+                bytes.push(byte)
+            }
+            _ => stretches.push(((space, address), vec![byte])),
+        }
+    }
+    stretches
+}
 
 /// The place of a page.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -87,24 +104,30 @@ pub struct Checkpoint {
 }
 
 impl Checkpoint {
-    /// The state before the first instruction.
-    pub(crate) fn initial(exe: &VmExe<F>) -> Self {
-        let by_page = exe
-            .init_memory
-            .iter()
-            .filter(|&(_, &byte)| byte != 0)
-            .chunk_by(|&(&(space, at), _)| PageId::of(space, at as usize));
-        let pages = by_page.into_iter().map(|(id, bytes)| {
-            let mut page = *ZERO_PAGE;
-            bytes.for_each(|(&(_, at), &byte)| page[at as usize % PAGE_BYTES] = byte);
-            (id, Arc::new(page))
-        });
+    /// The state before the first instruction, which is at `pc`.
+    pub(crate) fn initial(pc: u32, memory: &[Stretch]) -> Self {
+        let mut pages = Vec::<(PageId, Arc<Page>)>::new();
+        for ((space, first), bytes) in memory {
+            let (mut at, mut rest) = (*first as usize, &bytes[..]);
+            while !rest.is_empty() {
+                let (id, offset) = (PageId::of(*space, at), at % PAGE_BYTES);
+                let part;
+                (part, rest) = rest.split_at(rest.len().min(PAGE_BYTES - offset));
+                if pages.last().is_none_or(|(last, _)| *last != id) {
+                    pages.push((id, Arc::new(*ZERO_PAGE)));
+                }
+                let (_, page) = pages.last_mut().expect("there is one now");
+                Arc::make_mut(page)[offset..][..part.len()].copy_from_slice(part);
+                at += part.len();
+            }
+        }
+        pages.retain(|(_, page)| **page != *ZERO_PAGE);
         Self {
             position: Position {
-                pc: exe.pc_start,
+                pc,
                 ..Position::default()
             },
-            pages: pages.collect(),
+            pages,
             hints: Vec::new(),
         }
     }

@@ -4,6 +4,7 @@
 
 use std::sync::Arc;
 
+use itertools::Itertools;
 use openvm_circuit::arch::{SystemConfig, VmCircuitConfig, VmExecutionConfig};
 use openvm_circuit_primitives::range_tuple::RangeTupleCheckerAir;
 use openvm_sdk_config::SdkVmConfig;
@@ -40,6 +41,8 @@ pub struct Layout {
     pub(crate) merkle_air: usize,
     /// The AIR that hashes for memory's Merkle tree.
     pub poseidon2_air: usize,
+    /// The AIRs that have a row for each instruction of an extension.
+    pub(crate) extension_airs: Vec<usize>,
     /// The instructions, with the AIR of each.
     pub isa: Isa,
     /// What the phantom instructions do.
@@ -78,6 +81,7 @@ impl Layout {
         let opcodes = executors.instruction_lookup.iter();
         let opcodes =
             opcodes.map(|(opcode, &id)| (opcode.as_usize() as u32, of_executors[id as usize]));
+        let of_extensions = opcodes.clone().filter(|it| it.0 >= opcode::KECCAK_F);
         let rounds = ROUNDS.map(|(opcode, name)| Some((opcode, find(name)?)));
         let moduli = config.modular.iter().flat_map(|it| &it.supported_moduli);
         let fp2_moduli = config.fp2.iter().flat_map(|it| &it.supported_moduli);
@@ -92,6 +96,7 @@ impl Layout {
             boundary_air: find(BOUNDARY).ok_or_else(unknown)?,
             merkle_air: find(MERKLE).ok_or_else(unknown)?,
             poseidon2_air: find(POSEIDON2).ok_or_else(unknown)?,
+            extension_airs: of_extensions.map(|(_, air)| air).unique().collect(),
             isa: Isa {
                 airs: opcodes.collect(),
                 round_airs: rounds.into_iter().flatten().collect(),

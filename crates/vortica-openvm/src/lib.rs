@@ -39,7 +39,7 @@ pub use program::{Decoded, ExecutorUsed, Program};
 pub use proof::{AppProof, StarkProof};
 pub use run::{Prints, Run};
 pub use segmentation::{
-    AirSize, Cutter, Execution, SegmentSizer, SegmentSpec, Segmenter, TRACE_PART,
+    AirSize, Cutter, Execution, HostSeconds, SegmentSizer, SegmentSpec, Segmenter, TRACE_PART,
     most_instructions, proving_seconds,
 };
 pub use verifier::{AppVerifier, StarkVerifier, Statement};

@@ -34,7 +34,7 @@ use crate::{
     Config, Digest, Error, ExeCommit, F, OutputFile, Step, StockEngine,
     cache::cached,
     calls::{attempt, guard},
-    checkpoint::Checkpoint,
+    checkpoint::{Checkpoint, stretches},
     files::{FileKind, GIB, bad_file, read, vmexe::StoredExe},
     wire::{self, Hash},
 };
@@ -96,7 +96,12 @@ impl Program {
     }
 
     fn from_elf(transpiled: Transpiled, elf: &[u8], config: &Config) -> Result<Self, Error> {
-        let Transpiled { exe, zeros, hash } = transpiled;
+        let Transpiled {
+            exe,
+            zeros,
+            hash,
+            start,
+        } = transpiled;
         executable::check(&exe, config)?;
         Ok(Self {
             origin: Arc::new(Origin {
@@ -104,6 +109,7 @@ impl Program {
                 zeros,
             }),
             hash: Arc::new(hash.map_or_else(OnceCell::new, OnceCell::with_value)),
+            start: Arc::new(start.map_or_else(OnceCell::new, |it| Arc::new(it).into())),
             ..Self::unchecked(exe.into())
         })
     }
@@ -183,7 +189,13 @@ impl Program {
 
     /// The state before its first instruction.
     pub(crate) fn start(&self) -> Arc<Checkpoint> {
-        let make = || Arc::new(Checkpoint::initial(&self.exe));
+        let exe = &self.exe;
+        let make = || {
+            Arc::new(Checkpoint::initial(
+                exe.pc_start,
+                &stretches(&exe.init_memory),
+            ))
+        };
         self.start.get_or_init(make).clone()
     }
 

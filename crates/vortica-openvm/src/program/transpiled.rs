@@ -10,6 +10,7 @@ use super::{elf, hash_of};
 use crate::{
     Config, Error, F,
     cache::cached_in,
+    checkpoint::{Checkpoint, Stretch, stretches},
     files::MIB,
     wire::{self, Hash},
 };
@@ -21,15 +22,16 @@ pub(super) struct Transpiled {
     pub exe: VmExe<F>,
     /// The addresses of the zeros that it leaves out.
     pub zeros: Vec<Range<u32>>,
+    /// These come with a cached one, which has them almost for nothing.
     pub hash: Option<Hash>,
+    pub start: Option<Checkpoint>,
 }
 
 #[derive(Serialize, Deserialize)]
 struct Entry {
     /// Without its memory, whose map serde would fill a byte at a time.
     exe: VmExe<F>,
-    /// Runs of neighbouring bytes, in order, each with its address space and its first address.
-    memory: Vec<((u32, u32), Vec<u8>)>,
+    memory: Vec<Stretch>,
     zeros: Vec<Range<u32>>,
     hash: Hash,
 }
@@ -40,6 +42,7 @@ impl Transpiled {
             exe,
             zeros,
             hash: None,
+            start: None,
         })
     }
 
@@ -57,15 +60,7 @@ impl Transpiled {
 impl Entry {
     fn new((mut exe, zeros): (VmExe<F>, Vec<Range<u32>>)) -> Result<Self, Error> {
         let hash = hash_of(&exe)?;
-        let mut memory = Vec::<((u32, u32), Vec<u8>)>::new();
-        for ((space, address), byte) in std::mem::take(&mut exe.init_memory) {
-            match memory.last_mut() {
-                Some((first, run)) if (first.0, first.1 + run.len() as u32) == (space, address) => {
-                    run.push(byte)
-                }
-                _ => memory.push(((space, address), vec![byte])),
-            }
-        }
+        let memory = stretches(&std::mem::take(&mut exe.init_memory));
         Ok(Self {
             exe,
             memory,
@@ -75,6 +70,7 @@ impl Entry {
     }
 
     fn unpack(mut self) -> Transpiled {
+        let start = Checkpoint::initial(self.exe.pc_start, &self.memory);
         let bytes = self.memory.into_iter().flat_map(|((space, first), run)| {
             run.into_iter()
                 .zip(first..)
@@ -85,6 +81,7 @@ impl Entry {
             exe: self.exe,
             zeros: self.zeros,
             hash: Some(self.hash),
+            start: Some(start),
         }
     }
 }

@@ -1,6 +1,6 @@
-//! The time for which a segment keeps a card busy, from the rows of its traces.
+//! The time for which a segment keeps a card and its host busy, from the rows of its traces.
 //!
-//! The rates are those of an H100. Only their proportions decide a cut.
+//! The rates are those of an H100 beside Xeon cores. Only their proportions decide a cut.
 
 use std::iter::zip;
 
@@ -19,6 +19,10 @@ const LIVE_FRACTION: f64 = 95e-12;
 /// A segment's share of the aggregation, and the small launches of its proof.
 const SEGMENT: f64 = 21e-3;
 
+/// What the host takes for any instruction, for a touched leaf of memory, and for an instruction of an extension.
+const CUTTING: [f64; 3] = [0.33e-9, 50e-9, 0.31e-6];
+const RECORDING: [f64; 3] = [10e-9, 120e-9, 0.4e-6];
+
 /// Equal compressions share a row of Poseidon2: a leaf that is only read has one for both its values, and most leaves begin
 /// as zeros. The segments of blocks have about this part of the rows that are counted.
 const DISTINCT_COMPRESSIONS: f64 = 0.4;
@@ -34,7 +38,38 @@ pub(super) fn likely_rows(layout: &Layout, counted: &[u32]) -> Vec<u32> {
     rows
 }
 
-/// The seconds for a segment with these `counted` rows.
+/// The host's seconds for one segment.
+#[derive(Clone, Copy)]
+pub struct HostSeconds {
+    /// In the one execution that cuts the run.
+    pub cutting: f64,
+    /// In the second execution, for its records.
+    pub recording: f64,
+}
+
+impl HostSeconds {
+    /// For a segment of so many `instructions`, with these `counted` rows.
+    pub fn of(layout: &Layout, instructions: u64, counted: &[u32]) -> Self {
+        let rows = |air: &usize| f64::from(counted[*air]);
+        let leaves = rows(&layout.boundary_air) / 2.0;
+        let amounts = [
+            instructions as f64,
+            leaves,
+            layout.extension_airs.iter().map(rows).sum(),
+        ];
+        let seconds = |rates| {
+            zip(amounts, rates)
+                .map(|(amount, rate): (f64, f64)| amount * rate)
+                .sum()
+        };
+        Self {
+            cutting: seconds(CUTTING),
+            recording: seconds(RECORDING),
+        }
+    }
+}
+
+/// The card's seconds for a segment with these `counted` rows.
 pub fn proving_seconds(layout: &Layout, counted: &[u32]) -> f64 {
     seconds(layout, &likely_rows(layout, counted))
 }

@@ -11,8 +11,8 @@ use super::{cost, counter::Charge, pace::Pace, sizer::SegmentSizer};
 /// The cutter checks the row counts after this many instructions, as OpenVM does. In a long segment it checks less
 /// often, since each check takes time.
 const SHORTEST_INTERVAL: u64 = 1_000;
-const LONGEST_INTERVAL: u64 = 16_000;
-const CHECKS_PER_SEGMENT: u64 = 256;
+const LONGEST_INTERVAL: u64 = 64_000;
+const CHECKS_PER_SEGMENT: u64 = 128;
 
 /// An instruction of RV32IM takes at least so much of a segment's memory.
 const BYTES_PER_INSTRUCTION: u64 = 420;
@@ -79,7 +79,7 @@ impl Cutter {
             return false;
         }
         let longest = pace
-            .longest(now)
+            .longest(&self.sizer.layout, now)
             .min(most_instructions(self.max_memory) as f64);
         let air = self.sizer.layout.poseidon2_air;
         let [earlier, later] = [before, now].map(|it| cost::likely_compressions(it.rows[air]));

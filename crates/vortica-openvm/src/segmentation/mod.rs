@@ -14,7 +14,7 @@ mod segmenter;
 mod sizer;
 mod summary;
 
-pub use cost::proving_seconds;
+pub use cost::{HostSeconds, proving_seconds};
 pub use cuts::{Cutter, most_instructions};
 pub use segmenter::{SegmentSpec, Segmenter};
 pub use sizer::{SegmentSizer, TRACE_PART};

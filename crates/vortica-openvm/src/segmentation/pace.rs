@@ -6,17 +6,12 @@
 //!
 //! The times are those of a model, and not of a clock, so that a run is cut alike on every host.
 
-use itertools::Itertools;
-use vortica_executor::opcode;
-
-use super::{cost, cuts::Counts};
+use super::{
+    cost::{self, HostSeconds},
+    cuts::Counts,
+};
 use crate::Layout;
 
-/// Seconds on an H100's host for one instruction: to cut it, and then for its record and its row.
-const CUTTING: f64 = 1.5e-9;
-const RECORDING: f64 = 12.5e-9;
-/// What an instruction of an extension adds to either.
-const EXTENSION: f64 = 0.5e-6;
 /// The wait that is worth one segment less.
 const TOLERATED: f64 = 0.04;
 
@@ -28,8 +23,6 @@ const SHORTEST_PART: f64 = 1.0 / 4.0;
 
 /// When the segments so far are cut and proved.
 pub(super) struct Pace {
-    /// The AIRs of the extensions' instructions.
-    extensions: Vec<usize>,
     instructions: u64,
     cut_at: f64,
     /// For each device, the end of its last proof.
@@ -38,11 +31,8 @@ pub(super) struct Pace {
 
 impl Pace {
     /// With no `devices`, nothing is proved beside the execution, and a segment may have any length.
-    pub fn new(layout: &Layout, devices: usize) -> Self {
-        let airs = layout.isa.airs.iter();
-        let extensions = airs.filter(|(opcode, _)| **opcode >= opcode::KECCAK_F);
+    pub fn new(devices: usize) -> Self {
         Self {
-            extensions: extensions.map(|(_, air)| *air).unique().collect(),
             instructions: 0,
             cut_at: 0.0,
             free_at: vec![0.0; devices],
@@ -50,11 +40,12 @@ impl Pace {
     }
 
     /// The most instructions for the segment under way, if it goes on as it has up to `now`.
-    pub fn longest(&self, now: Counts) -> f64 {
+    pub fn longest(&self, layout: &Layout, now: Counts) -> f64 {
         let Some(free_at) = self.free_at.iter().copied().reduce(f64::min) else {
             return f64::INFINITY;
         };
-        let [cutting, recording] = self.host_seconds(now);
+        let HostSeconds { cutting, recording } =
+            HostSeconds::of(layout, now.instructions, now.rows);
         let lead = free_at + TOLERATED - self.cut_at;
         let shortest = (self.instructions as f64 * SHORTEST_PART).clamp(SHORTEST[0], SHORTEST[1]);
         let in_time = now.instructions as f64 * lead / (cutting + recording);
@@ -68,21 +59,13 @@ impl Pace {
 
     /// Adds a finished `segment`, which goes to the device that is free first.
     pub fn add(&mut self, layout: &Layout, segment: Counts) {
-        let [cutting, recording] = self.host_seconds(segment);
+        let HostSeconds { cutting, recording } =
+            HostSeconds::of(layout, segment.instructions, segment.rows);
         self.instructions += segment.instructions;
         self.cut_at += cutting;
         if let Some(free_at) = self.free_at.iter_mut().min_by(|a, b| a.total_cmp(b)) {
             let start = free_at.max(self.cut_at + recording);
             *free_at = start + cost::proving_seconds(layout, segment.rows);
         }
-    }
-
-    fn host_seconds(&self, counts: Counts) -> [f64; 2] {
-        let calls = self
-            .extensions
-            .iter()
-            .map(|&air| f64::from(counts.rows[air]));
-        let extensions = calls.sum::<f64>() * EXTENSION;
-        [CUTTING, RECORDING].map(|each| counts.instructions as f64 * each + extensions)
     }
 }

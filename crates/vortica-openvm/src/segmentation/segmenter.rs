@@ -71,7 +71,7 @@ impl Segmenter {
         let fixed_rows = layout.empty_segment(&run.program);
         let counter = RowCounter::new(layout.clone(), fixed_rows, cutter.charge())?;
         Ok(Self {
-            pace: Pace::new(&layout, cutter.devices),
+            pace: Pace::new(cutter.devices),
             metered: Metered::new(code, run, layout, guest.lend(&run.input), counter)?,
             executor,
             first: 0,
