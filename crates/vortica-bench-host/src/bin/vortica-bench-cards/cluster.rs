@@ -1,5 +1,6 @@
 //! The transport to the simulated workers. It deals jobs as the NATS server does: a worker takes a segment
-//! while it has fewer untraced ones than preflight threads, and a node while it has fewer than provers.
+//! while it has fewer untraced ones than preflight threads, and a node while it has fewer than provers. Dealing to
+//! the worker with the least in hand shortens no simulated run.
 
 use std::{
     collections::{HashMap, VecDeque},
@@ -20,12 +21,12 @@ use vortica_runtime::{
 };
 
 use crate::{
+    card::Card,
     model::{Model, wait},
     worker::{Nothing, Widths, Worker},
 };
 
 pub struct Cluster {
-    pools: Vec<WorkerPool>,
     server: Arc<Server>,
 }
 
@@ -39,7 +40,9 @@ struct Server {
     served: AtomicU64,
     /// The queue of segments, and the queue of nodes.
     queues: Mutex<[Queue; 2]>,
-    run: OnceLock<(Vec<Arc<dyn OpenRun>>, Reports)>,
+    reports: OnceLock<Reports>,
+    /// Each worker loads the run when it gets its first job.
+    workers: Vec<(WorkerPool, OnceLock<Arc<dyn OpenRun>>)>,
 }
 
 #[derive(Default)]
@@ -84,7 +87,9 @@ impl Server {
 
     fn deliver(self: Arc<Self>, job: Job, worker: usize, kind: usize) {
         self.transfer(OUTWARDS, 0);
-        let (runs, reports) = self.run.get().expect("jobs follow `open`");
+        let reports = self.reports.get().expect("jobs follow `open`");
+        let (pool, run) = &self.workers[worker];
+        let run = run.get_or_init(|| pool.open(self.clone()).expect("the input is stored"));
         let server = self.clone();
         let reports = reports.clone();
         let id = job.id;
@@ -112,7 +117,7 @@ impl Server {
                 });
             }
         };
-        runs[worker].submit(job, Box::new(observe));
+        run.submit(job, Box::new(observe));
     }
 }
 
@@ -136,14 +141,25 @@ impl Objects for Server {
 }
 
 impl Cluster {
-    pub fn start(cards: usize, model: &Arc<Model>, sizer: &SegmentSizer) -> eyre::Result<Self> {
+    /// Each of the `cards` has so many workers.
+    pub fn start(
+        cards: usize,
+        workers_per_card: usize,
+        model: &Arc<Model>,
+        sizer: &SegmentSizer,
+    ) -> eyre::Result<Self> {
+        let workers = cards * workers_per_card;
         eyre::ensure!(
-            cards == 1 || model.network.is_some(),
-            "several cards need a network in the model"
+            workers == 1 || model.network.is_some(),
+            "several workers need a network in the model"
         );
         let threads: Threads = model.threads.parse().map_err(eyre::Report::msg)?;
         let widths = Widths::default();
-        let start = |_| {
+        let cards = Vec::from_iter(
+            (0..cards).map(|_| Arc::new(Card::new(model.sharing, workers_per_card))),
+        );
+        let start = |number: usize| {
+            let card = (cards[number % cards.len()].clone(), number / cards.len());
             let info = WorkerInfo {
                 device: Device::Emulated,
                 model: "a simulated card".into(),
@@ -152,7 +168,7 @@ impl Cluster {
                 threads,
             };
             WorkerPool::start(
-                Worker::new(model.clone(), sizer.clone(), widths.clone()),
+                Worker::new(model.clone(), sizer.clone(), widths.clone(), card),
                 info,
             )
         };
@@ -163,7 +179,7 @@ impl Cluster {
         };
         let queues = [threads.preflight, nodes].map(|room| Queue {
             jobs: VecDeque::new(),
-            requests: (0..cards).cycle().take(cards * room.get()).collect(),
+            requests: (0..workers).cycle().take(workers * room.get()).collect(),
         });
         let server = Server {
             model: model.clone(),
@@ -172,10 +188,12 @@ impl Cluster {
             free_at: [(); 2].map(|()| Mutex::new(Instant::now())),
             served: AtomicU64::new(0),
             queues: Mutex::new(queues),
-            run: OnceLock::new(),
+            reports: OnceLock::new(),
+            workers: (0..workers)
+                .map(|it| Ok((start(it)?, OnceLock::new())))
+                .collect::<Result<_>>()?,
         };
         Ok(Self {
-            pools: (0..cards).map(start).collect::<Result<_>>()?,
             server: Arc::new(server),
         })
     }
@@ -207,9 +225,7 @@ impl Transport for Cluster {
     }
 
     fn open(&self, reports: Reports) -> Result<()> {
-        let runs = self.pools.iter().map(|pool| pool.open(self.server.clone()));
-        let runs = runs.collect::<Result<_>>()?;
-        self.server.run.get_or_init(|| (runs, reports));
+        self.server.reports.get_or_init(|| reports);
         Ok(())
     }
 
@@ -222,7 +238,7 @@ impl Transport for Cluster {
     }
 
     fn slots(&self) -> usize {
-        self.pools.len() * self.server.threads.segments()
+        self.server.workers.len() * self.server.threads.segments()
     }
 
     fn is_trusted(&self) -> bool {
@@ -230,10 +246,7 @@ impl Transport for Cluster {
     }
 
     fn close(&self, _: Option<&Failure>) {
-        self.server
-            .run
-            .get()
-            .into_iter()
-            .for_each(|(runs, _)| runs.iter().for_each(|it| it.cancel()));
+        let runs = self.server.workers.iter().filter_map(|(_, run)| run.get());
+        runs.for_each(|it| it.cancel());
     }
 }

@@ -3,12 +3,14 @@
 //! The coordinator, the segmenter, the checkpoints and each worker's pool are the real ones, in real time. The
 //! workers' steps, the network and the verifier only take the time that a model gives them.
 
+mod card;
 mod cluster;
 mod model;
 mod worker;
 
 use std::{
     fs,
+    num::NonZeroUsize,
     path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
     time::Instant,
@@ -16,7 +18,7 @@ use std::{
 
 use clap::Parser;
 use vortica_bench_host::{Guest, GuestArgs};
-use vortica_openvm::{Arity, Run};
+use vortica_openvm::{Arity, HostSeconds, Run};
 use vortica_pipeline::{
     AggregationPlan,
     messages::{Sent, State, encode_segment},
@@ -38,26 +40,39 @@ struct Args {
     model: PathBuf,
     /// Each number of cards to simulate.
     #[arg(long, value_delimiter = ',', default_value = "1,2,4,8,16")]
-    cards: Vec<std::num::NonZeroUsize>,
+    cards: Vec<NonZeroUsize>,
+    /// The workers that share each card.
+    #[arg(long, default_value = "1")]
+    workers_per_card: NonZeroUsize,
 }
 
 struct Client<'a> {
     guest: &'a Guest,
     run: &'a Run,
-    cards: usize,
+    workers: usize,
     model: &'a Model,
 }
 
-/// The real segmenter, held to so many seconds for an instruction if it is faster.
-struct Paced(vortica_openvm::Segmenter, f64);
+/// The real segmenter, held to the model's pace where it is faster.
+struct Paced<'a> {
+    segmenter: vortica_openvm::Segmenter,
+    client: &'a Client<'a>,
+}
 
-impl Segmenter for Paced {
+impl Segmenter for Paced<'_> {
     type Checkpoint = State;
 
     fn next(&mut self, stop: &AtomicBool) -> runtime::Result<(Segment, State)> {
         let start = Instant::now();
-        let (spec, changes) = self.0.next(stop)?;
-        wait(self.1 * spec.segment.num_insns as f64 - start.elapsed().as_secs_f64());
+        let (spec, changes) = self.segmenter.next(stop)?;
+        let Client { guest, model, .. } = self.client;
+        let segment = &spec.segment;
+        let host = HostSeconds::of(
+            &guest.sizer.layout,
+            segment.num_insns,
+            &segment.trace_heights,
+        );
+        wait(model.client.least_cutting * host.cutting - start.elapsed().as_secs_f64());
         Ok((encode_segment(&spec)?, Sent(Arc::new(changes))))
     }
 }
@@ -66,8 +81,13 @@ impl runtime::Guest for Client<'_> {
     type Checkpoint = State;
 
     fn segmenter(&self, _: Vec<Segment>) -> runtime::Result<impl Segmenter<Checkpoint = State>> {
-        let segmenter = self.guest.segmenter(self.run, self.cards)?;
-        Ok(Paced(segmenter, self.model.client.least_cutting))
+        let start = Instant::now();
+        let segmenter = self.guest.segmenter(self.run, self.workers)?;
+        wait(self.model.client.starting - start.elapsed().as_secs_f64());
+        Ok(Paced {
+            segmenter,
+            client: self,
+        })
     }
 
     fn input(&self) -> Object {
@@ -81,8 +101,8 @@ impl runtime::Guest for Client<'_> {
         })
     }
 
-    fn verify(&self, _: &Job, _: &Object) -> runtime::Result<()> {
-        wait(self.model.client.verifying);
+    fn verify(&self, job: &Job, _: &Object) -> runtime::Result<()> {
+        wait(self.model.client.verifying[usize::from(!job.id.is_segment())]);
         Ok(())
     }
 }
@@ -91,16 +111,17 @@ fn main() -> eyre::Result<()> {
     let args = Args::parse();
     let model: Arc<Model> = Arc::new(toml::from_str(&fs::read_to_string(&args.model)?)?);
     let guest = Guest::load(args.guest)?;
+    let workers_per_card = args.workers_per_card.get();
     for cards in args.cards.into_iter().map(usize::from) {
         for (path, run) in &guest.runs {
             // The program is loaded, and so compiled, before the run.
             run.program.load(&guest.sizer.layout.isa)?;
-            let cluster = Cluster::start(cards, &model, &guest.sizer)?;
+            let cluster = Cluster::start(cards, workers_per_card, &model, &guest.sizer)?;
             let coordinator = Coordinator {
                 guest: &Client {
                     guest: &guest,
                     run,
-                    cards,
+                    workers: cards * workers_per_card,
                     model: &model,
                 },
                 transport: &cluster,

@@ -10,6 +10,7 @@ pub struct Model {
     /// Each worker's threads, as `--threads` takes them.
     pub threads: String,
     pub client: Client,
+    pub sharing: Sharing,
     pub segment: SegmentSteps,
     pub leaf: NodeSteps,
     pub internal_for_leaf: NodeSteps,
@@ -22,17 +23,30 @@ pub struct Model {
 #[serde(deny_unknown_fields)]
 pub struct Client {
     pub cores: usize,
-    /// The seconds to verify one proof.
-    pub verifying: f64,
-    /// For each instruction, to stand for a client that is slower than this machine.
+    /// The seconds to verify the proof of a segment, and of a node.
+    pub verifying: [f64; 2],
+    /// The seconds to decode the program and set up its guest.
+    pub starting: f64,
+    /// Cutting takes at least so many times what the segmenter's own model gives. That stands for a client that is slower than
+    /// this machine.
     #[serde(default)]
     pub least_cutting: f64,
+}
+
+/// The speed of a card that is shared, where one proof alone has 1.
+#[derive(Clone, Copy, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Sharing {
+    /// Among the proofs of one worker, which fill each other's round trips.
+    pub proofs: f64,
+    /// Among workers, which have the card in turns.
+    pub processes: f64,
 }
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct SegmentSteps {
-    /// The seconds to record one instruction.
+    /// The time for its records, as a multiple of what the segmenter's own model gives.
     pub records: f64,
     /// The seconds of tracing and of proving for each second of a segment's cost, on a card that does nothing else.
     pub traces: f64,

@@ -1,22 +1,20 @@
 //! A machine whose steps only take time.
 
-use std::{
-    collections::BTreeMap,
-    iter::zip,
-    sync::Arc,
-    time::{Duration, Instant},
-};
+use std::{collections::BTreeMap, iter::zip, sync::Arc};
 
-use parking_lot::{Condvar, Mutex};
+use parking_lot::Mutex;
 use tracing::Span;
-use vortica_openvm::{Arity, Circuit, SegmentSizer};
+use vortica_openvm::{Arity, Circuit, HostSeconds, SegmentSizer};
 use vortica_pipeline::{circuit_of, messages::decode_segment};
 use vortica_runtime::{
     Cause, Checkpoint, Job, JobId, Machine, Object, Objects, Payload, Result, Role, RunObjects,
     Segment,
 };
 
-use crate::model::{Model, wait};
+use crate::{
+    card::Card,
+    model::{Model, wait},
+};
 
 /// Stands for every checkpoint and proof.
 #[derive(Clone)]
@@ -42,30 +40,6 @@ impl Checkpoint for Nothing {
     }
 }
 
-/// The proofs on a card share it equally, so two at once each take twice as long.
-#[derive(Default)]
-struct Card {
-    proofs: Mutex<usize>,
-    changed: Condvar,
-}
-
-impl Card {
-    fn work(&self, mut seconds: f64) {
-        let mut proofs = self.proofs.lock();
-        *proofs += 1;
-        self.changed.notify_all();
-        while seconds > 0.0 {
-            let sharing = *proofs as f64;
-            let start = Instant::now();
-            self.changed
-                .wait_for(&mut proofs, Duration::from_secs_f64(seconds * sharing));
-            seconds -= start.elapsed().as_secs_f64() / sharing;
-        }
-        *proofs -= 1;
-        self.changed.notify_all();
-    }
-}
-
 /// The columns of each segment that any worker has proved, by its number.
 pub type Widths = Arc<Mutex<BTreeMap<usize, usize>>>;
 
@@ -81,17 +55,23 @@ pub struct Work {
 pub struct Worker {
     model: Arc<Model>,
     sizer: SegmentSizer,
-    card: Card,
+    /// The card, and the number of this worker among those on it.
+    card: (Arc<Card>, usize),
     widths: Widths,
 }
 
 impl Worker {
-    pub fn new(model: Arc<Model>, sizer: SegmentSizer, widths: Widths) -> Self {
+    pub fn new(
+        model: Arc<Model>,
+        sizer: SegmentSizer,
+        widths: Widths,
+        card: (Arc<Card>, usize),
+    ) -> Self {
         Self {
             widths,
             model,
             sizer,
-            card: Card::default(),
+            card,
         }
     }
 }
@@ -117,8 +97,9 @@ impl Machine for Worker {
 
     fn record(&self, _: &(), _: &mut (), segment: &Segment) -> Result<Work> {
         let segment = decode_segment(segment)?.segment;
-        wait(self.model.segment.records * segment.num_insns as f64);
         let layout = &self.sizer.layout;
+        let host = HostSeconds::of(layout, segment.num_insns, &segment.trace_heights);
+        wait(self.model.segment.records * host.recording);
         let present = zip(&layout.pk.per_air, &segment.trace_heights).filter(|it| *it.1 > 0);
         Ok(Work {
             seconds: vortica_openvm::proving_seconds(layout, &segment.trace_heights),
@@ -170,7 +151,8 @@ impl Machine for Worker {
     }
 
     fn prove(&self, _: &(), job: &Job, work: Work) -> Result<Object> {
-        self.card.work(work.seconds);
+        let (card, number) = &self.card;
+        card.work(*number, work.seconds);
         if job.id.is_segment() {
             self.widths.lock().insert(job.id.index, work.columns);
         }
