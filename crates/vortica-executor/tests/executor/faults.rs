@@ -275,7 +275,7 @@ fn field_arithmetic_has_no_undefined_result() {
 fn unknown_instructions_are_left_to_another_executor() {
     let unknown = [
         instruction(0x7ff, [4, 8, 12, 1, 2]),
-        instruction(0x520, [4, 8, 12, 1, 2]),
+        instruction(0x528, [4, 8, 12, 1, 2]),
         instruction(0x200, [128, 8, 12, 1, 1]),
         instruction(0x200, [4, 9, 12, 1, 1]),
         instruction(0x200, [4, 8, 1 << 16, 1, 0]),

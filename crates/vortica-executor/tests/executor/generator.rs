@@ -23,7 +23,7 @@ pub const SLOT: u32 = 96;
 pub const SLOTS: u32 = 8;
 /// For each curve and each Fp2, the number of its modulus.
 const CURVE_MODULI: [usize; 3] = [0, 1, 2];
-const FP2_MODULI: [usize; 2] = [1, 2];
+const FP2_MODULI: [usize; 3] = [1, 2, 5];
 
 /// By the opcodes of the loads and stores.
 const ACCESS_BYTES: [i64; 8] = [4, 1, 2, 4, 2, 1, 1, 2];
@@ -138,7 +138,9 @@ pub fn case(choices: &[u8]) -> Case {
 /// The contents of the slots.
 pub fn constants(rng: &mut StdRng) -> Vec<Vec<u8>> {
     let isa = &MACHINE.isa;
-    let slots = isa.moduli.iter().flat_map(|modulus| {
+    // Only Fp2 and curves may have an even modulus.
+    let moduli = isa.moduli.iter().chain(isa.fp2_moduli.last());
+    let slots = moduli.flat_map(|modulus| {
         let a = isa
             .curves
             .iter()
@@ -470,8 +472,8 @@ impl Generator<'_> {
         let class = self.below(4);
         let index = self.below(12) as usize;
         let (first, modulus, count) = match class {
-            0 | 1 => (0x500 + 8 * (index % 6), index % 6, 8),
-            2 => (0x710 + 6 * (index % 2), FP2_MODULI[index % 2], 6),
+            0 | 1 => (0x500 + 8 * (index % 5), index % 5, 8),
+            2 => (0x710 + 6 * (index % 3), FP2_MODULI[index % 3], 6),
             _ => (0x600 + 4 * (index % 3), CURVE_MODULI[index % 3], 4),
         };
         let local = self.below(count) as usize;
