@@ -12,6 +12,8 @@ use super::{
 };
 use crate::Layout;
 
+/// Hints, and code that has not been compiled yet, take the host longer than the model knows.
+const MARGIN: f64 = 1.3;
 /// The wait that is worth one segment less.
 const TOLERATED: f64 = 0.04;
 
@@ -48,7 +50,7 @@ impl Pace {
             HostSeconds::of(layout, now.instructions, now.rows);
         let lead = free_at + TOLERATED - self.cut_at;
         let shortest = (self.instructions as f64 * SHORTEST_PART).clamp(SHORTEST[0], SHORTEST[1]);
-        let in_time = now.instructions as f64 * lead / (cutting + recording);
+        let in_time = now.instructions as f64 * lead / (MARGIN * (cutting + recording));
         // The first segment of each card has no proof to hide behind.
         if free_at == 0.0 {
             shortest
