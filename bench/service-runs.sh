@@ -30,7 +30,8 @@ await grep -q 'listening on' "$out/service.log"
 url=$(sed -n 's/.*listening on //p' "$out/service.log")
 call() { curl -sS --fail-with-body "${@:2}" "$url$1"; }
 id=$(call /v1/programs -F program=@- -F config=@/dev/fd/3 <"$program" 3<"$config" | jq -r .id)
-await curl -sf -o /dev/null "$url/readyz"
+is_ready() { call "/v1/programs/$id" | jq -e .ready >/dev/null; }
+await is_ready
 
 requests=()
 submit() {

@@ -6,6 +6,9 @@
 //! Kernels are run and keys are trusted, so a folder or a file that another user could have written is
 //! ignored. Programs are private, so only their owner can read the files.
 
+mod claim;
+
+use crate::claim::Claim;
 use std::{
     env,
     fs::{self, DirBuilder, File, Metadata, Permissions},
@@ -67,6 +70,12 @@ impl Key {
         let cache = Place::cache(self.folder);
         let package = Place::package(self.folder);
         if let Some(contents) = cache.iter().chain(&package).find_map(|it| it.read(self)) {
+            return Ok(contents);
+        }
+        // The workers of one machine all want the same kernels at the same time.
+        let shared = cache.as_ref().filter(|_| self.folder == KERNELS);
+        let _claim = shared.and_then(|it| Claim::wait_for(self.path(&it.folder)).ok());
+        if let Some(contents) = shared.and_then(|it| it.read(self)) {
             return Ok(contents);
         }
         let contents = make()?;
@@ -178,11 +187,15 @@ pub fn directory() -> Result<PathBuf, Error> {
     guarded(root.ok_or(Error::NoFolder)?, this_user())
 }
 
-fn write(folder: &Path, key: &Key, binary: &[u8]) -> io::Result<()> {
+fn create_private(folder: &Path) -> io::Result<()> {
     DirBuilder::new()
         .recursive(true)
         .mode(PRIVATE_FOLDER)
-        .create(folder)?;
+        .create(folder)
+}
+
+fn write(folder: &Path, key: &Key, binary: &[u8]) -> io::Result<()> {
+    create_private(folder)?;
     // A folder that was there already may hold files that anyone can read.
     fs::set_permissions(folder, Permissions::from_mode(PRIVATE_FOLDER))?;
     // A temporary file is its owner's alone. The extension lets eviction remove what a killed process
@@ -230,6 +243,25 @@ mod tests {
             owner: this_user(),
         };
         place.read(key)
+    }
+
+    #[test]
+    fn those_who_want_one_entry_take_turns() {
+        let temporary = tempfile::tempdir().unwrap();
+        let entry = temporary.path().join("kernels/entry");
+        let first = Claim::wait_for(entry.clone()).unwrap();
+        let second = std::thread::spawn({
+            let entry = entry.clone();
+            move || Claim::wait_for(entry.clone()).map(|_| entry.exists())
+        });
+        std::thread::sleep(Duration::from_millis(50));
+        fs::write(&entry, "made").unwrap();
+        drop(first);
+        assert!(second.join().unwrap().unwrap());
+        assert_eq!(
+            temporary.path().join("kernels").read_dir().unwrap().count(),
+            1
+        );
     }
 
     #[test]

@@ -46,6 +46,51 @@ fn on_cpu(reason: impl fmt::Display) -> String {
     format!("proving on the CPU, as no GPU is usable: {reason}")
 }
 
+/// Names a card by its UUID as well, for a process that is started again and again. Once a card is lost, the numbers of the later ones
+/// change, and two processes would take the same.
+#[derive(Args)]
+pub struct CardArg {
+    #[arg(long, hide = true)]
+    card: Option<u128>,
+}
+
+impl CardArg {
+    /// The argument for a process that is to open `device`.
+    pub fn of(device: Choice) -> Option<String> {
+        let Device::Cuda(number) = device.0? else {
+            return None;
+        };
+        let cards = vortica::device::probe().cards.ok()?;
+        Some(format!("--card={}", cards.get(number as usize)?.uuid))
+    }
+
+    /// The `device`, by the number that its card has now.
+    pub fn find(&self, device: Choice) -> Result<Choice, Failure> {
+        let Some(uuid) = self.card else {
+            return Ok(device);
+        };
+        let cards = vortica::device::probe().cards.map_err(Failure::fatal)?;
+        let number = cards.iter().position(|it| it.uuid == uuid);
+        let lost = || {
+            Failure::fatal(format!(
+                "the card that was {device} is gone; see nvidia-smi"
+            ))
+        };
+        Ok(Choice(Some(Device::Cuda(number.ok_or_else(lost)? as u32))))
+    }
+}
+
+/// Gives a process its share of the cores for parallel work, as one of so many `workers`, unless the user has set that.
+pub fn share_cores(command: &mut Command, workers: usize) {
+    const THREADS: &str = "RAYON_NUM_THREADS";
+    if env::var_os(THREADS).is_none() {
+        command.env(
+            THREADS,
+            rayon::current_num_threads().div_ceil(workers).to_string(),
+        );
+    }
+}
+
 impl FromStr for Choice {
     type Err = &'static str;
 
@@ -171,6 +216,8 @@ impl PoolArgs {
             let mut command = Command::new(env::current_exe()?);
             let count = format!("--devices={}", devices.len());
             command.args(["child", "--device", &device.to_string(), &count]);
+            command.args(CardArg::of(*device));
+            share_cores(&mut command, devices.len());
             let memory = self.max_device_memory.map(|size| size.as_u64());
             command.args(memory.map(|bytes| format!("--max-device-memory={bytes}")));
             command.args(self.threads.map(|threads| format!("--threads={threads}")));
@@ -184,6 +231,8 @@ impl PoolArgs {
 pub struct ChildArgs {
     #[arg(long)]
     pub device: Choice,
+    #[command(flatten)]
+    card: CardArg,
     /// How many children share the machine
     #[arg(long)]
     devices: NonZeroUsize,
@@ -194,6 +243,7 @@ pub struct ChildArgs {
 /// Does the jobs of the parent process, whose socket is standard input.
 pub fn run_child(args: &ChildArgs, console: &Console) -> Result<()> {
     let socket = UnixStream::from(io::stdin().as_fd().try_clone_to_owned()?);
-    let pool = args.pool.start(args.device, args.devices, None);
+    let device = args.card.find(args.device);
+    let pool = device.and_then(|it| args.pool.start(it, args.devices, None));
     console.exit_at_once(serve_parent(socket, pool.map(Arc::new)).err())
 }

@@ -34,12 +34,13 @@ pub fn run(mut args: ServeArgs) -> Result<()> {
         max_queue: args.max_queue,
         max_programs: args.max_programs,
         max_instructions: args.max_instructions,
+        max_memory: args.max_memory.map(|it| it.as_u64()),
         min_free_disk: args.min_free_disk.as_u64(),
         keep_results: args.keep_results,
         segment_max_memory: args.segment_max_memory.map(|it| it.as_u64()),
         min_security_bits: args.security.minimum()?,
     };
-    let server = Server::bind(args.listen, settings)?;
+    let server = Server::bind(args.listen, args.metrics, settings)?;
     Ok(server.run(args.start_workers()?)?)
 }
 
@@ -60,7 +61,8 @@ impl ServeArgs {
 
     fn start_workers(&mut self) -> Result<Arc<dyn Workers>> {
         if let Some(urls) = &self.nats {
-            let mut cluster = Cluster::connect(&self.login.server(urls), "vortica serve")?;
+            let mut cluster =
+                Cluster::connect_without_workers(&self.login.server(urls), "vortica serve")?;
             cluster.ignore_interrupts();
             return Ok(Arc::new(cluster));
         }

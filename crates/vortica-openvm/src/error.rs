@@ -96,6 +96,11 @@ pub enum Error {
         "the guest has not ended after {limit} instructions; raise {MAX_INSTRUCTIONS} if it should run longer"
     )]
     TooManyInstructions { limit: u64 },
+    #[error(
+        "the guest's hints, prints and traces cost more than a limit of {limit} instructions allows; raise {MAX_INSTRUCTIONS} \
+         if it should do so much"
+    )]
+    TooMuchWork { limit: u64 },
     #[error("the guest reads more than {INPUT} gives it (at pc {pc:#x})")]
     InputExhausted { pc: u32 },
     #[error(
@@ -198,6 +203,7 @@ impl Error {
             GuestExited(_)
             | GuestFault { .. }
             | TooManyInstructions { .. }
+            | TooMuchWork { .. }
             | InputExhausted { .. }
             | InvalidWitness { .. }
             | UndiagnosedWitness { .. } => ErrorKind::Guest,

@@ -4,7 +4,7 @@ use std::{ffi::OsStr, io, path::Path, sync::Arc};
 
 use openvm_sdk::StdIn;
 use openvm_stark_backend::p3_field::{PrimeCharacteristicRing, PrimeField32};
-use serde::Deserialize;
+use serde::{Deserialize, de::IgnoredAny};
 use vortica_failure::settings::{INPUT, INPUT_FILE};
 
 use crate::{
@@ -20,8 +20,21 @@ pub struct Input {
 
 #[derive(Deserialize)]
 #[serde(expecting = "an object with an `input` array")]
-struct InputFile {
-    input: Vec<String>,
+struct InputFile<T> {
+    input: Vec<T>,
+}
+
+/// Any text in hex. It has no size, so a list of millions takes no memory.
+#[derive(Deserialize)]
+#[serde(try_from = "String")]
+struct AnyHex;
+
+impl TryFrom<String> for AnyHex {
+    type Error = String;
+
+    fn try_from(text: String) -> Result<Self, String> {
+        digits(&text).map(|_| Self)
+    }
 }
 
 impl Input {
@@ -91,8 +104,13 @@ impl Input {
     /// Whether `bytes` are a JSON file of items in hex, which is hardly meant as the bytes of one item.
     pub fn is_json_form(bytes: &[u8]) -> bool {
         text_start(bytes).starts_with('{')
-            && serde_json::from_str(&as_text(bytes))
-                .is_ok_and(|file: InputFile| file.input.iter().all(|it| digits(it).is_ok()))
+            && serde_json::from_str::<InputFile<AnyHex>>(&as_text(bytes)).is_ok()
+    }
+
+    /// The number of items in the `bytes` of a JSON file, which takes no memory to find. `None` if they are no such file.
+    pub fn count_json_items(bytes: &[u8]) -> Option<usize> {
+        let file: InputFile<IgnoredAny> = serde_json::from_str(&as_text(bytes)).ok()?;
+        Some(file.input.len())
     }
 
     /// Whether `bytes` spell one item as [`push`](Self::push) takes it, with `0x` in front.
@@ -127,7 +145,11 @@ fn text_start(bytes: &[u8]) -> String {
 }
 
 fn parse_items(bytes: &[u8], path: &Path) -> Result<Vec<Vec<F>>, Error> {
-    let file: InputFile = serde_json::from_str(&as_text(bytes)).map_err(|error| {
+    let text = as_text(bytes);
+    // The first pass refuses a damaged file before its items take any memory.
+    let file = serde_json::from_str::<InputFile<IgnoredAny>>(&text)
+        .and_then(|_| serde_json::from_str::<InputFile<String>>(&text));
+    let file = file.map_err(|error| {
         let problem = format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#);
         FileKind::Input.refuse(bytes, path, problem)
     })?;

@@ -20,7 +20,8 @@ pub struct Run {
     pub program: Program,
     /// What the guest reads.
     pub input: Input,
-    /// The run ends with [`TooManyInstructions`](crate::Error::TooManyInstructions) beyond so many.
+    /// The run ends with [`TooManyInstructions`](crate::Error::TooManyInstructions) beyond so many, and with
+    /// [`TooMuchWork`](crate::Error::TooMuchWork) if its instructions cost far more than so many usually do.
     pub max_instructions: Option<u64>,
     /// Where the guest's prints go.
     pub prints: Prints,

@@ -48,6 +48,9 @@ const WAITING: [f64; 3] = [0.55, 0.01, 0.0];
 
 /// More preflight threads would hold records for nothing: the card sets the pace.
 const MAX_PREFLIGHT: usize = 3;
+/// The host's memory for the records of the longest segment, and for all else of a worker.
+const RECORDS: u64 = 2 << 30;
+const HOST_RESERVE: u64 = 2 << 30;
 /// One for each segment on the card, and one for a node.
 const MAX_TRACERS: usize = WAITING.len() + 1;
 
@@ -58,6 +61,8 @@ pub struct Planner {
     pub card: Option<u64>,
     /// The device's share of the host's cores.
     pub cores: usize,
+    /// Its share of the host's memory, or of a cgroup's, in bytes.
+    pub host: u64,
 }
 
 /// How a pool's threads use the card.
@@ -95,9 +100,9 @@ impl Planner {
             self.seconds(a, segment)
                 .total_cmp(&self.seconds(b, segment))
         });
-        let preflight = self
-            .card
-            .map_or(1, |_| (self.cores * 3 / 4).min(MAX_PREFLIGHT));
+        let fitting_records = (self.host.saturating_sub(HOST_RESERVE) / RECORDS) as usize;
+        let preflight = (self.cores * 3 / 4).min(fitting_records).min(MAX_PREFLIGHT);
+        let preflight = self.card.map_or(1, |_| preflight);
         let Some(sets) = best else {
             let threads = threads.unwrap_or(Threads::new(preflight, 1, 1));
             let each = least_bytes(1, segment) + BLOWUP * trace_bytes(segment);

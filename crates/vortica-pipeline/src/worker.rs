@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use vortica_openvm::{Digest, F, Keys, Program, ProofKind};
 use vortica_runtime::{
     Device, InProcess, Need, Objects, Result, Threads, Transport, WorkerInfo, WorkerPool, Workers,
+    host_memory,
 };
 
 use crate::{
@@ -56,9 +57,11 @@ impl Worker {
     fn on<P: NodeTracegen + SegmentTracegen>(prover: P, options: WorkerOptions) -> Result<Self> {
         let (device, model) = prover.device();
         let cores = thread::available_parallelism().map_or(1, NonZeroUsize::get);
+        let sharing = options.workers_on_host.map_or(1, NonZeroUsize::get);
         let planner = Planner {
             card: prover.free_bytes()?,
-            cores: cores.div_ceil(options.workers_on_host.map_or(1, NonZeroUsize::get)),
+            cores: cores.div_ceil(sharing),
+            host: host_memory().unwrap_or(u64::MAX) / sharing as u64,
         };
         let segment_bytes = planner.segment_bytes();
         Ok(Self {

@@ -12,10 +12,12 @@
 //!
 //! This crate offers no stable interface.
 
+mod admission;
 mod cancellation;
 mod checkpoint;
 mod coordinator;
 mod device;
+mod host;
 mod job;
 mod object;
 mod plan;
@@ -28,10 +30,12 @@ mod times;
 mod transport;
 mod tree;
 
+pub use admission::{Underway, needs_another_run, share_of_workers};
 pub use cancellation::Cancellation;
 pub use checkpoint::{Chain, Checkpoint};
 pub use coordinator::{Coordinator, Guest, Outcome, Segmenter};
 pub use device::{Device, WorkerInfo};
+pub use host::{host_memory, resident_memory};
 pub use job::{Inputs, Job, JobId, Need, Report, Segment};
 pub use object::{Object, Objects, Payload, RunObjects};
 pub use plan::{Plan, PlannedJob};

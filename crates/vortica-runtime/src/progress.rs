@@ -5,6 +5,8 @@
 pub struct Counts {
     /// Segments cut so far.
     pub segments: usize,
+    /// Those of them that have no proof yet.
+    pub unproved_segments: usize,
     /// Whether the guest has exited, so that no segment follows.
     pub complete: bool,
     /// The proofs of the run. Until it is complete, this is a lower bound.

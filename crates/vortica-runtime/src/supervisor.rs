@@ -8,7 +8,8 @@ use crate::Cancellation;
 
 /// A process that ends so often in a row without a proof has a lasting fault.
 const FRUITLESS_STARTS: usize = 3;
-const RESTART_DELAY: Duration = Duration::from_secs(2);
+/// The pause before such a process is started again, which doubles from the first of these to the second.
+const PAUSES: [Duration; 2] = [Duration::from_secs(1), Duration::from_secs(30)];
 
 /// What becomes of a device whose process has a lasting fault.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -51,7 +52,7 @@ pub fn supervise(
         }
         warn!("{}; starting it again", life.ending);
         pause = if is_lasting {
-            RESTART_DELAY
+            (2 * pause).clamp(PAUSES[0], PAUSES[1])
         } else {
             Duration::ZERO
         };

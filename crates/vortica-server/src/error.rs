@@ -2,7 +2,7 @@
 
 use std::{fmt::Display, io, net::SocketAddr, path::PathBuf};
 
-use crate::flags::{DATA_DIR, LISTEN, TOKEN_FILE};
+use crate::flags::{DATA_DIR, TOKEN_FILE};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 use vortica_failure::{ErrorKind, catch_panic};
@@ -20,7 +20,7 @@ pub enum StartError {
         "the token must be one word of ASCII letters, digits and punctuation; `openssl rand -hex 32` makes one"
     )]
     BadToken,
-    #[error("cannot listen on {address}: {cause}; give {LISTEN} another address or port")]
+    #[error("cannot listen on {address}: {cause}; choose another address or port")]
     Listen {
         address: SocketAddr,
         cause: io::Error,
@@ -46,7 +46,18 @@ impl StartError {
 }
 
 /// What a client should do about an error.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, strum::Display)]
+#[derive(
+    Clone,
+    Copy,
+    Debug,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    strum::Display,
+    strum::EnumIter,
+)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 #[schema(as = ErrorKind)]
@@ -58,9 +69,12 @@ pub enum Kind {
     Deadline,
     Unauthorized,
     NotFound,
+    Pending,
     Conflict,
+    KeyReused,
     TooLarge,
     QueueFull,
+    Busy,
     DiskFull,
     Draining,
 }

@@ -6,10 +6,13 @@
 //!
 //! This crate serves the `vortica` command, and offers no stable interface.
 
+mod clock;
+mod configs;
 mod error;
 mod flags;
 mod http;
 mod metrics;
+mod prints;
 mod programs;
 mod proving;
 mod request;
@@ -30,6 +33,7 @@ pub use settings::{Settings, Token};
 use tokio::{
     signal::unix::{Signal, SignalKind, signal},
     sync::oneshot,
+    task::spawn_blocking,
     time::timeout,
 };
 use tracing::info;
@@ -45,18 +49,29 @@ pub struct Server {
     settings: Settings,
     store: Store,
     listener: TcpListener,
+    /// For those who may read the metrics and nothing else.
+    for_metrics: Option<TcpListener>,
 }
 
 impl Server {
     /// Does all that can fail for a wrong setting, so that no card is opened in vain.
-    pub fn bind(address: SocketAddr, settings: Settings) -> Result<Self, StartError> {
+    pub fn bind(
+        address: SocketAddr,
+        for_metrics: Option<SocketAddr>,
+        settings: Settings,
+    ) -> Result<Self, StartError> {
         if settings.token.is_none() && !address.ip().to_canonical().is_loopback() {
             return Err(StartError::NoToken(address));
         }
+        let listen = |address| {
+            let listener =
+                TcpListener::bind(address).and_then(|it| it.set_nonblocking(true).map(|()| it));
+            listener.map_err(|cause| StartError::Listen { address, cause })
+        };
         Ok(Self {
             store: Store::open(&settings.data_dir)?,
-            listener: TcpListener::bind(address)
-                .map_err(|cause| StartError::Listen { address, cause })?,
+            listener: listen(address)?,
+            for_metrics: for_metrics.map(listen).transpose()?,
             settings,
         })
     }
@@ -71,13 +86,18 @@ impl Server {
             .enable_all()
             .build()?;
         let service = Arc::new(Service::new(self.settings, self.store, workers)?);
-        let served = runtime.block_on(serve(service, self.listener));
+        let served = runtime.block_on(serve(service.clone(), self.listener, self.for_metrics));
+        service.store.empty_log();
         runtime.shutdown_background();
         served
     }
 }
 
-async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<(), StartError> {
+async fn serve(
+    service: Arc<Service>,
+    listener: TcpListener,
+    for_metrics: Option<TcpListener>,
+) -> Result<(), StartError> {
     let mut signals = [
         signal(SignalKind::terminate())?,
         signal(SignalKind::interrupt())?,
@@ -95,7 +115,15 @@ async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<(), Start
         .name("programs".into())
         .spawn(move || prepared.programs.prepare_all(&prepared.store))?;
 
-    listener.set_nonblocking(true)?;
+    if let Some(listener) = for_metrics {
+        let address = listener.local_addr()?;
+        info!("metrics are at http://{address}/metrics");
+        tokio::spawn(http::serve_metrics(
+            service.clone(),
+            listener.try_into()?,
+            address,
+        ));
+    }
     info!("listening on http://{}", listener.local_addr()?);
     let answering = tokio::spawn(http::serve(
         service.clone(),
@@ -106,6 +134,10 @@ async fn serve(service: Arc<Service>, listener: TcpListener) -> Result<(), Start
     next(&mut signals).await;
     info!("finishing the requests that are being proved; the others wait for the next start");
     service.drain();
+    spawn_blocking({
+        let service = service.clone();
+        move || service.store.forget_load()
+    });
     tokio::select! {
         _ = until_drained => {}
         () = next(&mut signals) => return Ok(()),

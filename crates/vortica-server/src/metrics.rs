@@ -2,19 +2,21 @@
 
 use prometheus_client::{
     encoding::text::encode,
-    metrics::{
-        counter::Counter,
-        family::Family,
-        gauge::Gauge,
-        histogram::{Histogram, exponential_buckets},
-    },
+    metrics::{counter::Counter, family::Family, gauge::Gauge, histogram::Histogram},
     registry::{Metric, Registry, Unit},
 };
+use strum::IntoEnumIterator;
 
 use crate::{
     error::Kind,
     request::{Ending, State},
 };
+
+/// In seconds. They are closest where a block's proof has to fit into a slot of the chain.
+const BUCKETS: [f64; 18] = [
+    0.125, 0.25, 0.5, 1.0, 2.0, 3.0, 4.0, 6.0, 8.0, 10.0, 12.0, 16.0, 32.0, 64.0, 128.0, 256.0,
+    512.0, 1024.0,
+];
 
 type Counters = Family<[(&'static str, String); 1], Counter>;
 
@@ -42,7 +44,7 @@ impl Metrics {
         }
         let mut registry = Registry::with_prefix("vortica");
         let mut times = |name, help| {
-            let times = Histogram::new(exponential_buckets(0.125, 2.0, 14));
+            let times = Histogram::new(BUCKETS);
             registry.register_with_unit(name, help, Unit::Seconds, times.clone());
             times
         };
@@ -84,6 +86,11 @@ impl Metrics {
         for state in [State::Done, State::Failed, State::Cancelled] {
             drop(metrics.ended.get_or_create(&[("state", state.to_string())]));
         }
+        for kind in Kind::iter() {
+            for counters in [&metrics.failed, &metrics.refused] {
+                drop(counters.get_or_create(&[("kind", kind.to_string())]));
+            }
+        }
         metrics
     }
 
@@ -96,7 +103,7 @@ impl Metrics {
                 self.instructions.inc_by(run.instructions.unwrap_or(0));
                 self.run.observe(run.run_seconds.unwrap_or(0.0));
             }
-            Ending::Failed(error) => {
+            Ending::Failed(error, _) => {
                 _ = self
                     .failed
                     .get_or_create(&[("kind", error.kind.to_string())])

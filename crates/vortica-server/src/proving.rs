@@ -1,16 +1,18 @@
 //! One attempt at a request, from its stored input to its stored proof.
 
-use std::{io, sync::Arc, thread, time::Duration};
+use std::{sync::Arc, thread, time::Duration};
 
 use backon::{BlockingRetryable, ConstantBuilder};
 use parking_lot::Mutex;
-use tracing::warn;
+use tracing::{info, warn};
 use vortica_openvm::{Arity, Error, Run};
 use vortica_runtime::{Cancellation, ErrorKind, Progress};
 use vortica_sdk::{Client, Control, execute};
 
 use crate::{
     error::{Kind, Result, caught},
+    prints::LastPrints,
+    programs::Entry,
     request::{Ending, ProofKind, Request, RunReport},
     service::Service,
 };
@@ -29,12 +31,12 @@ pub fn attempt(service: &Service, request: &Request, cancellation: &Cancellation
         Err(error) if error.kind == Kind::Machine && request.attempts + 1 < ATTEMPTS => {
             return warn!("request {id} will be tried again: {:?}", error.message);
         }
-        Err(error) => Ending::Failed(error),
+        Err(error) => error.into(),
     };
     // The result waits in memory for room on the disk. If the service stops first, it is made again.
     let store = || match caught(|| service.end(id, &ending)) {
         Err(error) if error.kind == Kind::TooLarge => {
-            ending = Ending::Failed(error);
+            ending = error.into();
             caught(|| service.end(id, &ending))
         }
         stored => stored,
@@ -61,25 +63,26 @@ fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> R
     let entry = service.programs.get(&request.program)?;
     let loaded = service.programs.load(&service.store, &entry)?;
     let limit = request.max_instructions.unwrap_or(u64::MAX);
-    let run = Run {
+    let run_with = |prints: &Arc<Mutex<LastPrints>>| Run {
         program: loaded.program.clone(),
-        input,
+        input: input.clone(),
         max_instructions: Some(limit.min(service.settings.max_instructions)),
-        // Guests are untrusted, and could fill or forge the log.
-        prints: Arc::new(Mutex::new(io::sink())),
+        prints: prints.clone(),
     };
+    let (prints, prints_ahead) = Default::default();
+    let (run, run_ahead) = (run_with(&prints), run_with(&prints_ahead));
+    let client = loaded.client.among(service.store.open_requests()? as usize);
     let has_exited = Cancellation::default();
     let follow = |step| {
-        if let Progress::Proving(counts) = step
-            && let Some(running) = service.running.lock().get_mut(&request.id)
-        {
-            let progress = &mut running.progress;
-            progress.proofs_done = counts.proved;
-            progress.proofs_total = counts.proofs;
-            if counts.complete && !std::mem::replace(&mut progress.guest_exited, true) {
-                has_exited.cancel();
-                service.wake_scheduler();
+        if let Some(running) = service.running.lock().get_mut(&request.id) {
+            running.is_loading = step == Progress::Loading;
+            if let Progress::Proving(counts) = step {
+                running.counts = counts;
             }
+            if running.counts.complete {
+                has_exited.cancel();
+            }
+            service.wake_scheduler();
         }
     };
     let control = Control {
@@ -89,24 +92,29 @@ fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> R
     };
     thread::scope(|scope| {
         let ahead = scope.spawn(|| {
-            look_ahead(&loaded.client, &run, &has_exited).inspect(|_| cancellation.cancel())
+            look_ahead(&client, &run_ahead, &has_exited).inspect(|_| cancellation.cancel())
         });
         let proved = caught(
-            || match prove_kind(&loaded.client, &run, request.kind, &control) {
+            || match prove_kind((&client, &entry), &run, request, &control) {
                 Err(Error::Cancelled) => Ok(Ending::Cancelled),
                 other => Ok(other?),
             },
         );
         has_exited.cancel();
-        let fault = ahead.join().ok().flatten();
-        fault.map_or(proved, |fault| Err(fault.into()))
+        match (ahead.join().ok().flatten(), proved) {
+            (Some(fault), _) => Ok(Ending::Failed(fault.into(), prints_ahead.lock().text())),
+            (None, Err(fault)) if fault.kind == Kind::Guest => {
+                Ok(Ending::Failed(fault, prints.lock().text()))
+            }
+            (None, proved) => proved,
+        }
     })
 }
 
 fn prove_kind(
-    client: &Client,
+    (client, program): (&Client, &Entry),
     run: &Run,
-    kind: ProofKind,
+    Request { id, kind, .. }: &Request,
     control: &Control,
 ) -> Result<Ending, Error> {
     let proved = match kind {
@@ -114,10 +122,12 @@ fn prove_kind(
             .prove_app(run, control)?
             .try_map(|it| it.to_bytes())?,
         ProofKind::Stark => {
-            let (proved, _) = client.prove_stark(run, Arity::MAX, control)?;
+            let (proved, baseline) = client.prove_stark(run, Arity::MAX, control)?;
+            program.baseline.get_or_init(|| baseline);
             proved.try_map(|it| it.to_bytes())?
         }
     };
+    info!("request {id} has had proofs from {:?}", proved.workers);
     Ok(Ending::Done(RunReport::new(&proved), proved.proof))
 }
 

@@ -10,9 +10,13 @@ use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
 use vortica_openvm::Input;
+use vortica_runtime::Counts;
 use vortica_sdk::Proved;
 
-use crate::error::{Error, Result};
+use crate::error::{Error, Kind, Result};
+
+/// An item takes some 50 bytes of memory, even if it is empty.
+const TOO_MANY_ITEMS: usize = 1_000_000;
 
 /// Seconds since 1970, in UTC.
 pub type Time = f64;
@@ -46,11 +50,22 @@ pub enum ProofKind {
 
 /// `done`, `failed` and `cancelled` are final.
 #[derive(
-    Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, ToSchema, Display, EnumString,
+    Clone,
+    Copy,
+    Debug,
+    Default,
+    PartialEq,
+    Eq,
+    Serialize,
+    Deserialize,
+    ToSchema,
+    Display,
+    EnumString,
 )]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum State {
+    #[default]
     Queued,
     Proving,
     Done,
@@ -96,6 +111,11 @@ impl RawInput {
     pub fn parse(&self) -> Result<Input> {
         let mut input = Input::default();
         if self.is_json {
+            if let Some(items @ TOO_MANY_ITEMS..) = Input::count_json_items(&self.bytes) {
+                return Err(Kind::TooLarge.because(format_args!(
+                    "the input has {items} items, and the service takes fewer than {TOO_MANY_ITEMS}; have the guest read longer ones"
+                )));
+            }
             input.push_json(&self.bytes, Path::new("the body"))?;
         } else {
             input.push_bytes(&self.bytes);
@@ -112,7 +132,7 @@ pub struct Submission {
 }
 
 /// A request for a proof. Times are seconds since 1970.
-#[derive(Serialize, ToSchema)]
+#[derive(Default, Serialize, ToSchema)]
 pub struct Request {
     pub id: String,
     pub state: State,
@@ -136,6 +156,8 @@ pub struct Request {
     pub progress: Option<Progress>,
     /// Once it has failed.
     pub error: Option<Error>,
+    /// Once its guest has failed: the last 4 KiB that it has printed.
+    pub prints: Option<String>,
     #[serde(flatten)]
     pub run: RunReport,
 }
@@ -147,6 +169,16 @@ pub struct Progress {
     /// A lower bound until the guest has exited.
     pub proofs_total: usize,
     pub guest_exited: bool,
+}
+
+impl From<Counts> for Progress {
+    fn from(counts: Counts) -> Self {
+        Self {
+            proofs_done: counts.proved,
+            proofs_total: counts.proofs,
+            guest_exited: counts.complete,
+        }
+    }
 }
 
 /// What is known once a request is done. The fields mean what they do in `vortica prove --json`.
@@ -181,15 +213,22 @@ impl RunReport {
 pub enum Ending {
     /// The request is done, and these are the contents of its proof's file.
     Done(RunReport, Vec<u8>),
-    Failed(Error),
+    /// The request has failed, and its guest has printed this last.
+    Failed(Error, Option<String>),
     Cancelled,
+}
+
+impl From<Error> for Ending {
+    fn from(error: Error) -> Self {
+        Self::Failed(error, None)
+    }
 }
 
 impl Ending {
     pub fn state(&self) -> State {
         match self {
             Self::Done(..) => State::Done,
-            Self::Failed(_) => State::Failed,
+            Self::Failed(..) => State::Failed,
             Self::Cancelled => State::Cancelled,
         }
     }

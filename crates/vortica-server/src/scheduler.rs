@@ -1,32 +1,55 @@
 //! The thread that starts each request when its turn comes, and keeps deadlines and expiry.
 
-use std::{sync::Arc, thread, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    thread,
+    time::{Duration, Instant},
+};
 
 use tracing::warn;
-use vortica_runtime::Cancellation;
+use vortica_runtime::{Cancellation, Counts, Underway, needs_another_run, resident_memory};
 
 use crate::{
+    clock::SteadyClock,
     error::{Kind, Result, caught},
     proving,
-    request::{Ending, Progress, Request, now},
+    request::{Request, Time, now},
     service::{Running, Service},
 };
 
 /// How often it looks at the clock.
 const TICK: Duration = Duration::from_millis(100);
-/// One request in its tail, and the next one.
-const MAX_RUNNING: usize = 2;
+/// A step of the system's clock counts after so long, or after the time for which results are kept if that is shorter.
+const PROBATION: Duration = Duration::from_secs(600);
+/// A card holds the keys of so many configs.
+const CONFIGS_AT_ONCE: usize = 2;
 /// A request that has been begun so often is taken to be what kills the service.
 const MAX_ATTEMPTS: u32 = 8;
+/// So many damaged requests in a row can be passed over, if they cannot even be stored as failed.
+const DAMAGED: usize = 16;
 
 /// Returns once the service is draining, and nothing is being proved.
 pub fn run(service: &Arc<Service>) {
+    let mut clock = SteadyClock::new(PROBATION.min(service.settings.keep_results));
+    let memory = service.settings.memory();
     let mut was_failing = false;
     while !(service.is_draining() && service.running.lock().is_empty()) {
-        let failure = [end_late, start_next, expire]
-            .map(|step| caught(|| step(service)))
-            .into_iter()
-            .find_map(Result::err);
+        let now = clock.now();
+        let results = [
+            caught(|| end_late(service, now)),
+            caught(|| start_next(service, memory)),
+            caught(|| expire(service, clock.is_settled().then_some(now))),
+        ];
+        // A restart would not empty a full disk.
+        if results[1]
+            .as_ref()
+            .err()
+            .is_none_or(|it| it.kind == Kind::DiskFull)
+        {
+            *service.scheduled.lock() = Instant::now();
+        }
+        let failure = results.into_iter().find_map(Result::err);
         if let Some(error) = failure.as_ref().filter(|_| !was_failing) {
             warn!("the queue waits: {error}");
         }
@@ -35,32 +58,47 @@ pub fn run(service: &Arc<Service>) {
     }
 }
 
-fn end_late(service: &Arc<Service>) -> Result<()> {
-    let late = Ending::Failed(Kind::Deadline.because("the request's deadline has passed"));
-    service
-        .store
-        .late_requests()?
+fn end_late(service: &Service, now: Time) -> Result<()> {
+    let late = Kind::Deadline
+        .because("the request's deadline has passed")
+        .into();
+    let requests = service.store.late_requests(now)?;
+    requests
         .iter()
         .try_for_each(|it| service.end(&it.id, &late))
 }
 
-fn expire(service: &Arc<Service>) -> Result<()> {
+fn expire(service: &Service, now: Option<Time>) -> Result<()> {
     service.store.finish_erasing();
-    service
-        .store
-        .expire(now() - service.settings.keep_results.as_secs_f64())
+    let kept = service.settings.keep_results.as_secs_f64();
+    now.map_or(Ok(()), |now| service.store.expire(now - kept))
 }
 
-/// The next request starts once the guest of the one before has exited, so that its segments fill the gaps
-/// between that one's last proofs. It waits longer if its keys differ, since the workers would keep changing
-/// their chips, or if either is a later attempt, so that a request that kills workers takes no other with it.
-fn start_next(service: &Arc<Service>) -> Result<()> {
-    if service.is_draining() || service.workers.count() == 0 {
+/// Whether the `workers` need another request, and this process has the `memory` for one.
+fn has_room(running: &HashMap<String, Running>, workers: usize, memory: u64) -> bool {
+    let underway = |it: &Running| Underway {
+        age: it.started.elapsed(),
+        is_loading: it.is_loading,
+        counts: it.counts,
+    };
+    needs_another_run(&Vec::from_iter(running.values().map(underway)), workers)
+        && !running.values().any(|it| it.is_alone)
+        && (running.is_empty() || resident_memory().is_none_or(|it| it < memory))
+}
+
+/// Starts the first request in the queue, if there is room. None passes it, so that priorities hold. A later attempt runs alone,
+/// so that a request that kills workers takes no other with it.
+fn start_next(service: &Arc<Service>, memory: u64) -> Result<()> {
+    if service.is_draining() || !has_room(&service.running.lock(), service.workers.count(), memory)
+    {
         return Ok(());
     }
-    let begun: Vec<_> = service.running.lock().keys().cloned().collect();
-    let open = service.store.first_open_requests(MAX_RUNNING as u32)?;
-    let Some(next) = open.into_iter().find(|it| !begun.contains(&it.id)) else {
+    let begun = HashSet::<String>::from_iter(service.running.lock().keys().cloned());
+    let open = service
+        .store
+        .first_open_requests((begun.len() + 1 + DAMAGED) as u32)?;
+    let is_next = |it: &Request| !it.state.has_ended() && !begun.contains(&it.id);
+    let Some(next) = open.into_iter().find(is_next) else {
         return Ok(());
     };
     if next.attempts >= MAX_ATTEMPTS {
@@ -68,29 +106,32 @@ fn start_next(service: &Arc<Service>) -> Result<()> {
             "the service has died {} times while proving this request; see its log",
             next.attempts
         );
-        return service.end(&next.id, &Ending::Failed(Kind::Machine.because(cause)));
+        return service.end(&next.id, &Kind::Machine.because(cause).into());
     }
-    let keys = service.programs.get(&next.program)?.keys_id.clone();
-    let shares_with = (next.attempts == 0).then_some(keys);
-    let mut running = service.running.lock();
-    let makes_room = |it: &Running| {
-        it.progress.guest_exited && shares_with.is_some() && it.shares_with == shares_with
+    let entry = Running {
+        cancellation: Cancellation::default(),
+        started: Instant::now(),
+        is_loading: false,
+        counts: Counts::default(),
+        keys: match service.programs.get(&next.program) {
+            Ok(program) => program.keys_id.clone(),
+            Err(error) => return service.end(&next.id, &error.into()),
+        },
+        is_alone: next.attempts > 0,
     };
-    if running.len() >= MAX_RUNNING || !running.values().all(makes_room) {
+    let mut running = service.running.lock();
+    let configs = HashSet::<_>::from_iter(running.values().chain([&entry]).map(|it| &it.keys));
+    if configs.len() > CONFIGS_AT_ONCE || entry.is_alone && !running.is_empty() {
         return Ok(());
     }
     // It is listed before the store is asked, so that any ending from then on finds it.
-    let id = next.id.clone();
-    let cancellation = Cancellation::default();
-    let entry = Running {
-        cancellation: cancellation.clone(),
-        progress: Progress::default(),
-        shares_with,
-    };
+    let (id, cancellation) = (next.id.clone(), entry.cancellation.clone());
     running.insert(id.clone(), entry);
     drop(running);
     let started = start(service, next, cancellation);
-    if !matches!(started, Ok(true)) {
+    if matches!(started, Ok(true)) {
+        service.wake_scheduler();
+    } else {
         service.running.lock().remove(&id);
     }
     started.map(drop)

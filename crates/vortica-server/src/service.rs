@@ -6,7 +6,7 @@ use std::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use crossbeam_channel::{Receiver, Sender, bounded};
@@ -14,7 +14,7 @@ use parking_lot::Mutex;
 use tokio::sync::watch;
 use tracing::info;
 use vortica_failure::settings::MAX_INSTRUCTIONS;
-use vortica_runtime::{Cancellation, Workers};
+use vortica_runtime::{Cancellation, Counts, Workers};
 
 use crate::{
     Settings, StartError,
@@ -23,11 +23,13 @@ use crate::{
     metrics::Metrics,
     programs::Programs,
     request::{Ending, Progress, Request, State, Submission},
-    store::Store,
+    store::{Filter, Store},
 };
 
 /// The longest label or idempotency key.
 pub const MAX_CHARACTERS: usize = 256;
+/// A scheduler that gets through no round in this time is stuck.
+const LONGEST_ROUND: Duration = Duration::from_secs(60);
 
 pub struct Service {
     pub settings: Settings,
@@ -38,6 +40,8 @@ pub struct Service {
     /// The requests that have a proving thread, by id.
     pub running: Mutex<HashMap<String, Running>>,
     is_draining: AtomicBool,
+    /// When the scheduler last got through its round.
+    pub scheduled: Mutex<Instant>,
     /// Tells the scheduler that something may have become due.
     news: (Sender<()>, Receiver<()>),
     /// A signal that is sent whenever a request ends, and is `true` once no more will.
@@ -46,9 +50,13 @@ pub struct Service {
 
 pub struct Running {
     pub cancellation: Cancellation,
-    pub progress: Progress,
-    /// Only a request under these keys may start beside it. `None` if none may.
-    pub shares_with: Option<String>,
+    pub started: Instant,
+    pub is_loading: bool,
+    pub counts: Counts,
+    /// The id of its program's keys.
+    pub keys: String,
+    /// Whether no other request may start beside it.
+    pub is_alone: bool,
 }
 
 impl Service {
@@ -71,6 +79,7 @@ impl Service {
             metrics: Metrics::new(),
             running: Mutex::default(),
             is_draining: AtomicBool::new(false),
+            scheduled: Mutex::new(Instant::now()),
             news: bounded(1),
             endings: watch::Sender::new(false),
         })
@@ -99,17 +108,21 @@ impl Service {
         let _ = self.news.1.recv_timeout(timeout);
     }
 
-    /// Why a request would not start at full speed, if there is a reason.
+    /// Why a request would not be taken or started now, if there is a reason.
     pub fn not_ready(&self) -> Option<&'static str> {
         if self.is_draining() {
             Some("the service is stopping")
         } else if self.workers.count() == 0 {
             Some("no worker is running; see the service's log")
-        } else if self.programs.unprepared() > 0 {
-            Some("a program's keys and kernels are being prepared")
         } else {
-            None
+            self.not_healthy()
         }
+    }
+
+    /// Why the service can start no work, if a restart may mend that.
+    pub fn not_healthy(&self) -> Option<&'static str> {
+        let is_stuck = self.scheduled.lock().elapsed() > LONGEST_ROUND;
+        is_stuck.then_some("the queue does not move; see the service's log")
     }
 
     /// Fails unless new work of so many `bytes` can be taken.
@@ -199,22 +212,26 @@ impl Service {
         Ok(self.complete(self.store.request(id)?.ok_or_else(unknown)?, &running))
     }
 
-    /// Up to `limit` of those in `state`, the newest first, from before the request `before`.
-    pub fn requests(
-        &self,
-        state: Option<State>,
-        before: Option<&str>,
-        limit: u32,
-    ) -> Result<Vec<Request>> {
+    /// The newest first.
+    pub fn requests(&self, filter: Filter) -> Result<Vec<Request>> {
+        let Filter { state, limit, .. } = filter;
+        if let Some(before) = filter.before
+            && self.store.request(before)?.is_none()
+        {
+            return Err(
+                Kind::NotFound.because("no request has the id in `before`; it may have expired")
+            );
+        }
         let running = self.progress();
-        let (stored, candidates) = match state {
-            Some(State::Queued | State::Proving) => (Some(State::Queued), u32::MAX),
-            other => (other, limit),
+        let stored = match state {
+            Some(State::Queued | State::Proving) => Filter {
+                state: Some(State::Queued),
+                limit: u32::MAX,
+                ..filter
+            },
+            _ => filter,
         };
-        let found = self
-            .store
-            .newest_requests(stored, before, candidates)?
-            .into_iter();
+        let found = self.store.newest_requests(stored)?.into_iter();
         let found = found.map(|it| self.complete(it, &running));
         Ok(found
             .filter(|it| state.is_none_or(|state| it.state == state))
@@ -226,7 +243,7 @@ impl Service {
         self.running
             .lock()
             .iter()
-            .map(|(id, it)| (id.clone(), it.progress))
+            .map(|(id, it)| (id.clone(), it.counts.into()))
             .collect()
     }
 
@@ -250,7 +267,7 @@ impl Service {
             self.endings.send_modify(|_| {});
             self.metrics.ended(ending);
             match ending {
-                Ending::Failed(error) => info!("request {id} has failed: {:?}", error.message),
+                Ending::Failed(error, _) => info!("request {id} has failed: {:?}", error.message),
                 other => info!("request {id} is {}", other.state()),
             }
             self.running

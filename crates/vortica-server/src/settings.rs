@@ -21,6 +21,8 @@ pub struct Settings {
     pub max_programs: usize,
     /// The most instructions in one run.
     pub max_instructions: u64,
+    /// What this process may hold. By default it follows from the host.
+    pub max_memory: Option<u64>,
     /// New work is refused if it would leave less, so that accepted work can still be stored.
     pub min_free_disk: u64,
     /// How long a request is kept once it has ended.
@@ -29,6 +31,14 @@ pub struct Settings {
     pub segment_max_memory: Option<u64>,
     /// A program whose keys give fewer bits of security is refused.
     pub min_security_bits: u32,
+}
+
+impl Settings {
+    pub(crate) fn memory(&self) -> u64 {
+        const GIB: u64 = 1 << 30;
+        let quarter = || (vortica_runtime::host_memory().unwrap_or(0) / 4).clamp(2 * GIB, 16 * GIB);
+        self.max_memory.unwrap_or_else(quarter)
+    }
 }
 
 /// A bearer token. Only its hash is kept, so it cannot be logged, and the time of a comparison tells nothing.

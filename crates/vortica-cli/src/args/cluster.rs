@@ -74,6 +74,8 @@ pub struct WorkerArgs {
     /// auto, cuda, cuda:N, cpu or emulated; or all, or a list such as cuda:0,cuda:2, for one worker each
     #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = Devices::parse)]
     pub device: Devices,
+    #[command(flatten)]
+    pub card: crate::devices::CardArg,
     /// How many workers share the machine's cores. A supervisor sets it
     #[arg(long, hide = true, default_value = "1")]
     pub devices: NonZeroUsize,

@@ -24,6 +24,9 @@ pub struct ServeArgs {
     /// A file with the bearer token that clients must show [default: the variable VORTICA_TOKEN, or none]
     #[arg(long, value_name = "FILE")]
     pub token_file: Option<PathBuf>,
+    /// Also serve the metrics here, without the token [default: 127.0.0.1:9464]
+    #[arg(long, value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "9464", value_parser = address)]
+    pub metrics: Option<SocketAddr>,
     /// auto, cuda, cuda:N, cpu or emulated; or all, or a list such as cuda:0,cuda:2
     #[arg(long, env = "VORTICA_DEVICE", default_value = "auto", value_parser = Devices::parse)]
     pub device: Devices,
@@ -46,6 +49,10 @@ pub struct ServeArgs {
     /// A request fails if its guest has not ended after this many
     #[arg(long, value_name = "N", default_value_t = 10_000_000_000, help_heading = LIMITS)]
     pub max_instructions: u64,
+    /// Of the service's own process. Loaded programs take up to half, and no further request starts beyond all of it [default: a
+    /// quarter of the host's or the cgroup's]
+    #[arg(long, value_name = "SIZE", help_heading = LIMITS)]
+    pub max_memory: Option<ByteSize>,
     /// Refuse new work that would leave less on the disk
     #[arg(long, value_name = "SIZE", default_value = "256MiB", help_heading = LIMITS)]
     pub min_free_disk: ByteSize,

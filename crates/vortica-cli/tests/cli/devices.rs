@@ -186,3 +186,17 @@ fn with_a_gpu_a_command_waits_for_the_one_that_has_the_card_unless_it_has_a_shar
     drop(other);
     assert!(waiting.wait().unwrap().success());
 }
+
+#[test]
+fn a_worker_whose_card_is_gone_does_not_take_the_card_that_now_has_its_number() {
+    let sandbox = Sandbox::with("fibonacci");
+    for name in ["libcuda.so", "libcuda.so.1"] {
+        sandbox.build_library(name, include_str!("stand_in_driver.cpp"));
+    }
+    let rig = crate::cluster::rig::Rig::with(sandbox, "-js -sd store");
+    // This is how a supervisor names a card, and the stand-in's has another UUID.
+    let mut command = rig.online("worker --device cuda:0 --card 7");
+    command.envs([("DRIVER", "13000"), ("SM", "90")]);
+    Process::start(&rig, command.env("LD_LIBRARY_PATH", rig.path("")))
+        .fails("the card that was cuda:0 is gone");
+}

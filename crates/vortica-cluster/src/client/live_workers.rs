@@ -46,14 +46,14 @@ impl LiveWorkers {
         }
     }
 
-    /// Waits for a worker of our version.
-    pub async fn gather(roster: Roster) -> Result<Self> {
+    /// Waits a moment for a worker of our version.
+    pub async fn gather(roster: Roster) -> Self {
         let workers = Self::new(roster);
         loop {
             let found = workers.fit();
             sleep(STRAGGLERS).await;
             if found.is_ok() || workers.last_seen.elapsed() > FIRST_WAIT {
-                return found.map(|_| workers);
+                return workers;
             }
         }
     }

@@ -35,11 +35,19 @@ pub struct Cluster {
 impl Cluster {
     /// Fails within seconds if there is no server, or no worker. `status` calls its runs `label`.
     pub fn connect(server: &Server, label: &str) -> Result<Self> {
+        let cluster = Self::connect_without_workers(server, label)?;
+        cluster.workers.fit()?;
+        Ok(cluster)
+    }
+
+    /// The same for a client that stays up, and so can wait for workers to come.
+    pub fn connect_without_workers(server: &Server, label: &str) -> Result<Self> {
         let reactor = Reactor::new()?;
         let link = Arc::new(reactor.run(Link::open(server))?);
-        let workers = reactor.run(
-            link.unless_denied(async { LiveWorkers::gather(Roster::call(&link).await?).await }),
-        )?;
+        let workers =
+            reactor.run(link.unless_denied(async {
+                Ok(LiveWorkers::gather(Roster::call(&link).await?).await)
+            }))?;
         Ok(Self {
             link,
             workers,

@@ -11,7 +11,7 @@ use lru::LruCache;
 use parking_lot::Mutex;
 use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
-    time::timeout,
+    time::{sleep, timeout},
 };
 use vortica_runtime::{Job, Object, Retry, Times, Update};
 
@@ -24,6 +24,7 @@ use crate::{
 
 /// A kernel that never ends would hold its job for ever.
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
+const IDLE_POLL: Duration = Duration::from_millis(100);
 const DECLINED_RUNS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
 pub struct JobsInFlight {
@@ -120,6 +121,15 @@ impl JobsInFlight {
         }))
     }
 
+    /// Returns once no job is in hand.
+    pub async fn until_idle(&self) {
+        while self.metrics.held.get() > 0 {
+            sleep(IDLE_POLL).await;
+        }
+        // The acknowledgement of the last job may not have left yet.
+        sleep(IDLE_POLL).await;
+    }
+
     /// Says why only once for each run.
     async fn decline(&self, lease: Lease, run: &RunId, reason: String) -> Result<()> {
         lease.decline().await;
@@ -137,7 +147,7 @@ impl JobsInFlight {
         let end = self.follow(&mut underway).await;
         let Underway { lease, run, .. } = underway;
         self.held.lock().remove(lease.subject());
-        self.metrics.held.dec();
+        let _counted_until_settled = scopeguard::guard((), |()| _ = self.metrics.held.dec());
         match end? {
             End::Settled => lease.settle().await,
             End::Declined(reason) => self.decline(lease, &run.id, reason).await?,

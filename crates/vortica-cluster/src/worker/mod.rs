@@ -4,15 +4,15 @@ mod jobs;
 mod metrics;
 mod run_cache;
 
-use std::{net::SocketAddr, sync::Arc};
+use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use backon::Retryable;
-use futures_util::future::select_all;
+use futures_util::future::join_all;
 use tokio::{
     sync::{Semaphore, mpsc},
     time::sleep,
 };
-use vortica_runtime::{Need, WorkerInfo, WorkerPool};
+use vortica_runtime::{Cancellation, Need, WorkerInfo, WorkerPool};
 
 pub use self::metrics::OPEN_METRICS;
 use self::{jobs::JobsInFlight, metrics::Metrics, run_cache::RunCache};
@@ -48,9 +48,9 @@ impl Worker {
         })
     }
 
-    /// Has `pool` do jobs until it cannot. It outlasts the server. The device is freed only by the end of
-    /// the process.
-    pub fn run(self, pool: WorkerPool) -> Error {
+    /// Has `pool` do jobs until it cannot, or until `stop` is used and those in hand are done. It outlasts the server. The device
+    /// is freed only by the end of the process.
+    pub fn run(self, pool: WorkerPool, stop: Cancellation) -> Result<()> {
         let info = pool.info().clone();
         let pool = Arc::new(pool);
         // Dropping the pool would wait for a card that hangs.
@@ -63,11 +63,11 @@ impl Worker {
             info.threads
         );
         let jobs = JobsInFlight::new(self.link, self.metrics, RunCache::new(pool));
-        self.reactor.run(work(Arc::new(jobs), info))
+        self.reactor.run(work(Arc::new(jobs), info, stop))
     }
 }
 
-async fn work(jobs: Arc<JobsInFlight>, info: WorkerInfo) -> Error {
+async fn work(jobs: Arc<JobsInFlight>, info: WorkerInfo, stop: Cancellation) -> Result<()> {
     let presence = || Presence {
         device: info.device.to_string(),
         device_name: info.model.clone(),
@@ -83,7 +83,7 @@ async fn work(jobs: Arc<JobsInFlight>, info: WorkerInfo) -> Error {
             Need::SEGMENTS => info.threads.preflight,
             _ => info.threads.provers,
         };
-        Box::pin(serve(&jobs, need, ahead.get(), &alarm))
+        serve(&jobs, need, ahead.get(), &alarm, &stop)
     });
     let failures = async {
         loop {
@@ -93,24 +93,31 @@ async fn work(jobs: Arc<JobsInFlight>, info: WorkerInfo) -> Error {
             }
         }
     };
+    let drained = async {
+        join_all(lanes).await;
+        tracing::info!("finishing the jobs in hand");
+        jobs.until_idle().await;
+    };
     tokio::select! {
-        error = failures => error,
-        Err(error) = jobs.link.unless_denied(roster::announce(&jobs.link, presence)) => error,
+        error = failures => Err(error),
+        Err(error) = jobs.link.unless_denied(roster::announce(&jobs.link, presence)) => Err(error),
         never = jobs.runs.sweep(&jobs.link) => match never {},
-        (error, ..) = select_all(lanes) => error,
+        () = drained => Ok(()),
     }
 }
 
 /// Takes the jobs of this `need` while fewer than `ahead` wait for their traces. It asks for one at a time, so that the
-/// server deals them round the workers.
+/// server deals them round the workers. It returns once `stop` is used.
 async fn serve(
     jobs: &Arc<JobsInFlight>,
     need: Need,
     ahead: usize,
     alarm: &mpsc::UnboundedSender<Error>,
-) -> Error {
+    stop: &Cancellation,
+) {
     let room = Arc::new(Semaphore::new(ahead));
-    loop {
+    let is_stopped = || stop.wait(Duration::ZERO);
+    while !is_stopped() {
         let mut failures = 0;
         let warn = |error: &async_nats::Error, _| {
             failures += 1;
@@ -127,7 +134,12 @@ async fn serve(
             }
             consumer
         };
-        let Ok(consumer) = reach.retry(PAUSES).notify(warn).await else {
+        let Ok(consumer) = reach
+            .retry(PAUSES)
+            .when(|_| !is_stopped())
+            .notify(warn)
+            .await
+        else {
             continue;
         };
         loop {
@@ -136,6 +148,9 @@ async fn serve(
                 .acquire_owned()
                 .await
                 .expect("it is never closed");
+            if is_stopped() {
+                return;
+            }
             let lease = match Lease::take(&consumer).await {
                 Ok(Some(lease)) => lease,
                 Ok(None) => continue,

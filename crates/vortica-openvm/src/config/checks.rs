@@ -20,6 +20,8 @@ const MAX_GRINDING_BITS: usize = 30;
 /// Unique decoding at the rate 1/2 needs 309 queries for 128 bits.
 const MAX_QUERIES: usize = 4096;
 const MAX_MODULUS_BITS: u64 = 384;
+/// An instruction has seven bits for its modulus and for one of eight operations.
+const MAX_MODULI: usize = 16;
 /// OpenVM and our traces hold the tree over all address spaces, used or not. At this height it takes 2 GiB.
 const MAX_ADDRESS_SPACE_HEIGHT: usize = 25;
 /// Half of all numbers are no squares modulo a prime.
@@ -120,6 +122,12 @@ pub(super) fn check_vm(vm: &SdkVmConfig) -> Result<(), String> {
         ("fp2.supported_moduli", fp2.collect()),
         ("ecc.supported_curves", ecc.collect()),
     ] {
+        if moduli.len() > MAX_MODULI {
+            return Err(format!(
+                "app_vm_config.{key} has {} entries, and a guest's instructions can name {MAX_MODULI}; leave out those that it does not use",
+                moduli.len()
+            ));
+        }
         if let Some(place) = moduli
             .iter()
             .position(|it| !(2..=MAX_MODULUS_BITS).contains(&it.bits()))

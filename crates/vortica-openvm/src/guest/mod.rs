@@ -1,5 +1,6 @@
 //! A guest that is being executed: its memory, the hints that it reads, and its phantom instructions.
 
+mod budget;
 mod copy;
 mod hints;
 mod phantoms;
@@ -11,8 +12,9 @@ use openvm_stark_backend::p3_field::PrimeField32;
 use vortica_executor::{Cause, Fault, Space, State};
 use vortica_failure::Failure;
 
+pub(crate) use self::budget::{Work, go_on};
 use self::hints::HintReader;
-pub use self::{copy::GuestCopy, phantoms::Phantoms};
+pub use self::{budget::Budget, copy::GuestCopy, phantoms::Phantoms};
 use crate::{Error, F, Input, checkpoint::Position};
 
 /// All that an instruction can read or change.

@@ -56,6 +56,16 @@ impl Baseline {
         file.write_json(&VerificationBaselineJson::from(self.0.clone()))
     }
 
+    /// The contents of a `.baseline.json`.
+    pub fn to_json(&self) -> serde_json::Value {
+        serde_json::to_value(VerificationBaselineJson::from(self.0.clone())).unwrap_or_default()
+    }
+
+    /// The commitment to the VM, as a `.commit.json` spells it.
+    pub fn app_vm_commit(&self) -> String {
+        CommitBytes::from(self.vm_commit()).to_string()
+    }
+
     /// Writes a `.commit.json`: the commitments to the program and to the VM.
     pub fn write_commit(&self, file: &OutputFile) -> Result<(), Error> {
         file.write_json(&AppExecutionCommit {
@@ -82,8 +92,10 @@ impl Baseline {
     fn check_json(&self, path: &Path, found: VerificationBaselineJson) -> Result<(), Error> {
         let program = ExeCommit::decode(path, found.app_exe_commit)?;
         same_program(path, program, ExeCommit(self.0.app_exe_commit))?;
-        let own = VerificationBaselineJson::from(self.0.clone());
-        let [found, own] = [found, own].map(|json| serde_json::to_value(json).unwrap_or_default());
+        let (found, own) = (
+            serde_json::to_value(found).unwrap_or_default(),
+            self.to_json(),
+        );
         let mut fields = own.as_object().into_iter().flatten();
         match fields.find(|&(name, value)| found[name] != *value) {
             None => Ok(()),

@@ -73,6 +73,17 @@ impl Program {
         Self::decode(bytes, path, config, Transpiled::new)
     }
 
+    /// About the host's memory that the program in these `bytes` takes once it is read and compiled. It is found without that.
+    pub fn memory_for(bytes: &[u8]) -> u64 {
+        const PER_BYTE: u64 = 36;
+        let headers = segments::parse(bytes).ok().and_then(|it| it.segments());
+        let loaded = headers.map(|it| {
+            let loaded = it.iter().filter(|it| it.p_type == ::elf::abi::PT_LOAD);
+            loaded.map(|it| it.p_filesz).sum()
+        });
+        PER_BYTE * loaded.unwrap_or(bytes.len() as u64)
+    }
+
     fn decode(
         bytes: &[u8],
         path: &Path,

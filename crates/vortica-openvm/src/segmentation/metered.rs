@@ -1,9 +1,6 @@
 //! The metered execution, in intervals whose rows are counted and of which the latest can be undone.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicBool, Ordering},
-};
+use std::sync::{Arc, atomic::AtomicBool};
 
 use itertools::Itertools;
 use openvm_circuit::system::memory::online::LinearMemory;
@@ -13,7 +10,7 @@ use super::{counter::RowCounter, cuts::Counts};
 use crate::{
     Error, F, Layout, Run,
     checkpoint::{Checkpoint, PAGE_BYTES, PageId, Position, ZERO_PAGE},
-    guest::Guest,
+    guest::{Budget, Guest, Work, go_on},
 };
 
 /// A segment keeps so many of its computed hints, which is under 20 MB.
@@ -24,6 +21,7 @@ pub(super) struct Metered {
     pub run: Run,
     pub layout: Arc<Layout>,
     meter: Meter,
+    budget: Budget,
     pub guest: Guest,
     pub counter: RowCounter,
     /// The instructions of the run so far, and whether the last of them was an exit with code 0.
@@ -49,6 +47,7 @@ impl Metered {
         Ok(Self {
             meter: guest.with_state(|it| Meter::new(code.program(), it))?,
             code,
+            budget: Budget::new(run.max_instructions),
             run: run.clone(),
             layout,
             start: (guest.position.clone(), 0),
@@ -72,9 +71,7 @@ impl Metered {
         let end = self.executed + count;
         while self.executed < end && !self.has_exited {
             // One hint can take longer than a whole interval of other instructions, so this is tested after each.
-            if stop.load(Ordering::Relaxed) {
-                return Err(Error::Cancelled);
-            }
+            go_on(stop)?;
             let left = end - self.executed;
             let ran = self
                 .guest
@@ -86,16 +83,26 @@ impl Metered {
                 Some(Stop::Phantom(pc)) => {
                     let prints = (self.executed > self.printed).then_some(&self.run.prints);
                     let phantoms = &self.layout.phantoms;
-                    let hint = phantoms.run(&self.run.program, pc, &mut self.guest, prints)?;
+                    let hint = phantoms.run(
+                        &self.run.program,
+                        pc,
+                        &mut self.guest,
+                        prints,
+                        (&mut self.budget, stop),
+                    )?;
                     self.latest_hints.extend(hint);
                     self.printed = self.printed.max(self.executed);
                 }
                 None => {}
             }
         }
+        let mut cells = 0;
         for (air, rows) in meter.rows(self.code.program()) {
             self.counter.add_rows(air, rows);
+            cells +=
+                u64::from(rows) * self.layout.pk.per_air[air].vk.params.width.common_main as u64;
         }
+        self.budget.spend(Work::Trace { cells })?;
         let touches = meter.latest_touches();
         touches.for_each(|it| self.counter.touch(it.space, it.address));
         self.counter.end_interval();
@@ -119,6 +126,12 @@ impl Metered {
             rows: self.counter.rows(),
             has_exited: self.has_exited,
         }
+    }
+
+    /// Whether the latest interval has computed hints that the segment cannot keep. A worker would have to compute those again, and
+    /// could not be stopped meanwhile.
+    pub fn has_too_many_hints(&self) -> bool {
+        self.hints.len() + self.latest_hints.len() > KEPT_HINTS
     }
 
     fn keep_latest_hints(&mut self) {

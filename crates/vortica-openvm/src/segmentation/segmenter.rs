@@ -149,7 +149,8 @@ impl Segmenter {
                 has_exited: false,
             };
             let now = self.metered.counts_since(self.first);
-            if self.cutter.should_cut(&self.pace, before, now) {
+            if self.cutter.should_cut(&self.pace, before, now) || self.metered.has_too_many_hints()
+            {
                 let spec = self.spec(before);
                 self.pace.add(&self.metered.layout, before);
                 self.metered.undo();

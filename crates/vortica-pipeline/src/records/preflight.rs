@@ -1,6 +1,9 @@
 //! One thread's preflight, by `vortica-executor`.
 
-use std::{num::NonZeroUsize, sync::Arc};
+use std::{
+    num::NonZeroUsize,
+    sync::{Arc, atomic::AtomicBool},
+};
 
 use lru::LruCache;
 use openvm_circuit::{
@@ -17,7 +20,7 @@ use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
 use vortica_executor::{Recorder, Stop};
 use vortica_openvm::{
     Error, F, Input, Layout, Program, SegmentSpec,
-    guest::{Guest, GuestCopy},
+    guest::{Budget, Guest, GuestCopy},
     wire::Hash,
 };
 
@@ -78,7 +81,10 @@ impl Preflight {
                     Some(Stop::Exit(code)) => return Ok(Some(code)),
                     // The user has seen the prints in the metered execution.
                     Some(Stop::Phantom(pc)) => {
-                        self.layout.phantoms.run(program, pc, &mut guest, None)?;
+                        let unlimited = (&mut Budget::default(), &AtomicBool::new(false));
+                        self.layout
+                            .phantoms
+                            .run(program, pc, &mut guest, None, unlimited)?;
                     }
                     None => {}
                 }

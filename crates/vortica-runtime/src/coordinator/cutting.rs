@@ -6,11 +6,13 @@ use crossbeam_channel::{Receiver, Sender, bounded};
 use tracing::info_span;
 
 use super::{Coordinator, Event, Guest, Segmenter};
-use crate::{Reports, Result, RunObjects, Segment, caught, checkpoint::CheckpointLog};
+use crate::{Checkpoint, Reports, Result, RunObjects, Segment, caught, checkpoint::CheckpointLog};
 
 /// The segmenter stays within this many times the segments that the workers can hold, counted from the
 /// first one without a proof. That bounds the checkpoints, and lets others go on past a slow job.
 const LEAD: usize = 2;
+/// It also waits while the checkpoints of those segments have more bytes than this. A guest can change all of its memory in each.
+const LEAD_BYTES: u64 = 1 << 30;
 
 /// A segment on its way to the store.
 struct Cut<C> {
@@ -35,6 +37,7 @@ impl<G: Guest> Coordinator<'_, G> {
         let mut segmenter = self.guest.segmenter(stored)?;
         let mut reports = Some(reports);
         let mut unproved = 0;
+        let mut bytes = Vec::new();
         // The scope waits for the cuts before a failure to be stored, so that a later run can resume from them.
         thread::scope(|scope| {
             let (hand_on, cuts) = bounded(1);
@@ -48,7 +51,11 @@ impl<G: Guest> Coordinator<'_, G> {
                 .spawn_scoped(scope, store)?;
             for index in 0.. {
                 unproved = window.try_iter().last().unwrap_or(unproved);
-                while index > 0 && index >= unproved + LEAD * self.transport.slots().max(1) {
+                let is_ahead = |unproved: usize| {
+                    index >= unproved + LEAD * self.transport.slots().max(1)
+                        || bytes.iter().skip(unproved + 1).sum::<u64>() > LEAD_BYTES
+                };
+                while index > 0 && is_ahead(unproved) {
                     match window.recv() {
                         Ok(first) => unproved = first,
                         Err(_run_has_ended) => return Ok(()),
@@ -59,6 +66,7 @@ impl<G: Guest> Coordinator<'_, G> {
                 if let Some(reports) = reports.take() {
                     self.open(&segment, start, tell, reports)?;
                 }
+                bytes.push(changes.bytes());
                 let is_last = segment.last;
                 let cut = Cut {
                     segment,

@@ -61,8 +61,9 @@ impl<P: Plan> Ledger<P> {
             self.planned.insert(id, job);
             due.extend(self.ready(id, &BTreeMap::new()).map(|it| self.make_due(it)));
         }
-        let segments = self.due.keys().filter(|id| id.is_segment()).count();
-        self.counts.proofs = self.counts.proved + segments + self.planned.len();
+        self.counts.unproved_segments += 1;
+        self.counts.proofs =
+            self.counts.proved + self.counts.unproved_segments + self.planned.len();
         if !self.counts.complete {
             let next = JobId::segment(self.counts.segments);
             self.counts.proofs += 1 + self.plan.clone().extend(next, true).len();
@@ -159,6 +160,7 @@ impl<P: Plan> Ledger<P> {
     ) -> (Vec<String>, Option<JobId>) {
         self.due.remove(&id);
         self.counts.proved += 1;
+        self.counts.unproved_segments -= usize::from(id.is_segment());
         self.results.insert(id, (name, proof));
         let mut spent = Vec::new();
         for input in self.planned.remove(&id).iter().flat_map(|it| &it.inputs) {

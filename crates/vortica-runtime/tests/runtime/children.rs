@@ -50,6 +50,7 @@ fn child() {
                 Err(transient("an illegal address"))
             }
             ("fails a segment", Step::Trace) if node.index == 5 => Err(transient("no")),
+            ("has shrunk", Step::Trace) => Err(Failure::unfit("its card is too small")),
             ("blames the guest", Step::Trace) => {
                 Err(Failure::new(ErrorKind::Guest, Retry::Never, "no"))
             }
@@ -135,6 +136,15 @@ fn a_child_that_never_proves_is_given_up_and_the_run_ends_only_with_the_last() {
         error.to_string().starts_with("no device is left"),
         "{error}"
     );
+}
+
+#[test]
+fn a_child_that_cannot_do_a_run_leaves_it_to_the_others() {
+    let outcome = run(&start(&["has shrunk", "sound"]).unwrap(), 100).unwrap();
+    assert_eq!(Vec::from_iter(outcome.workers.keys()), ["emulated (1)"]);
+
+    let error = run(&start(&["has shrunk"; 2]).unwrap(), 9).err().unwrap();
+    assert_eq!(error.to_string(), "its card is too small");
 }
 
 #[test]

@@ -32,6 +32,8 @@ pub struct Client {
     /// The one worker, if it is in this process. Its device then makes the commitments that a proof is compared
     /// with, which take the CPU seconds.
     own: Option<Arc<Worker>>,
+    /// The runs that want the workers at this time, its own included.
+    runs: usize,
 }
 
 /// How the caller follows a run, stops it, and resumes it.
@@ -76,6 +78,7 @@ impl Client {
             keys,
             workers,
             own: None,
+            runs: 1,
         }
     }
 
@@ -84,6 +87,14 @@ impl Client {
         Self {
             own: Some(worker.clone()),
             ..Self::new(keys, worker)
+        }
+    }
+
+    /// This client for a time in which so many `runs` want its workers, its own included. It cuts its runs for its share of those.
+    pub fn among(&self, runs: usize) -> Self {
+        Self {
+            runs,
+            ..self.clone()
         }
     }
 

@@ -1,7 +1,7 @@
 //! Doing ahead of a program's first run all that needs no input, for a client that stays up.
 
 use openvm_circuit::arch::execution_mode::Segment;
-use vortica_openvm::{Error, ExeCommit, Input, Program, ProofKind, SegmentSpec};
+use vortica_openvm::{Baseline, Error, ExeCommit, Input, Program, ProofKind, SegmentSpec};
 use vortica_pipeline::{
     messages::{Goal, RunSpec, Sent},
     segment_sizer,
@@ -20,13 +20,14 @@ impl Client {
 
     /// Makes the commitments that the proofs of `program` are compared with, and has this machine's workers load it.
     /// Without a card it leaves out aggregation and kernels, which would take the cores from other runs for minutes.
-    pub fn prepare(&self, program: &Program) -> Result<ExeCommit, Error> {
+    pub fn prepare(&self, program: &Program) -> Result<(ExeCommit, Option<Baseline>), Error> {
         let local = self.workers.local();
         let has_cards = local.iter().all(|it| matches!(it.device, Device::Cuda(_)));
-        let kind = match has_cards.then(|| self.vk_commits()) {
-            None | Some(Err(Error::NoAggregation(_))) => ProofKind::App,
-            Some(commits) => commits.map(|_| ProofKind::Stark)?,
+        let vk_commits = match has_cards.then(|| self.vk_commits()) {
+            Some(Err(Error::NoAggregation(_))) => None,
+            commits => commits.transpose()?,
         };
+        let kind = vk_commits.map_or(ProofKind::App, |_| ProofKind::Stark);
         let commit = self.exe_commit(program)?;
         // A cluster's workers hear of a program only with its first job.
         if !local.is_empty() {
@@ -39,7 +40,8 @@ impl Client {
             spec.compiles_kernels = has_cards;
             self.load_workers(program, spec.into_objects(program))?;
         }
-        Ok(commit)
+        let baseline = vk_commits.map(|it| Baseline::from_commits(self.keys.config(), commit, it));
+        Ok((commit, baseline))
     }
 
     /// To the workers, this is a run without jobs.

@@ -19,7 +19,7 @@ use vortica_pipeline::{
 };
 use vortica_runtime::{
     self as runtime, Coordinator, Device, Guest, Job, Object, Outcome, Progress, Result,
-    RunObjects, Segment, Store,
+    RunObjects, Segment, Store, share_of_workers,
 };
 
 use super::{Client, Control, work_dir::WorkDir};
@@ -167,7 +167,11 @@ impl Guest for ClientRun<'_> {
         let is_serial = self.client.own_device() == Some(Device::Cpu);
         let cutter = Cutter {
             sizer: self.sizer.clone(),
-            devices: if is_serial { 0 } else { workers.count().max(1) },
+            devices: if is_serial {
+                0
+            } else {
+                share_of_workers(workers.count(), self.client.runs)
+            },
             max_memory: chosen.map_or_else(|| workers.segment_bytes(), Ok)?,
         };
         Ok(Noting {

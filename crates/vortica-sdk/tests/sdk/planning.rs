@@ -8,6 +8,7 @@ const GIB: u64 = 1 << 30;
 
 fn card(gib: u64) -> Planner {
     Planner {
+        host: u64::MAX,
         card: Some(gib * GIB - 12_345),
         cores: 16,
     }
@@ -95,10 +96,30 @@ fn few_cores_and_the_cpu_prover_get_fewer_threads() {
         (None, 16, "1,1,1"),
     ] {
         assert_eq!(
-            default_plan(Planner { card: free, cores })
-                .threads
-                .to_string(),
+            default_plan(Planner {
+                card: free,
+                cores,
+                host: u64::MAX
+            })
+            .threads
+            .to_string(),
             expected
         );
     }
+}
+
+#[test]
+fn a_worker_with_little_of_the_hosts_memory_holds_fewer_records() {
+    let preflight = |gib: u64| {
+        let planner = Planner {
+            host: gib << 30,
+            ..card(78)
+        };
+        planner
+            .plan(planner.segment_bytes(), None)
+            .threads
+            .preflight
+            .get()
+    };
+    assert_eq!([1, 4, 6, 8, 128].map(preflight), [1, 1, 2, 3, 3]);
 }

@@ -16,7 +16,7 @@ use crate::{
 };
 
 /// Health probes carry no token.
-pub const OPEN_PATH: &str = "/readyz";
+const OPEN_PATHS: [&str; 2] = ["/healthz", "/readyz"];
 
 pub async fn check(
     State(service): State<Arc<Service>>,
@@ -32,7 +32,7 @@ pub async fn check(
         (None, _) if has_foreign_host(headers) => Some(
             "without a token the service answers only calls whose Host is localhost or a loopback address; set VORTICA_TOKEN",
         ),
-        _ if request.uri().path() == OPEN_PATH => None,
+        _ if OPEN_PATHS.contains(&request.uri().path()) => None,
         (Some(token), Some(shown)) => (!token.matches(shown)).then_some("the token is wrong"),
         (Some(_), None) => {
             Some("the service needs its token, in the header `Authorization: Bearer TOKEN`")

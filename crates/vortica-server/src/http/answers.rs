@@ -25,7 +25,7 @@ const VERSION: u32 = 1;
 const RETRY_SECONDS: u16 = 5;
 
 /// A JSON object with its version.
-#[derive(Serialize, ToSchema)]
+#[derive(Serialize)]
 pub struct Answer<T> {
     version: u32,
     #[serde(flatten)]
@@ -61,9 +61,10 @@ impl IntoResponse for Error {
             Kind::Guest | Kind::Input => StatusCode::BAD_REQUEST,
             Kind::Unauthorized => StatusCode::UNAUTHORIZED,
             Kind::NotFound => StatusCode::NOT_FOUND,
-            Kind::Conflict | Kind::Deadline => StatusCode::CONFLICT,
+            Kind::Pending | Kind::Conflict | Kind::Deadline => StatusCode::CONFLICT,
+            Kind::KeyReused => StatusCode::UNPROCESSABLE_ENTITY,
             Kind::TooLarge => StatusCode::PAYLOAD_TOO_LARGE,
-            Kind::QueueFull => StatusCode::TOO_MANY_REQUESTS,
+            Kind::QueueFull | Kind::Busy => StatusCode::TOO_MANY_REQUESTS,
             Kind::Machine | Kind::Internal => StatusCode::INTERNAL_SERVER_ERROR,
             Kind::Draining => StatusCode::SERVICE_UNAVAILABLE,
             Kind::DiskFull => StatusCode::INSUFFICIENT_STORAGE,
@@ -79,7 +80,9 @@ impl IntoResponse for Error {
         response.extensions_mut().insert(kind);
         let header = match kind {
             Kind::Unauthorized => Some((WWW_AUTHENTICATE, HeaderValue::from_static("Bearer"))),
-            Kind::QueueFull | Kind::Draining => Some((RETRY_AFTER, RETRY_SECONDS.into())),
+            Kind::Pending | Kind::QueueFull | Kind::Busy | Kind::Draining => {
+                Some((RETRY_AFTER, RETRY_SECONDS.into()))
+            }
             _ => None,
         };
         response.headers_mut().extend(header);

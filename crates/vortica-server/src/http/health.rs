@@ -1,4 +1,4 @@
-//! `/readyz` and `/metrics`.
+//! `/healthz`, `/readyz` and `/metrics`.
 
 use std::sync::Arc;
 
@@ -24,22 +24,37 @@ pub struct Readiness {
     reason: Option<&'static str>,
 }
 
-/// Whether a worker is running, and the keys and kernels of every program are ready
+#[derive(Serialize, ToSchema)]
+pub struct Health {
+    healthy: bool,
+    /// Why not.
+    reason: Option<&'static str>,
+}
+
+/// Whether the service can take and start work, or else should be restarted
+#[utoipa::path(get, path = "/healthz", tag = "health", security(()), responses(
+    (status = 200, description = "Healthy", body = Health),
+    (status = 503, description = "Stuck", body = Health),
+))]
+pub async fn healthy(State(service): State<Arc<Service>>) -> (StatusCode, Answer<Health>) {
+    let reason = service.not_healthy();
+    let healthy = reason.is_none();
+    (status(reason), Health { healthy, reason }.into())
+}
+
+fn status(problem: Option<&str>) -> StatusCode {
+    problem.map_or(StatusCode::OK, |_| StatusCode::SERVICE_UNAVAILABLE)
+}
+
+/// Whether the service takes requests, and has a worker for them
 #[utoipa::path(get, path = "/readyz", tag = "health", security(()), responses(
-    (status = 200, description = "Ready", body = inline(Answer<Readiness>)),
-    (status = 503, description = "Not ready", body = inline(Answer<Readiness>)),
+    (status = 200, description = "Ready", body = Readiness),
+    (status = 503, description = "Not ready", body = Readiness),
 ))]
 pub async fn ready(State(service): State<Arc<Service>>) -> (StatusCode, Answer<Readiness>) {
     let reason = service.not_ready();
-    let status = reason.map_or(StatusCode::OK, |_| StatusCode::SERVICE_UNAVAILABLE);
-    (
-        status,
-        Readiness {
-            ready: reason.is_none(),
-            reason,
-        }
-        .into(),
-    )
+    let ready = reason.is_none();
+    (status(reason), Readiness { ready, reason }.into())
 }
 
 /// Metrics for Prometheus

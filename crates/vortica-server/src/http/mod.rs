@@ -1,82 +1,51 @@
-//! The routes, and the OpenAPI document that is made from their annotations.
+//! The routes.
 
 mod access;
 mod answers;
-mod body;
+mod connections;
 mod health;
+mod openapi;
 mod programs;
 mod proofs;
+mod unread;
+mod uploads;
 
-use std::sync::Arc;
+use std::{future::pending, net::SocketAddr, sync::Arc};
 
 use axum::{
-    Json, Router,
+    Router,
     extract::{DefaultBodyLimit, FromRef},
-    http::StatusCode,
+    http::{HeaderMap, StatusCode, header::CONTENT_TYPE},
     middleware::{from_fn_with_state, map_request, map_response_with_state},
     routing::{get, post},
-    serve::ListenerExt,
 };
-use tokio::{net::TcpListener, sync::oneshot, task::spawn_blocking};
-use utoipa::{
-    Modify, OpenApi,
-    openapi::{
-        self,
-        security::{Http, HttpAuthScheme, SecurityScheme},
-    },
+use tokio::{
+    net::TcpListener,
+    sync::{Semaphore, oneshot},
+    task::spawn_blocking,
 };
+use vortica_cluster::has_foreign_host;
 
-use self::body::Uploads;
+use self::uploads::Uploads;
 use crate::{
     error::{Kind, Result, caught},
-    request::{ProofKind, State},
     service::Service,
 };
+
+const CONNECTIONS_FOR_METRICS: usize = 32;
 
 /// The state of every handler.
 #[derive(Clone)]
 struct Shared {
     service: Arc<Service>,
-    uploads: Uploads,
+    uploads: Arc<Uploads>,
+    /// The places of calls that wait for a request to end.
+    waits: Arc<Semaphore>,
 }
 
 impl FromRef<Shared> for Arc<Service> {
     fn from_ref(shared: &Shared) -> Self {
         shared.service.clone()
-    }
-}
-
-#[derive(OpenApi)]
-#[openapi(
-    info(title = "Vortica", description = "Proves OpenVM programs. Register a program once, and submit its inputs."),
-    paths(
-        programs::register,
-        programs::list,
-        programs::show,
-        programs::remove,
-        proofs::submit,
-        proofs::list,
-        proofs::show,
-        proofs::cancel,
-        proofs::download,
-        health::ready,
-        health::metrics,
-    ),
-    components(schemas(ProofKind, State)),
-    modifiers(&BearerToken),
-    security((), ("token" = [])),
-)]
-struct Document;
-
-struct BearerToken;
-
-impl Modify for BearerToken {
-    fn modify(&self, document: &mut openapi::OpenApi) {
-        let scheme = SecurityScheme::Http(Http::new(HttpAuthScheme::Bearer));
-        document
-            .components
-            .get_or_insert_default()
-            .add_security_scheme("token", scheme);
     }
 }
 
@@ -86,8 +55,11 @@ pub async fn serve(
     listener: TcpListener,
     until_closed: oneshot::Receiver<()>,
 ) {
+    // Neither uploads nor waits can take all connections.
+    let connections = connections::limit();
     let shared = Shared {
-        uploads: Uploads::new(service.settings.max_body),
+        uploads: Arc::new(Uploads::new(service.settings.max_body, connections / 4)),
+        waits: Arc::new(Semaphore::new(connections / 2)),
         service,
     };
     let unknown = "there is no such call; /openapi.json lists them";
@@ -102,8 +74,12 @@ pub async fn serve(
         .route("/v1/proofs/{id}", get(proofs::show).delete(proofs::cancel))
         .route("/v1/proofs/{id}/proof", get(proofs::download))
         .route("/metrics", get(health::metrics))
-        .route("/openapi.json", get(async || Json(Document::openapi())))
-        .route(access::OPEN_PATH, get(health::ready))
+        .route(
+            "/openapi.json",
+            get(async || ([(CONTENT_TYPE, "application/json")], openapi::document())),
+        )
+        .route("/healthz", get(health::healthy))
+        .route("/readyz", get(health::ready))
         .method_not_allowed_fallback(async move || {
             (
                 StatusCode::METHOD_NOT_ALLOWED,
@@ -114,18 +90,29 @@ pub async fn serve(
         // `Uploads` has the limit.
         .layer(DefaultBodyLimit::disable())
         .layer(from_fn_with_state(shared.clone(), access::check))
-        .layer(map_request(body::discard_unread))
+        .layer(map_request(unread::discard))
         .layer(map_response_with_state(
             shared.clone(),
             answers::count_refusal,
         ))
         .with_state(shared);
-    let listener = listener.tap_io(|socket| drop(socket.set_nodelay(true)));
-    let closed = async { drop(until_closed.await) };
-    // It never fails, but waits out an error of the listener.
-    let _ = axum::serve(listener, router)
-        .with_graceful_shutdown(closed)
-        .await;
+    connections::serve(listener, router, connections, until_closed).await;
+}
+
+/// Answers only with the metrics, to anyone who can reach this `address`.
+pub async fn serve_metrics(service: Arc<Service>, listener: TcpListener, address: SocketAddr) {
+    let metrics = async move |service, headers: HeaderMap| {
+        if address.ip().is_loopback() && has_foreign_host(&headers) {
+            return Err(
+                Kind::Unauthorized.because("the Host must be localhost or a loopback address")
+            );
+        }
+        health::metrics(service).await
+    };
+    let router = Router::new()
+        .route("/metrics", get(metrics))
+        .with_state(service);
+    connections::serve(listener, router, CONNECTIONS_FOR_METRICS, pending::<()>()).await;
 }
 
 /// Calls what waits for the disk, on a thread that may. It runs to its end even if the client leaves.

@@ -48,18 +48,21 @@ pub struct ProgramList {
 ///
 /// The same files give the same id. Its keys and kernels are then prepared in the background.
 #[utoipa::path(post, path = "/v1/programs", tag = "programs", operation_id = "register_program",
-    request_body(content = inline(Registration), content_type = "multipart/form-data"),
+    request_body(content = Registration, content_type = "multipart/form-data"),
     responses(
-        (status = 200, description = "It is on the disk", body = inline(Answer<ProgramReport>)),
+        (status = 200, description = "It is on the disk", body = ProgramReport),
         (status = "default", description = "Refused", body = Refusal),
     ),
 )]
 pub async fn register(
-    State(Shared { service, uploads }): State<Shared>,
+    State(Shared {
+        service, uploads, ..
+    }): State<Shared>,
     request: Request,
 ) -> Result<Answer<ProgramReport>> {
     let (head, body) = request.into_parts();
-    let (bytes, permit) = uploads.read(body, uploads.length(&head.headers)?).await?;
+    uploads.length(&head.headers)?;
+    let (bytes, permit) = uploads.read(body).await?;
     let files = read_form(Request::from_parts(head, bytes.into())).await?;
     blocking(&service, move |service| {
         let _permit = permit;
@@ -118,7 +121,7 @@ async fn read_form(request: Request) -> Result<ProgramFiles> {
 
 /// List the programs
 #[utoipa::path(get, path = "/v1/programs", tag = "programs", operation_id = "list_programs", responses(
-    (status = 200, description = "All of them", body = inline(Answer<ProgramList>)),
+    (status = 200, description = "All of them", body = ProgramList),
     (status = "default", description = "Refused", body = Refusal),
 ))]
 pub async fn list(State(service): State<Arc<Service>>) -> Answer<ProgramList> {
@@ -132,7 +135,7 @@ pub async fn list(State(service): State<Arc<Service>>) -> Answer<ProgramList> {
 #[utoipa::path(get, path = "/v1/programs/{id}", tag = "programs", operation_id = "show_program",
     params(("id" = String, Path, description = "The program's id")),
     responses(
-        (status = 200, description = "The program", body = inline(Answer<ProgramReport>)),
+        (status = 200, description = "The program", body = ProgramReport),
         (status = "default", description = "Refused", body = Refusal),
     ),
 )]

@@ -7,10 +7,11 @@ use axum::{
     extract::State,
     http::{
         HeaderMap, StatusCode,
-        header::{CONTENT_ENCODING, CONTENT_TYPE, LOCATION},
+        header::{CONTENT_ENCODING, CONTENT_LENGTH, CONTENT_TYPE, LOCATION},
     },
     response::IntoResponse,
 };
+use futures_util::stream::try_unfold;
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, timeout_at};
 use utoipa::{IntoParams, ToSchema};
@@ -22,9 +23,10 @@ use super::{
     blocking,
 };
 use crate::{
-    error::{Kind, Result},
+    error::{Error, Kind, Result},
     request::{self, Ending, RawInput, Request, RequestOptions, Submission},
     service::{MAX_CHARACTERS, Service},
+    store,
 };
 
 const LONGEST_WAIT: Duration = Duration::from_secs(3600);
@@ -61,6 +63,8 @@ pub struct Wait {
 pub struct Filter {
     /// Only those in this state.
     state: Option<request::State>,
+    /// Only those with this very label.
+    label: Option<String>,
     /// Only those that were submitted before the request of this id.
     before: Option<String>,
     /// 100 by default.
@@ -84,14 +88,16 @@ pub struct RequestList {
             description = "A submission with the key of an earlier one is answered with that request"),
         RequestOptions,
     ),
-    request_body(content((inline(Binary) = "application/octet-stream"), (JsonInput = "application/json"))),
+    request_body(content((inline(Binary) = "application/octet-stream"), (JsonInput = "application/~json"))),
     responses(
-        (status = 202, description = "The request is on the disk", body = inline(Answer<Request>)),
+        (status = 202, description = "The request is on the disk", body = Request),
         (status = "default", description = "Refused", body = Refusal),
     ),
 )]
 pub async fn submit(
-    State(Shared { service, uploads }): State<Shared>,
+    State(Shared {
+        service, uploads, ..
+    }): State<Shared>,
     Id(program): Id,
     Options(options): Options<RequestOptions>,
     headers: HeaderMap,
@@ -114,7 +120,7 @@ pub async fn submit(
             .map(|()| submission)
     })
     .await?;
-    let (bytes, permit) = uploads.read(body, length).await?;
+    let (bytes, permit) = uploads.read(body).await?;
     submission.input.bytes = bytes;
     let request = blocking(&service, move |service| {
         let _permit = permit;
@@ -192,7 +198,7 @@ fn idempotency_key(headers: &HeaderMap) -> Result<Option<String>> {
 
 /// List requests, the newest first
 #[utoipa::path(get, path = "/v1/proofs", tag = "proofs", operation_id = "list_requests", params(Filter), responses(
-    (status = 200, description = "The requests", body = inline(Answer<RequestList>)),
+    (status = 200, description = "The requests", body = RequestList),
     (status = "default", description = "Refused", body = Refusal),
 ))]
 pub async fn list(
@@ -206,7 +212,12 @@ pub async fn list(
         )));
     }
     let proofs = blocking(&service, move |it| {
-        it.requests(filter.state, filter.before.as_deref(), limit)
+        it.requests(store::Filter {
+            state: filter.state,
+            label: filter.label.as_deref(),
+            before: filter.before.as_deref(),
+            limit,
+        })
     });
     Ok(RequestList {
         proofs: proofs.await?,
@@ -218,21 +229,21 @@ pub async fn list(
 #[utoipa::path(get, path = "/v1/proofs/{id}", tag = "proofs", operation_id = "show_request",
     params(("id" = String, Path, description = "The request's id"), Wait),
     responses(
-        (status = 200, description = "The request", body = inline(Answer<Request>)),
+        (status = 200, description = "The request", body = Request),
         (status = "default", description = "Refused", body = Refusal),
     ),
 )]
 pub async fn show(
-    State(service): State<Arc<Service>>,
+    State(shared): State<Shared>,
     Id(id): Id,
     Options(wait): Options<Wait>,
 ) -> Result<Answer<Request>> {
-    Ok(wait.for_end(&service, &id).await?.into())
+    Ok(wait.for_end(&shared, &id).await?.into())
 }
 
 impl Wait {
     /// The request as it is at its end, or at the end of the wait.
-    async fn for_end(self, service: &Arc<Service>, id: &str) -> Result<Request> {
+    async fn for_end(self, Shared { service, waits, .. }: &Shared, id: &str) -> Result<Request> {
         let wait = Duration::try_from_secs_f64(self.wait.unwrap_or(0.0))
             .ok()
             .filter(|it| *it <= LONGEST_WAIT);
@@ -244,12 +255,17 @@ impl Wait {
         };
         let until = Instant::now() + wait.ok_or_else(refused)?;
         let mut endings = service.endings.subscribe();
+        let place = waits.try_acquire();
         loop {
             let is_last_look = *endings.borrow_and_update() || Instant::now() >= until;
             let id = id.to_owned();
             let request = blocking(service, move |it| it.request(&id)).await?;
             if is_last_look || request.state.has_ended() {
                 return Ok(request);
+            }
+            if place.is_err() {
+                return Err(Kind::Busy
+                    .because("too many calls are waiting; try again, or ask without `wait`"));
             }
             let _ = timeout_at(until, endings.changed()).await;
         }
@@ -262,7 +278,7 @@ impl Wait {
 #[utoipa::path(delete, path = "/v1/proofs/{id}", tag = "proofs", operation_id = "cancel_request",
     params(("id" = String, Path, description = "The request's id")),
     responses(
-        (status = 200, description = "It is cancelled", body = inline(Answer<Request>)),
+        (status = 200, description = "It is cancelled", body = Request),
         (status = "default", description = "Refused", body = Refusal),
     ),
 )]
@@ -282,7 +298,8 @@ pub async fn cancel(State(service): State<Arc<Service>>, Id(id): Id) -> Result<A
 
 /// Fetch the proof, or wait for it
 ///
-/// It is an `.app.proof` or `.stark.proof` file of OpenVM. Unless the request is done, the answer is 409.
+/// It is an `.app.proof` or `.stark.proof` file of OpenVM. Unless the request is done, the answer is 409: of the kind
+/// `pending` while a proof may still come, and otherwise `conflict`.
 #[utoipa::path(get, path = "/v1/proofs/{id}/proof", tag = "proofs", operation_id = "download_proof",
     params(("id" = String, Path, description = "The request's id"), Wait),
     responses(
@@ -291,21 +308,36 @@ pub async fn cancel(State(service): State<Arc<Service>>, Id(id): Id) -> Result<A
     ),
 )]
 pub async fn download(
-    State(service): State<Arc<Service>>,
+    State(shared): State<Shared>,
     Id(id): Id,
     Options(wait): Options<Wait>,
-) -> Result<Vec<u8>> {
-    let request = wait.for_end(&service, &id).await?;
+) -> Result<impl IntoResponse> {
+    let request = wait.for_end(&shared, &id).await?;
     if request.state != request::State::Done {
         let cause = request
             .error
             .map(|it| format!(": {it}"))
             .unwrap_or_default();
-        return Err(Kind::Conflict.because(format_args!(
+        let kind = if request.state.has_ended() {
+            Kind::Conflict
+        } else {
+            Kind::Pending
+        };
+        return Err(kind.because(format_args!(
             "there is no proof, since the request's state is {}{cause}",
             request.state
         )));
     }
-    let proof = blocking(&service, move |it| it.store.proof(&id)).await?;
-    proof.ok_or_else(|| Kind::NotFound.because("the proof has just expired"))
+    let service = shared.service;
+    let reader = blocking(&service, move |it| it.store.open_proof(&id)).await?;
+    let headers = [
+        (CONTENT_TYPE, "application/octet-stream".into()),
+        (CONTENT_LENGTH, reader.length.to_string()),
+    ];
+    let pieces = try_unfold((service, reader), async |(service, mut reader)| {
+        let read = move |it: &Service| Ok((it.store.read_proof(&mut reader)?, reader));
+        let (piece, reader) = blocking(&service, read).await?;
+        Ok::<_, Error>(piece.map(|it| (it, (service, reader))))
+    });
+    Ok((headers, Body::from_stream(pieces)))
 }

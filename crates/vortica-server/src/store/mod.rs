@@ -4,7 +4,10 @@
 //! Inputs and programs may be private. So only the service's user can read the files, and what is deleted is
 //! overwritten in the database and dropped from its log.
 
+mod checksums;
+mod migrations;
 mod programs;
+mod proofs;
 mod requests;
 
 use crate::flags::{DATA_DIR, KEEP_RESULTS, MIN_FREE_DISK};
@@ -20,9 +23,11 @@ use std::{
 use bytesize::ByteSize;
 use parking_lot::Mutex;
 pub use programs::ProgramFiles;
+pub use requests::Filter;
 use rusqlite::{Connection, ErrorCode, ffi};
 use vortica_openvm::files::{Readers, create_folder};
 
+use self::migrations::{VERSION, migrate};
 use crate::{
     StartError,
     error::{Error, Kind, Result},
@@ -30,8 +35,6 @@ use crate::{
 
 const FILE: &str = "service.sqlite";
 const LOG: &str = "service.sqlite-wal";
-/// The `user_version` that `schema.sql` sets.
-const VERSION: i64 = 1;
 /// A service that has just been killed may take a moment to lose its lock.
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -51,6 +54,8 @@ pub struct Store {
     connection: Mutex<Connection>,
     /// Whether the log may still hold something that has been deleted.
     holds_deleted: AtomicBool,
+    /// The program whose load has been counted, and has not ended.
+    loading: Mutex<Option<String>>,
 }
 
 impl Store {
@@ -74,10 +79,7 @@ impl Store {
             }
             connection.execute_batch(SETTINGS)?;
             let transaction = connection.transaction()?;
-            let version = transaction.pragma_query_value(None, "user_version", |row| row.get(0))?;
-            if version == 0 {
-                transaction.execute_batch(include_str!("schema.sql"))?;
-            }
+            let version = migrate(&transaction)?;
             transaction.commit()?;
             Ok::<_, rusqlite::Error>((connection, version))
         };
@@ -87,6 +89,7 @@ impl Store {
                 connection: Mutex::new(connection),
                 // The service before this one may have been killed after a deletion.
                 holds_deleted: AtomicBool::new(true),
+                loading: Mutex::default(),
             }),
             Ok((_, version)) => Err(StartError::LaterFormat { path, version }),
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {
@@ -106,10 +109,15 @@ impl Store {
             .store(checkpoint.unwrap_or(true), Ordering::Relaxed);
     }
 
+    /// Moves all of the log into the database, which is then whole by itself.
+    pub fn empty_log(&self) {
+        self.erase_deleted(&self.connection.lock());
+    }
+
     /// Does that again if it has failed, or has not been done since the start.
     pub fn finish_erasing(&self) {
         if self.holds_deleted.load(Ordering::Relaxed) {
-            self.erase_deleted(&self.connection.lock());
+            self.empty_log();
         }
     }
 

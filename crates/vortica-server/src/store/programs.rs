@@ -42,10 +42,10 @@ impl ProgramFiles {
 }
 
 impl Store {
-    /// Each program's id and the id of its keys, oldest first.
-    pub fn programs(&self) -> Result<Vec<(String, String)>> {
+    /// Each program's id, the id of its keys, and how often in a row the service has died while loading it. The oldest is first.
+    pub fn programs(&self) -> Result<Vec<(String, String, u32)>> {
         let connection = self.connection.lock();
-        let mut query = connection.prepare("SELECT id, keys_id FROM programs ORDER BY rowid")?;
+        let mut query = connection.prepare("SELECT id, keys_id, coalesce(begun, 0) FROM programs LEFT JOIN loads ON loads.program = id ORDER BY programs.rowid")?;
         Ok(query
             .query_map([], |row| row.try_into())?
             .collect::<Result<_, _>>()?)
@@ -62,7 +62,27 @@ impl Store {
                 agg_prefix_pk: row.get(3)?,
             })
         });
-        Ok(files.optional()?)
+        match files.optional()? {
+            Some(files) if files.id() != id => Err(Kind::Input.because(
+                "the program is damaged in the service's store; check the service's disk, remove the program, and register it again",
+            )),
+            files => Ok(files),
+        }
+    }
+
+    /// Counts a load of a program, until it is [forgotten](Self::forget_load). On a full disk it counts none.
+    pub fn begin_load(&self, id: &str) {
+        let update = "INSERT INTO loads VALUES (?, 1) ON CONFLICT DO UPDATE SET begun = begun + 1";
+        let mut loading = self.loading.lock();
+        *loading = Some(id.to_owned());
+        let _ = self.connection.lock().execute(update, [id]);
+    }
+
+    /// Says that the service has outlived the latest load, or is being stopped on purpose.
+    pub fn forget_load(&self) {
+        if let Some(id) = self.loading.lock().take() {
+            let _ = (self.connection.lock()).execute("DELETE FROM loads WHERE program = ?", [id]);
+        }
     }
 
     pub fn add_program(&self, files: &ProgramFiles) -> Result<()> {

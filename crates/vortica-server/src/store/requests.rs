@@ -1,15 +1,31 @@
 //! The tables of requests, inputs and proofs.
 
-use rusqlite::{Connection, OptionalExtension, Params, Row, params, types::Type};
+use rusqlite::{
+    Connection, OptionalExtension, Params, Row, params,
+    types::{Type, ValueRef},
+};
 use serde_json::{from_value, json};
 use sha2::{Digest, Sha256};
 use vortica_failure::Cause;
 
-use super::Store;
+use super::{
+    Store,
+    checksums::{Hash, damaged, hash_of_input, hash_of_proof, is_intact, seal},
+};
 use crate::{
     error::{Kind, Result},
     request::{Ending, RawInput, Request, State, Submission, Time, now},
 };
+
+/// Which requests to list.
+#[derive(Clone, Copy)]
+pub struct Filter<'a> {
+    pub state: Option<State>,
+    pub label: Option<&'a str>,
+    /// The id of a request, before which they were submitted.
+    pub before: Option<&'a str>,
+    pub limit: u32,
+}
 
 impl Store {
     /// Stores a new request, unless one has the submission's idempotency key. Returns the id of either, and
@@ -26,6 +42,7 @@ impl Store {
             input,
         } = submission;
         let fingerprint = idempotency_key.as_ref().map(|_| fingerprint(submission));
+        let contents = hash_of_input(input.is_json, &input.bytes);
         let mut connection = self.connection.lock();
         let transaction = connection.transaction()?;
         let query = "SELECT id, fingerprint = ?2 FROM requests WHERE idempotency_key = ?1";
@@ -35,7 +52,7 @@ impl Store {
         match earlier.optional()? {
             Some((id, true)) => return Ok((id, false)),
             Some((id, false)) => {
-                return Err(Kind::Conflict.because(format_args!(
+                return Err(Kind::KeyReused.because(format_args!(
                     "request {id} has this Idempotency-Key, and another program, kind or input; use a new key"
                 )));
             }
@@ -53,7 +70,7 @@ impl Store {
         let now = now();
         transaction.execute(
             "INSERT INTO requests (id, state, program, kind, label, priority, max_instructions, idempotency_key,
-                fingerprint, submitted_at, deadline_at) VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+                fingerprint, submitted_at, deadline_at, contents) VALUES (?, 'queued', ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
             params![
                 id,
                 program,
@@ -65,11 +82,14 @@ impl Store {
                 fingerprint,
                 now,
                 options.deadline_seconds.map(|it| now + it),
+                contents,
             ],
         )?;
+        let number = transaction.last_insert_rowid();
+        seal(&transaction, number)?;
         transaction.execute(
-            "INSERT INTO inputs VALUES (last_insert_rowid(), ?, ?)",
-            params![input.is_json, &input.bytes[..]],
+            "INSERT INTO inputs VALUES (?, ?, ?)",
+            params![number, input.is_json, &input.bytes[..]],
         )?;
         transaction.commit()?;
         Ok((id, true))
@@ -91,17 +111,24 @@ impl Store {
         Ok(self.select("id = ?", [id])?.pop())
     }
 
-    /// The newest first, from before the request `before`.
-    pub fn newest_requests(
-        &self,
-        state: Option<State>,
-        before: Option<&str>,
-        limit: u32,
-    ) -> Result<Vec<Request>> {
+    /// The newest first.
+    pub fn newest_requests(&self, filter: Filter) -> Result<Vec<Request>> {
+        let Filter {
+            state,
+            label,
+            before,
+            limit,
+        } = filter;
+        // Only a plain comparison can use the index of labels.
+        let labelled = if label.is_some() {
+            "label = ?4"
+        } else {
+            "?4 IS NULL"
+        };
         self.select(
-            "(?1 IS NULL OR state = ?1) AND (?2 IS NULL OR number < (SELECT number FROM requests WHERE id = ?2))
-                ORDER BY number DESC LIMIT ?3",
-            params![state.map(|it| it.to_string()), before, limit],
+            &format!("{labelled} AND (?1 IS NULL OR state = ?1) AND (?2 IS NULL OR number < (SELECT number FROM requests WHERE id = ?2))
+                ORDER BY number DESC LIMIT ?3"),
+            params![state.map(|it| it.to_string()), before, limit, label],
         )
     }
 
@@ -114,17 +141,30 @@ impl Store {
     }
 
     /// The requests that have not ended, though their deadline has passed.
-    pub fn late_requests(&self) -> Result<Vec<Request>> {
-        self.select("state = 'queued' AND deadline_at <= ?", [now()])
+    pub fn late_requests(&self, now: Time) -> Result<Vec<Request>> {
+        self.select("state = 'queued' AND deadline_at <= ?", [now])
     }
 
-    fn select(&self, condition: &'static str, values: impl Params) -> Result<Vec<Request>> {
-        let connection = self.connection.lock();
-        let mut query =
-            connection.prepare_cached(&format!("SELECT * FROM requests WHERE {condition}"))?;
-        Ok(query
-            .query_map(values, read_request)?
-            .collect::<Result<_, _>>()?)
+    /// A request whose row is damaged is among them as failed, and is stored so if it had not ended.
+    fn select(&self, condition: &str, values: impl Params) -> Result<Vec<Request>> {
+        let mut connection = self.connection.lock();
+        let mut unreadable = Vec::new();
+        let read = |row: &Row| {
+            read_request(row).or_else(|_| {
+                if row.get_ref("ended_at")? == ValueRef::Null {
+                    unreadable.push(row.get("number")?);
+                }
+                Ok(damaged_request(row))
+            })
+        };
+        let query = format!("SELECT * FROM requests WHERE {condition}");
+        let requests = (connection.prepare_cached(&query)?.query_map(values, read)?)
+            .collect::<Result<_, _>>()?;
+        for number in unreadable {
+            // If that fails too, the request still shows as failed, and is passed over.
+            let _ = end(&mut connection, number, &damaged("entry").into());
+        }
+        Ok(requests)
     }
 
     /// Counts an attempt at a request. Returns `false` if it has ended.
@@ -136,49 +176,39 @@ impl Store {
     /// A request's input, or `None` once the request has ended.
     pub fn input(&self, id: &str) -> Result<Option<RawInput>> {
         let query =
-            "SELECT is_json, bytes FROM inputs JOIN requests ON request = number WHERE id = ?";
-        let input = self.connection.lock().query_row(query, [id], |row| {
-            Ok(RawInput {
-                is_json: row.get(0)?,
-                bytes: row.get::<_, Vec<u8>>(1)?.into(),
-            })
-        });
-        Ok(input.optional()?)
+            "SELECT is_json, bytes, contents FROM requests LEFT JOIN inputs ON request = number
+            WHERE id = ? AND state = 'queued'";
+        let columns = |row: &Row| <(Option<bool>, Option<Vec<u8>>, Option<Hash>)>::try_from(row);
+        let found = self.connection.lock().query_row(query, [id], columns);
+        match found.optional()? {
+            None => Ok(None),
+            Some((Some(is_json), Some(bytes), Some(hash)))
+                if hash == hash_of_input(is_json, &bytes) =>
+            {
+                let bytes = bytes.into();
+                Ok(Some(RawInput { is_json, bytes }))
+            }
+            Some(_) => Err(damaged("input")),
+        }
     }
 
     /// Only the first ending of a request counts. Returns whether this was it.
     pub fn end_request(&self, id: &str, ending: &Ending) -> Result<bool> {
-        let (run, proof, error) = match ending {
-            Ending::Done(run, proof) => (Some(json!(run)), Some(proof), None),
-            Ending::Failed(error) => (None, None, Some(json!(error))),
-            Ending::Cancelled => (None, None, None),
-        };
         let mut connection = self.connection.lock();
-        let transaction = connection.transaction()?;
-        let number = transaction.query_row(
-            "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ? WHERE id = ? AND state = 'queued' RETURNING number",
-            params![ending.state().to_string(), now(), run, error, id],
-            |row| row.get::<_, i64>(0),
-        );
-        let Some(number) = number.optional()? else {
+        let query = "SELECT * FROM requests WHERE id = ? AND state = 'queued'";
+        let found =
+            connection.query_row(query, [id], |row| Ok((row.get("number")?, is_intact(row))));
+        let Some((number, is_intact)) = found.optional()? else {
             return Ok(false);
         };
-        transaction.execute("DELETE FROM inputs WHERE request = ?", [number])?;
-        if let Some(proof) = proof {
-            transaction.execute("INSERT INTO proofs VALUES (?, ?)", params![number, proof])?;
-        }
-        transaction.commit()?;
+        let failure = damaged("entry").into();
+        end(
+            &mut connection,
+            number,
+            if is_intact { ending } else { &failure },
+        )?;
         self.erase_deleted(&connection);
         Ok(true)
-    }
-
-    pub fn proof(&self, id: &str) -> Result<Option<Vec<u8>>> {
-        let query = "SELECT bytes FROM proofs JOIN requests ON request = number WHERE id = ?";
-        Ok(self
-            .connection
-            .lock()
-            .query_row(query, [id], |row| row.get(0))
-            .optional()?)
     }
 
     /// Removes some of the requests that ended before `time`: few enough not to hold up other calls, or to
@@ -191,6 +221,25 @@ impl Store {
         }
         Ok(())
     }
+}
+
+fn end(connection: &mut Connection, number: i64, ending: &Ending) -> Result<()> {
+    let (run, proof, error, prints) = match ending {
+        Ending::Done(run, proof) => (Some(json!(run)), Some(&proof[..]), None, None),
+        Ending::Failed(error, prints) => (None, None, Some(json!(error)), prints.as_ref()),
+        Ending::Cancelled => (None, None, None, None),
+    };
+    let transaction = connection.transaction()?;
+    transaction.execute(
+        "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ?, prints = ?, contents = ? WHERE number = ?",
+        params![ending.state().to_string(), now(), run, error, prints, proof.map(hash_of_proof), number],
+    )?;
+    seal(&transaction, number)?;
+    transaction.execute("DELETE FROM inputs WHERE request = ?", [number])?;
+    if let Some(proof) = proof {
+        transaction.execute("INSERT INTO proofs VALUES (?, ?)", params![number, proof])?;
+    }
+    Ok(transaction.commit()?)
 }
 
 fn count_open(connection: &Connection) -> Result<u64> {
@@ -216,15 +265,22 @@ fn fingerprint(
 }
 
 fn read_request(row: &Row) -> rusqlite::Result<Request> {
-    fn damaged(cause: impl Into<Cause>) -> rusqlite::Error {
+    fn unreadable(cause: impl Into<Cause>) -> rusqlite::Error {
         rusqlite::Error::FromSqlConversionFailure(0, Type::Text, cause.into())
     }
-    let run: Option<_> = from_value(row.get("run")?).map_err(damaged)?;
+    if !is_intact(row) {
+        return Err(unreadable("its checksum differs"));
+    }
+    let run: Option<_> = from_value(row.get("run")?).map_err(unreadable)?;
     Ok(Request {
         id: row.get("id")?,
-        state: row.get_ref("state")?.as_str()?.parse().map_err(damaged)?,
+        state: row
+            .get_ref("state")?
+            .as_str()?
+            .parse()
+            .map_err(unreadable)?,
         program: row.get("program")?,
-        kind: row.get_ref("kind")?.as_str()?.parse().map_err(damaged)?,
+        kind: row.get_ref("kind")?.as_str()?.parse().map_err(unreadable)?,
         label: row.get("label")?,
         priority: row.get("priority")?,
         max_instructions: row
@@ -237,7 +293,20 @@ fn read_request(row: &Row) -> rusqlite::Result<Request> {
         ended_at: row.get("ended_at")?,
         expires_at: None,
         progress: None,
-        error: from_value(row.get("error")?).map_err(damaged)?,
+        error: from_value(row.get("error")?).map_err(unreadable)?,
+        prints: row.get("prints")?,
         run: run.unwrap_or_default(),
     })
+}
+
+/// Nothing of it is believed but its id and its times.
+fn damaged_request(row: &Row) -> Request {
+    Request {
+        id: row.get("id").unwrap_or_default(),
+        state: State::Failed,
+        submitted_at: row.get("submitted_at").unwrap_or_default(),
+        ended_at: row.get("ended_at").unwrap_or_default(),
+        error: Some(damaged("entry")),
+        ..Request::default()
+    }
 }

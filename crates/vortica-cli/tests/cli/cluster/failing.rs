@@ -42,7 +42,12 @@ fn three_failures_end_the_run_and_a_dead_device_ends_only_its_worker() {
         urls: rig.address.clone(),
         ..Server::default()
     };
-    let worker = thread::spawn(move || Worker::connect(&server, None).unwrap().run(pool));
+    let worker = thread::spawn(move || {
+        Worker::connect(&server, None)
+            .unwrap()
+            .run(pool, Default::default())
+            .unwrap_err()
+    });
     eventually(|| rig.status()["workers"].get(0).map(drop));
     let log = rig.start(&prove()).fails("segment 0 has failed 3 times");
     assert_eq!(log.matches("these keys do not fit").count(), 3, "{log}");

@@ -112,14 +112,31 @@ impl<'a> Service<'a> {
             .multipart(files.iter().fold(Form::new(), add))
     }
 
-    /// Registers `elf` under the quick config, and waits until the service is ready.
+    /// Registers `elf` under the quick config, and waits until it is ready.
     pub fn register(&self, elf: &str) -> String {
         let program = id(expect(
             200,
             self.registration(&[("program", elf), ("config", "quick.toml")]),
         ));
-        self.wait_until_ready();
+        eventually(|| (self.program(&program)["ready"] == true).then_some(()));
         program
+    }
+
+    #[track_caller]
+    pub fn program(&self, id: &str) -> Value {
+        expect(200, self.get(&format!("/v1/programs/{id}")))
+    }
+
+    /// The bytes of the service's own process, by a field of its status such as `VmRSS`.
+    pub fn memory(&self, field: &str) -> u64 {
+        let status = std::fs::read_to_string(format!("/proc/{}/status", self.id())).unwrap();
+        let line = status.lines().find(|it| it.starts_with(field)).unwrap();
+        line.split_whitespace()
+            .nth(1)
+            .unwrap()
+            .parse::<u64>()
+            .unwrap()
+            << 10
     }
 
     pub fn wait_until_ready(&self) {
@@ -185,7 +202,7 @@ impl<'a> Service<'a> {
         request
     }
 
-    /// Stops the processes that prove, so that a request stays as it is.
+    /// Stops the processes that prove, so that a request stays as it is until they are replaced, 15 s later.
     pub fn freeze(&self) {
         self.children()
             .into_iter()

@@ -174,6 +174,23 @@ fn a_malformed_call_is_told_what_is_wrong() {
 
     let document: serde_json::Value = service.get("/openapi.json").send().unwrap().json().unwrap();
     assert!(document["paths"]["/v1/programs/{id}/proofs"]["post"]["responses"]["202"].is_object());
+    let request = &document["components"]["schemas"]["Request"]["properties"];
+    assert!(
+        ["version", "state", "public_values"]
+            .iter()
+            .all(|it| request[it].is_object()),
+        "{request}"
+    );
+    let text = service.get("/openapi.json").send().unwrap().text().unwrap();
+    let body = text
+        .split(r#""operationId":"submit_request""#)
+        .nth(1)
+        .unwrap();
+    assert!(
+        body.contains(r#""requestBody":{"content":{"application/octet-stream""#),
+        "{body}"
+    );
+    assert!(!text.contains("allOf"));
 }
 
 #[test]
@@ -300,9 +317,9 @@ fn a_folder_that_is_in_use_damaged_or_of_a_later_format_is_refused() {
     drop(service);
 
     let store = rusqlite::Connection::open(sandbox.path("data/service.sqlite")).unwrap();
-    store.pragma_update(None, "user_version", 2).unwrap();
+    store.pragma_update(None, "user_version", 3).unwrap();
     drop(store);
-    sandbox.assert_refused(SERVE, "is of format 2, from a later vortica");
+    sandbox.assert_refused(SERVE, "is of format 3, from a later vortica");
     sandbox.write("data/service.sqlite", [7; 4096]);
     sandbox.assert_refused(SERVE, "not a database");
     assert_eq!(sandbox.read("data/service.sqlite"), [7; 4096]);

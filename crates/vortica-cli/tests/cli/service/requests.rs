@@ -69,6 +69,18 @@ fn a_program_is_registered_once_and_proves_raw_and_json_inputs() {
         *raw
     );
     assert_eq!(listed("state=queued"), json!([]));
+    let labelled = expect(200, service.get("/v1/proofs").query(&[("label", label)]));
+    assert_eq!(labelled["proofs"], listed(&format!("before={spelled}")));
+    assert_eq!(listed("label=block"), json!([]));
+    refused(
+        service.get("/v1/proofs?before=1"),
+        (404, "not_found"),
+        "before",
+    );
+    assert_eq!(
+        shown["config"].as_str().unwrap().as_bytes(),
+        sandbox.read("quick.toml")
+    );
 
     let removal = service.call(Method::DELETE, &format!("/v1/programs/{program}"));
     assert_eq!(removal.send().unwrap().status(), 204);
@@ -101,7 +113,7 @@ fn requests_start_by_priority_and_can_be_cancelled_or_miss_their_deadline() {
     assert_eq!(still["state"], "queued");
     refused(
         service.get(&format!("/v1/proofs/{low}/proof")),
-        (409, "conflict"),
+        (409, "pending"),
         "queued",
     );
     let removal = service.call(Method::DELETE, &format!("/v1/programs/{program}"));
@@ -109,6 +121,11 @@ fn requests_start_by_priority_and_can_be_cancelled_or_miss_their_deadline() {
     for id in [&waiting, &running, &running] {
         assert_eq!(expect(200, service.cancellation(id))["state"], "cancelled");
     }
+    refused(
+        service.get(&format!("/v1/proofs/{waiting}/proof")),
+        (409, "conflict"),
+        "cancelled",
+    );
     service.thaw();
 
     let [high, low] = [high, low].map(|id| service.assert_proved(&id, 3));
@@ -207,7 +224,7 @@ fn fifty_clients_at_once_each_get_their_own_request() {
         .header("Idempotency-Key", "block 0");
     refused(
         other_input,
-        (409, "conflict"),
+        (422, "key_reused"),
         "another program, kind or input",
     );
 }
@@ -272,5 +289,7 @@ fn a_clusters_workers_make_an_aggregated_proof_and_decline_only_the_other_config
         "verify stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk --proof {request}"
     ));
     assert_eq!(verified["public_values"], revealing(fibonacci(90)));
-    service.wait_until_ready();
+    let shown = service.program(&program);
+    assert_eq!(shown["baseline"]["app_exe_commit"], verified["exe_commit"]);
+    assert_eq!(shown["app_vm_commit"].as_str().unwrap().len(), 66);
 }

@@ -17,6 +17,16 @@ const CANCELLED: &str = "da91bbf19c7a7024befe457d57a26719";
 const QUEUED: &str = "679b149de8ad80286443b3125b50f4ff";
 const OF_BAD_PROGRAM: &str = "100666d160f8b0fe87cc0d9221e3dca7";
 
+/// Opens the store of a service that has ended, and takes it back to the first format.
+pub fn as_version_1(sandbox: &Sandbox) -> rusqlite::Connection {
+    let store = rusqlite::Connection::open(sandbox.path("data/service.sqlite")).unwrap();
+    let columns = ["contents", "prints", "checksum"]
+        .map(|it| format!("ALTER TABLE requests DROP COLUMN {it};"));
+    let rest = "DROP INDEX requests_by_label; DROP TABLE loads; PRAGMA user_version = 1";
+    store.execute_batch(&(columns.concat() + rest)).unwrap();
+    store
+}
+
 #[test]
 fn a_store_of_version_1_opens_whole_and_becomes_private() {
     let sandbox = Sandbox::with("fibonacci");
@@ -35,6 +45,11 @@ fn a_store_of_version_1_opens_whole_and_becomes_private() {
         sandbox.write(name, zstd::decode_all(bytes).unwrap());
     }
 
+    // This start ends after the migration, and before any request is begun.
+    sandbox.assert_refused(
+        "serve --data-dir data --listen 0 --nats 127.0.0.1:1",
+        "NATS",
+    );
     let service = Service::start(&sandbox, "--keep-results 1000years");
     assert_eq!(service.assert_proved(DONE, 90)["label"], "done");
     assert_error(&service.request(FAILED), "guest", "has not ended after 1 ");

@@ -8,7 +8,7 @@ mod bn254;
 mod pairing;
 mod powers;
 
-use std::sync::Arc;
+use std::sync::{Arc, atomic::AtomicBool};
 
 use num_bigint::BigUint;
 use once_cell::sync::OnceCell;
@@ -20,7 +20,7 @@ use vortica_executor::Space;
 
 use self::pairing::{Bls12_381, Bn254};
 use super::{
-    Guest,
+    Budget, Guest, Work,
     hints::{WORD, hinted_length},
 };
 use crate::{Error, F, Prints, Program, checkpoint::Hint, program::Phantom};
@@ -42,13 +42,14 @@ impl Phantoms {
     }
 
     /// Gives the phantom instruction at `pc` of `program` its effect. A print has none without `prints`. It returns the hint, if
-    /// that is of a kind that is computed.
+    /// that is of a kind that is computed. The work is taken from the `budget` first, and is given up once `stop` is set.
     pub fn run(
         &self,
         program: &Program,
         pc: u32,
         guest: &mut Guest,
         prints: Option<&Prints>,
+        (budget, stop): (&mut Budget, &AtomicBool),
     ) -> Result<Option<Arc<[F]>>, Error> {
         let instruction = program.instruction_at(pc);
         let fault = |cause| Error::guest_fault(pc, cause);
@@ -66,7 +67,12 @@ impl Phantoms {
                         memory.len()
                     )));
                 };
-                let _ = prints.map(|it| it.lock().write_all(message));
+                if let Some(prints) = prints {
+                    budget.spend(Work::Print {
+                        bytes: message.len(),
+                    })?;
+                    let _ = prints.lock().write_all(message);
+                }
                 return Ok(None);
             }
             Phantom::NextItem => {
@@ -95,13 +101,16 @@ impl Phantoms {
                 let known = guest.known_hints.pop_front();
                 return Ok(known.inspect(|it| guest.position.begin_hint(it)));
             }
-            Phantom::Bn254Pairing => pairing::hint::<Bn254>(memory, operands()),
-            Phantom::Bls12_381Pairing => pairing::hint::<Bls12_381>(memory, operands()),
+            Phantom::Bn254Pairing => pairing::hint::<Bn254>(memory, operands(), budget, stop)?,
+            Phantom::Bls12_381Pairing => {
+                pairing::hint::<Bls12_381>(memory, operands(), budget, stop)?
+            }
             Phantom::NonResidue { modulus } => {
                 let (modulus, non_residue) = self.modulus(modulus);
                 Ok(limbs(non_residue, modulus))
             }
             Phantom::SquareRoot { modulus } => {
+                budget.spend(Work::SquareRoot)?;
                 self.square_root(modulus, memory, guest.register(instruction.a))
             }
         };

@@ -1,7 +1,7 @@
 //! The hint that spares a guest the final exponentiation of a pairing: reading its points, and saying what is wrong
 //! with points that have none.
 
-use std::{iter::zip, slice};
+use std::{iter::zip, slice, sync::atomic::AtomicBool};
 
 use openvm_ecc_guest::AffinePoint;
 pub(super) use openvm_pairing_guest::halo2curves_shims::{bls12_381::Bls12_381, bn254::Bn254};
@@ -13,6 +13,12 @@ use rayon::prelude::*;
 use vortica_failure::catch_panic;
 
 use super::powers::Element;
+use crate::{
+    Error,
+    guest::{Budget, Work, go_on},
+};
+
+const PAIRS_AT_ONCE: usize = 16;
 
 type Point<C> = AffinePoint<<C as CurveAffine>::Base>;
 
@@ -85,46 +91,72 @@ impl Pairing for Bls12_381 {
     }
 }
 
-/// The hint for the points of G1 and of G2, whose slices are described at these addresses.
+/// The hint for the points of G1 and of G2, whose slices are described at these addresses, or why those have none.
 pub(super) fn hint<P: Pairing>(
     memory: &[u8],
-    [first, second]: [u32; 2],
+    addresses: [u32; 2],
+    budget: &mut Budget,
+    stop: &AtomicBool,
+) -> Result<Result<Vec<u8>, String>, Error> {
+    let slices = slices::<P>(memory, addresses);
+    if let Ok([g1, _]) = &slices {
+        budget.spend(Work::Pairing { pairs: g1.count })?;
+    }
+    let hint = slices.and_then(|it| witness::<P>(memory, it, stop));
+    go_on(stop)?;
+    Ok(hint.map_err(|cause| format!("it asks for the hint of a {} pairing, and {cause}", P::NAME)))
+}
+
+/// The slices of G1 and G2, if they are equally long and lie in memory.
+fn slices<P: Pairing>(memory: &[u8], [first, second]: [u32; 2]) -> Result<[Slice; 2], String> {
+    let g1 = Slice::read(memory, first, "G1")?;
+    let g2 = Slice::read(memory, second, "G2")?;
+    if g1.count != g2.count {
+        return Err(format!(
+            "gives {} points of G1 for {} of G2",
+            g1.count, g2.count
+        ));
+    }
+    if g1.count == 0 {
+        return Err("gives no pairs, and OpenVM's hint needs at least one".into());
+    }
+    g1.bytes(memory, 2 * P::NUMBER_BYTES)?;
+    g2.bytes(memory, 4 * P::NUMBER_BYTES)?;
+    Ok([g1, g2])
+}
+
+/// It fails with any cause once `stop` is set.
+fn witness<P: Pairing>(
+    memory: &[u8],
+    [g1, g2]: [Slice; 2],
+    stop: &AtomicBool,
 ) -> Result<Vec<u8>, String> {
-    let make = || {
-        let g1 = Slice::read(memory, first, "G1")?;
-        let g2 = Slice::read(memory, second, "G2")?;
-        if g1.count != g2.count {
-            return Err(format!(
-                "gives {} points of G1 for {} of G2",
-                g1.count, g2.count
-            ));
-        }
-        if g1.count == 0 {
-            return Err("gives no pairs, and OpenVM's hint needs at least one".into());
-        }
-        let p = g1.points::<P, 2, _>(memory, |[x, y]| AffinePoint { x, y })?;
-        let q = g2.points::<P, 4, _>(memory, |[a, b, c, d]| AffinePoint {
-            x: P::join([a, b]),
-            y: P::join([c, d]),
-        })?;
-        let pairs = zip(&p, &q).filter(|(p, q)| !is_infinity(p) && !is_infinity(q));
-        let loops = Vec::from_iter(pairs)
-            .into_par_iter()
-            .map(|(p, q)| P::miller_loop(p, q));
-        let product = loops.try_reduce(Element::one, |f, g| Some(f * g));
-        // OpenVM gives a hint for most points that are not on the curve, so they are looked for only afterwards.
-        product.and_then(P::witness).ok_or_else(|| {
-            let off_curve = g1.off_curve::<P::G1>(&p, 2 * P::NUMBER_BYTES)
-                .or_else(|| g2.off_curve::<P::G2>(&q, 4 * P::NUMBER_BYTES));
-            off_curve.unwrap_or_else(|| {
-                format!(
-                    "the Miller loop divides by zero, since a point of G2 from address {:#x} on is outside the subgroup",
-                    g2.start
-                )
-            })
+    let p = g1.points::<P, 2, _>(memory, |[x, y]| AffinePoint { x, y })?;
+    let q = g2.points::<P, 4, _>(memory, |[a, b, c, d]| AffinePoint {
+        x: P::join([a, b]),
+        y: P::join([c, d]),
+    })?;
+    let pairs = Vec::from_iter(zip(&p, &q).filter(|(p, q)| !is_infinity(p) && !is_infinity(q)));
+    let miller_loop = |&(p, q): &(_, _)| go_on(stop).ok().and_then(|()| P::miller_loop(p, q));
+    // Other runs share the threads, and get their turn between two batches.
+    let product =
+        pairs
+            .chunks(PAIRS_AT_ONCE)
+            .try_fold(Element::one(), |product: P::Fp12, batch| {
+                let loops = batch.par_iter().map(miller_loop);
+                Some(product * loops.try_reduce(Element::one, |f, g| Some(f * g))?)
+            });
+    // OpenVM gives a hint for most points that are not on the curve, so they are looked for only afterwards.
+    product.and_then(P::witness).ok_or_else(|| {
+        let off_curve = g1.off_curve::<P::G1>(&p, 2 * P::NUMBER_BYTES)
+            .or_else(|| g2.off_curve::<P::G2>(&q, 4 * P::NUMBER_BYTES));
+        off_curve.unwrap_or_else(|| {
+            format!(
+                "the Miller loop divides by zero, since a point of G2 from address {:#x} on is outside the subgroup",
+                g2.start
+            )
         })
-    };
-    make().map_err(|cause| format!("it asks for the hint of a {} pairing, and {cause}", P::NAME))
+    })
 }
 
 /// (0, 0) stands for the point at infinity.
@@ -156,21 +188,26 @@ impl Slice {
         })
     }
 
+    /// The bytes of its points, each of which has so many.
+    fn bytes<'a>(&self, memory: &'a [u8], each: usize) -> Result<&'a [u8], String> {
+        let Self {
+            group,
+            start,
+            count,
+        } = *self;
+        memory.get(start..start + count * each).ok_or_else(|| {
+            format!("its {count} points of {group} at address {start:#x} reach beyond memory, which ends at {:#x}", memory.len())
+        })
+    }
+
     /// Makes each point of its `N` numbers.
     fn points<P: Pairing, const N: usize, T>(
         &self,
         memory: &[u8],
         make: impl Fn([<P::G1 as CurveAffine>::Base; N]) -> T,
     ) -> Result<Vec<T>, String> {
-        let Self {
-            group,
-            start,
-            count,
-        } = *self;
-        let bytes = memory.get(start..start + count * N * P::NUMBER_BYTES).ok_or_else(|| {
-            format!("its {count} points of {group} at address {start:#x} reach beyond memory, which ends at {:#x}", memory.len())
-        })?;
-        let addresses = (start..).step_by(P::NUMBER_BYTES);
+        let bytes = self.bytes(memory, N * P::NUMBER_BYTES)?;
+        let addresses = (self.start..).step_by(P::NUMBER_BYTES);
         let numbers =
             zip(bytes.chunks_exact(P::NUMBER_BYTES), addresses).map(|(bytes, address)| {
                 P::number(bytes).ok_or_else(|| {

@@ -8,6 +8,7 @@ use std::{
         atomic::{AtomicU64, Ordering},
     },
     thread,
+    time::Duration,
 };
 
 use crossbeam_channel::{Sender, bounded, select_biased, unbounded};
@@ -16,6 +17,8 @@ use parking_lot::Mutex;
 
 use super::frames::{self, Frame, ToChild, ToParent};
 use crate::{Failure, Object, Objects, OpenRun, Result, Retry, Update, WorkerPool};
+
+const HEARTBEAT: Duration = Duration::from_secs(1);
 
 struct Parent {
     send: Sender<Frame<ToParent>>,
@@ -86,6 +89,12 @@ pub fn serve_parent(socket: UnixStream, pool: Result<Arc<WorkerPool>>) -> Result
         requests: AtomicU64::new(0),
         waiting: Mutex::new(Some(HashMap::new())),
     });
+    let heart = parent.send.clone();
+    thread::Builder::new().spawn(move || {
+        while heart.send((ToParent::Alive, None)).is_ok() {
+            thread::sleep(HEARTBEAT);
+        }
+    })?;
     let (order, orders) = unbounded();
     let (alarm, alarms) = unbounded();
     let reader = parent.clone();

@@ -3,29 +3,38 @@
 use std::{
     collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
+    time::{Duration, Instant},
 };
 
 use crossbeam_channel::Sender;
 
 use super::frames::{Frame, ToChild, ToParent};
 use crate::{
-    Failure, Job, Need, Objects, Report, Reports, Result, WorkerInfo, transport::ObjectMap,
+    Failure, Job, Need, Objects, Report, Reports, Result, Retry, WorkerInfo, transport::ObjectMap,
 };
 
 /// A child that has said hello.
 struct Child {
     name: String,
-    slots: usize,
+    info: WorkerInfo,
     send: Sender<Frame<ToChild>>,
     /// The jobs that it holds, with their runs.
-    jobs: BTreeMap<u64, (u64, Job)>,
+    jobs: BTreeMap<Turn, Job>,
+    /// When it last had no job, or ended one.
+    made_progress: Instant,
 }
+
+/// The numbers of a job's run and of the job. An older run goes first, so that each is as short as if it were alone.
+type Turn = (u64, u64);
 
 struct Run {
     objects: Arc<ObjectMap>,
     reports: Reports,
-    /// The children that are loading it, and who waits for their answers.
+    /// The children that are loading it, and who waits for them.
     loading: Option<(BTreeSet<usize>, Sender<Result<()>>)>,
+    /// The places of the children that cannot do it, and why the latest of them cannot.
+    unfit: BTreeSet<usize>,
+    refusal: Option<Failure>,
 }
 
 #[derive(Default)]
@@ -37,8 +46,8 @@ pub(super) struct Dispatcher {
     /// Why a device was last given up.
     last_loss: Option<String>,
     runs: HashMap<u64, Run>,
-    /// The jobs that no child holds, the oldest first.
-    queue: BTreeMap<u64, (u64, Job)>,
+    /// The jobs that no child holds.
+    queue: BTreeMap<Turn, Job>,
     last_id: u64,
 }
 
@@ -53,15 +62,30 @@ impl Dispatcher {
     }
 
     pub fn slots(&self) -> usize {
-        self.children.values().map(|child| child.slots).sum()
+        self.children
+            .values()
+            .map(|child| child.info.threads.segments())
+            .sum()
+    }
+
+    /// The longest segment that any child can prove now.
+    pub fn most_segment_bytes(&self) -> Option<u64> {
+        self.children.values().map(|it| it.info.segment_bytes).max()
+    }
+
+    /// For how long the child at `place` has held jobs and ended none.
+    pub fn stalled_for(&self, place: usize) -> Duration {
+        let child = self.children.get(&place).filter(|it| !it.jobs.is_empty());
+        child.map_or(Duration::ZERO, |it| it.made_progress.elapsed())
     }
 
     pub fn join(&mut self, place: usize, info: &WorkerInfo, send: Sender<Frame<ToChild>>) {
         let child = Child {
             name: format!("{} ({place})", info.device),
-            slots: info.threads.segments(),
+            info: info.clone(),
             send,
             jobs: BTreeMap::new(),
+            made_progress: Instant::now(),
         };
         self.children.insert(place, child);
         self.takes.insert(place, info.takes.clone());
@@ -75,7 +99,7 @@ impl Dispatcher {
         }
         self.runs
             .values_mut()
-            .for_each(|run| run.loaded_on(place, Ok(())));
+            .for_each(|run| run.loaded_on(place, None, self.takes.len()));
         self.deal();
     }
 
@@ -89,7 +113,7 @@ impl Dispatcher {
         self.deal();
     }
 
-    /// Has all children load a run. `loaded` gets an answer from each, and is then dropped.
+    /// Has all children load a run. Once all have answered, `loaded` gets their failure if none could, and is dropped.
     pub fn open(
         &mut self,
         run: u64,
@@ -102,6 +126,8 @@ impl Dispatcher {
             objects,
             reports,
             loading: (!places.is_empty()).then_some((places, loaded)),
+            unfit: BTreeSet::new(),
+            refusal: None,
         };
         self.runs.insert(run, entry);
         self.tell_all(|| ToChild::Open { run });
@@ -109,10 +135,10 @@ impl Dispatcher {
 
     pub fn close(&mut self, run: u64) {
         self.runs.remove(&run);
-        self.queue.retain(|_, (of, _)| *of != run);
+        self.queue.retain(|&(of, _), _| of != run);
         self.children
             .values_mut()
-            .for_each(|child| child.jobs.retain(|_, (of, _)| *of != run));
+            .for_each(|child| child.jobs.retain(|&(of, _), _| of != run));
         self.tell_all(|| ToChild::Close { run });
         self.deal();
     }
@@ -125,32 +151,42 @@ impl Dispatcher {
 
     pub fn submit(&mut self, run: u64, job: Job) {
         let id = self.new_id();
-        self.queue.insert(id, (run, job));
+        self.queue.insert((run, id), job);
         self.deal();
     }
 
     /// Gives each waiting job to the child that holds the fewest, among those that take it. A segment waits for a
     /// free slot. A planned job does not, since a pool puts it before its segments.
     fn deal(&mut self) {
-        self.queue.retain(|&id, (run, job)| {
-            let reports = &self.runs[run].reports;
-            if !self.takes.values().any(|needs| needs.contains(&job.need)) {
+        self.queue.retain(|&(number, id), job| {
+            let run = self
+                .runs
+                .get_mut(&number)
+                .expect("closing a run drops its jobs");
+            let takes =
+                |place: &usize| self.takes[place].contains(&job.need) && !run.unfit.contains(place);
+            if !self.takes.keys().any(takes) {
                 let lost = |cause| Failure::fatal(format!("no device is left: {cause}"));
-                let failure = self.last_loss.as_ref().map_or(job.need.unmet(), lost);
-                let _ = reports.send(Report::Ended(failure));
+                let unmet = || self.last_loss.as_ref().map_or(job.need.unmet(), lost);
+                let _ = run
+                    .reports
+                    .send(Report::Ended(run.refusal.take().unwrap_or_else(unmet)));
                 return false;
             }
             let free = self.children.iter_mut().filter(|(place, child)| {
-                self.takes[place].contains(&job.need)
-                    && (!job.id.is_segment() || child.jobs.len() < child.slots)
+                takes(place)
+                    && (!job.id.is_segment() || child.jobs.len() < child.info.threads.segments())
             });
             let Some((_, child)) = free.min_by_key(|(_, child)| child.jobs.len()) else {
                 return true;
             };
-            let _ = reports.send(Report::Started(job.id));
-            child.jobs.insert(id, (*run, job.clone()));
+            let _ = run.reports.send(Report::Started(job.id));
+            if child.jobs.is_empty() {
+                child.made_progress = Instant::now();
+            }
+            child.jobs.insert((number, id), job.clone());
             let message = ToChild::Job {
-                run: *run,
+                run: number,
                 id,
                 job: job.clone(),
             };
@@ -164,10 +200,11 @@ impl Dispatcher {
         let child = self.children.get_mut(&place)?;
         let worker = Some(child.name.clone());
         let (run, report) = match message {
-            ToParent::Hello(_) => return None,
+            ToParent::Hello(_) | ToParent::Alive => return None,
             ToParent::Opened { run, failure } => {
-                let answer = failure.map_or(Ok(()), Err);
-                self.runs.get_mut(&run)?.loaded_on(place, answer);
+                self.runs
+                    .get_mut(&run)?
+                    .loaded_on(place, failure, self.takes.len());
                 return None;
             }
             ToParent::Get { run, request, name } => {
@@ -177,15 +214,26 @@ impl Dispatcher {
                     .and_then(|run| run.objects.get(&name).ok()?);
                 return child.send.send((ToChild::Object { request }, found)).ok();
             }
-            ToParent::FirstProof { id } => (child.jobs.get(&id)?.0, Report::Proving),
+            ToParent::FirstProof { id } => (child.turn_of(id)?.0, Report::Proving),
             ToParent::Proved { id, times } => {
                 let proof = object?;
-                let (run, job) = child.jobs.remove(&id)?;
+                let ((run, _), job) = child.end(id)?;
                 let name = self.runs[&run].objects.put_result(&job, proof);
                 (run, job.done(worker, Ok((name, times))))
             }
+            ToParent::Failed { id, failure } if failure.retry == Retry::Elsewhere => {
+                let (turn, job) = child.end(id)?;
+                let run = self.runs.get_mut(&turn.0)?;
+                if run.unfit.insert(place) && self.takes.len() > run.unfit.len() {
+                    tracing::warn!("{} leaves a run to the others: {failure}", child.name);
+                }
+                run.refusal = Some(failure);
+                self.queue.insert(turn, job);
+                self.deal();
+                return None;
+            }
             ToParent::Failed { id, failure } => {
-                let (run, job) = child.jobs.remove(&id)?;
+                let ((run, _), job) = child.end(id)?;
                 (run, job.done(worker, Err(failure)))
             }
         };
@@ -195,13 +243,29 @@ impl Dispatcher {
     }
 }
 
+impl Child {
+    fn turn_of(&self, id: u64) -> Option<Turn> {
+        self.jobs.keys().copied().find(|turn| turn.1 == id)
+    }
+
+    fn end(&mut self, id: u64) -> Option<(Turn, Job)> {
+        self.made_progress = Instant::now();
+        self.jobs.remove_entry(&self.turn_of(id)?)
+    }
+}
+
 impl Run {
-    fn loaded_on(&mut self, place: usize, answer: Result<()>) {
-        if let Some((places, loaded)) = &mut self.loading
-            && places.remove(&place)
-        {
-            let _ = loaded.send(answer);
+    /// The child at `place` has answered or ended. The run fails to open only if none of the `devices` can do it.
+    fn loaded_on(&mut self, place: usize, failure: Option<Failure>, devices: usize) {
+        if let Some(failure) = failure {
+            self.unfit.insert(place);
+            self.refusal = Some(failure);
         }
-        self.loading.take_if(|(places, _)| places.is_empty());
+        let has_ended =
+            |(places, _): &mut (BTreeSet<_>, _)| places.remove(&place) && places.is_empty();
+        if let Some((_, loaded)) = self.loading.take_if(has_ended) {
+            let refusal = self.refusal.take_if(|_| self.unfit.len() >= devices);
+            let _ = loaded.send(refusal.map_or(Ok(()), Err));
+        }
     }
 }

@@ -14,7 +14,7 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{Failure, Job, Object, Times, WorkerInfo};
 
-const VERSION: u64 = 2;
+const VERSION: u64 = 3;
 
 /// The parent numbers its runs and its jobs, and the child its requests for objects.
 #[derive(Serialize, Deserialize)]
@@ -40,6 +40,8 @@ pub(super) enum ToChild {
 pub(super) enum ToParent {
     /// The first message.
     Hello(Result<WorkerInfo, Failure>),
+    /// Comes every second, whatever the pool is doing.
+    Alive,
     Opened {
         run: u64,
         failure: Option<Failure>,

@@ -17,9 +17,17 @@ use super::{
     frames::{self, ToParent},
 };
 use crate::{
-    Cancellation, Failure, Job, Life, Object, Objects, Reports, Restarts, Result, Transport,
-    WorkerInfo, Workers, supervise, transport::ObjectMap,
+    Cancellation, Device, Failure, Job, Life, Object, Objects, Reports, Restarts, Result,
+    Transport, WorkerInfo, Workers, supervise, transport::ObjectMap,
 };
+
+/// A child is replaced if its device is not open after so long, if it sends no heartbeat, or if it holds jobs and ends none.
+const LONGEST_START: Duration = Duration::from_secs(600);
+const LONGEST_SILENCE: Duration = Duration::from_secs(15);
+const LONGEST_STALL_OF_CARD: Duration = Duration::from_secs(300);
+const LONGEST_STALL: Duration = Duration::from_secs(3600);
+/// The pause after a device has failed at the very start.
+const SECOND_TRY: Duration = Duration::from_secs(5);
 
 /// A worker pool for each device of this machine, each in a child process. Dropping it ends them.
 pub struct ChildProcesses {
@@ -37,7 +45,7 @@ struct Shared {
 
 impl ChildProcesses {
     /// Runs each of `commands`, which must call [`serve_parent`](super::serve_parent) on its standard
-    /// input. It fails unless all open their devices.
+    /// input. It fails unless all open their devices or, where they are started again for ever, unless one does.
     pub fn start(commands: Vec<Command>, restarts: Restarts) -> Result<Self> {
         let mut this = Self {
             shared: Arc::new(Shared {
@@ -54,16 +62,25 @@ impl ChildProcesses {
             let (greet, hello) = unbounded();
             let mut greet = Some(greet);
             this.supervisors.push(thread::Builder::new().spawn(move || {
-                let live = |command: &mut _| shared.live(place, command, greet.take());
+                let live = |command: &mut _| shared.live(place, command, greet.take(), restarts);
                 if let Some(cause) = supervise(command, restarts, &shared.ending, live) {
                     shared.dispatcher.lock().give_up(place, cause);
                 }
             })?);
             hellos.push(hello);
         }
+        let mut failures = Vec::new();
         for hello in hellos {
-            let info = hello.recv().expect("a supervisor answers before it ends");
-            this.devices.push(info?);
+            match hello.recv().expect("a supervisor answers before it ends") {
+                Ok(info) => this.devices.push(info),
+                Err(failure) => failures.push(failure),
+            }
+        }
+        if !failures.is_empty() && (restarts == Restarts::Limited || this.devices.is_empty()) {
+            return Err(failures.swap_remove(0));
+        }
+        for failure in failures {
+            tracing::warn!("going on without a device, until it can be opened: {failure}");
         }
         Ok(this)
     }
@@ -91,36 +108,62 @@ impl Drop for Running {
 }
 
 impl Shared {
-    /// Starts a child, and serves it until it ends. `greet` hears how the first start goes, and a failure of that
-    /// start is the last.
+    /// Starts a child, and serves it until it ends. `greet` hears how the first start goes.
     fn live(
         &self,
         place: usize,
         command: &mut Command,
         greet: Option<Sender<Result<WorkerInfo>>>,
+        restarts: Restarts,
     ) -> Option<Life> {
         let mut has_proved = false;
         let ending = match (self.spawn(place, command), greet) {
             (Err(failure), Some(greet)) => {
                 let _ = greet.send(Err(failure));
-                return None;
+                // The caller says what has failed, and ends the supervisors if it gives up.
+                (restarts == Restarts::Forever && !self.ending.wait(SECOND_TRY)).then_some(())?;
+                format!("worker process {place} had no device")
             }
             (Err(failure), None) => failure.to_string(),
             (Ok((mut child, socket, info)), greet) => {
                 let _ = greet.map(|greet| greet.send(Ok(info.clone())));
-                while let Ok(frame) = frames::read(&socket) {
-                    has_proved |= matches!(frame.0, ToParent::Proved { .. });
-                    self.dispatcher.lock().receive(place, frame);
-                }
+                let hang = self.listen(place, &socket, info.device, &mut has_proved);
                 self.dispatcher.lock().leave(place);
-                format!(
-                    "the worker on {} has ended ({})",
-                    info.device,
-                    end(&mut child)
-                )
+                let status = end(&mut child);
+                let what = hang.unwrap_or_else(|| format!("has ended ({status})"));
+                format!("the worker on {} {what}", info.device)
             }
         };
         Some(Life { ending, has_proved })
+    }
+
+    /// Passes on what a child says until it ends or hangs, and returns how it has hung.
+    fn listen(
+        &self,
+        place: usize,
+        socket: &UnixStream,
+        device: Device,
+        has_proved: &mut bool,
+    ) -> Option<String> {
+        let longest_stall = match device {
+            Device::Cuda(_) => LONGEST_STALL_OF_CARD,
+            _ => LONGEST_STALL,
+        };
+        loop {
+            let frame = match frames::read(socket) {
+                Ok(frame) => frame,
+                Err(error) => {
+                    let is_silent = error.kind() == io::ErrorKind::WouldBlock;
+                    return is_silent.then(|| format!("has been silent for {LONGEST_SILENCE:?}"));
+                }
+            };
+            *has_proved |= matches!(frame.0, ToParent::Proved { .. });
+            let mut dispatcher = self.dispatcher.lock();
+            dispatcher.receive(place, frame);
+            if dispatcher.stalled_for(place) > longest_stall {
+                return Some(format!("has ended no job for {longest_stall:?}"));
+            }
+        }
     }
 
     fn spawn(
@@ -137,9 +180,11 @@ impl Shared {
         // The command holds the child's end, which would keep us from seeing the child close it.
         command.stdin(Stdio::null());
         let mut child = Running(child?);
+        socket.set_read_timeout(Some(LONGEST_START))?;
         let problem = match frames::read(&socket) {
             Ok((ToParent::Hello(hello), _)) => {
                 let info = hello?;
+                socket.set_read_timeout(Some(LONGEST_SILENCE))?;
                 let send = frames::writer(&socket)?;
                 self.dispatcher.lock().join(place, &info, send);
                 return Ok((child, socket, info));
@@ -163,7 +208,10 @@ fn end(Running(child): &mut Running) -> String {
 impl Workers for ChildProcesses {
     fn segment_bytes(&self) -> Result<u64> {
         let least = self.devices.iter().map(|it| it.segment_bytes).min();
-        least.ok_or_else(|| Failure::fatal("there is no device"))
+        // A card that has shrunk since then leaves long segments to the others, if there are any that have not.
+        let most = self.shared.dispatcher.lock().most_segment_bytes();
+        let bytes = least.map(|it| it.min(most.unwrap_or(it)));
+        bytes.ok_or_else(|| Failure::fatal("there is no device"))
     }
 
     fn count(&self) -> usize {
@@ -212,7 +260,7 @@ impl Transport for ChildRun<'_> {
             .dispatcher
             .lock()
             .open(self.id, self.objects.clone(), reports, loaded);
-        answers.iter().collect()
+        answers.recv().unwrap_or(Ok(()))
     }
 
     fn submit(&self, job: &Job) -> Result<()> {
