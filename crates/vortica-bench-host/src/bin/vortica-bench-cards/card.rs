@@ -11,6 +11,7 @@ pub struct Card {
     /// By worker, its proofs under way.
     proofs: Mutex<Vec<usize>>,
     changed: Condvar,
+    busy: Mutex<Duration>,
 }
 
 impl Card {
@@ -19,7 +20,13 @@ impl Card {
             sharing,
             proofs: Mutex::new(vec![0; workers]),
             changed: Condvar::new(),
+            busy: Mutex::default(),
         }
+    }
+
+    /// The time in which it has had any proof.
+    pub fn busy(&self) -> Duration {
+        *self.busy.lock()
     }
 
     /// Waits for a proof of this `worker` that would take so many `seconds` with the card to itself.
@@ -31,10 +38,12 @@ impl Card {
             let processes = proofs.iter().filter(|it| **it > 0).count();
             let slowdown = slowdown(proofs[worker], self.sharing.proofs)
                 * slowdown(processes, self.sharing.processes);
+            let under_way: usize = proofs.iter().sum();
             let start = Instant::now();
             self.changed
                 .wait_for(&mut proofs, Duration::from_secs_f64(seconds * slowdown));
             seconds -= start.elapsed().as_secs_f64() / slowdown;
+            *self.busy.lock() += start.elapsed() / under_way as u32;
         }
         proofs[worker] -= 1;
         self.changed.notify_all();

@@ -27,27 +27,35 @@ use crate::{
 };
 
 pub struct Cluster {
-    server: Arc<Server>,
-}
-
-struct Server {
     model: Arc<Model>,
     threads: Threads,
-    /// The size of each object.
-    objects: Mutex<HashMap<String, u64>>,
     /// When its link is next free, inwards and outwards.
     free_at: [Mutex<Instant>; 2],
     served: AtomicU64,
     /// The queue of segments, and the queue of nodes.
     queues: Mutex<[Queue; 2]>,
+    workers: Vec<WorkerPool>,
+    cards: Vec<Arc<Card>>,
+}
+
+/// One run on the cluster.
+#[derive(Clone)]
+pub struct RunTransport(Arc<RunState>);
+
+struct RunState {
+    cluster: Arc<Cluster>,
+    /// The size of each object.
+    objects: Mutex<HashMap<String, u64>>,
     reports: OnceLock<Reports>,
     /// Each worker loads the run when it gets its first job.
-    workers: Vec<(WorkerPool, OnceLock<Arc<dyn OpenRun>>)>,
+    opened: Mutex<HashMap<usize, Opened>>,
 }
+
+type Opened = Arc<OnceLock<Arc<dyn OpenRun>>>;
 
 #[derive(Default)]
 struct Queue {
-    jobs: VecDeque<Job>,
+    jobs: VecDeque<(RunTransport, Job)>,
     /// The workers that wait for one, in the order in which they asked.
     requests: VecDeque<usize>,
 }
@@ -55,7 +63,7 @@ struct Queue {
 const INWARDS: usize = 0;
 const OUTWARDS: usize = 1;
 
-impl Server {
+impl Cluster {
     fn transfer(&self, direction: usize, bytes: u64) {
         let Some(network) = &self.model.network else {
             return;
@@ -69,85 +77,37 @@ impl Server {
         wait(seconds + network.round_trip);
     }
 
-    fn store(&self, name: &str, bytes: u64) {
-        self.transfer(INWARDS, bytes);
-        self.objects.lock().insert(name.to_owned(), bytes);
-    }
-
     /// Changes the queue of this `kind`, and hands out what then matches.
-    fn deal(self: &Arc<Self>, kind: usize, change: impl FnOnce(&mut Queue)) {
+    fn deal(&self, kind: usize, change: impl FnOnce(&mut Queue)) {
         let queue = &mut self.queues.lock()[kind];
         change(queue);
         let count = queue.jobs.len().min(queue.requests.len());
-        for (job, worker) in queue.jobs.drain(..count).zip(queue.requests.drain(..count)) {
-            let server = self.clone();
-            thread::spawn(move || server.deliver(job, worker, kind));
+        for ((run, job), worker) in queue.jobs.drain(..count).zip(queue.requests.drain(..count)) {
+            thread::spawn(move || run.deliver(job, worker, kind));
         }
     }
 
-    fn deliver(self: Arc<Self>, job: Job, worker: usize, kind: usize) {
-        self.transfer(OUTWARDS, 0);
-        let reports = self.reports.get().expect("jobs follow `open`");
-        let (pool, run) = &self.workers[worker];
-        let run = run.get_or_init(|| pool.open(self.clone()).expect("the input is stored"));
-        let server = self.clone();
-        let reports = reports.clone();
-        let id = job.id;
-        let observe = move |update| match update {
-            Update::Traced => server.deal(kind, |queue| queue.requests.push_back(worker)),
-            Update::FirstProof => drop(reports.send(Report::Proving)),
-            Update::Failed(error) => drop(reports.send(Report::Ended(error))),
-            Update::Proved(_, times) => {
-                let server = server.clone();
-                let reports = reports.clone();
-                thread::spawn(move || {
-                    let result = format!("proof-{}-{}", id.kind, id.index);
-                    let network = server.model.network.as_ref();
-                    server.store(
-                        &result,
-                        network.map_or(0, |it| [it.segment_proof_bytes, it.node_proof_bytes][kind]),
-                    );
-                    server.transfer(OUTWARDS, 0);
-                    drop(reports.send(Report::Done {
-                        id,
-                        attempt: 0,
-                        worker: None,
-                        result: Ok((result, times)),
-                    }));
-                });
-            }
-        };
-        run.submit(job, Box::new(observe));
+    /// The time in which a card has had any proof, as the mean of all.
+    pub fn busy(&self) -> Duration {
+        self.cards.iter().map(|it| it.busy()).sum::<Duration>() / self.cards.len() as u32
     }
-}
 
-impl Objects for Server {
-    fn get(&self, name: &str) -> Result<Option<Object>> {
-        let Some(bytes) = self.objects.lock().get(name).copied() else {
-            return Ok(None);
-        };
-        self.served.fetch_add(bytes, Ordering::Relaxed);
-        self.transfer(OUTWARDS, bytes);
-        if let Some(network) = self
-            .model
-            .network
-            .as_ref()
-            .filter(|_| !name.starts_with("proof"))
-        {
-            wait(network.decoding * bytes as f64);
-        }
-        Ok(Some(Object::new(Nothing)))
+    pub fn new_run(self: &Arc<Self>) -> RunTransport {
+        RunTransport(Arc::new(RunState {
+            cluster: self.clone(),
+            objects: Mutex::default(),
+            reports: OnceLock::new(),
+            opened: Mutex::default(),
+        }))
     }
-}
 
-impl Cluster {
     /// Each of the `cards` has so many workers.
     pub fn start(
         cards: usize,
         workers_per_card: usize,
         model: &Arc<Model>,
         sizer: &SegmentSizer,
-    ) -> eyre::Result<Self> {
+    ) -> eyre::Result<Arc<Self>> {
         let workers = cards * workers_per_card;
         eyre::ensure!(
             workers == 1 || model.network.is_some(),
@@ -181,72 +141,122 @@ impl Cluster {
             jobs: VecDeque::new(),
             requests: (0..workers).cycle().take(workers * room.get()).collect(),
         });
-        let server = Server {
+        Ok(Arc::new(Self {
             model: model.clone(),
             threads,
-            objects: Mutex::default(),
             free_at: [(); 2].map(|()| Mutex::new(Instant::now())),
             served: AtomicU64::new(0),
             queues: Mutex::new(queues),
-            reports: OnceLock::new(),
-            workers: (0..workers)
-                .map(|it| Ok((start(it)?, OnceLock::new())))
-                .collect::<Result<_>>()?,
-        };
-        Ok(Self {
-            server: Arc::new(server),
-        })
+            workers: (0..workers).map(start).collect::<Result<_>>()?,
+            cards,
+        }))
     }
 
     pub fn bytes_served(&self) -> u64 {
-        self.server.served.load(Ordering::Relaxed)
+        self.served.load(Ordering::Relaxed)
     }
 }
 
-impl Objects for Cluster {
+impl RunTransport {
+    fn store(&self, name: &str, bytes: u64) {
+        self.0.cluster.transfer(INWARDS, bytes);
+        self.0.objects.lock().insert(name.to_owned(), bytes);
+    }
+
+    fn deliver(self, job: Job, worker: usize, kind: usize) {
+        let cluster = self.0.cluster.clone();
+        cluster.transfer(OUTWARDS, 0);
+        let reports = self.0.reports.get().expect("jobs follow `open`").clone();
+        let opened = self.0.opened.lock().entry(worker).or_default().clone();
+        let open = || cluster.workers[worker].open(Arc::new(self.clone()));
+        let opened = opened.get_or_init(|| open().expect("the input is stored"));
+        let id = job.id;
+        let observe = move |update| match update {
+            Update::Traced => cluster.deal(kind, |queue| queue.requests.push_back(worker)),
+            Update::FirstProof => drop(reports.send(Report::Proving)),
+            Update::Failed(error) => drop(reports.send(Report::Ended(error))),
+            Update::Proved(_, times) => {
+                let (run, reports) = (self.clone(), reports.clone());
+                thread::spawn(move || {
+                    let result = format!("proof-{}-{}", id.kind, id.index);
+                    let network = run.0.cluster.model.network.as_ref();
+                    let bytes =
+                        network.map(|it| [it.segment_proof_bytes, it.node_proof_bytes][kind]);
+                    run.store(&result, bytes.unwrap_or(0));
+                    run.0.cluster.transfer(OUTWARDS, 0);
+                    drop(reports.send(Report::Done {
+                        id,
+                        attempt: 0,
+                        worker: None,
+                        result: Ok((result, times)),
+                    }));
+                });
+            }
+        };
+        opened.submit(job, Box::new(observe));
+    }
+}
+
+impl Objects for RunTransport {
     fn get(&self, name: &str) -> Result<Option<Object>> {
-        self.server.get(name)
+        let Some(bytes) = self.0.objects.lock().get(name).copied() else {
+            return Ok(None);
+        };
+        let cluster = &self.0.cluster;
+        cluster.served.fetch_add(bytes, Ordering::Relaxed);
+        cluster.transfer(OUTWARDS, bytes);
+        if let Some(network) = &cluster.model.network
+            && !name.starts_with("proof")
+        {
+            wait(network.decoding * bytes as f64);
+        }
+        Ok(Some(Object::new(Nothing)))
     }
 }
 
-impl Transport for Cluster {
+impl Transport for RunTransport {
     fn put(&self, name: &str, object: Object) -> Result<()> {
         let bytes = if self.is_trusted() {
             0
         } else {
             object.bytes()?.len()
         };
-        self.server.store(name, bytes as u64);
+        self.store(name, bytes as u64);
         Ok(())
     }
 
     fn remove(&self, name: &str) {
-        self.server.objects.lock().remove(name);
+        self.0.objects.lock().remove(name);
     }
 
     fn open(&self, reports: Reports) -> Result<()> {
-        self.server.reports.get_or_init(|| reports);
+        self.0.reports.get_or_init(|| reports);
         Ok(())
     }
 
     fn submit(&self, job: &Job) -> Result<()> {
-        self.server.transfer(INWARDS, 0);
-        self.server.deal((job.need == AGGREGATION).into(), |queue| {
-            queue.jobs.push_back(job.clone())
-        });
+        self.0.cluster.transfer(INWARDS, 0);
+        self.0
+            .cluster
+            .deal((job.need == AGGREGATION).into(), |queue| {
+                queue.jobs.push_back((self.clone(), job.clone()))
+            });
         Ok(())
     }
 
     fn slots(&self) -> usize {
-        self.server.workers.len() * self.server.threads.segments()
+        self.0.cluster.workers.len() * self.0.cluster.threads.segments()
     }
 
     fn is_trusted(&self) -> bool {
-        self.server.model.network.is_none()
+        self.0.cluster.model.network.is_none()
     }
 
     fn close(&self, _: Option<&Failure>) {
-        let runs = self.server.workers.iter().filter_map(|(_, run)| run.get());
-        runs.for_each(|it| it.cancel());
+        let opened = std::mem::take(&mut *self.0.opened.lock());
+        opened
+            .values()
+            .filter_map(|it| it.get())
+            .for_each(|it| it.cancel());
     }
 }

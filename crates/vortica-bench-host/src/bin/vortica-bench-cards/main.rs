@@ -6,11 +6,12 @@
 mod card;
 mod cluster;
 mod model;
+mod queue;
 mod worker;
 
 use std::{
     fs,
-    num::NonZeroUsize,
+    num::{NonZeroU32, NonZeroUsize},
     path::PathBuf,
     sync::{Arc, atomic::AtomicBool},
     time::Instant,
@@ -23,7 +24,9 @@ use vortica_pipeline::{
     AggregationPlan,
     messages::{Sent, State, encode_segment},
 };
-use vortica_runtime::{self as runtime, Coordinator, Job, Object, RunObjects, Segment, Segmenter};
+use vortica_runtime::{
+    self as runtime, Coordinator, Job, Object, Outcome, Progress, RunObjects, Segment, Segmenter,
+};
 
 use crate::{
     cluster::Cluster,
@@ -44,6 +47,13 @@ struct Args {
     /// The workers that share each card.
     #[arg(long, default_value = "1")]
     workers_per_card: NonZeroUsize,
+    /// Simulates a service with so many requests in its queue, which take the inputs in turn.
+    #[arg(long)]
+    queue: Option<NonZeroUsize>,
+    /// Runs so many times as slowly as the model, and divides the results by that. The model's client then sets the pace of
+    /// cutting on a machine that could not keep up with it, and compressing the checkpoints counts for less than it takes.
+    #[arg(long, default_value = "1", conflicts_with = "queue")]
+    slow_motion: NonZeroU32,
 }
 
 struct Client<'a> {
@@ -107,43 +117,71 @@ impl runtime::Guest for Client<'_> {
     }
 }
 
+impl Client<'_> {
+    fn prove(
+        &self,
+        cluster: &Arc<Cluster>,
+        follow: &mut dyn FnMut(Progress),
+    ) -> runtime::Result<Outcome> {
+        let coordinator = Coordinator {
+            guest: self,
+            transport: &cluster.new_run(),
+            store: None,
+            cancellation: &Default::default(),
+            cores: self.model.client.cores,
+        };
+        coordinator.run(AggregationPlan::new(Some(Arity::MAX)), follow, Ok)
+    }
+}
+
 fn main() -> eyre::Result<()> {
     let args = Args::parse();
-    let model: Arc<Model> = Arc::new(toml::from_str(&fs::read_to_string(&args.model)?)?);
+    let mut model: Model = toml::from_str(&fs::read_to_string(&args.model)?)?;
+    let slow_motion = args.slow_motion.get();
+    model.slow_down(slow_motion.into());
+    let model = Arc::new(model);
     let guest = Guest::load(args.guest)?;
     let workers_per_card = args.workers_per_card.get();
+    // The program is loaded, and so compiled, before any run.
+    guest.runs[0].1.program.load(&guest.sizer.layout.isa)?;
     for cards in args.cards.into_iter().map(usize::from) {
+        let workers = cards * workers_per_card;
+        let start_cluster = || Cluster::start(cards, workers_per_card, &model, &guest.sizer);
+        let client = |run, workers| Client {
+            guest: &guest,
+            run,
+            workers,
+            model: &model,
+        };
+        if let Some(requests) = args.queue.map(usize::from) {
+            let cluster = start_cluster()?;
+            let time = queue::work_off(requests, workers, &|number, share, follow| {
+                let run = &guest.runs[number % guest.runs.len()].1;
+                client(run, share).prove(&cluster, follow).map(drop)
+            })?;
+            let each = time.as_secs_f64() / requests as f64;
+            let busy = 100.0 * cluster.busy().div_duration_f64(time);
+            println!(
+                "simulated: a queue of {requests} on {cards} cards in {each:.3} s each, {busy:.0}% busy"
+            );
+            continue;
+        }
         for (path, run) in &guest.runs {
-            // The program is loaded, and so compiled, before the run.
-            run.program.load(&guest.sizer.layout.isa)?;
-            let cluster = Cluster::start(cards, workers_per_card, &model, &guest.sizer)?;
-            let coordinator = Coordinator {
-                guest: &Client {
-                    guest: &guest,
-                    run,
-                    workers: cards * workers_per_card,
-                    model: &model,
-                },
-                transport: &cluster,
-                store: None,
-                cancellation: &Default::default(),
-                cores: model.client.cores,
-            };
+            let cluster = start_cluster()?;
             let start = Instant::now();
             let mut executed = None;
             let mut follow = |step| {
-                if matches!(step, runtime::Progress::Proving(counts) if counts.complete) {
+                if matches!(step, Progress::Proving(counts) if counts.complete) {
                     executed.get_or_insert(start.elapsed());
                 }
             };
-            let plan = AggregationPlan::new(Some(Arity::MAX));
-            let outcome = coordinator.run(plan, &mut follow, Ok)?;
+            let outcome = client(run, workers).prove(&cluster, &mut follow)?;
             println!(
                 "simulated: {} on {cards} cards in {:.2} s; {} segments, cut after {:.2} s, {:.0} MB from the server",
                 path.display(),
-                outcome.time.as_secs_f64(),
+                (outcome.time / slow_motion).as_secs_f64(),
                 outcome.segments,
-                executed.unwrap_or_default().as_secs_f64(),
+                (executed.unwrap_or_default() / slow_motion).as_secs_f64(),
                 cluster.bytes_served() as f64 / 1e6,
             );
         }

@@ -19,6 +19,36 @@ pub struct Model {
     pub network: Option<Network>,
 }
 
+impl Model {
+    /// Has every step take so many `times` as long.
+    pub fn slow_down(&mut self, times: f64) {
+        let Self {
+            client, segment, ..
+        } = self;
+        let mut seconds = vec![
+            &mut client.starting,
+            &mut client.least_cutting,
+            &mut segment.records,
+            &mut segment.traces,
+            &mut segment.proving,
+        ];
+        seconds.extend(&mut client.verifying);
+        for node in [
+            &mut self.leaf,
+            &mut self.internal_for_leaf,
+            &mut self.recursive,
+        ] {
+            seconds.extend(node.traces.iter_mut().chain(&mut node.proving));
+            seconds.push(&mut node.traces_per_column);
+        }
+        if let Some(network) = &mut self.network {
+            network.bytes_per_second /= times;
+            seconds.extend([&mut network.round_trip, &mut network.decoding]);
+        }
+        seconds.into_iter().for_each(|it| *it *= times);
+    }
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Client {
