@@ -162,7 +162,7 @@ impl Store {
             .collect::<Result<_, _>>()?;
         for number in unreadable {
             // If that fails too, the request still shows as failed, and is passed over.
-            let _ = end(&mut connection, number, &damaged("entry").into());
+            let _ = self.end(&mut connection, number, &damaged("entry").into());
         }
         Ok(requests)
     }
@@ -202,13 +202,31 @@ impl Store {
             return Ok(false);
         };
         let failure = damaged("entry").into();
-        end(
-            &mut connection,
-            number,
-            if is_intact { ending } else { &failure },
-        )?;
-        self.erase_deleted(&connection);
+        let ending = if is_intact { ending } else { &failure };
+        self.end(&mut connection, number, ending)?;
         Ok(true)
+    }
+
+    /// Stores the `ending`, and erases the input.
+    fn end(&self, connection: &mut Connection, number: i64, ending: &Ending) -> Result<()> {
+        let (run, proof, error, prints) = match ending {
+            Ending::Done(run, proof) => (Some(json!(run)), Some(&proof[..]), None, None),
+            Ending::Failed(error, prints) => (None, None, Some(json!(error)), prints.as_ref()),
+            Ending::Cancelled => (None, None, None, None),
+        };
+        let transaction = connection.transaction()?;
+        transaction.execute(
+        "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ?, prints = ?, contents = ? WHERE number = ?",
+        params![ending.state().to_string(), now(), run, error, prints, proof.map(hash_of_proof), number],
+    )?;
+        seal(&transaction, number)?;
+        transaction.execute("DELETE FROM inputs WHERE request = ?", [number])?;
+        if let Some(proof) = proof {
+            transaction.execute("INSERT INTO proofs VALUES (?, ?)", params![number, proof])?;
+        }
+        transaction.commit()?;
+        self.erase_deleted(connection);
+        Ok(())
     }
 
     /// Removes some of the requests that ended before `time`: few enough not to hold up other calls, or to
@@ -221,25 +239,6 @@ impl Store {
         }
         Ok(())
     }
-}
-
-fn end(connection: &mut Connection, number: i64, ending: &Ending) -> Result<()> {
-    let (run, proof, error, prints) = match ending {
-        Ending::Done(run, proof) => (Some(json!(run)), Some(&proof[..]), None, None),
-        Ending::Failed(error, prints) => (None, None, Some(json!(error)), prints.as_ref()),
-        Ending::Cancelled => (None, None, None, None),
-    };
-    let transaction = connection.transaction()?;
-    transaction.execute(
-        "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ?, prints = ?, contents = ? WHERE number = ?",
-        params![ending.state().to_string(), now(), run, error, prints, proof.map(hash_of_proof), number],
-    )?;
-    seal(&transaction, number)?;
-    transaction.execute("DELETE FROM inputs WHERE request = ?", [number])?;
-    if let Some(proof) = proof {
-        transaction.execute("INSERT INTO proofs VALUES (?, ?)", params![number, proof])?;
-    }
-    Ok(transaction.commit()?)
 }
 
 fn count_open(connection: &Connection) -> Result<u64> {
