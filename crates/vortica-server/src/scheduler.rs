@@ -41,6 +41,9 @@ pub fn run(service: &Arc<Service>) {
             caught(|| start_next(service, memory)),
             caught(|| expire(service, clock.is_settled().then_some(now))),
         ];
+        for (id, ending) in service.store.take_damaged() {
+            service.has_ended(&id, &ending);
+        }
         // A restart would not empty a full disk.
         if results[1]
             .as_ref()

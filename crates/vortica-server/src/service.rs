@@ -264,17 +264,22 @@ impl Service {
     /// Ends a request and stops its proving, unless it has ended already.
     pub fn end(&self, id: &str, ending: &Ending) -> Result<()> {
         if self.store.end_request(id, ending)? {
-            self.endings.send_modify(|_| {});
-            self.metrics.ended(ending);
-            match ending {
-                Ending::Failed(error, _) => info!("request {id} has failed: {:?}", error.message),
-                other => info!("request {id} is {}", other.state()),
-            }
-            self.running
-                .lock()
-                .get(id)
-                .inspect(|it| it.cancellation.cancel());
+            self.has_ended(id, ending);
         }
         Ok(())
+    }
+
+    /// Does what follows from an `ending` that is stored: wakes the clients that wait, counts it, and stops the proving.
+    pub fn has_ended(&self, id: &str, ending: &Ending) {
+        self.metrics.ended(ending);
+        match ending {
+            Ending::Failed(error, _) => info!("request {id} has failed: {:?}", error.message),
+            other => info!("request {id} is {}", other.state()),
+        }
+        self.endings.send_modify(|_| {});
+        self.running
+            .lock()
+            .get(id)
+            .inspect(|it| it.cancellation.cancel());
     }
 }

@@ -56,6 +56,8 @@ pub struct Store {
     holds_deleted: AtomicBool,
     /// The program whose load has been counted, and has not ended.
     loading: Mutex<Option<String>>,
+    /// The ids of requests that the store has ended for damage, and of which the service has not yet heard.
+    found_damaged: Mutex<Vec<String>>,
 }
 
 impl Store {
@@ -90,6 +92,7 @@ impl Store {
                 // The service before this one may have been killed after a deletion.
                 holds_deleted: AtomicBool::new(true),
                 loading: Mutex::default(),
+                found_damaged: Mutex::default(),
             }),
             Ok((_, version)) => Err(StartError::LaterFormat { path, version }),
             Err(error) if error.sqlite_error_code() == Some(ErrorCode::DatabaseBusy) => {

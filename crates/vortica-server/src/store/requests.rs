@@ -151,18 +151,19 @@ impl Store {
         let mut unreadable = Vec::new();
         let read = |row: &Row| {
             read_request(row).or_else(|_| {
+                let request = damaged_request(row);
                 if row.get_ref("ended_at")? == ValueRef::Null {
-                    unreadable.push(row.get("number")?);
+                    unreadable.push((row.get("number")?, request.id.clone()));
                 }
-                Ok(damaged_request(row))
+                Ok(request)
             })
         };
         let query = format!("SELECT * FROM requests WHERE {condition}");
         let requests = (connection.prepare_cached(&query)?.query_map(values, read)?)
             .collect::<Result<_, _>>()?;
-        for number in unreadable {
+        for (number, id) in unreadable {
             // If that fails too, the request still shows as failed, and is passed over.
-            let _ = self.end(&mut connection, number, &damaged("entry").into());
+            let _ = self.end_damaged(&mut connection, number, id);
         }
         Ok(requests)
     }
@@ -192,7 +193,7 @@ impl Store {
         }
     }
 
-    /// Only the first ending of a request counts. Returns whether this was it.
+    /// Only the first ending of a request counts. Returns whether this was it, which it is not if the entry is damaged.
     pub fn end_request(&self, id: &str, ending: &Ending) -> Result<bool> {
         let mut connection = self.connection.lock();
         let query = "SELECT * FROM requests WHERE id = ? AND state = 'queued'";
@@ -201,10 +202,24 @@ impl Store {
         let Some((number, is_intact)) = found.optional()? else {
             return Ok(false);
         };
-        let failure = damaged("entry").into();
-        let ending = if is_intact { ending } else { &failure };
-        self.end(&mut connection, number, ending)?;
-        Ok(true)
+        if is_intact {
+            self.end(&mut connection, number, ending)?;
+        } else {
+            self.end_damaged(&mut connection, number, id.to_owned())?;
+        }
+        Ok(is_intact)
+    }
+
+    fn end_damaged(&self, connection: &mut Connection, number: i64, id: String) -> Result<()> {
+        self.end(connection, number, &damaged("entry").into())?;
+        self.found_damaged.lock().push(id);
+        Ok(())
+    }
+
+    /// The ids and endings of the requests that have ended for a damaged entry since the last call.
+    pub fn take_damaged(&self) -> impl Iterator<Item = (String, Ending)> {
+        let ids = std::mem::take(&mut *self.found_damaged.lock());
+        ids.into_iter().map(|id| (id, damaged("entry").into()))
     }
 
     /// Stores the `ending`, and erases the input.

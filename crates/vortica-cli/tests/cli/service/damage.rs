@@ -59,6 +59,8 @@ fn damage_fails_only_its_own_request() {
     assert_error(&service.ended(&bad_entry), "machine", "entry is damaged");
     service.assert_proved(&sound, 3);
     service.assert_proved(&waiting, 5);
+    let both_counted = "vortica_requests_failed_total{kind=\"machine\"} 2\n";
+    eventually(|| service.metrics().contains(both_counted).then_some(()));
     let listed = expect(200, service.get("/v1/proofs"));
     assert_eq!(listed["proofs"].as_array().unwrap().len(), 6);
 }
