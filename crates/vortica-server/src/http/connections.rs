@@ -2,12 +2,19 @@
 
 use std::{
     pin::pin,
-    sync::Arc,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
     time::{Duration, Instant},
 };
 
 use axum::{Router, serve::Listener};
-use hyper::server::conn::http1;
+use hyper::{
+    Request,
+    server::conn::http1,
+    service::{Service, service_fn},
+};
 use hyper_util::{
     rt::{TokioIo, TokioTimer},
     service::TowerToHyperService,
@@ -28,6 +35,17 @@ const PATIENCE: Duration = Duration::from_secs(30);
 /// When no place is left, connections of this age are closed as soon as they have no call under way.
 const GRACE: Duration = Duration::from_secs(1);
 const BUFFER_BYTES: usize = 64 << 10;
+
+/// Every call bears this, to learn that its connection is to close.
+#[derive(Clone)]
+pub struct Closing(watch::Receiver<()>);
+
+impl Closing {
+    pub async fn wait(mut self) {
+        // Nothing is ever sent, so this ends when the sender is dropped.
+        let _ = self.0.changed().await;
+    }
+}
 
 /// The connections that this process can have. It raises its limit on descriptors as far as those need.
 pub fn limit() -> usize {
@@ -81,21 +99,30 @@ async fn answer(socket: TcpStream, router: Router, mut shortage: watch::Receiver
     let _ = socket.set_nodelay(true);
     let mut socket = TimeoutStream::new(socket);
     socket.set_write_timeout(Some(PATIENCE));
+    let (is_wanted, closing) = watch::channel(());
+    let has_called = AtomicBool::new(false);
+    let router = TowerToHyperService::new(router);
+    let calls = service_fn(|mut call: Request<_>| {
+        has_called.store(true, Ordering::Relaxed);
+        call.extensions_mut().insert(Closing(closing.clone()));
+        router.call(call)
+    });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
         .header_read_timeout(PATIENCE)
         .max_buf_size(BUFFER_BYTES)
-        .serve_connection(
-            TokioIo::new(Box::pin(socket)),
-            TowerToHyperService::new(router),
-        );
+        .serve_connection(TokioIo::new(Box::pin(socket)), calls);
     let mut connection = pin!(connection);
     let is_unwanted = async {
         while shortage.changed().await.is_ok() && !*shortage.borrow() && opened.elapsed() < GRACE {}
     };
     tokio::select! {
         _ = &mut connection => return,
-        () = is_unwanted => connection.as_mut().graceful_shutdown(),
+        () = is_unwanted => drop(is_wanted),
     }
-    let _ = connection.await;
+    // A graceful shutdown would wait for the rest of a first head that is half sent.
+    if has_called.load(Ordering::Relaxed) {
+        connection.as_mut().graceful_shutdown();
+        let _ = connection.await;
+    }
 }

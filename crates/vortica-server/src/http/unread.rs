@@ -3,6 +3,7 @@
 use std::{task::ready, time::Duration};
 
 use axum::{
+    Extension,
     body::{Body, BodyDataStream, HttpBody},
     extract::Request,
     http::header::EXPECT,
@@ -10,11 +11,13 @@ use axum::{
 use futures_util::{StreamExt, stream::poll_fn};
 use tokio::{runtime::Handle, time::timeout};
 
+use super::connections::Closing;
+
 const LONGEST_DISCARDING: Duration = Duration::from_secs(10);
 
 /// Has the rest of a refused body read and dropped. Many clients read no answer until they have sent all, and
-/// would see a broken connection in place of the reason.
-pub async fn discard(request: Request) -> Request {
+/// would see a broken connection in place of the reason. This ends early if the connection's place is needed.
+pub async fn discard(Extension(closing): Extension<Closing>, request: Request) -> Request {
     if request.body().is_end_stream() {
         return request;
     }
@@ -23,6 +26,7 @@ pub async fn discard(request: Request) -> Request {
         let mut unread = Unread {
             chunks: body.into_data_stream(),
             is_coming,
+            closing,
         };
         Body::from_stream(poll_fn(move |context| {
             let unread = &mut unread;
@@ -38,6 +42,7 @@ struct Unread {
     chunks: BodyDataStream,
     /// Whether more of the body is coming: not at its end, nor while the client waits to be told to go on.
     is_coming: bool,
+    closing: Closing,
 }
 
 impl Drop for Unread {
@@ -47,7 +52,13 @@ impl Drop for Unread {
         {
             let mut rest = std::mem::replace(&mut self.chunks, Body::empty().into_data_stream());
             let discard = async move { while let Some(Ok(_)) = rest.next().await {} };
-            runtime.spawn(timeout(LONGEST_DISCARDING, discard));
+            let closing = self.closing.clone();
+            runtime.spawn(async move {
+                tokio::select! {
+                    _ = timeout(LONGEST_DISCARDING, discard) => {}
+                    () = closing.wait() => {}
+                }
+            });
         }
     }
 }

@@ -1,13 +1,13 @@
 //! Clients that send or read slowly, or not at all, hold up nobody else.
 
 use std::{
-    io::{Read, Write},
+    io::{ErrorKind, Read, Write},
     net::TcpStream,
     os::unix::process::CommandExt,
 };
 
 use super::client::{Service, expect};
-use crate::sandbox::Sandbox;
+use crate::{process::eventually, sandbox::Sandbox};
 
 /// A connection on which this `text` has been sent.
 fn begin(service: &Service, text: impl AsRef<[u8]>) -> TcpStream {
@@ -20,6 +20,14 @@ fn status_line(socket: &mut TcpStream) -> String {
     let mut line = [0; 12];
     socket.read_exact(&mut line).unwrap();
     String::from_utf8_lossy(&line).into_owned()
+}
+
+/// Whether the service has so far neither answered on this connection nor closed it.
+fn is_waiting(socket: &TcpStream) -> bool {
+    socket.set_nonblocking(true).unwrap();
+    let peeked = socket.peek(&mut [0]);
+    socket.set_nonblocking(false).unwrap();
+    peeked.is_err_and(|it| it.kind() == ErrorKind::WouldBlock)
 }
 
 #[test]
@@ -39,16 +47,18 @@ fn stalled_uploads_give_way() {
     let _trickling = [1; 20].map(stall);
     service.submit(&program, 1, &[]);
 
-    // These are more than the room, so some of them wait for the first.
+    // These are more than the room, so some of them wait for the others.
     let mut nearly_whole = [65_000; 12].map(stall);
     expect(202, service.submission(&program, 0).body(vec![0; 65_000]));
-    assert_eq!(status_line(&mut nearly_whole[0]), "HTTP/1.1 429");
+    // Any of them may be the one to give way. Those that stay get 400 for their slowness, much later.
+    let first = eventually(|| nearly_whole.iter().position(|it| !is_waiting(it)));
+    assert_eq!(status_line(&mut nearly_whole[first]), "HTTP/1.1 429");
 }
 
 #[test]
 fn silent_connections_lock_nobody_out() {
     let sandbox = Sandbox::with("fibonacci");
-    let mut command = Service::command(&sandbox, "");
+    let mut command = Service::command(&sandbox, "--metrics 0");
     let limit = libc::rlimit {
         rlim_cur: 128,
         rlim_max: 128,
@@ -60,17 +70,19 @@ fn silent_connections_lock_nobody_out() {
             Ok(())
         })
     };
-    let service = Service::run(&sandbox, &mut command);
-    let mut silent = Vec::from_iter((0..130).map(|it| begin(&service, ["", "GET /rea"][it % 2])));
-    let mut call = begin(&service, "GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n");
-    assert_eq!(status_line(&mut call), "HTTP/1.1 200");
-    // It was answered long before the wait for any head was over.
-    let last = silent.last_mut().unwrap();
-    last.set_nonblocking(true).unwrap();
-    assert_eq!(
-        last.read(&mut [0]).unwrap_err().kind(),
-        std::io::ErrorKind::WouldBlock
-    );
+    let mut service = Service::run(&sandbox, &mut command);
+    let metrics = service.process.says("metrics are at http://");
+
+    let whole = "GET /readyz HTTP/1.1\r\nHost: localhost\r\n\r\n";
+    let refused = "POST /nothing HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9\r\n\r\n";
+    for sent in ["", "GET /rea", &format!("{whole}GET /rea"), refused] {
+        // The port of the metrics has places of its own, so only the wait for a head closes this connection.
+        let witness = TcpStream::connect(metrics.trim_end_matches("/metrics")).unwrap();
+        // These fill the service's places three times.
+        let _silent = [sent; 200].map(|it| begin(&service, it));
+        assert_eq!(status_line(&mut begin(&service, whole)), "HTTP/1.1 200");
+        assert!(is_waiting(&witness), "the call had to outwait {sent:?}");
+    }
 }
 
 #[test]
