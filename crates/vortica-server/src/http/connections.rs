@@ -26,6 +26,7 @@ use tokio::{
     time::timeout,
 };
 use tokio_io_timeout::TimeoutStream;
+use tokio_util::sync::CancellationToken;
 
 const MOST_CONNECTIONS: u64 = 2048;
 /// The descriptors that are left for all else.
@@ -38,14 +39,7 @@ const BUFFER_BYTES: usize = 64 << 10;
 
 /// Every call bears this, to learn that its connection is to close.
 #[derive(Clone)]
-pub struct Closing(watch::Receiver<()>);
-
-impl Closing {
-    pub async fn wait(mut self) {
-        // Nothing is ever sent, so this ends when the sender is dropped.
-        let _ = self.0.changed().await;
-    }
-}
+pub struct Closing(pub CancellationToken);
 
 /// The connections that this process can have. It raises its limit on descriptors as far as those need.
 pub fn limit() -> usize {
@@ -99,7 +93,8 @@ async fn answer(socket: TcpStream, router: Router, mut shortage: watch::Receiver
     let _ = socket.set_nodelay(true);
     let mut socket = TimeoutStream::new(socket);
     socket.set_write_timeout(Some(PATIENCE));
-    let (is_wanted, closing) = watch::channel(());
+    let closing = CancellationToken::new();
+    let is_wanted = closing.clone().drop_guard();
     let has_called = AtomicBool::new(false);
     let router = TowerToHyperService::new(router);
     let calls = service_fn(|mut call: Request<_>| {

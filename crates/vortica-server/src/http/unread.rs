@@ -52,13 +52,8 @@ impl Drop for Unread {
         {
             let mut rest = std::mem::replace(&mut self.chunks, Body::empty().into_data_stream());
             let discard = async move { while let Some(Ok(_)) = rest.next().await {} };
-            let closing = self.closing.clone();
-            runtime.spawn(async move {
-                tokio::select! {
-                    _ = timeout(LONGEST_DISCARDING, discard) => {}
-                    () = closing.wait() => {}
-                }
-            });
+            let Closing(closing) = self.closing.clone();
+            runtime.spawn(closing.run_until_cancelled_owned(timeout(LONGEST_DISCARDING, discard)));
         }
     }
 }
