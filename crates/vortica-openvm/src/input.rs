@@ -62,7 +62,26 @@ impl Input {
 
     /// Appends the items in the `bytes` of a JSON file, which errors call `path`.
     pub fn push_json(&mut self, bytes: &[u8], path: &Path) -> Result<(), Error> {
-        self.extend(parse_items(bytes, path)?)
+        self.push_json_if(bytes, path, |_| Ok(()))
+    }
+
+    /// The same, unless `admit` refuses, given the number of the items. They have taken no memory by then.
+    pub fn push_json_if<E: From<Error>>(
+        &mut self,
+        bytes: &[u8],
+        path: &Path,
+        admit: impl FnOnce(usize) -> Result<(), E>,
+    ) -> Result<(), E> {
+        let text = as_text(bytes);
+        let refuse = |error| {
+            let problem = format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#);
+            FileKind::Input.refuse(bytes, path, problem)
+        };
+        // The first pass also refuses a damaged file before its items take any memory.
+        let counted: InputFile<IgnoredAny> = serde_json::from_str(&text).map_err(refuse)?;
+        admit(counted.input.len())?;
+        let file: InputFile<String> = serde_json::from_str(&text).map_err(refuse)?;
+        Ok(self.extend(parse_items(&file.input, path)?)?)
     }
 
     /// Appends `items`, unless an element is no byte. A guest would read only the low byte of that.
@@ -107,12 +126,6 @@ impl Input {
             && serde_json::from_str::<InputFile<AnyHex>>(&as_text(bytes)).is_ok()
     }
 
-    /// The number of items in the `bytes` of a JSON file, which takes no memory to find. `None` if they are no such file.
-    pub fn count_json_items(bytes: &[u8]) -> Option<usize> {
-        let file: InputFile<IgnoredAny> = serde_json::from_str(&as_text(bytes)).ok()?;
-        Some(file.input.len())
-    }
-
     /// Whether `bytes` spell one item as [`push`](Self::push) takes it, with `0x` in front.
     pub fn is_hex_form(bytes: &[u8]) -> bool {
         text_start(bytes).starts_with("0x") && parse_item(&as_text(bytes)).is_ok()
@@ -144,16 +157,8 @@ fn text_start(bytes: &[u8]) -> String {
         .to_lowercase()
 }
 
-fn parse_items(bytes: &[u8], path: &Path) -> Result<Vec<Vec<F>>, Error> {
-    let text = as_text(bytes);
-    // The first pass refuses a damaged file before its items take any memory.
-    let file = serde_json::from_str::<InputFile<IgnoredAny>>(&text)
-        .and_then(|_| serde_json::from_str::<InputFile<String>>(&text));
-    let file = file.map_err(|error| {
-        let problem = format!(r#"not JSON of the form {{"input": ["0x01..."]}}: {error}"#);
-        FileKind::Input.refuse(bytes, path, problem)
-    })?;
-    let items = file.input.iter().zip(1..).map(|(text, number)| {
+fn parse_items(texts: &[String], path: &Path) -> Result<Vec<Vec<F>>, Error> {
+    let items = texts.iter().zip(1..).map(|(text, number)| {
         parse_item(text).map_err(|problem| bad_file(path, format!("item {number} {problem}")))
     });
     items.collect()

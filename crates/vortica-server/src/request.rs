@@ -111,17 +111,21 @@ impl RawInput {
     pub fn parse(&self) -> Result<Input> {
         let mut input = Input::default();
         if self.is_json {
-            if let Some(items @ TOO_MANY_ITEMS..) = Input::count_json_items(&self.bytes) {
-                return Err(Kind::TooLarge.because(format_args!(
-                    "the input has {items} items, and the service takes fewer than {TOO_MANY_ITEMS}; have the guest read longer ones"
-                )));
-            }
-            input.push_json(&self.bytes, Path::new("the body"))?;
+            input.push_json_if(&self.bytes, Path::new("the body"), admit_items)?;
         } else {
             input.push_bytes(&self.bytes);
         }
         Ok(input)
     }
+}
+
+fn admit_items(items: usize) -> Result<()> {
+    if items >= TOO_MANY_ITEMS {
+        return Err(Kind::TooLarge.because(format_args!(
+            "the input has {items} items, and the service takes fewer than {TOO_MANY_ITEMS}; have the guest read longer ones"
+        )));
+    }
+    Ok(())
 }
 
 pub struct Submission {
