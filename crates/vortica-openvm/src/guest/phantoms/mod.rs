@@ -101,20 +101,21 @@ impl Phantoms {
                 let known = guest.known_hints.pop_front();
                 return Ok(known.inspect(|it| guest.position.begin_hint(it)));
             }
-            Phantom::Bn254Pairing => pairing::hint::<Bn254>(memory, operands(), budget, stop)?,
+            Phantom::Bn254Pairing => pairing::hint::<Bn254>(memory, operands(), pc, budget, stop)?,
             Phantom::Bls12_381Pairing => {
-                pairing::hint::<Bls12_381>(memory, operands(), budget, stop)?
+                pairing::hint::<Bls12_381>(memory, operands(), pc, budget, stop)?
             }
             Phantom::NonResidue { modulus } => {
                 let (modulus, non_residue) = self.modulus(modulus);
-                Ok(limbs(non_residue, modulus))
+                limbs(non_residue, modulus)
             }
             Phantom::SquareRoot { modulus } => {
                 budget.spend(Work::SquareRoot)?;
                 self.square_root(modulus, memory, guest.register(instruction.a))
+                    .map_err(fault)?
             }
         };
-        let hint = made.map_err(fault)?.into_iter().map(F::from_u8).collect();
+        let hint = made.into_iter().map(F::from_u8).collect();
         guest.position.begin_hint(&hint);
         Ok(Some(hint))
     }

@@ -91,20 +91,24 @@ impl Pairing for Bls12_381 {
     }
 }
 
-/// The hint for the points of G1 and of G2, whose slices are described at these addresses, or why those have none.
+/// The hint for the points of G1 and of G2, whose slices are described at these addresses. Points that have none are a
+/// fault of the instruction at `pc`.
 pub(super) fn hint<P: Pairing>(
     memory: &[u8],
     addresses: [u32; 2],
+    pc: u32,
     budget: &mut Budget,
     stop: &AtomicBool,
-) -> Result<Result<Vec<u8>, String>, Error> {
-    let slices = slices::<P>(memory, addresses);
-    if let Ok([g1, _]) = &slices {
-        budget.spend(Work::Pairing { pairs: g1.count })?;
-    }
-    let hint = slices.and_then(|it| witness::<P>(memory, it, stop));
+) -> Result<Vec<u8>, Error> {
+    let fault = |cause| {
+        let cause = format!("it asks for the hint of a {} pairing, and {cause}", P::NAME);
+        Error::guest_fault(pc, cause)
+    };
+    let [g1, g2] = slices::<P>(memory, addresses).map_err(fault)?;
+    budget.spend(Work::Pairing { pairs: g1.count })?;
+    let hint = witness::<P>(memory, [g1, g2], stop);
     go_on(stop)?;
-    Ok(hint.map_err(|cause| format!("it asks for the hint of a {} pairing, and {cause}", P::NAME)))
+    hint.map_err(fault)
 }
 
 /// The slices of G1 and G2, if they are equally long and lie in memory.
