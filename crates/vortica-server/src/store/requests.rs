@@ -231,9 +231,9 @@ impl Store {
         };
         let transaction = connection.transaction()?;
         transaction.execute(
-        "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ?, prints = ?, contents = ? WHERE number = ?",
-        params![ending.state().to_string(), now(), run, error, prints, proof.map(hash_of_proof), number],
-    )?;
+            "UPDATE requests SET state = ?, ended_at = ?, run = ?, error = ?, prints = ?, contents = ? WHERE number = ?",
+            params![ending.state().to_string(), now(), run, error, prints, proof.map(hash_of_proof), number],
+        )?;
         seal(&transaction, number)?;
         transaction.execute("DELETE FROM inputs WHERE request = ?", [number])?;
         if let Some(proof) = proof {
