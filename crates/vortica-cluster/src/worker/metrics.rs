@@ -69,7 +69,7 @@ impl Metrics {
 
         let all = Arc::new(all);
         let answer = move |headers: HeaderMap| async move {
-            if address.ip().is_loopback() && has_foreign_host(&headers) {
+            if address.ip().to_canonical().is_loopback() && has_foreign_host(&headers) {
                 return Err(StatusCode::FORBIDDEN);
             }
             let mut text = String::new();

@@ -102,7 +102,7 @@ pub async fn serve(
 /// Answers only with the metrics, to anyone who can reach this `address`.
 pub async fn serve_metrics(service: Arc<Service>, listener: TcpListener, address: SocketAddr) {
     let metrics = async move |service, headers: HeaderMap| {
-        if address.ip().is_loopback() && has_foreign_host(&headers) {
+        if address.ip().to_canonical().is_loopback() && has_foreign_host(&headers) {
             return Err(
                 Kind::Unauthorized.because("the Host must be localhost or a loopback address")
             );
