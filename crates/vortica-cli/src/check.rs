@@ -27,15 +27,14 @@ pub struct Checked {
 
 pub fn run(args: &CheckArgs, clock: &StageClock) -> Result<Checked> {
     let start = Instant::now();
-    let files = RunFiles::read(&args.program, &args.run.guest, None)?;
-    let keys = files.settings.into_keys()?;
+    let (keys, run) = RunFiles::read(&args.program, &args.run.guest)?.into_run()?;
     let (client, _) = place::open(keys, &args.run, Fallback::Never, None)?;
     let bar = Bar::new("segments");
     let control = Control {
         progress: &|step| bar.follow(step, "checking", None),
         ..Control::default()
     };
-    let outcome = client.check(&files.run, &control)?;
+    let outcome = client.check(&run, &control)?;
     Ok(Checked {
         segments: outcome.segments,
         config: ConfigReport::new(client.keys().config()),

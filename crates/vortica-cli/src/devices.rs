@@ -12,12 +12,13 @@ use std::{
 
 use bytesize::ByteSize;
 use clap::Args;
-use vortica_openvm::Keys;
+use vortica_openvm::{Keys, evm::EvmFiles};
 use vortica_pipeline::{Worker, WorkerOptions};
 use vortica_runtime::{Device, Failure, Threads, WorkerPool, serve_parent};
 
 use crate::{
     Error, Result,
+    args::chain::EvmArgs,
     console::{Console, say},
 };
 
@@ -182,6 +183,9 @@ pub struct PoolArgs {
     /// as 6,4,2 [default: what the cores and the card's free memory allow]
     #[arg(long, value_name = "E,T,P")]
     pub threads: Option<Threads>,
+    /// The files for SNARKs, if the devices are to take those jobs too. Each command has its own arguments for that.
+    #[arg(skip)]
+    pub evm: Option<EvmFiles>,
 }
 
 impl PoolArgs {
@@ -189,6 +193,7 @@ impl PoolArgs {
         let mut options = WorkerOptions {
             threads: self.threads,
             only,
+            evm: self.evm.clone(),
             ..WorkerOptions::default()
         };
         options.prover.max_device_memory = self.max_device_memory.map(|size| size.as_u64());
@@ -221,6 +226,7 @@ impl PoolArgs {
             let memory = self.max_device_memory.map(|size| size.as_u64());
             command.args(memory.map(|bytes| format!("--max-device-memory={bytes}")));
             command.args(self.threads.map(|threads| format!("--threads={threads}")));
+            command.args(self.evm.iter().flat_map(EvmArgs::of_child));
             Ok(command)
         };
         devices.iter().map(command).collect()
@@ -238,6 +244,8 @@ pub struct ChildArgs {
     devices: NonZeroUsize,
     #[command(flatten)]
     pub pool: PoolArgs,
+    #[command(flatten)]
+    pub evm: EvmArgs,
 }
 
 /// Does the jobs of the parent process, whose socket is standard input.

@@ -1,9 +1,14 @@
 //! `vortica keygen`.
 
-use std::path::{Path, PathBuf};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+};
 
 use serde::Serialize;
 use vortica_openvm::{Baseline, KeyKind, OutputFile, Program};
+use vortica_pipeline::WorkerOptions;
+use vortica_sdk::{Client, Control};
 
 use crate::{
     Result,
@@ -21,7 +26,7 @@ pub struct Written {
 }
 
 pub fn run(args: &KeygenArgs) -> Result<Written> {
-    let settings = Settings::read(&args.config, None, args.program.as_deref())?;
+    let settings = Settings::read(&args.config, Some(&args.keys), args.program.as_deref())?;
     let read = |path| Program::read(path, &settings.config).map(|program| (path, program));
     let program = args.program.as_deref().map(read).transpose()?;
 
@@ -39,7 +44,11 @@ pub fn run(args: &KeygenArgs) -> Result<Written> {
         KeyKind::AGGREGATION
     };
     let mut key_files = Vec::new();
-    for &kind in KeyKind::APP.iter().chain(aggregation) {
+    for &kind in KeyKind::APP
+        .iter()
+        .chain(aggregation)
+        .chain(args.root.then_some(&KeyKind::RootPk))
+    {
         key_files.push((kind, claim(kind.file_name().as_ref())?));
     }
     let mut exe_file = None;
@@ -56,11 +65,16 @@ pub fn run(args: &KeygenArgs) -> Result<Written> {
 
     let bar = Bar::new("keys");
     bar.doing("making keys");
-    let keys = settings.into_keys()?;
+    let keys = Arc::new(settings.into_keys()?);
     if args.app_only {
         keys.app_security_bits()?;
     } else {
         keys.stark_security_bits()?;
+    }
+    if args.root {
+        keys.root_security_bits()?;
+        let (worker, _) = args.device.device.open(WorkerOptions::default())?;
+        Client::on_device(keys.clone(), Arc::new(worker)).root_heights(&Control::default())?;
     }
     // The keys that can fail come last in the list, and are written first.
     for (kind, file) in key_files.iter().rev() {

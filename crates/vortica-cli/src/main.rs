@@ -3,6 +3,7 @@
 mod args;
 mod check;
 mod console;
+mod deferrals;
 mod devices;
 mod doctor;
 mod error;
@@ -38,7 +39,7 @@ use vortica::device::Timeline;
 use vortica_failure::{Failure, catch_panic, settings::spell_with};
 
 use crate::{
-    args::{Cli, Command, Prove, ProveStarkArgs, Verify},
+    args::{Cli, Command, Prove, Verify},
     console::Console,
     devices::Devices,
     error::{Error, Kind, Result},
@@ -98,20 +99,32 @@ fn exit_with_usage(error: &clap::Error) -> ! {
 
 /// `--device all` on a machine of one card needs no child process.
 fn use_only_card(command: &mut Command) -> Result<()> {
-    let devices =
-        match command {
-            Command::Prove(
-                Prove::App(args) | Prove::Stark(ProveStarkArgs { common: args, .. }),
-            ) if args.nats.is_none() => &mut args.run.device,
-            Command::Check(args) => &mut args.run.device,
-            _ => return Ok(()),
-        };
+    let devices = match command {
+        Command::Prove(args) if args.common().nats.is_none() => &mut args.common_mut().run.device,
+        Command::Check(args) => &mut args.run.device,
+        _ => return Ok(()),
+    };
     if matches!(devices, Devices::All)
         && let [card] = devices.list()?[..]
     {
         *devices = Devices::One(card);
     }
     Ok(())
+}
+
+/// Gives the devices of `command` the files for SNARKs, if it is to make any.
+fn pass_evm_files(command: &mut Command) {
+    match command {
+        Command::Prove(prove) => {
+            if let Prove::Evm(args) = &mut **prove {
+                args.root.stark.common.run.pool.evm = Some(args.files.files());
+            }
+        }
+        Command::Serve(args) => args.pool.evm = args.evm.files(),
+        Command::Worker(args) => args.pool.evm = args.evm.files(),
+        Command::Child(args) => args.pool.evm = args.evm.files(),
+        _ => {}
+    }
 }
 
 fn run(
@@ -121,6 +134,7 @@ fn run(
     timeline: Option<Timeline>,
 ) -> Result<()> {
     use_only_card(&mut cli.command)?;
+    pass_evm_files(&mut cli.command);
     match &mut cli.command {
         Command::Worker(worker) => worker.device.settle_auto()?,
         Command::Serve(_) => serve::limit_arenas(),
@@ -133,6 +147,9 @@ fn run(
         Command::Prove(args) => console.show(&prove::run(&args, clock, timeline)?),
         Command::Verify(Verify::App(args)) => console.show(&verify::app(&args.common)?),
         Command::Verify(Verify::Stark(args)) => console.show(&verify::stark(&args)?),
+        Command::Verify(Verify::Root(args)) => console.show(&verify::root(&args)?),
+        Command::Verify(Verify::Evm(args)) => console.show(&verify::evm(&args)?),
+        Command::Deferrals(args) => console.show(&deferrals::run(&args)?),
         Command::Check(args) => console.show(&check::run(&args, clock)?),
         Command::Keygen(args) => console.show(&keygen::run(&args)?),
         Command::Prepare(args) => console.show(&prepare::run(args)?),

@@ -41,7 +41,9 @@ pub fn run(args: PrepareArgs) -> Result<Prepared> {
     let bar = Bar::new("modules");
     let config = ConfigReport::new(keys.config());
     bar.doing("compiling");
-    let kind = if args.stark {
+    let kind = if args.root {
+        ProofKind::Root
+    } else if args.stark {
         ProofKind::Stark
     } else {
         ProofKind::App

@@ -11,9 +11,9 @@ use indicatif::HumanCount;
 use serde::Serialize;
 use vortica::device::Timeline;
 use vortica_cluster::Cluster;
-use vortica_openvm::{Arity, OutputFile};
+use vortica_openvm::{Arity, Baseline, KeyKind, OutputFile, ProofKind, StarkProof, evm::EvmWorker};
 use vortica_runtime::Device;
-use vortica_sdk::{Client, Control};
+use vortica_sdk::{Client, Control, Source};
 
 use crate::{
     Error, Result,
@@ -30,6 +30,8 @@ pub struct Proved {
     proof: String,
     #[serde(skip_serializing_if = "Option::is_none")]
     baseline: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    app_vm_commit: Option<String>,
     #[serde(flatten)]
     statement: StatementReport,
     #[serde(flatten)]
@@ -51,23 +53,32 @@ pub struct Proved {
 
 pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> Result<Proved> {
     let start = Instant::now();
-    let (args, stark, ending) = match command {
-        Prove::App(args) => (args, None, ".app.proof"),
-        Prove::Stark(stark) => (&stark.common, Some(stark), ".stark.proof"),
+    let args = command.common();
+    let (kind, ending, evm) = match command {
+        Prove::App(_) => (ProofKind::App, ".app.proof", None),
+        Prove::Stark(_) => (ProofKind::Stark, ".stark.proof", None),
+        Prove::Root(_) => (ProofKind::Root, ".root.proof", None),
+        Prove::Evm(args) => (ProofKind::Evm, ".evm.proof", Some(args.files.files())),
     };
-    let arity = stark.map(arity).transpose()?;
+    let evm = evm.map(EvmWorker::with_contract).transpose()?;
+    let arity = command.stark().map_or(Ok(Arity::MAX), arity)?;
     let subject = &args.subject;
-    let key_files = stark.map(|stark| &stark.keys);
-    let RunFiles { settings, run } = RunFiles::read(&subject.program, &args.run.guest, key_files)?;
+    let mut files = RunFiles::read(&subject.program, &args.run.guest)?;
+    if let Some(path) = command.root().and_then(|it| it.root_pk.as_ref()) {
+        files.settings.add_key(KeyKind::RootPk, path)?;
+    }
+    let earlier_path = command.root().and_then(|it| it.from_proof.as_deref());
+    let earlier = earlier_path.map(StarkProof::read).transpose()?;
 
-    let mut in_use = settings.paths.clone();
+    let mut in_use = files.settings.paths.clone();
+    in_use.extend(earlier_path.map(Path::to_owned));
     let mut claim = |path: &Path| {
         let others: Vec<_> = in_use.iter().map(PathBuf::as_path).collect();
         OutputFile::new(path, &others).inspect(|_| in_use.push(path.to_owned()))
     };
     let proof_path = subject.proof_path(ending);
     let proof_file = claim(&proof_path)?;
-    let baseline_path = stark.map(|_| baseline_beside(&proof_path));
+    let baseline_path = (kind == ProofKind::Stark).then(|| baseline_beside(&proof_path));
     let baseline_file = baseline_path.as_deref().map(&mut claim).transpose()?;
     let trace_file = args.trace.as_deref().map(&mut claim).transpose()?;
 
@@ -75,7 +86,7 @@ pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> R
     let label = subject.program.path().file_name().unwrap_or_default();
     let connect = |urls: &str| Cluster::connect(&args.login.server(urls), &label.to_string_lossy());
     let cluster = args.nats.as_deref().map(connect).transpose()?;
-    let keys = settings.into_keys()?;
+    let (keys, run) = files.into_run()?;
     let (client, note) = match cluster {
         Some(cluster) => (Client::new(Arc::new(keys), Arc::new(cluster)), None),
         None => place::open(keys, &args.run, Fallback::Allowed, timeline.clone())?,
@@ -87,19 +98,14 @@ pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> R
         progress: &|step| bar.follow(step, "proving", note.as_deref()),
         ..Control::default()
     };
-    let proved = match arity.zip(baseline_file) {
-        None => client
-            .prove_app(&run, &control)?
-            .try_map(|proof| proof.write(&proof_file))?,
-        Some((arity, baseline_file)) => {
-            let (proved, baseline) = client.prove_stark(&run, arity, &control)?;
-            proved.try_map(|proof| {
-                proof
-                    .write(&proof_file)
-                    .and_then(|()| baseline.write(&baseline_file))
-            })?
-        }
-    };
+    let source = earlier.as_ref().map_or(Source::Run(&run, arity), |proof| {
+        Source::Proof(&run.program, proof)
+    });
+    let (proved, baseline) = client.prove_file(kind, source, evm.as_ref(), &control)?;
+    proof_file.write(|out| out.write_all(&proved.proof))?;
+    if let Some((baseline, file)) = baseline.as_ref().zip(baseline_file) {
+        baseline.write(&file)?;
+    }
     client.workers().forget_proved_runs();
     if let Some((file, timeline)) = trace_file.zip(timeline) {
         file.write(|out| timeline.write_json(out))?;
@@ -108,6 +114,7 @@ pub fn run(command: &Prove, clock: &StageClock, timeline: Option<Timeline>) -> R
     let report = Proved {
         proof: path_text(&proof_path),
         baseline: baseline_path.as_deref().map(path_text),
+        app_vm_commit: baseline.as_ref().map(Baseline::app_vm_commit),
         statement: StatementReport::new(&proved.statement),
         config: ConfigReport::new(client.keys().config()),
         place: PlaceReport::new(&client, &proved),

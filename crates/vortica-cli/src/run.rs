@@ -37,11 +37,10 @@ struct Air {
 }
 
 pub fn run(args: &ExecuteArgs) -> Result<Executed> {
-    let files = RunFiles::read(&args.program, &args.guest, None)?;
-    let keys = files.settings.into_keys()?;
+    let (keys, run) = RunFiles::read(&args.program, &args.guest)?.into_run()?;
     let bar = Bar::new("segments");
     bar.doing("executing");
-    let mut run = vortica_sdk::execute(&keys, &files.run, &Cancellation::default())?;
+    let mut run = vortica_sdk::execute(&keys, &run, &Cancellation::default())?;
     run.airs.sort_by_key(|air| Reverse(air.cells));
     let airs = run.airs.iter().map(|air| Air {
         name: air.name.clone(),

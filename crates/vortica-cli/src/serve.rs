@@ -3,6 +3,7 @@
 use std::{env, ffi::OsString, fs, os::unix::process::CommandExt, sync::Arc};
 
 use vortica_cluster::Cluster;
+use vortica_openvm::evm::EvmWorker;
 use vortica_runtime::{ChildProcesses, Restarts, Workers};
 use vortica_server::{Server, Settings, Token};
 
@@ -39,6 +40,7 @@ pub fn run(mut args: ServeArgs) -> Result<()> {
         keep_results: args.keep_results,
         segment_max_memory: args.segment_max_memory.map(|it| it.as_u64()),
         min_security_bits: args.security.minimum()?,
+        evm: args.evm.files().map(EvmWorker::with_contract).transpose()?,
     };
     let server = Server::bind(args.listen, args.metrics, settings)?;
     Ok(server.run(args.start_workers()?)?)

@@ -6,12 +6,12 @@ use std::{
 };
 
 use parking_lot::Mutex;
-use vortica_openvm::{Config, Error, KeyFile, KeyKind, Keys, Program, Run};
+use vortica_openvm::{Children, Config, Error, KeyFile, KeyKind, Keys, Program, Run, StarkProof};
 
 use crate::{
     args::{AggregationKeyArgs, ConfigArgs, GuestArgs, ProgramArgs},
     console::GuestPrints,
-    project,
+    deferrals, project,
 };
 
 pub struct Settings {
@@ -78,6 +78,13 @@ impl Settings {
         })
     }
 
+    /// Reads one more key file, of this `kind`.
+    pub fn add_key(&mut self, kind: KeyKind, path: &Path) -> Result<(), Error> {
+        self.key_files.push(KeyFile::read(kind, path)?);
+        self.paths.push(path.to_owned());
+        Ok(())
+    }
+
     /// The config's keys, if every key file is one of them.
     pub fn into_keys(self) -> Result<Keys, Error> {
         Keys::matching(self.config, &self.key_files)
@@ -87,20 +94,20 @@ impl Settings {
 /// The files of a run, read.
 pub struct RunFiles {
     pub settings: Settings,
-    pub run: Run,
+    /// The run, still without its children.
+    run: Run,
+    children: Vec<StarkProof>,
 }
 
 impl RunFiles {
-    pub fn read(
-        program: &ProgramArgs,
-        run: &GuestArgs,
-        aggregation: Option<&AggregationKeyArgs>,
-    ) -> Result<Self, Error> {
-        let mut settings = Settings::read(&program.config, aggregation, Some(program.path()))?;
+    pub fn read(program: &ProgramArgs, run: &GuestArgs) -> Result<Self, Error> {
+        let mut settings = Settings::read(&program.config, Some(&run.keys), Some(program.path()))?;
         if let Some(size) = run.segment_max_memory {
             settings.config.set_segment_max_memory(size.as_u64());
         }
-        settings.paths.extend(run.input.paths());
+        settings
+            .paths
+            .extend(run.input.paths().chain(run.child_proof.iter().cloned()));
         Ok(Self {
             run: Run {
                 program: Program::read(program.path(), &settings.config)?,
@@ -108,7 +115,17 @@ impl RunFiles {
                 max_instructions: run.max_instructions,
                 prints: Arc::new(Mutex::new(GuestPrints::new())),
             },
+            children: deferrals::read_all(&run.child_proof)?,
             settings,
         })
+    }
+
+    /// The keys, and the run with its children verified.
+    pub fn into_run(mut self) -> Result<(Keys, Run), Error> {
+        let keys = self.settings.into_keys()?;
+        self.run
+            .input
+            .add_children(Children::new(&keys, self.children)?);
+        Ok((keys, self.run))
     }
 }

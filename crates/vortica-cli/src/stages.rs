@@ -28,6 +28,7 @@ const fn stage(key: &'static str, label: &'static str, spans: &'static [&'static
 
 const STAGES: &[Stage] = &[
     stage("keygen", "make keys", &["make_keys"]),
+    stage("verify_children", "verify children", &["verify_children"]),
     stage("execute", "execute", &["plan_segments"]),
     stage("load_key", "load key", &["load_key"]),
     stage("commit_program", "commit program", &["commit_program"]),

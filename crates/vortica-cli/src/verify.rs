@@ -7,13 +7,19 @@ use std::{
 
 use serde::Serialize;
 use vortica_openvm::{
-    AppProof, AppVerifier, Baseline, ExeCommit, Program, StarkProof, StarkVerifier, Statement,
+    AppExecutionCommit, AppProof, AppVerifier, Baseline, EvmProof, ExeCommit, Keys, Program,
+    RootProof, RootVerifier, StarkProof, StarkVerifier, Statement,
+    evm::{EvmFiles, EvmWorker},
+    read_commits,
 };
 use vortica_runtime::ErrorKind;
 
 use crate::{
     Error, Result,
-    args::{VerifyArgs, VerifyStarkArgs},
+    args::{
+        VerifyArgs, VerifyStarkArgs,
+        chain::{VerifyEvmArgs, VerifyRootArgs},
+    },
     error::Kind,
     project,
     report::{ConfigReport, Report, StatementReport, Table, path_text},
@@ -31,7 +37,10 @@ pub struct Verified {
     /// An aggregated proof does not tell.
     #[serde(skip_serializing_if = "Option::is_none")]
     segments: Option<usize>,
-    /// The files that were taken on trust, in place of the program.
+    /// What the contract takes to verify an EVM proof.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    gas: Option<u64>,
+    /// The files that were taken on trust, in place of the program or the keys.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     trusted: Vec<Trusted>,
 }
@@ -166,6 +175,70 @@ fn stark_without_program(args: &VerifyStarkArgs) -> Result<Verified> {
     })
 }
 
+pub fn root(args: &VerifyRootArgs) -> Result<Verified> {
+    by_commits(
+        args,
+        "root.proof",
+        RootProof::read,
+        |proof, keys, expected| Ok(RootVerifier::new(keys)?.verify(proof, expected)?),
+    )
+}
+
+pub fn evm(args: &VerifyEvmArgs) -> Result<Verified> {
+    let contract = EvmWorker::start(EvmFiles {
+        evm_verifier: args.contract.evm_verifier.clone(),
+        ..EvmFiles::default()
+    })?;
+    let folder = contract.load_contract()?;
+    let mut gas = None;
+    let mut verified = by_commits(
+        &args.root,
+        "evm.proof",
+        EvmProof::read,
+        |proof, keys, expected| {
+            let statement = proof.statement(keys, expected)?;
+            gas = Some(contract.verify(proof)?);
+            Ok(statement)
+        },
+    )?;
+    verified.trusted.push(Trusted::new(
+        &folder,
+        "to be the contract of the config's keys",
+    ));
+    Ok(Verified { gas, ..verified })
+}
+
+/// Verifies a proof that names its program and its VM by two commitments. Its file has this `ending`.
+fn by_commits<P>(
+    args: &VerifyRootArgs,
+    ending: &str,
+    read: fn(&Path) -> Result<P, vortica_openvm::Error>,
+    verify: impl FnOnce(&P, &Keys, &AppExecutionCommit) -> Result<Statement>,
+) -> Result<Verified> {
+    let subject = &args.common.subject;
+    let program = subject.program.given();
+    let keys = Settings::read(&subject.program.config, Some(&args.keys), program)?.into_keys()?;
+    let commit_path = commit_file(&args.common)?.filter(|_| program.is_none());
+    let path = match (&commit_path, &subject.proof) {
+        (Some(file), None) => proof_for(file, ending),
+        _ => subject.proof_path(&format!(".{ending}")),
+    };
+    let proof = read(&path).map_err(bad_proof_file)?;
+    let expected = match &commit_path {
+        Some(file) => read_commits(file)?,
+        None => StarkVerifier::for_program(&keys, subject.program.path())?
+            .baseline()
+            .commits(),
+    };
+    Ok(Verified {
+        config: Some(ConfigReport::new(keys.config())),
+        trusted: Vec::from_iter(
+            commit_path.map(|it| Trusted::new(&it, "to name the program and the VM")),
+        ),
+        ..conclude(&args.common, &path, &verify(&proof, &keys, &expected)?)?
+    })
+}
+
 /// The proof with this `ending` for a file called `NAME.baseline.json` or `NAME.commit.json`: the one beside it, or
 /// else the one here, where `cargo openvm prove` leaves it.
 fn proof_for(file: &Path, ending: &str) -> PathBuf {
@@ -215,6 +288,7 @@ fn conclude(args: &VerifyArgs, proof: &Path, statement: &Statement) -> Result<Ve
         statement: StatementReport::new(statement),
         config: None,
         segments: None,
+        gas: None,
         trusted: Vec::new(),
     })
 }
@@ -227,6 +301,9 @@ impl Report for Verified {
         self.config.iter().for_each(|it| it.add_to(&mut table));
         if let Some(segments) = self.segments {
             table.row("segments", segments);
+        }
+        if let Some(gas) = self.gas {
+            table.row("gas", gas);
         }
         for Trusted { path, role } in &self.trusted {
             table.row("trusted", format_args!("{path}, {role}"));

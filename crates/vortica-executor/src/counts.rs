@@ -1,12 +1,18 @@
 //! What the metered execution keeps of each instruction.
 
-use crate::{Cause, journal::Journal, observer::Observer, state::Space};
+use crate::{
+    Cause,
+    journal::Journal,
+    observer::Observer,
+    state::{BLOCK_CELLS, Space},
+};
 
 pub(crate) struct Counts {
     /// The rows of the interval, by chip.
     pub rows: Vec<u32>,
     pub memory: Journal,
     pub public_values: Journal,
+    pub accumulators: Journal,
 }
 
 impl Observer for Counts {
@@ -38,6 +44,11 @@ impl Observer for Counts {
             Space::PublicValues => self.public_values.write(word, old),
             _ => self.memory.write(word, old),
         }
+        0
+    }
+
+    fn accumulator(&mut self, block: usize, old: &[u32; BLOCK_CELLS]) -> u32 {
+        self.accumulators.write_all(block * BLOCK_CELLS, old);
         0
     }
 

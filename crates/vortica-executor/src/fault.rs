@@ -50,8 +50,12 @@ pub enum Cause {
         "it sets up Fp2's multiplication with the value at address {address:#x}, whose second half must be a multiple of the modulus too"
     )]
     WrongFp2Setup { address: u32 },
-    #[error("it makes a deferral, and only openvm-sdk can give a guest the results of those")]
-    Deferral,
+    #[error(
+        "it calls deferral circuit {circuit} with the commitment at address {address:#x}, which is not that of the next input"
+    )]
+    UnexpectedDeferral { circuit: u32, address: u32 },
+    #[error("it reads a deferral's output by the key at address {address:#x}, which no call gives")]
+    UnknownOutput { address: u32 },
     /// No fault of the guest's: the arenas were made for another segment.
     #[error("its record does not fit the rows that were counted")]
     ArenaFull,

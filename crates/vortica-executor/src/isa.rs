@@ -28,7 +28,7 @@ pub struct Curve {
 pub struct Isa {
     /// The AIR of each opcode that is enabled.
     pub airs: HashMap<u32, usize>,
-    /// For the opcode of each hash that is enabled, the AIR that proves its rounds.
+    /// For the opcode of each hash that is enabled, the AIR that proves its rounds. For a deferral's, that of its permutations.
     pub round_airs: HashMap<u32, usize>,
     /// Every pointer is below 2 to this power.
     pub pointer_bits: u32,
@@ -92,6 +92,11 @@ pub(crate) fn offset(element: u32) -> u32 {
 #[inline(always)]
 pub(crate) fn element(offset: u32) -> u32 {
     offset.wrapping_add(FIELD_ORDER & (offset as i32 >> 31) as u32)
+}
+
+/// The word in which OpenVM keeps the field's `element` in memory and in records.
+pub(crate) fn montgomery(element: u32) -> u32 {
+    ((u64::from(element) << 32) % u64::from(FIELD_ORDER)) as u32
 }
 
 /// 16 bits and the sign that extends them.

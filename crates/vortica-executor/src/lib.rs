@@ -45,5 +45,5 @@ pub use meter::{Meter, Touch};
 pub use program::Program;
 pub use recorder::TouchedWord;
 pub use recording::{Arena, Recorder};
-pub use state::{Hints, Ran, Space, State, Stop};
+pub use state::{ACCUMULATOR_CELLS, DeferredCall, Hints, Ran, Space, State, Stop};
 pub use table::Table;

@@ -15,8 +15,8 @@ use crate::{
 pub struct Meter {
     counts: Counts,
     doublings: Doublings,
-    /// The words of memory and of public values, which every state must have.
-    sizes: [usize; 2],
+    /// The words of memory, of public values and of accumulators, which every state must have.
+    sizes: [usize; 3],
     previous_pc: u32,
     /// The pc and the registers before the interval.
     saved: (u32, [u32; 32]),
@@ -27,7 +27,7 @@ pub struct Meter {
 pub struct Touch {
     /// The leaf's address space, which is never that of the registers.
     pub space: Space,
-    /// The address of the leaf's first byte.
+    /// The address of the leaf's first byte. A leaf of accumulators is reported in parts of 8 bytes.
     pub address: u32,
     /// Whether it is written.
     pub is_write: bool,
@@ -36,15 +36,17 @@ pub struct Touch {
 impl Meter {
     /// A meter in a new segment, for states whose memories have the sizes of this one's.
     pub fn new(program: &Program, state: &State) -> Result<Self, Unsupported> {
-        let sizes = [state.memory.len(), state.public_values.len()];
+        let sizes = sizes(state);
         if sizes.iter().any(|&words| words >= 1 << 30) || !sizes[0].is_multiple_of(2) {
             return Err(Unsupported::Memory);
         }
+        let journal = |words: usize| Journal::new((4 * words).next_power_of_two().ilog2());
         Ok(Self {
             counts: Counts {
                 rows: vec![0; program.chips.len()],
                 memory: Journal::new(u32::BITS)?,
-                public_values: Journal::new((4 * sizes[1]).next_power_of_two().ilog2())?,
+                public_values: journal(sizes[1])?,
+                accumulators: journal(sizes[2])?,
             },
             doublings: Doublings::default(),
             sizes,
@@ -57,6 +59,7 @@ impl Meter {
     pub fn begin_segment(&mut self) {
         self.counts.memory.begin_segment();
         self.counts.public_values.begin_segment();
+        self.counts.accumulators.begin_segment();
     }
 
     /// Counts rows from zero, and makes `state` the one that [`undo_interval`](Self::undo_interval) restores.
@@ -65,6 +68,7 @@ impl Meter {
         self.counts.rows.fill(0);
         self.counts.memory.begin_interval();
         self.counts.public_values.begin_interval();
+        self.counts.accumulators.begin_interval();
     }
 
     /// Restores all of the state but its hints. What the interval has touched still counts as touched.
@@ -72,11 +76,12 @@ impl Meter {
         (state.pc, *state.registers) = self.saved;
         self.counts.memory.undo_interval(state.memory);
         self.counts.public_values.undo_interval(state.public_values);
+        self.counts.accumulators.undo_interval(state.accumulators);
     }
 
     /// Executes up to `count` instructions of the interval.
     pub fn run(&mut self, code: &Code, state: &mut State, count: u64) -> Result<Ran, Fault> {
-        let sizes = [state.memory.len(), state.public_values.len()];
+        let sizes = sizes(state);
         assert_eq!(sizes, self.sizes, "a meter serves states of one size");
         let mut interpreter = Interpreter {
             program: code.program(),
@@ -117,6 +122,7 @@ impl Meter {
         let journals = [
             (Space::Memory, &self.counts.memory),
             (Space::PublicValues, &self.counts.public_values),
+            (Space::Accumulators, &self.counts.accumulators),
         ];
         journals.into_iter().flat_map(move |(space, journal)| {
             journal.touches[first(journal)..]
@@ -128,4 +134,8 @@ impl Meter {
                 })
         })
     }
+}
+
+fn sizes(state: &State) -> [usize; 3] {
+    [&state.memory, &state.public_values, &state.accumulators].map(|words| words.len())
 }

@@ -1,6 +1,10 @@
 //! What the interpreter tells of each step. The meter and the recorder keep different parts of it.
 
-use crate::{Cause, journal::Journal, state::Space};
+use crate::{
+    Cause,
+    journal::Journal,
+    state::{BLOCK_CELLS, Space},
+};
 
 /// Every access takes one tick of the clock, and returns the time of the one before it at that place, or 0.
 /// Words are numbered within their space, and are known to lie in it.
@@ -21,6 +25,9 @@ pub(crate) trait Observer {
 
     /// A word that held `old` is written.
     fn write(&mut self, space: Space, word: usize, old: u32) -> u32;
+
+    /// The block of accumulators with this number, which held `old`, is read or written.
+    fn accumulator(&mut self, block: usize, old: &[u32; BLOCK_CELLS]) -> u32;
 
     /// An observer that keeps no times may take the words of an operand all at once, through this.
     #[inline(always)]

@@ -3,8 +3,11 @@
 use std::{iter::zip, mem::take};
 
 use crate::{
-    Arena, Fault, Ran, Recorder, RecordingCode, State, Unsupported, instruction::Op,
-    interpreter::Interpreter, recording::Recording, state::Space,
+    Arena, Fault, Ran, Recorder, RecordingCode, State, Unsupported,
+    instruction::Op,
+    interpreter::Interpreter,
+    recording::Recording,
+    state::{BLOCK_CELLS, Space},
 };
 
 /// The time at which every segment begins.
@@ -30,6 +33,8 @@ impl Recorder {
         self.previous_pc = state.pc;
         self.registers = [0; 32];
         self.public_values.reset(state.public_values.len())?;
+        self.accumulators
+            .reset(state.accumulators.len() / BLOCK_CELLS)?;
         self.memory.reset(state.memory.len())?;
         self.memory_words = state.memory.len();
         let lengths = [code.program().instructions.len(), code.blocks().len()];
@@ -117,7 +122,17 @@ impl Recorder {
         frequencies
     }
 
-    /// All that the segment has accessed, by space and address.
+    /// Each block of accumulators that the segment has accessed: its first cell, the time of the last access, and its values at the end.
+    pub fn touched_accumulators<'a>(
+        &'a mut self,
+        state: &'a State,
+    ) -> impl Iterator<Item = (u32, u32, [u32; BLOCK_CELLS])> + 'a {
+        let blocks = state.accumulators.as_chunks().0;
+        let touched = self.accumulators.touched();
+        touched.map(|(block, time)| ((block * BLOCK_CELLS) as u32, time, blocks[block]))
+    }
+
+    /// All else that the segment has accessed, by space and address.
     pub fn touched<'a>(&'a mut self, state: &'a State) -> impl Iterator<Item = TouchedWord> + 'a {
         let within = |space, values: &'a [u32]| {
             move |(word, time): (usize, u32)| TouchedWord {

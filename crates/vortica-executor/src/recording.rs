@@ -3,7 +3,11 @@
 use std::mem::take;
 
 use crate::{
-    Cause, arithmetic::Doublings, instruction::Chip, observer::Observer, state::Space,
+    Cause,
+    arithmetic::Doublings,
+    instruction::Chip,
+    observer::Observer,
+    state::{BLOCK_CELLS, Space},
     timestamps::Timestamps,
 };
 
@@ -28,6 +32,7 @@ pub struct Recorder {
     pub(crate) registers: [u32; 32],
     pub(crate) memory: Timestamps,
     pub(crate) public_values: Timestamps,
+    pub(crate) accumulators: Timestamps,
     /// How often each word of the program was interpreted, and each compiled block entered.
     pub(crate) interpreted: Vec<u32>,
     pub(crate) blocks_entered: Vec<u32>,
@@ -111,6 +116,11 @@ impl Observer for Recording<'_> {
             Space::PublicValues => self.tables.public_values.replace(word, now),
             _ => self.tables.memory.replace(word, now),
         }
+    }
+
+    fn accumulator(&mut self, block: usize, _: &[u32; BLOCK_CELLS]) -> u32 {
+        let now = self.next_time();
+        self.tables.accumulators.replace(block, now)
     }
 
     #[inline(always)]

@@ -11,6 +11,29 @@ pub enum Space {
     Registers = 1,
     Memory = 2,
     PublicValues = 3,
+    Accumulators = 4,
+}
+
+/// The cells of one deferral circuit: the accumulator of its inputs, and then that of its outputs.
+pub const ACCUMULATOR_CELLS: usize = 16;
+/// The cells that one access takes.
+pub(crate) const BLOCK_CELLS: usize = 4;
+
+/// One call of a deferral circuit that the guest is to make.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct DeferredCall {
+    /// The circuit's number.
+    pub circuit: u32,
+    /// The commitment by which the guest names the input.
+    pub input_commit: [u32; 8],
+    /// The commitment to the output, and then its bytes as a number of two words.
+    pub output_key: [u32; 10],
+    /// The output, which has an even number of words.
+    pub output: Vec<u32>,
+    /// The circuit's accumulators before the call.
+    pub before: [u32; ACCUMULATOR_CELLS],
+    /// The circuit's accumulators after the call.
+    pub after: [u32; ACCUMULATOR_CELLS],
 }
 
 /// The stream that hint instructions read.
@@ -29,6 +52,10 @@ pub struct State<'a> {
     pub memory: &'a mut [u32],
     /// What the guest reveals.
     pub public_values: &'a mut [u32],
+    /// The accumulators of the deferral circuits. Each cell is a field element, in Montgomery form.
+    pub accumulators: &'a mut [u32],
+    /// All calls of those circuits that the run has.
+    pub deferred: &'a [DeferredCall],
     /// The hints that the guest reads.
     pub hints: &'a mut dyn Hints,
 }

@@ -24,6 +24,7 @@ impl fmt::Display for Setting {
 }
 
 pub const AGG_PREFIX_PK: Setting = Setting("agg_prefix_pk");
+pub const CHILD_PROOF: Setting = Setting("child_proof");
 pub const CONFIG: Setting = Setting("config");
 pub const DEVICE: Setting = Setting("device");
 pub const INPUT: Setting = Setting("input");

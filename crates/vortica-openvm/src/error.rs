@@ -44,8 +44,21 @@ pub enum Error {
     BadParams(String),
     #[error("in the config, {0}")]
     BadConfig(String),
-    #[error("the input has deferrals, which need openvm-sdk; prove with that and the drop-in")]
+    #[error(
+        "the input has the results of deferrals without their proofs; pass those to `prove_with_children`"
+    )]
     Deferrals,
+    /// The children count from 1.
+    #[error("child proof {number} is refused: {problem}")]
+    BadChild { number: usize, problem: String },
+    /// The children are valid, and are not those that the guest verifies.
+    #[error("the guest and its child proofs do not agree: {0}")]
+    OtherChildren(String),
+    #[error(
+        "EVM proofs need the executable vortica-evm on PATH, and it cannot be started: {0}; install it with \
+         `cargo install --locked --path crates/vortica-evm` in Vortica's source"
+    )]
+    NoEvmWorker(io::Error),
     #[error("{INPUT} {0}")]
     BadInput(String),
     /// The item and the place of the element within it count from 1.
@@ -205,6 +218,7 @@ impl Error {
             | TooManyInstructions { .. }
             | TooMuchWork { .. }
             | InputExhausted { .. }
+            | OtherChildren(_)
             | InvalidWitness { .. }
             | UndiagnosedWitness { .. } => ErrorKind::Guest,
             OtherHeight { .. }
@@ -235,6 +249,8 @@ impl Error {
             | BadParams(_)
             | BadConfig(_)
             | Deferrals
+            | NoEvmWorker(_)
+            | BadChild { .. }
             | BadInput(_)
             | HeightOutOfRange { .. }
             | HeightConflict { .. }

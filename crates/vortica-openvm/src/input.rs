@@ -8,14 +8,15 @@ use serde::{Deserialize, de::IgnoredAny};
 use vortica_failure::settings::{INPUT, INPUT_FILE};
 
 use crate::{
-    Error, F,
+    Children, Error, F,
     files::{FileKind, GIB, as_text, bad_file, read, read_from, read_or_empty},
 };
 
-/// The items that the guest reads, one after the other.
+/// The items that the guest reads, one after the other, and the proofs that it verifies.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Input {
     items: Arc<Vec<Vec<F>>>,
+    children: Arc<Children>,
 }
 
 #[derive(Deserialize)]
@@ -129,6 +130,30 @@ impl Input {
     /// Whether `bytes` spell one item as [`push`](Self::push) takes it, with `0x` in front.
     pub fn is_hex_form(bytes: &[u8]) -> bool {
         text_start(bytes).starts_with("0x") && parse_item(&as_text(bytes)).is_ok()
+    }
+
+    /// Gives the guest these `children`. An item is appended for each, with its input commit as `openvm::io::read`
+    /// takes an array: a word for each byte.
+    pub fn add_children(&mut self, children: Children) {
+        for call in children.calls() {
+            let commit: &[u8] = bytemuck::cast_slice(&call.input_commit);
+            let words = Vec::from_iter(commit.iter().map(|&byte| u32::from(byte).to_le_bytes()));
+            self.push_bytes(words.as_flattened());
+        }
+        self.children = Arc::new(children);
+    }
+
+    /// An input without items, for another process that is about to receive all of them.
+    pub fn of_children(children: Children) -> Self {
+        Self {
+            children: Arc::new(children),
+            ..Self::default()
+        }
+    }
+
+    /// The proofs that the guest verifies.
+    pub fn children(&self) -> &Children {
+        &self.children
     }
 
     /// The items, with each byte as one field element.

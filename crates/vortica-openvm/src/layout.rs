@@ -17,14 +17,16 @@ const PROGRAM: &str = "ProgramAir";
 const BOUNDARY: &str = "PersistentBoundaryAir";
 const MERKLE: &str = "MemoryMerkleAir";
 const POSEIDON2: &str = "Poseidon2PeripheryAir";
-/// For the opcode of each hash, the AIR that proves its rounds.
-const ROUNDS: [(u32, &str); 3] = [
+/// For the opcode of each hash, the AIR that proves its rounds, and for a deferral's, that of its permutations.
+const ROUNDS: [(u32, &str); 5] = [
     (opcode::KECCAK_F, "KeccakfPermAir"),
     (opcode::SHA256, "Sha2BlockHasherVmAir<Sha256"),
     (opcode::SHA512, "Sha2BlockHasherVmAir<Sha512"),
+    (opcode::DEFERRAL_CALL, "DeferralPoseidon2Air"),
+    (opcode::DEFERRAL_OUTPUT, "DeferralPoseidon2Air"),
 ];
 /// The other AIRs that grow with a segment and execute no instruction.
-const HELPERS: [&str; 4] = [BOUNDARY, MERKLE, POSEIDON2, "DeferralPoseidon2Air"];
+const HELPERS: [&str; 3] = [BOUNDARY, MERKLE, POSEIDON2];
 
 /// A config's VM, without any chip.
 pub struct Layout {
@@ -111,6 +113,10 @@ impl Layout {
             airs,
             pk,
         })
+    }
+
+    pub(crate) fn has_deferrals(&self) -> bool {
+        self.isa.airs.contains_key(&opcode::DEFERRAL_CALL)
     }
 
     /// The rows, by AIR, of a segment of `program` that executes nothing.

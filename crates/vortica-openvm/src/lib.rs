@@ -10,15 +10,18 @@
 mod cache;
 pub mod calls;
 pub mod checkpoint;
+mod children;
 mod circuits;
 mod config;
 mod error;
+pub mod evm;
 mod exe_commit;
 pub mod files;
 pub mod guest;
 mod input;
 mod keys;
 mod layout;
+mod once_map;
 mod program;
 mod proof;
 mod run;
@@ -26,23 +29,30 @@ mod segmentation;
 mod verifier;
 pub mod wire;
 
-pub use circuits::{Arity, Circuit, ProofKind};
+pub use children::{AccumulatorPath, Child, Children, Claim, MAX_CHILDREN};
+pub use circuits::{Arity, ChildKind, Circuit, ProofKind, ROOT_VERIFIER};
 pub use config::{Config, min_security_bits};
 pub use error::{Error, Step};
 pub use exe_commit::ExeCommit;
 pub use files::{KeyKind, OutputFile};
 pub use input::Input;
-pub use keys::{Baseline, KeyFile, Keys};
+pub use keys::{Baseline, KeyFile, Keys, read_commits};
 pub use layout::Layout;
+pub use once_map::OnceMap;
+pub use openvm_continuations::RootSC;
+pub use openvm_sdk::types::AppExecutionCommit;
 pub use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config as SC, Digest, F};
 pub use program::{Decoded, ExecutorUsed, Program};
-pub use proof::{AppProof, StarkProof};
+pub use proof::{AppProof, EvmProof, RootProof, StarkProof};
 pub use run::{Prints, Run};
 pub use segmentation::{
     AirSize, Cutter, Execution, HostSeconds, SegmentSizer, SegmentSpec, Segmenter, TRACE_PART,
     most_instructions, proving_seconds,
 };
-pub use verifier::{AppVerifier, StarkVerifier, Statement};
+pub use verifier::{AppVerifier, RootVerifier, StarkVerifier, Statement};
 
 /// The stock prover and verifier.
 pub type StockEngine = openvm_stark_sdk::config::baby_bear_poseidon2::BabyBearPoseidon2CpuEngine;
+/// The stock prover and verifier of root proofs.
+pub type StockRootEngine =
+    openvm_stark_sdk::config::baby_bear_bn254_poseidon2::BabyBearBn254Poseidon2CpuEngine;

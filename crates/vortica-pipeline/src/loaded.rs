@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use tracing::info_span;
 use vortica_openvm::{
     Circuit, F, Keys, Program,
+    evm::EvmWorker,
     wire::{self, Hash},
 };
 use vortica_runtime::{Failure, Result};
@@ -30,6 +31,8 @@ const PROGRAMS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
 pub(crate) struct LoadedDevice<P: NodeTracegen> {
     /// The one config that the device serves, if it does not serve any.
     pub only: Option<Arc<LoadedKeys<P>>>,
+    /// What makes SNARKs, if the worker takes those jobs.
+    pub evm: Option<EvmWorker>,
     /// The keys that were used last, by the hash of their config.
     recent: Mutex<LruCache<Hash, Arc<LoadedKeys<P>>>>,
     /// The prover is dropped last, so that it gives back the keys' memory too.
@@ -42,7 +45,7 @@ pub(crate) struct LoadedKeys<P: NodeTracegen> {
     pub verifier: PartVerifier,
     shapes: OnceCell<ArenaShapes>,
     app: OnceCell<Key<P>>,
-    aggregation: OnceCell<Circuits<P>>,
+    pub circuits: Circuits<P>,
     programs: Mutex<LruCache<Hash, Arc<LoadedProgram<P>>>>,
 }
 
@@ -52,9 +55,10 @@ pub(crate) struct LoadedProgram<P: Prover> {
 }
 
 impl<P: NodeTracegen> LoadedDevice<P> {
-    pub fn new(prover: P, only: Option<Arc<Keys>>) -> Self {
+    pub fn new(prover: P, only: Option<Arc<Keys>>, evm: Option<EvmWorker>) -> Self {
         Self {
             prover,
+            evm,
             only: only.map(LoadedKeys::new),
             recent: Mutex::new(LruCache::new(CONFIGS)),
         }
@@ -91,10 +95,10 @@ impl<P: NodeTracegen> LoadedKeys<P> {
     fn new(keys: Arc<Keys>) -> Arc<Self> {
         Arc::new(Self {
             verifier: PartVerifier::new(keys.clone()),
+            circuits: Circuits::new(keys.clone()),
             keys,
             shapes: OnceCell::new(),
             app: OnceCell::new(),
-            aggregation: OnceCell::new(),
             programs: Mutex::new(LruCache::new(PROGRAMS)),
         })
     }
@@ -107,13 +111,8 @@ impl<P: NodeTracegen> LoadedKeys<P> {
     pub fn app(&self, prover: &P) -> Result<&Key<P>> {
         self.app.get_or_try_init(|| {
             let pk = self.keys.proving(Circuit::App)?;
-            info_span!("load_key").in_scope(|| prover.load_key(pk))
+            info_span!("load_key").in_scope(|| prover.load_key(&pk))
         })
-    }
-
-    pub fn aggregation(&self, prover: &P) -> Result<&Circuits<P>> {
-        self.aggregation
-            .get_or_try_init(|| Circuits::load(prover, &self.keys))
     }
 
     /// The program of this `hash`, from `fetch` unless it is loaded.

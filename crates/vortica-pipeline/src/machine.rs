@@ -4,12 +4,12 @@ use std::sync::Arc;
 
 use bytesize::ByteSize;
 use openvm_circuit::arch::instructions::exe::VmExe;
-use openvm_stark_backend::prover::MatrixDimensions;
+use openvm_stark_backend::{proof::Proof, prover::MatrixDimensions};
 use tracing::{Span, info_span};
 use vortica_failure::settings::SEGMENT_MAX_MEMORY;
 use vortica_openvm::{
-    Circuit, Error, F, Input, Program, ProofKind, SegmentSizer, SegmentSpec, Step, calls::guard,
-    checkpoint::Checkpoint,
+    Circuit, Error, F, Input, Program, ProofKind, RootProof, RootSC, SC, SegmentSizer, SegmentSpec,
+    StarkProof, Step, calls::guard, checkpoint::Checkpoint,
 };
 use vortica_runtime::{
     Failure, Job, JobId, Machine, Object, Objects, Result, Role, RunObjects, Segment,
@@ -17,9 +17,10 @@ use vortica_runtime::{
 
 use crate::{
     NodeProof,
-    aggregation::{Circuits, Node, NodeTracegen},
+    aggregation::NodeTracegen,
     loaded::{LoadedDevice, LoadedKeys, LoadedProgram},
     messages::{Goal, Plain, RunSpec, Sent, State, decode_segment},
+    plan::{Task, Work, verifications},
     planner::{MAKING, NODE_TRACES, segment_sizer},
     provers::Traces,
     records::{Preflight, Records},
@@ -42,6 +43,7 @@ pub(crate) struct LoadedRun<P: NodeTracegen> {
     input: Arc<Sent<Input>>,
     goal: Goal,
     sizer: SegmentSizer,
+    given: Option<StarkProof>,
 }
 
 /// What a thread keeps while its jobs are under one config's keys.
@@ -54,6 +56,22 @@ pub(crate) struct ThreadContext<P: NodeTracegen + SegmentTracegen> {
     chips: Option<P::Chips>,
 }
 
+/// What a tracer has made of a job before its turn on the device.
+pub(crate) enum Made<P: NodeTracegen> {
+    Traces(NodeProof<Traces<P>>),
+    /// The result of a job that needs no turn, as a SNARK does not.
+    Result(Object),
+}
+
+impl<P: NodeTracegen> Made<P> {
+    fn traces(&self) -> Option<&Traces<P>> {
+        match self {
+            Self::Traces(made) => Some(&made.proof),
+            Self::Result(_) => None,
+        }
+    }
+}
+
 impl<P: NodeTracegen> LoadedRun<P> {
     fn start<'a>(&'a self, state: &'a Arc<Checkpoint>) -> SegmentStart<'a, P> {
         SegmentStart {
@@ -63,6 +81,16 @@ impl<P: NodeTracegen> LoadedRun<P> {
             state,
         }
     }
+
+    /// The task of a planned `job`, if the run has such jobs.
+    fn task(&self, job: &Job) -> Result<Task> {
+        let task = job.task()?.filter(|_| self.goal.kind() >= ProofKind::Stark);
+        task.ok_or_else(|| foreign_job(job))
+    }
+}
+
+fn foreign_job(job: &Job) -> Failure {
+    Failure::bad_message("the job", format!("the run has no {}", job.id))
 }
 
 impl<P: NodeTracegen> OpenVmMachine<P> {
@@ -82,14 +110,35 @@ impl<P: NodeTracegen> OpenVmMachine<P> {
         prover.expect_heights(run.keys.app(prover)?, &heights)
     }
 
-    /// The node that `job` is, and the circuits for it.
-    fn node<'a>(&self, run: &'a LoadedRun<P>, job: &Job) -> Result<(Node, &'a Circuits<P>)> {
-        let node = job.task()?.filter(|_| run.goal.kind() == ProofKind::Stark);
-        let missing = || Failure::bad_message("the job", format!("the run has no {}", job.id));
-        Ok((
-            node.ok_or_else(missing)?,
-            run.keys.aggregation(&self.device.prover)?,
-        ))
+    /// The contents of the EVM proof's file, over the root proof that is the one of `inputs`.
+    fn make_snark(&self, job: &Job, inputs: &[Object]) -> Result<Object> {
+        let made = NodeProof::over(inputs, |roots: &[&Proof<RootSC>], _| {
+            match (&self.device.evm, roots) {
+                (Some(evm), &[root]) => Ok(evm.prove(&RootProof(root.clone()))?),
+                _ => Err(foreign_job(job)),
+            }
+        });
+        made?.into_result(|proof| Ok(proof.to_bytes()?))
+    }
+
+    fn prove_segment(
+        &self,
+        run: &LoadedRun<P>,
+        segment: usize,
+        traces: Traces<P>,
+    ) -> Result<Proof<SC>> {
+        let prover = &self.device.prover;
+        let proof = prover.prove(run.keys.app(prover)?, traces);
+        // The CPU prover would give the same on another attempt, and has no diagnosis to add.
+        let is_invalid = self.is_cpu
+            && match &proof {
+                Ok(proof) => run.keys.verifier.verify(Circuit::App, proof).is_err(),
+                Err(failure) => matches!(failure.cause_as(), Some(vortica::Error::UnbalancedBus)),
+            };
+        if is_invalid {
+            return Err(Error::UndiagnosedWitness { segment }.into());
+        }
+        proof
     }
 }
 
@@ -98,7 +147,7 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
     type Checkpoint = State;
     type Context = ThreadContext<P>;
     type Records = Records;
-    type Traces = NodeProof<Traces<P>>;
+    type Traces = Made<P>;
 
     fn load(&self, objects: &dyn Objects) -> Result<Self::Run> {
         let prover = &self.device.prover;
@@ -116,12 +165,25 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
             )?)
         };
         // Most of each load is work of the host, or waits for the driver.
-        let aggregation = || {
-            (kind == ProofKind::Stark)
-                .then(|| keys.aggregation(prover))
+        let nodes = || match kind {
+            ProofKind::App => Ok(()),
+            _ => keys
+                .circuits
+                .load(prover, &verifications(&spec.child_kinds)),
+        };
+        let root = || {
+            (kind >= ProofKind::Root)
+                .then(|| keys.circuits.load_root(prover))
                 .transpose()
         };
-        let load_keys = || side_by_side(|| keys.app(prover), aggregation);
+        let evm = || {
+            let wanted = self.device.evm.as_ref().zip(spec.heights_for_evm.as_ref());
+            Ok(wanted
+                .map(|(evm, heights)| evm.load_keys(&keys.keys, heights))
+                .transpose()?)
+        };
+        let above = || side_by_side(nodes, || side_by_side(root, evm));
+        let load_keys = || side_by_side(|| keys.app(prover), above);
         let (program, _) = side_by_side(|| keys.program(prover, spec.program, fetch), load_keys)?;
         // The first segment would otherwise wait for the shapes of its records.
         keys.shapes()?;
@@ -130,6 +192,7 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
             input: objects.value(RunObjects::INPUT)?,
             goal: spec.goal,
             sizer: segment_sizer(&keys.keys, kind)?,
+            given: spec.given,
             keys,
         };
         if spec.compiles_kernels {
@@ -205,7 +268,10 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
     }
 
     fn held_share(&self, traces: &Self::Traces) -> Option<f64> {
-        let matrices = traces.proof.common_main_traces();
+        let matrices = traces
+            .traces()
+            .into_iter()
+            .flat_map(|it| it.common_main_traces());
         let cells: usize = matrices.map(|(_, it)| it.height() * it.width()).sum();
         Some((cells * size_of::<F>()) as f64 / self.room_for_traces? as f64)
     }
@@ -228,18 +294,39 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
     ) -> Result<Self::Traces> {
         let chips = context.chips.as_mut().expect("that is its role");
         let start = run.start(&context.state);
-        self.device.prover.finish(chips, &start, records)
+        self.device
+            .prover
+            .finish(chips, &start, records)
+            .map(Made::Traces)
     }
 
     fn trace_task(&self, run: &Self::Run, job: &Job, inputs: &[Object]) -> Result<Self::Traces> {
-        let (node, circuits) = self.node(run, job)?;
-        circuits.trace(&self.device.prover, node, inputs)
+        let prover = &self.device.prover;
+        let circuits = &run.keys.circuits;
+        let children = run.input.0.children().list();
+        let traces = match run.task(job)? {
+            Task::Node(node) => NodeProof::over(inputs, |proofs, _| {
+                circuits.trace(prover, node, proofs, children)
+            }),
+            Task::Root(root) => NodeProof::over(inputs, |proofs: &[&Proof<SC>], revealed| {
+                let aggregated = match (proofs, revealed) {
+                    (&[last], Some(revealed)) => {
+                        StarkProof::assemble(last.clone(), revealed.clone(), root.path.as_ref())?
+                    }
+                    _ => run.given.clone().ok_or_else(|| foreign_job(job))?,
+                };
+                circuits.trace_root(prover, aggregated, &root.heights)
+            }),
+            Task::Evm => return self.make_snark(job, inputs).map(Made::Result),
+        };
+        traces.map(Made::Traces)
     }
 
     /// A device that cannot diagnose has found nothing, unless diagnosing is the run's goal.
     fn diagnose(&self, run: &Self::Run, id: JobId, traces: &Self::Traces) -> Result<()> {
         let prover = &self.device.prover;
-        match prover.diagnose(run.keys.app(prover)?, &traces.proof) {
+        let traces = traces.traces().expect("a segment has traces");
+        match prover.diagnose(run.keys.app(prover)?, traces) {
             Ok(diagnosis) if !diagnosis.is_clean() => Err(Failure::from(Error::InvalidWitness {
                 segment: id.index,
                 diagnosis: diagnosis.to_string(),
@@ -254,30 +341,19 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
             self.diagnose(run, job.id, &traces)?;
             return Ok(Object::new(Plain(())));
         }
-        let prover = &self.device.prover;
-        let key = if job.id.is_segment() {
-            run.keys.app(prover)?
-        } else {
-            let (node, circuits) = self.node(run, job)?;
-            circuits.key(node)
+        let traces = match traces {
+            Made::Traces(traces) => traces,
+            Made::Result(result) => return Ok(result),
         };
-        let proof = prover.prove(key, traces.proof);
-        // The CPU prover would give the same on another attempt, and has no diagnosis to add.
-        if job.id.is_segment() && self.is_cpu {
-            let is_invalid = match &proof {
-                Ok(proof) => run.keys.verifier.verify(Circuit::App, proof).is_err(),
-                Err(failure) => matches!(failure.cause_as(), Some(vortica::Error::UnbalancedBus)),
-            };
-            if is_invalid {
-                let segment = job.id.index;
-                return Err(Error::UndiagnosedWitness { segment }.into());
+        let prover = &self.device.prover;
+        let circuits = &run.keys.circuits;
+        match (!job.id.is_segment()).then(|| run.task(job)).transpose()? {
+            None => traces.into_result(|it| self.prove_segment(run, job.id.index, it)),
+            Some(Task::Node(node)) => {
+                traces.into_result(|it| prover.prove(&*circuits.key(prover, node.circuit)?, it))
             }
+            Some(_) => traces.into_result(|it| prover.prove_root(circuits.root_key(prover)?, it)),
         }
-        Ok(Object::new(Plain(NodeProof {
-            proof: proof?,
-            cells: traces.cells,
-            public_values: traces.public_values,
-        })))
     }
 
     fn self_test(&self) -> Result<()> {
@@ -294,9 +370,15 @@ impl<P: NodeTracegen + SegmentTracegen> Machine for OpenVmMachine<P> {
         let span = match job.task().unwrap_or_default() {
             None => info_span!("app_prove", group = "app_proof")
                 .in_scope(|| info_span!("prove_segment", segment = idx)),
-            Some(Node::Leaf) => layer("leaf").in_scope(|| info_span!("single_leaf_agg", idx)),
-            Some(Node::InternalForLeaf) => internal("internal_for_leaf"),
-            Some(Node::Recursive(below)) => internal(&format!("internal_recursive.{below}")),
+            Some(Task::Node(node)) => match (node.circuit, node.work) {
+                (Circuit::Leaf, _) => layer("leaf").in_scope(|| info_span!("single_leaf_agg", idx)),
+                (Circuit::InternalForLeaf, _) => internal("internal_for_leaf"),
+                (Circuit::Recursive, Work::Join { layer, .. }) => {
+                    internal(&format!("internal_recursive.{layer}"))
+                }
+                _ => internal(&job.id.kind),
+            },
+            Some(_) => internal(&job.id.kind),
         };
         match role {
             Role::Preflight => span,

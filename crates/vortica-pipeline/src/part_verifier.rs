@@ -5,7 +5,6 @@
 
 use std::sync::Arc;
 
-use once_cell::sync::OnceCell;
 use openvm_stark_backend::{
     StarkProtocolConfig, SystemParams,
     duplex_sponge::DuplexSponge,
@@ -18,7 +17,7 @@ use openvm_stark_backend::{
 use openvm_stark_sdk::config::baby_bear_poseidon2::EF;
 use serde::{Serialize, de::DeserializeOwned};
 use vortica::kernels::Permutation;
-use vortica_openvm::{Circuit, Digest, Error, F, Keys, SC, calls::caught, wire};
+use vortica_openvm::{Circuit, Digest, Error, F, Keys, OnceMap, SC, calls::caught, wire};
 
 /// OpenVM's config with another implementation of its hash.
 #[derive(Clone)]
@@ -51,7 +50,7 @@ impl StarkProtocolConfig for QuickConfig {
 pub struct PartVerifier {
     keys: Arc<Keys>,
     /// The verifying key of each circuit, made on first use.
-    retyped: [OnceCell<MultiStarkVerifyingKey<QuickConfig>>; 4],
+    retyped: OnceMap<Circuit, Arc<MultiStarkVerifyingKey<QuickConfig>>>,
 }
 
 impl PartVerifier {
@@ -63,8 +62,8 @@ impl PartVerifier {
 
     /// Fails unless `proof` is valid under the key of `circuit`.
     pub fn verify(&self, circuit: Circuit, proof: &Proof<SC>) -> Result<(), Error> {
-        let make = || retyped(self.keys.verifying(circuit)?);
-        let vk = self.retyped[circuit as usize].get_or_try_init(make)?;
+        let make = || retyped(&self.keys.verifying(circuit)?);
+        let vk = self.retyped.get_or_make(circuit, make)?;
         let sponge = PaddingFreeSponge::new(Permutation);
         let config = QuickConfig {
             params: vk.inner.params.clone(),
@@ -72,7 +71,7 @@ impl PartVerifier {
         };
         let proof = retyped(proof)?;
         let mut transcript = DuplexSponge::<F, _, 16, 8>::from(Permutation);
-        caught(|| verify(&config, vk, &proof, &mut transcript)).map_err(Error::InvalidProofMade)
+        caught(|| verify(&config, &vk, &proof, &mut transcript)).map_err(Error::InvalidProofMade)
     }
 }
 

@@ -21,3 +21,18 @@ pub(crate) fn side_by_side<A, B: Send>(
         Ok((own?, other?))
     })
 }
+
+/// Does `work` for each of `items`, all side by side.
+pub(crate) fn all_at_once<T: Sync>(
+    items: &[T],
+    work: impl Fn(&T) -> Result<()> + Sync,
+) -> Result<()> {
+    fn split<T: Sync>(items: &[T], work: &(dyn Fn(&T) -> Result<()> + Sync)) -> Result<()> {
+        match items {
+            [] => Ok(()),
+            [only] => work(only),
+            [first, rest @ ..] => side_by_side(|| work(first), || split(rest, work)).map(drop),
+        }
+    }
+    split(items, &work)
+}

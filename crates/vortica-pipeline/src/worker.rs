@@ -4,17 +4,21 @@ use std::{num::NonZeroUsize, sync::Arc, thread};
 
 use openvm_verify_stark_host::pvs::VkCommit;
 use parking_lot::Mutex;
-use vortica_openvm::{Digest, F, Keys, Program, ProofKind};
+use vortica_openvm::{
+    Digest, F, Keys, Program, ProofKind,
+    evm::{EvmFiles, EvmWorker},
+};
 use vortica_runtime::{
     Device, InProcess, Need, Objects, Result, Threads, Transport, WorkerInfo, WorkerPool, Workers,
     host_memory,
 };
 
 use crate::{
-    aggregation::{AGGREGATION, NodeTracegen},
+    aggregation::NodeTracegen,
     loaded::LoadedDevice,
     machine::OpenVmMachine,
     messages::{KeySpec, RunSpec},
+    plan::AGGREGATION,
     planner::{MemoryPlan, Planner, from_openvm_estimate, segment_sizer},
     provers::{Card, Cpu, no_kernels},
     tracegen::SegmentTracegen,
@@ -31,6 +35,8 @@ pub struct WorkerOptions {
     pub workers_on_host: Option<NonZeroUsize>,
     /// The one config that the worker serves. Without it, the worker derives the keys of any run.
     pub only: Option<Arc<Keys>>,
+    /// With these files, it also takes the jobs that make SNARKs, and has an EVM worker do them.
+    pub evm: Option<EvmFiles>,
 }
 
 /// Proves on one device. Its threads, its keys and the commitments to its latest programs stay loaded between runs.
@@ -64,13 +70,16 @@ impl Worker {
             host: host_memory().unwrap_or(u64::MAX) / sharing as u64,
         };
         let segment_bytes = planner.segment_bytes();
+        let evm = options.evm.map(EvmWorker::start).transpose()?;
+        let mut takes = vec![Need::SEGMENTS, AGGREGATION];
+        takes.extend(evm.is_some().then_some(Need::EVM));
         Ok(Self {
             pool: Mutex::default(),
-            device: Arc::new(LoadedDevice::new(prover, options.only)),
+            device: Arc::new(LoadedDevice::new(prover, options.only, evm)),
             info: WorkerInfo {
                 device,
                 model,
-                takes: vec![Need::SEGMENTS, AGGREGATION],
+                takes,
                 segment_bytes,
                 threads: planner.plan(segment_bytes, options.threads).threads,
             },
@@ -111,19 +120,21 @@ impl Worker {
     }
 
     /// The pool for a run of this process. That of an earlier run serves if it was planned for the same limit, or if this run
-    /// has only one segment.
+    /// has only one segment and no child.
     fn pool_for(&self, objects: &dyn Objects) -> Result<Arc<WorkerPool>> {
         let RunSpec {
             goal,
             keys,
             first,
             has_user_limit,
+            child_kinds,
             ..
         } = RunSpec::fetch(objects)?;
         let sizer = segment_sizer(&*self.device.keys(&keys)?, goal.kind())?;
         let mut segment = sizer.proof_bytes(&first.segment.trace_heights);
         let mut threads = Some(Threads::new(1, 1, 1));
-        if !first.last {
+        let is_serial = first.last && child_kinds.is_empty();
+        if !is_serial {
             let limit = if has_user_limit {
                 from_openvm_estimate(first.max_memory)
             } else {
@@ -136,7 +147,7 @@ impl Worker {
         let plan = self.planner.plan(segment, threads);
         let mut latest = self.pool.lock();
         if let Some((pool, planned_for)) = &*latest
-            && (first.last || (pool.info().threads, *planned_for) == (plan.threads, segment))
+            && (is_serial || (pool.info().threads, *planned_for) == (plan.threads, segment))
         {
             return Ok(pool.clone());
         }
@@ -229,7 +240,11 @@ impl<P: NodeTracegen + SegmentTracegen> AnyDevice for LoadedDevice<P> {
     }
 
     fn vk_commits(&self, spec: &KeySpec) -> Result<[VkCommit<F>; 4]> {
-        Ok(self.keys(spec)?.aggregation(&self.prover)?.commits())
+        let circuits = &self.keys(spec)?.circuits;
+        circuits.load(&self.prover, &Keys::BASELINE)?;
+        let [app, leaf, internal, recursive] =
+            Keys::BASELINE.map(|(child, parent)| circuits.commit(&self.prover, child, parent));
+        Ok([app?, leaf?, internal?, recursive?])
     }
 
     fn start_pool(

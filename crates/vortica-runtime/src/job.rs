@@ -59,6 +59,9 @@ impl Need {
     /// Executing and proving segments.
     pub const SEGMENTS: Self = Self::new("segments");
 
+    /// Making a SNARK, which takes the host minutes even where it has a card.
+    pub const EVM: Self = Self::new("evm");
+
     /// The need of this `name`.
     pub const fn new(name: &str) -> Self {
         Self(word(name))

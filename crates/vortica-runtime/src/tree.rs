@@ -15,6 +15,7 @@ const LEAST_HEIGHT: usize = 4;
 pub struct Tree {
     leaf_children: usize,
     other_children: usize,
+    is_wrapped: bool,
     /// The layers from the proofs that were pushed upwards.
     layers: Vec<Layer>,
 }
@@ -31,7 +32,26 @@ impl Tree {
         Self {
             leaf_children,
             other_children,
+            is_wrapped: true,
             layers: Vec::new(),
+        }
+    }
+
+    /// This tree, but ending at the first node above its two lowest layers that is alone in its own. It is for a plan that
+    /// joins it with another.
+    pub fn unwrapped(self) -> Self {
+        Self {
+            is_wrapped: false,
+            ..self
+        }
+    }
+
+    /// Whether the last node of this `height` is the root.
+    fn ends_at(&self, height: usize) -> bool {
+        if self.is_wrapped {
+            height >= LEAST_HEIGHT && self.layers[height - 2].width == 1
+        } else {
+            height >= LEAST_HEIGHT - 1 && height == self.layers.len()
         }
     }
 
@@ -45,7 +65,7 @@ impl Tree {
     ) -> Option<JobId> {
         let mut height = 0;
         loop {
-            if is_last && height >= LEAST_HEIGHT && self.layers[height - 2].width == 1 {
+            if is_last && self.ends_at(height) {
                 return Some(proof);
             }
             if height == self.layers.len() {

@@ -5,18 +5,21 @@ use std::{env, num::NonZeroUsize, sync::Arc};
 use lru::LruCache;
 use openvm_circuit::arch::{ContinuationVmProof, instructions::exe::VmExe};
 use openvm_sdk::{
-    F, SC, StdIn,
+    DeferralInput, F, SC, StdIn,
     config::{AggregationConfig, AppConfig},
 };
 use openvm_sdk_config::SdkVmConfig;
+use openvm_stark_backend::proof::Proof;
 use openvm_verify_stark_host::{VmStarkProof, vk::VerificationBaseline};
 use parking_lot::Mutex;
 use vortica_failure::{ErrorKind, Failure, Retry};
-use vortica_openvm::{Arity, Config, Error, Keys, Program, ProofKind, Run};
+use vortica_openvm::{
+    Arity, Children, Config, Error, Input, Keys, Program, ProofKind, RootSC, Run, StarkProof,
+};
 use vortica_pipeline::{Worker, WorkerOptions};
 use vortica_runtime::Device;
 
-use crate::{Client, Control, RunStats};
+use crate::{Client, Control, RunStats, Source};
 
 /// An executable is checked, hashed and compiled only once, while it is among so many latest ones.
 const PROGRAMS: NonZeroUsize = NonZeroUsize::new(2).unwrap();
@@ -79,12 +82,42 @@ impl GpuProver {
         exe: &Arc<VmExe<F>>,
         input: StdIn,
     ) -> Result<(VmStarkProof, VerificationBaseline), Error> {
-        let run = self.run(exe, input)?;
+        self.prove_with_children(exe, input, &[])
+    }
+
+    /// In place of `Sdk::prove` with deferrals. The `children` of each deferral circuit are aggregated proofs, in the order
+    /// in which the guest verifies them. Each is verified first, and the input's own `deferrals` are not read.
+    pub fn prove_with_children(
+        &self,
+        exe: &Arc<VmExe<F>>,
+        input: StdIn,
+        children: &[DeferralInput],
+    ) -> Result<(VmStarkProof, VerificationBaseline), Error> {
+        let run = self.run(exe, input, children)?;
         let (proved, baseline) = self
             .client
             .prove_stark(&run, Arity::MAX, &Control::default())?;
         *self.last_run.lock() = Some(proved.stats);
         Ok((proved.proof.0, baseline.0))
+    }
+
+    /// In place of `EvmProver::prove_root`: a verified root proof, which the SDK's halo2 prover takes.
+    pub fn prove_root(
+        &self,
+        exe: &Arc<VmExe<F>>,
+        input: StdIn,
+        children: &[DeferralInput],
+    ) -> Result<Proof<RootSC>, Error> {
+        self.root(Source::Run(&self.run(exe, input, children)?, Arity::MAX))
+    }
+
+    /// The root proof over an aggregated `proof` of `exe`, which is verified first.
+    pub fn prove_root_of(
+        &self,
+        exe: &Arc<VmExe<F>>,
+        proof: VmStarkProof,
+    ) -> Result<Proof<RootSC>, Error> {
+        self.root(Source::Proof(&self.program(exe)?, &StarkProof(proof)))
     }
 
     /// In place of `AppProver::prove`: a verified proof of each segment.
@@ -95,7 +128,7 @@ impl GpuProver {
     ) -> Result<ContinuationVmProof<SC>, Error> {
         let proved = self
             .client
-            .prove_app(&self.run(exe, input)?, &Control::default())?;
+            .prove_app(&self.run(exe, input, &[])?, &Control::default())?;
         *self.last_run.lock() = Some(proved.stats);
         Ok(proved.proof.0)
     }
@@ -110,13 +143,41 @@ impl GpuProver {
         self.max_instructions = Some(limit);
     }
 
-    fn run(&self, exe: &Arc<VmExe<F>>, input: StdIn) -> Result<Run, Error> {
+    fn root(&self, source: Source) -> Result<Proof<RootSC>, Error> {
+        let (proved, _) = self.client.prove_root(source, &Control::default())?;
+        *self.last_run.lock() = Some(proved.stats);
+        Ok(proved.proof.0)
+    }
+
+    fn program(&self, exe: &Arc<VmExe<F>>) -> Result<Program, Error> {
         let check = || Program::new(exe.clone(), self.client.keys().config());
         let mut programs = self.programs.lock();
-        let program = programs.try_get_or_insert(Arc::as_ptr(exe).addr(), check)?;
+        programs
+            .try_get_or_insert(Arc::as_ptr(exe).addr(), check)
+            .cloned()
+    }
+
+    fn run(
+        &self,
+        exe: &Arc<VmExe<F>>,
+        mut input: StdIn,
+        children: &[DeferralInput],
+    ) -> Result<Run, Error> {
+        let mut proofs = Vec::new();
+        for (circuit, inputs) in children.iter().enumerate() {
+            input.deferrals.clear();
+            for bytes in &inputs.byte_vec {
+                let number = proofs.len() + 1;
+                let proof = StarkProof::decode(bytes)
+                    .map_err(|problem| Error::BadChild { number, problem })?;
+                proofs.push((Some(circuit), proof));
+            }
+        }
+        let mut input = Input::try_from(input)?;
+        input.add_children(Children::for_circuits(self.client.keys(), proofs)?);
         Ok(Run {
             max_instructions: self.max_instructions,
-            ..Run::new(program, &input.try_into()?)
+            ..Run::new(&self.program(exe)?, &input)
         })
     }
 }

@@ -10,7 +10,7 @@ mod client;
 mod gpu_prover;
 mod stats;
 
-pub use client::{Client, Control, execute};
+pub use client::{Client, Control, Source, execute};
 pub use gpu_prover::GpuProver;
 pub use stats::{Proved, RunStats};
 pub use vortica_openvm::Error;

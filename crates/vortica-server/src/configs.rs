@@ -50,6 +50,11 @@ pub fn check_cost(config: &Config) -> Result<()> {
         ("num_public_values", system.num_public_values, 1 << 20),
         ("addr_space_height", memory.addr_space_height, 8),
         ("decomp", memory.decomp, 22),
+        (
+            "the number of deferral circuits",
+            vm.deferral.as_ref().map_or(0, |it| it.circuits.len()),
+            8,
+        ),
     ]);
     match limits.into_iter().find(|(_, value, limit)| value > limit) {
         None => Ok(()),

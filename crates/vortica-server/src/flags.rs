@@ -3,6 +3,7 @@
 use vortica_failure::settings::Setting;
 
 pub const DATA_DIR: Setting = Setting("data_dir");
+pub const EVM: Setting = Setting("evm");
 pub const KEEP_RESULTS: Setting = Setting("keep_results");
 pub const MAX_BODY: Setting = Setting("max_body");
 pub const MAX_MEMORY: Setting = Setting("max_memory");

@@ -11,6 +11,7 @@ mod configs;
 mod error;
 mod flags;
 mod http;
+mod input;
 mod metrics;
 mod prints;
 mod programs;

@@ -5,15 +5,15 @@ use std::{sync::Arc, thread, time::Duration};
 use backon::{BlockingRetryable, ConstantBuilder};
 use parking_lot::Mutex;
 use tracing::{info, warn};
-use vortica_openvm::{Arity, Error, Run};
+use vortica_openvm::{Arity, Children, Error, Run};
 use vortica_runtime::{Cancellation, ErrorKind, Progress};
-use vortica_sdk::{Client, Control, execute};
+use vortica_sdk::{Client, Control, Source, execute};
 
 use crate::{
     error::{Kind, Result, caught},
+    input::Parsed,
     prints::LastPrints,
-    programs::Entry,
-    request::{Ending, ProofKind, Request, RunReport},
+    request::{Ending, Request, RunReport},
     service::Service,
 };
 
@@ -59,9 +59,14 @@ fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> R
     let Some(input) = service.store.input(&request.id)? else {
         return Ok(Ending::Cancelled);
     };
-    let input = input.parse()?;
+    let Parsed {
+        mut input,
+        children,
+        earlier,
+    } = input.parse()?;
     let entry = service.programs.get(&request.program)?;
     let loaded = service.programs.load(&service.store, &entry)?;
+    input.add_children(Children::new(loaded.client.keys(), children)?);
     let limit = request.max_instructions.unwrap_or(u64::MAX);
     let run_with = |prints: &Arc<Mutex<LastPrints>>| Run {
         program: loaded.program.clone(),
@@ -73,6 +78,14 @@ fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> R
     let (run, run_ahead) = (run_with(&prints), run_with(&prints_ahead));
     let client = loaded.client.among(service.store.open_requests()? as usize);
     let has_exited = Cancellation::default();
+    let source = earlier
+        .as_ref()
+        .map_or(Source::Run(&run, Arity::MAX), |proof| {
+            Source::Proof(&run.program, proof)
+        });
+    if earlier.is_some() {
+        has_exited.cancel();
+    }
     let follow = |step| {
         if let Some(running) = service.running.lock().get_mut(&request.id) {
             running.is_loading = step == Progress::Loading;
@@ -94,12 +107,22 @@ fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> R
         let ahead = scope.spawn(|| {
             look_ahead(&client, &run_ahead, &has_exited).inspect(|_| cancellation.cancel())
         });
-        let proved = caught(
-            || match prove_kind((&client, &entry), &run, request, &control) {
-                Err(Error::Cancelled) => Ok(Ending::Cancelled),
-                other => Ok(other?),
-            },
-        );
+        let proved = caught(|| {
+            let evm = service.settings.evm.as_ref();
+            let (proved, baseline) =
+                match client.prove_file(request.kind.into(), source, evm, &control) {
+                    Err(Error::Cancelled) => return Ok(Ending::Cancelled),
+                    other => other?,
+                };
+            if let Some(baseline) = baseline {
+                entry.baseline.get_or_init(|| baseline);
+            }
+            info!(
+                "request {} has had proofs from {:?}",
+                request.id, proved.workers
+            );
+            Ok(Ending::Done(RunReport::new(&proved), proved.proof))
+        });
         has_exited.cancel();
         match (ahead.join().ok().flatten(), proved) {
             (Some(fault), _) => Ok(Ending::Failed(fault.into(), prints_ahead.lock().text())),
@@ -109,26 +132,6 @@ fn prove(service: &Service, request: &Request, cancellation: &Cancellation) -> R
             (None, proved) => proved,
         }
     })
-}
-
-fn prove_kind(
-    (client, program): (&Client, &Entry),
-    run: &Run,
-    Request { id, kind, .. }: &Request,
-    control: &Control,
-) -> Result<Ending, Error> {
-    let proved = match kind {
-        ProofKind::App => client
-            .prove_app(run, control)?
-            .try_map(|it| it.to_bytes())?,
-        ProofKind::Stark => {
-            let (proved, baseline) = client.prove_stark(run, Arity::MAX, control)?;
-            program.baseline.get_or_init(|| baseline);
-            proved.try_map(|it| it.to_bytes())?
-        }
-    };
-    info!("request {id} has had proofs from {:?}", proved.workers);
-    Ok(Ending::Done(RunReport::new(&proved), proved.proof))
 }
 
 /// A run executes its guest no faster than the workers prove. So an endless guest would hold the cards, and the

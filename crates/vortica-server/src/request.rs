@@ -1,22 +1,14 @@
 //! A request for a proof, as clients give it and see it.
 
-use std::{
-    path::Path,
-    time::{SystemTime, UNIX_EPOCH},
-};
+use std::time::{SystemTime, UNIX_EPOCH};
 
-use axum::body::Bytes;
 use serde::{Deserialize, Serialize};
 use strum::{Display, EnumString};
 use utoipa::{IntoParams, ToSchema};
-use vortica_openvm::Input;
 use vortica_runtime::Counts;
 use vortica_sdk::Proved;
 
-use crate::error::{Error, Kind, Result};
-
-/// An item takes some 50 bytes of memory, even if it is empty.
-const TOO_MANY_ITEMS: usize = 1_000_000;
+use crate::{error::Error, input::RawInput};
 
 /// Seconds since 1970, in UTC.
 pub type Time = f64;
@@ -26,7 +18,7 @@ pub fn now() -> Time {
     since.unwrap_or_default().as_millis() as f64 / 1e3
 }
 
-/// `app` is one STARK for each segment, and `stark` one for the whole run.
+/// `app` is one STARK for each segment, and `stark` one for the whole run. `root` is a STARK of that one for halo2, and `evm` a SNARK for the contract.
 #[derive(
     Clone,
     Copy,
@@ -46,6 +38,19 @@ pub enum ProofKind {
     App,
     #[default]
     Stark,
+    Root,
+    Evm,
+}
+
+impl From<ProofKind> for vortica_openvm::ProofKind {
+    fn from(kind: ProofKind) -> Self {
+        match kind {
+            ProofKind::App => Self::App,
+            ProofKind::Stark => Self::Stark,
+            ProofKind::Root => Self::Root,
+            ProofKind::Evm => Self::Evm,
+        }
+    }
 }
 
 /// `done`, `failed` and `cancelled` are final.
@@ -98,34 +103,6 @@ pub struct RequestOptions {
     /// A lower limit than the service's.
     #[param(minimum = 1)]
     pub max_instructions: Option<u64>,
-}
-
-/// The guest's input as it was sent.
-pub struct RawInput {
-    /// Whether it is OpenVM's JSON form, and not the bytes of one item.
-    pub is_json: bool,
-    pub bytes: Bytes,
-}
-
-impl RawInput {
-    pub fn parse(&self) -> Result<Input> {
-        let mut input = Input::default();
-        if self.is_json {
-            input.push_json_if(&self.bytes, Path::new("the body"), admit_items)?;
-        } else {
-            input.push_bytes(&self.bytes);
-        }
-        Ok(input)
-    }
-}
-
-fn admit_items(items: usize) -> Result<()> {
-    if items >= TOO_MANY_ITEMS {
-        return Err(Kind::TooLarge.because(format_args!(
-            "the input has {items} items, and the service takes fewer than {TOO_MANY_ITEMS}; have the guest read longer ones"
-        )));
-    }
-    Ok(())
 }
 
 pub struct Submission {

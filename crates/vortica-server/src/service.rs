@@ -19,10 +19,10 @@ use vortica_runtime::{Cancellation, Counts, Workers};
 use crate::{
     Settings, StartError,
     error::{Kind, Result},
-    flags::MAX_QUEUE,
+    flags::{EVM, MAX_QUEUE},
     metrics::Metrics,
     programs::Programs,
-    request::{Ending, Progress, Request, State, Submission},
+    request::{Ending, Progress, ProofKind, Request, State, Submission},
     store::{Filter, Store},
 };
 
@@ -149,10 +149,7 @@ impl Service {
     /// Refuses what can be refused before the input has been read, which is said to have so many `bytes`.
     pub fn check_submission(&self, submission: &Submission, bytes: u64) -> Result<()> {
         let Submission {
-            program,
-            options,
-            idempotency_key,
-            ..
+            program, options, ..
         } = submission;
         let limit = self.settings.max_instructions;
         if options
@@ -179,23 +176,34 @@ impl Service {
             )));
         }
         // A repeated submission is no new work.
-        if let Some(key) = idempotency_key
-            && self.store.has_idempotency_key(key)?
-        {
+        if self.is_repeated(submission)? {
             return Ok(());
+        }
+        if options.kind == ProofKind::Evm && self.settings.evm.is_none() {
+            return Err(Kind::Input.because(format_args!(
+                "this service makes no EVM proofs; install vortica-evm beside it, and start it with {EVM}"
+            )));
         }
         self.programs.get(program)?;
         self.admit_request(bytes, self.store.open_requests()?)
     }
 
+    /// Whether an earlier request has the idempotency key of `submission`.
+    fn is_repeated(&self, submission: &Submission) -> Result<bool> {
+        let key = submission.idempotency_key.as_ref();
+        key.map_or(Ok(false), |key| self.store.has_idempotency_key(key))
+    }
+
     /// Returns once the request is on the disk.
     pub fn submit(&self, submission: &Submission) -> Result<Request> {
-        let input = &submission.input;
-        if input.is_json {
-            input.parse()?;
-        }
+        // The proofs that a repeated submission names may have expired since the first.
+        let input = if self.is_repeated(submission)? {
+            submission.input.clone()
+        } else {
+            self.complete_input(submission)?
+        };
         let admit = |open| self.admit_request(input.bytes.len() as u64, open);
-        let (id, is_new) = self.store.add_request(submission, admit)?;
+        let (id, is_new) = self.store.add_request(submission, &input, admit)?;
         if is_new {
             let label = submission.options.label.as_deref();
             info!(label, "request {id} is queued");

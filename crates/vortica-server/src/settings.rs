@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use sha2::{Digest, Sha256};
-use vortica_openvm::files::as_text;
+use vortica_openvm::{evm::EvmWorker, files::as_text};
 
 use crate::StartError;
 
@@ -31,6 +31,8 @@ pub struct Settings {
     pub segment_max_memory: Option<u64>,
     /// A program whose keys give fewer bits of security is refused.
     pub min_security_bits: u32,
+    /// What verifies EVM proofs. Without it, none is made.
+    pub evm: Option<EvmWorker>,
 }
 
 impl Settings {

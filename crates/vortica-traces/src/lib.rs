@@ -6,15 +6,17 @@
 //! | `segment` | The registry, [`SegmentTracer`], which finds a tracer for each AIR and runs them in turn |
 //! | `airs` | RV32IM, hints, 256-bit integers, Keccak, SHA-2, the program, the connector and the lookup tables |
 //! | `modular` | Modular, Fp2 and Weierstrass arithmetic, from each AIR's field expression |
+//! | `deferrals` | A guest's calls of deferral circuits, and the outputs that it reads |
 //! | `memory` | The boundary and the Merkle tree of the guest's memory |
 //! | `recursion` | The circuit that verifies proofs: [`VerifierTracer`] |
-//! | `poseidon2` | The permutations that either of those two looks up |
+//! | `poseidon2` | The permutations that any of those three looks up |
 //! | `lookups`, `accesses.cuh`, `row.cuh` | What AIRs share: counting lookups, showing accesses, and writing columns |
 //!
 //! The crate is unstable: it changes as OpenVM's AIRs do.
 
 mod airs;
 mod context;
+mod deferrals;
 mod lookups;
 mod memory;
 mod modular;
@@ -22,8 +24,7 @@ mod poseidon2;
 mod recursion;
 mod segment;
 
-use context::HostTrace;
-pub use context::{AirTrace, Allocate, Context, Trace};
+pub use context::{AirTrace, Allocate, Context, HostTrace, Trace};
 pub use lookups::Lookups;
 pub use memory::{MemoryTracer, MemoryTraces, Page, PageId};
 pub use modular::ModularTracer;
@@ -37,6 +38,7 @@ pub fn sources() -> Result<Vec<Source>, vortica::Error> {
     fixed
         .into_iter()
         .chain([
+            deferrals::source(),
             memory::source(),
             modular::source(),
             poseidon2::source(),

@@ -2,6 +2,7 @@
 
 INLINE Fp to_field(u32 value) { return Fp{value} * Fp{R_SQUARED}; }
 INLINE Fp signed_to_field(i32 value) { return to_field(from_signed((u32)value)); }
+INLINE u32 from_field(Fp value) { return (value * Fp{1}).v; }
 INLINE Fp invert(Fp value) { return power(value, P - 2); }
 
 struct RowWriter {

@@ -14,6 +14,7 @@ use vortica_device::{Buffer, Device, Error};
 use crate::{
     AirTrace, Context, Lookups, MemoryTracer, ModularTracer, Page, PageId,
     airs::{Entry, FixedTracer, Source},
+    deferrals::DeferralTracer,
     lookups::{BYTE_PAIRS, LookupTables},
 };
 
@@ -25,6 +26,8 @@ enum Tracer {
     Boundary,
     Merkle,
     Poseidon2,
+    /// The [`DeferralTracer`] makes four of these together.
+    Deferral,
     /// No kernel serves the AIR of this name, which matters only if it has rows.
     Missing(String),
 }
@@ -51,6 +54,7 @@ pub struct SegmentTraces {
 pub struct SegmentTracer {
     tracers: Vec<Tracer>,
     memory: MemoryTracer,
+    deferrals: Option<DeferralTracer>,
     /// The sizes of the lookup tables. Their counts are made for each segment.
     tables: LookupTables,
 }
@@ -70,8 +74,9 @@ impl SegmentTracer {
             entry.map(|it| FixedTracer::new(device, it)).transpose()
         });
         let fixed: Vec<_> = fixed.collect::<Result<_, _>>()?;
+        let deferrals = DeferralTracer::new(device, airs)?;
         let mut tracers = Vec::new();
-        for (air, fixed) in airs.iter().zip(fixed) {
+        for (number, (air, fixed)) in airs.iter().zip(fixed).enumerate() {
             if let Some(tuples) = air.as_any().downcast_ref::<RangeTupleCheckerAir<2>>() {
                 if tables.tuple_rows() > 0 {
                     return Err(Error::Misuse("a config with two tables of tuples".into()).into());
@@ -91,6 +96,8 @@ impl SegmentTracer {
             } else if name.starts_with("Poseidon2PeripheryAir") {
                 poseidon2_width = air.common_main_width();
                 Tracer::Poseidon2
+            } else if deferrals.iter().any(|it| it.airs.contains(&number)) {
+                Tracer::Deferral
             } else {
                 Tracer::Missing(name)
             });
@@ -98,6 +105,7 @@ impl SegmentTracer {
         Ok(Self {
             tracers,
             memory: MemoryTracer::new(device, config, poseidon2_width)?,
+            deferrals,
             tables,
         })
     }
@@ -108,6 +116,7 @@ impl SegmentTracer {
         fixed
             .map(|it| it.source.words_per_row())
             .or_else(|| ModularTracer::record_words(air.as_any()))
+            .or_else(|| DeferralTracer::record_words(air))
     }
 
     /// Makes a segment's traces, and waits for them.
@@ -193,6 +202,10 @@ impl SegmentTracer {
         let mut in_turn = Vec::from_iter(self.tracers.iter().enumerate());
         in_turn.sort_by_key(|(_, tracer)| is_table(tracer));
         let mut traces = Vec::new();
+        if let Some(deferrals) = &self.deferrals {
+            let made = deferrals.trace(context, tables, records.by_air)?;
+            traces.extend(made.into_iter().map(|(air, trace)| (air, trace.into())));
+        }
         for (air, tracer) in in_turn {
             let own = records.by_air[air];
             let mut public_values = Vec::new();

@@ -11,7 +11,7 @@ use clap::Args;
 use vortica_cluster::Server;
 
 use crate::{
-    args::{AggregationKeyArgs, ConfigArgs, SecurityArg},
+    args::{AggregationKeyArgs, ConfigArgs, SecurityArg, chain::EvmArgs},
     devices::{Devices, PoolArgs},
 };
 
@@ -81,6 +81,8 @@ pub struct WorkerArgs {
     pub devices: NonZeroUsize,
     #[command(flatten)]
     pub pool: PoolArgs,
+    #[command(flatten)]
+    pub evm: EvmArgs,
     /// Serve Prometheus metrics; each further worker takes the next port [default: 127.0.0.1:9464]
     #[arg(long, value_name = "[ADDRESS:]PORT", num_args = 0..=1, default_missing_value = "9464", value_parser = address)]
     pub metrics: Option<SocketAddr>,

@@ -1,5 +1,6 @@
 //! The command line.
 
+pub mod chain;
 pub mod cluster;
 pub mod serve;
 
@@ -9,7 +10,10 @@ use bytesize::ByteSize;
 use clap::{Args, Parser, Subcommand};
 use vortica_openvm::Arity;
 
-use self::cluster::{HEADING, LoginArgs, ServerArgs, WorkerArgs};
+use self::{
+    chain::{DeferralsArgs, ProveEvmArgs, ProveRootArgs, VerifyEvmArgs, VerifyRootArgs},
+    cluster::{HEADING, LoginArgs, ServerArgs, WorkerArgs},
+};
 use crate::{
     devices::{ChildArgs, Choice, Devices, PoolArgs},
     input::InputArgs,
@@ -36,12 +40,14 @@ pub enum Command {
     Serve(serve::ServeArgs),
     /// Run a program and prove the run
     #[command(subcommand)]
-    Prove(Prove),
+    Prove(Box<Prove>),
     /// Check a proof of a program, and print its public values
     #[command(subcommand)]
     Verify(Verify),
     /// Run a program and test every constraint and bus of its traces, without proving
     Check(CheckArgs),
+    /// Show what a guest needs to verify these proofs: their commitments, and a table for its config
+    Deferrals(DeferralsArgs),
     /// Write the keys of a config, and the commitments of a program, as OpenVM's files
     Keygen(KeygenArgs),
     /// Compile every kernel for a config ahead of time, into the cache on disk
@@ -65,6 +71,10 @@ pub enum Prove {
     App(ProveArgs),
     /// Make an aggregated proof: one STARK for the whole run
     Stark(ProveStarkArgs),
+    /// Make a root proof: a STARK of the aggregated proof, which halo2's circuit verifies
+    Root(ProveRootArgs),
+    /// Make an EVM proof: a SNARK of the root proof, which OpenVM's contract verifies
+    Evm(ProveEvmArgs),
 }
 
 impl Prove {
@@ -72,6 +82,34 @@ impl Prove {
         match self {
             Self::App(args) => args,
             Self::Stark(args) => &args.common,
+            Self::Root(args) => &args.stark.common,
+            Self::Evm(args) => &args.root.stark.common,
+        }
+    }
+
+    pub fn common_mut(&mut self) -> &mut ProveArgs {
+        match self {
+            Self::App(args) => args,
+            Self::Stark(args) => &mut args.common,
+            Self::Root(args) => &mut args.stark.common,
+            Self::Evm(args) => &mut args.root.stark.common,
+        }
+    }
+
+    /// The arguments of the root, if the proof has one.
+    pub fn root(&self) -> Option<&ProveRootArgs> {
+        match self {
+            Self::App(_) | Self::Stark(_) => None,
+            Self::Root(args) => Some(args),
+            Self::Evm(args) => Some(&args.root),
+        }
+    }
+
+    /// The arguments of aggregation, if the proof has any.
+    pub fn stark(&self) -> Option<&ProveStarkArgs> {
+        match self {
+            Self::Stark(args) => Some(args),
+            other => other.root().map(|it| &it.stark),
         }
     }
 }
@@ -82,6 +120,10 @@ pub enum Verify {
     App(VerifyAppArgs),
     /// Check an aggregated proof; needs no GPU
     Stark(VerifyStarkArgs),
+    /// Check a root proof; needs no GPU
+    Root(VerifyRootArgs),
+    /// Have the contract check an EVM proof; needs vortica-evm, and no GPU
+    Evm(VerifyEvmArgs),
 }
 
 #[derive(Args)]
@@ -112,8 +154,8 @@ impl ProgramArgs {
 pub struct Subject {
     #[command(flatten)]
     pub program: ProgramArgs,
-    /// The proof's file [default: NAME.app.proof or NAME.stark.proof here, for a PROGRAM called
-    /// NAME.elf]
+    /// The proof's file [default: NAME.KIND.proof here, such as NAME.stark.proof, for a PROGRAM
+    /// called NAME.elf]
     #[arg(long, value_name = "FILE")]
     pub proof: Option<PathBuf>,
 }
@@ -199,6 +241,10 @@ pub struct DeviceArg {
 pub struct GuestArgs {
     #[command(flatten)]
     pub input: InputArgs,
+    /// An aggregated proof that the guest verifies by a deferral; repeat it in the order in which the
+    /// guest verifies them
+    #[arg(long, value_name = "FILE")]
+    pub child_proof: Vec<PathBuf>,
     /// Cut segments that take at most this much memory to prove, such as 3GiB [default: cut
     /// where it costs least, within what suits the card]
     #[arg(long, value_name = "SIZE")]
@@ -206,6 +252,8 @@ pub struct GuestArgs {
     /// Fail if the guest has not ended after this many instructions [default: no limit]
     #[arg(long, value_name = "N")]
     pub max_instructions: Option<u64>,
+    #[command(flatten)]
+    pub keys: AggregationKeyArgs,
 }
 
 /// How to execute a program, and where to make its traces.
@@ -270,8 +318,6 @@ pub struct ProveStarkArgs {
     /// Proofs under any other node, 2 or 3
     #[arg(long, value_name = "N", default_value_t = Arity::MAX.internal())]
     pub num_children_internal: usize,
-    #[command(flatten)]
-    pub keys: AggregationKeyArgs,
 }
 
 #[derive(Args)]
@@ -320,8 +366,15 @@ pub struct KeygenArgs {
     /// Leave out what only aggregated proofs need
     #[arg(long)]
     pub app_only: bool,
+    /// Also write root.pk; the first time, --device proves a short run for the heights of its traces
+    #[arg(long, conflicts_with = "app_only")]
+    pub root: bool,
     #[command(flatten)]
     pub config: ConfigArgs,
+    #[command(flatten)]
+    pub keys: AggregationKeyArgs,
+    #[command(flatten)]
+    pub device: DeviceArg,
 }
 
 #[derive(Args)]
@@ -331,6 +384,9 @@ pub struct PrepareArgs {
     /// Also compile the kernels of aggregated proofs
     #[arg(long)]
     pub stark: bool,
+    /// Also compile those, and the kernels of root proofs
+    #[arg(long)]
+    pub root: bool,
     /// Compile for these architectures, such as 89,90,120, and not for --device; needs no GPU
     #[arg(long, value_name = "LIST", value_delimiter = ',', value_parser = architecture)]
     pub cards: Vec<u32>,

@@ -7,6 +7,7 @@ use clap::{Args, value_parser};
 
 use super::{
     SecurityArg,
+    chain::EvmArgs,
     cluster::{HEADING, LoginArgs, address},
 };
 use crate::devices::{Devices, PoolArgs};
@@ -64,6 +65,8 @@ pub struct ServeArgs {
     pub nats: Option<String>,
     #[command(flatten)]
     pub login: LoginArgs,
+    #[command(flatten)]
+    pub evm: EvmArgs,
 }
 
 fn body_size(text: &str) -> Result<u64, String> {

@@ -13,7 +13,7 @@ use tokio::{
     sync::{OwnedSemaphorePermit, mpsc},
     time::{sleep, timeout},
 };
-use vortica_runtime::{Job, Object, Retry, Times, Update};
+use vortica_runtime::{Job, Need, Object, Retry, Times, Update};
 
 use super::{metrics::Metrics, run_cache::RunCache};
 use crate::{
@@ -24,6 +24,8 @@ use crate::{
 
 /// A kernel that never ends would hold its job for ever.
 const DEADLINE: Duration = Duration::from_secs(30 * 60);
+/// A SNARK takes a CPU far longer than any other job takes a card.
+const EVM_DEADLINE: Duration = Duration::from_secs(60 * 60);
 const IDLE_POLL: Duration = Duration::from_millis(100);
 const DECLINED_RUNS: NonZeroUsize = NonZeroUsize::new(256).unwrap();
 
@@ -157,9 +159,16 @@ impl JobsInFlight {
 
     async fn follow(&self, underway: &mut Underway) -> Result<End> {
         let run = &underway.run.id.clone();
-        let Job { id, attempt, .. } = underway.job;
+        let Job {
+            id, attempt, need, ..
+        } = underway.job;
+        let deadline = if need == Need::EVM {
+            EVM_DEADLINE
+        } else {
+            DEADLINE
+        };
         loop {
-            let update = timeout(DEADLINE, underway.updates.recv()).await;
+            let update = timeout(deadline, underway.updates.recv()).await;
             match update.map_err(|_| Error::Stuck(format!("{id} of run {run}")))? {
                 None => return Ok(End::Settled),
                 Some(Update::Traced) => {}

@@ -14,3 +14,7 @@ pub(super) const fn adapter_columns(operands: usize, words: usize) -> usize {
 /// The words of a 256-bit integer.
 pub(crate) const WORDS: usize = 8;
 pub(super) const BRANCH_ADAPTER_COLUMNS: usize = 2 + 2 * (POINTER_COLUMNS + WORDS * READ_COLUMNS);
+
+/// A deferral's call reads a commitment of 8 words and writes a key of 10. It reads and writes 4 blocks of accumulators.
+pub(super) const DEFERRAL_ADAPTER_COLUMNS: usize =
+    2 + 2 * POINTER_COLUMNS + (8 + 4) * READ_COLUMNS + (10 + 4) * WRITE_COLUMNS;

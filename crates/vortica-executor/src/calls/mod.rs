@@ -40,8 +40,10 @@ pub(crate) enum Kind {
     /// The 256-bit form of this branch, and its offset.
     Branch256(Op, u32),
     Field(FieldOp),
-    /// A program may hold one, and faults if it gets there.
-    Deferral,
+    /// A call of the deferral circuit of this number.
+    DeferralCall(u32),
+    /// Reading the output of such a call.
+    DeferralOutput(u32),
 }
 
 impl Call {
@@ -101,7 +103,8 @@ impl Call {
             opcode::XOR_IN => new(Kind::XorIn, [a, b, c]),
             opcode::SHA256 => new(Kind::Sha256, [a, b, c]),
             opcode::SHA512 => new(Kind::Sha512, [a, b, c]),
-            opcode::DEFERRAL_CALL | opcode::DEFERRAL_OUTPUT => new(Kind::Deferral, [a, b, 0]),
+            opcode::DEFERRAL_CALL => new(Kind::DeferralCall(c), [a, b, 0]),
+            opcode::DEFERRAL_OUTPUT => new(Kind::DeferralOutput(c), [a, b, 0]),
             other => new(Kind::Field(fields.decode(other)?), [a, b, c]),
         }
     }
@@ -112,16 +115,19 @@ impl Call {
             Kind::Int256(_) => columns::adapter_columns(2, columns::WORDS),
             Kind::Branch256(..) => columns::BRANCH_ADAPTER_COLUMNS,
             Kind::Field(op) => fields.adapter_columns(op),
+            Kind::DeferralCall(_) => columns::DEFERRAL_ADAPTER_COLUMNS,
             _ => 0,
         }
     }
 
-    /// The rows that it adds to the AIR of its hash's rounds.
+    /// The rows that each of its own adds to the AIR of its hash's rounds, or at most to that of a deferral's permutations.
     pub fn round_rows(&self) -> u32 {
         match self.kind {
             Kind::KeccakF => 24,
             Kind::Sha256 => 17,
             Kind::Sha512 => 21,
+            Kind::DeferralCall(_) => 2,
+            Kind::DeferralOutput(_) => 1,
             _ => 0,
         }
     }

@@ -1,5 +1,6 @@
 //! What the instructions outside RV32IM do. Compiled code has no version of its own of these.
 
+mod deferral;
 mod field;
 mod hash;
 mod heap;
@@ -7,7 +8,7 @@ mod hint;
 mod int256;
 
 use crate::{
-    Cause, Fault, Stop,
+    Fault, Stop,
     calls::{Call, Kind},
     interpreter::Interpreter,
     observer::Observer,
@@ -42,7 +43,8 @@ impl<O: Observer> Interpreter<'_, '_, O> {
             Kind::Int256(op) => self.int256(call, op),
             Kind::Branch256(op, offset) => self.branch256(call, op, offset).map(|by| step = by),
             Kind::Field(op) => self.field(call, op),
-            Kind::Deferral => Err(Cause::Deferral),
+            Kind::DeferralCall(circuit) => self.deferral_call(call, circuit),
+            Kind::DeferralOutput(circuit) => self.deferral_output(call, circuit),
         };
         done.map_err(|cause| Fault { pc, cause })?;
         self.previous_pc = pc;

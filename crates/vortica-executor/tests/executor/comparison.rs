@@ -328,6 +328,7 @@ fn check_meter(meter: &Meter, state: &State, touched: &[TouchedWord], place: &st
             Space::Registers => state.registers,
             Space::Memory => state.memory,
             Space::PublicValues => state.public_values,
+            Space::Accumulators => state.accumulators,
         };
         assert_eq!(
             space[word.address as usize / 4],

@@ -150,6 +150,8 @@ impl<'a> Guest<'a> {
             registers: registers.first_chunk_mut().unwrap(),
             memory,
             public_values,
+            accumulators: &mut [],
+            deferred: &[],
             hints: &mut Stream(&mut whole.streams.hint_stream),
         };
         let result = look(&mut state);

@@ -9,6 +9,7 @@ use openvm_circuit::{
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{SystemParams, p3_field::TwoAdicField};
 use rand::{Rng, SeedableRng, rngs::StdRng};
+use vortica_executor::{ACCUMULATOR_CELLS, Space};
 use vortica_failure::settings::SEGMENT_MAX_MEMORY;
 
 use crate::F;
@@ -24,6 +25,8 @@ const MAX_MODULUS_BITS: u64 = 384;
 const MAX_MODULI: usize = 16;
 /// OpenVM and our traces hold the tree over all address spaces, used or not. At this height it takes 2 GiB.
 const MAX_ADDRESS_SPACE_HEIGHT: usize = 25;
+/// OpenVM's limit on the deferral circuits of one VM.
+pub(crate) const MAX_DEFERRAL_CIRCUITS: usize = 512;
 /// Half of all numbers are no squares modulo a prime.
 const NON_RESIDUE_TRIALS: usize = 512;
 
@@ -106,6 +109,8 @@ pub(super) fn check_vm(vm: &SdkVmConfig) -> Result<(), String> {
     check_system(vm.as_ref(), vm.rv32i.is_some())
         .map_err(|problem| format!("app_vm_config.system.config.{problem}"))?;
 
+    check_deferrals(vm)?;
+
     let modular = vm.modular.iter().flat_map(|it| &it.supported_moduli);
     let fp2 = vm
         .fp2
@@ -185,6 +190,27 @@ pub(super) fn check_vm(vm: &SdkVmConfig) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+fn check_deferrals(vm: &SdkVmConfig) -> Result<(), String> {
+    let Some(circuits) = vm.deferral.as_ref().map(|it| it.circuits.len()) else {
+        return Ok(());
+    };
+    require(
+        circuits <= MAX_DEFERRAL_CIRCUITS,
+        &format!(
+            "app_vm_config.deferral.circuits may have at most {MAX_DEFERRAL_CIRCUITS} entries"
+        ),
+    )?;
+    let spaces = &vm.system.config.memory_config.addr_spaces;
+    require(
+        spaces.get(Space::Accumulators as usize).is_some_and(|it| {
+            it.layout == MemoryCellType::F { size: 4 }
+                && it.num_cells >= circuits * ACCUMULATOR_CELLS
+        }),
+        "app_vm_config.system.config.memory_config.addr_spaces must have a fifth entry, with layout.F.size = 4 and \
+         16 cells for each deferral circuit",
+    )
 }
 
 fn check_system(system: &SystemConfig, has_rv32i: bool) -> Result<(), String> {

@@ -1,6 +1,7 @@
 //! The VM's extensions and the proof system's parameters, from an `openvm.toml`.
 
 mod checks;
+mod params;
 mod security;
 
 use std::{
@@ -11,18 +12,21 @@ use std::{
 use openvm_circuit::arch::{
     SystemConfig, execution_mode::metered::segment_ctx::DEFAULT_MAX_MEMORY,
 };
-use openvm_recursion_circuit::system::check_param_compatibility;
 use openvm_sdk::config::{AggregationSystemParams, AppConfig};
-use openvm_sdk_config::SdkVmConfig;
+use openvm_sdk_config::{SdkVmConfig, deferral::DeferralCircuitConfig};
 use openvm_stark_backend::SystemParams;
 use openvm_stark_sdk::config::{MAX_APP_LOG_STACKED_HEIGHT, app_params_with_100_bits_security};
 
 use self::checks::{MIN_LOG_STACKED_HEIGHT, check_app_params, check_vm, ignored};
 pub use self::security::min_security_bits;
-pub(crate) use self::{checks::check_params, security::STANDARD_SECURITY_BITS};
+pub(crate) use self::{
+    checks::{MAX_DEFERRAL_CIRCUITS, check_params},
+    security::STANDARD_SECURITY_BITS,
+};
 use crate::{
     Error,
     calls::caught,
+    circuits::ParamSet,
     files::{FileKind, MIB, as_text, bad_file, read},
 };
 
@@ -165,7 +169,7 @@ impl Config {
 
     /// Whether all parameters are OpenVM's for 100 bits of security, at any stacked height.
     pub fn has_standard_params(&self) -> bool {
-        is_standard_for_app(self.params()) && self.has_standard_aggregation()
+        ParamSet::App.is_standard(self.params()) && self.has_standard_aggregation()
     }
 
     pub(crate) fn has_standard_aggregation(&self) -> bool {
@@ -191,7 +195,7 @@ impl Config {
         let max = MAX_APP_LOG_STACKED_HEIGHT;
         if given == configured {
             Ok(())
-        } else if !is_standard_for_app(self.params()) {
+        } else if !ParamSet::App.is_standard(self.params()) {
             Err(Error::HeightConflict { given, configured })
         } else if !(min..=max).contains(&given) {
             Err(Error::HeightOutOfRange { given, min, max })
@@ -218,30 +222,6 @@ impl Config {
         self.segment_max_memory
     }
 
-    /// The parameters for aggregation, if OpenVM's circuits can work with them.
-    pub(crate) fn aggregation(&self) -> Result<&AggregationSystemParams, Error> {
-        let AggregationSystemParams { leaf, internal } = &self.aggregation;
-        let check = || {
-            if self.vm().deferral.is_some() {
-                return Err("the config has deferrals, which need openvm-sdk".to_owned());
-            }
-            for params in [leaf, internal] {
-                check_params(params).map_err(|problem| format!("in its parameters, {problem}"))?;
-            }
-            let compatible = || {
-                check_param_compatibility(self.params(), leaf, internal);
-                Ok::<_, String>(())
-            };
-            caught(compatible).map_err(|_| {
-                "each pow_bits must be zero for the app, leaves and internal nodes alike or for \
-                 none, and the last two need like numbers of WHIR rounds"
-                    .to_owned()
-            })
-        };
-        check().map_err(Error::NoAggregation)?;
-        Ok(&self.aggregation)
-    }
-
     pub(crate) fn leaf_params(&self) -> &SystemParams {
         &self.aggregation.leaf
     }
@@ -255,14 +235,18 @@ impl Config {
         &self.app.app_vm_config
     }
 
+    /// The deferral circuits that a guest can call.
+    pub(crate) fn deferral_circuits(&self) -> &[DeferralCircuitConfig] {
+        self.vm().deferral.as_ref().map_or(&[], |it| &it.circuits)
+    }
+
+    /// Whether it has the table of deferrals, which changes every key of aggregation.
+    pub fn has_deferrals(&self) -> bool {
+        self.vm().deferral.is_some()
+    }
+
     /// The VM's memory and public values.
     pub fn system(&self) -> &SystemConfig {
         self.vm().as_ref()
     }
-}
-
-/// Whether `params` are OpenVM's for segments, at any stacked height.
-pub(crate) fn is_standard_for_app(params: &SystemParams) -> bool {
-    let height = params.log_stacked_height();
-    height <= MAX_APP_LOG_STACKED_HEIGHT && *params == app_params_with_100_bits_security(height)
 }

@@ -2,7 +2,7 @@
 
 use openvm_sdk::{
     config::AppConfig,
-    keygen::{AggPrefixProvingKey, AppProvingKey, AppVerifyingKey},
+    keygen::{AggPrefixProvingKey, AppProvingKey, AppVerifyingKey, RootProvingKey},
 };
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{
@@ -26,6 +26,8 @@ pub enum KeyKind {
     AggPk,
     /// The verifying key of the recursive circuit, and so of an aggregated proof.
     AggVk,
+    /// The proving key of root proofs, with the heights of their traces.
+    RootPk,
 }
 
 impl KeyKind {
@@ -42,6 +44,7 @@ impl KeyKind {
             Self::AggPrefixPk => "agg_prefix.pk",
             Self::AggPk => "internal_recursive.pk",
             Self::AggVk => "internal_recursive.vk",
+            Self::RootPk => "root.pk",
         }
     }
 
@@ -49,6 +52,7 @@ impl KeyKind {
     pub(crate) fn decode(self, bytes: &[u8]) -> Option<Contents> {
         let decode = || {
             let mut app_config = None;
+            let mut root = None;
             let keys = match self {
                 Self::AppPk => {
                     let pk: AppProvingKey<SdkVmConfig> = bitcode::deserialize(bytes)?;
@@ -77,8 +81,16 @@ impl KeyKind {
                     Circuit::Recursive,
                     Identity::of_vk(&bitcode::deserialize(bytes)?),
                 )],
+                Self::RootPk => {
+                    root = Some(bitcode::deserialize(bytes)?);
+                    Vec::new()
+                }
             };
-            Ok::<_, bitcode::Error>(Contents { keys, app_config })
+            Ok::<_, bitcode::Error>(Contents {
+                keys,
+                app_config,
+                root,
+            })
         };
         caught(decode).ok()
     }
@@ -114,4 +126,6 @@ pub(crate) struct Contents {
     pub keys: Vec<(Circuit, Identity)>,
     /// Only an `app.pk` has one.
     pub app_config: Option<AppConfig<SdkVmConfig>>,
+    /// Only a `root.pk` has one.
+    pub root: Option<RootProvingKey>,
 }

@@ -37,6 +37,8 @@ pub(crate) enum FileKind {
     Input,
     AppProof,
     StarkProof,
+    RootProof,
+    EvmProof,
     Baseline,
     Commit,
     Key(KeyKind),
@@ -52,6 +54,8 @@ impl FileKind {
             Self::Input => "input in OpenVM's JSON form",
             Self::AppProof => "app proof",
             Self::StarkProof => "aggregated proof",
+            Self::RootProof => "root proof",
+            Self::EvmProof => "EVM proof",
             Self::Baseline => ".baseline.json",
             Self::Commit => ".commit.json",
             Self::Key(kind) => kind.file_name(),
@@ -61,7 +65,7 @@ impl FileKind {
     /// The name, with its article.
     fn phrase(self) -> String {
         let name = self.name();
-        let article = if name.starts_with(['a', 'i', 'o']) {
+        let article = if name.starts_with(['a', 'i', 'o', 'E']) {
             "an"
         } else {
             "a"
@@ -77,10 +81,14 @@ impl FileKind {
 
     /// Reads a JSON file of this kind.
     pub fn read_json<T: DeserializeOwned>(self, path: &Path) -> Result<T, Error> {
-        let bytes = read(path, MOST_TEXT_BYTES as u64)?;
-        caught(|| serde_json::from_str(&as_text(&bytes))).map_err(|cause| {
+        self.decode_json(&read(path, MOST_TEXT_BYTES as u64)?, path)
+    }
+
+    /// Decodes the `bytes` of such a file, which errors call `path`.
+    pub fn decode_json<T: DeserializeOwned>(self, bytes: &[u8], path: &Path) -> Result<T, Error> {
+        caught(|| serde_json::from_str(&as_text(bytes))).map_err(|cause| {
             let problem = format!("not a complete {} of OpenVM 2.0 ({cause})", self.name());
-            self.refuse(&bytes, path, problem)
+            self.refuse(bytes, path, problem)
         })
     }
 
@@ -123,7 +131,8 @@ fn identify_json(text: &str) -> Option<Found> {
         ("input", Found::Known(FileKind::Input)),
         ("user_pvs_proof", Found::Known(FileKind::StarkProof)),
         ("app_vk_commit", Found::Known(FileKind::Baseline)),
-        ("proof_data", Found::Other("an EVM proof")),
+        ("root_proof", Found::Known(FileKind::RootProof)),
+        ("proof_data", Found::Known(FileKind::EvmProof)),
         ("app_vm_commit", Found::Known(FileKind::Commit)),
         ("error", Found::Other("an error message in JSON")),
     ];
@@ -147,7 +156,10 @@ fn identify_binary(bytes: &[u8]) -> Option<FileKind> {
     if caught(|| bitcode::deserialize::<ContinuationVmProof<SC>>(bytes)).is_ok() {
         return Some(FileKind::AppProof);
     }
-    let mut keys = KeyKind::APP.iter().chain(KeyKind::AGGREGATION);
+    let mut keys = KeyKind::APP
+        .iter()
+        .chain(KeyKind::AGGREGATION)
+        .chain(&[KeyKind::RootPk]);
     keys.find(|kind| kind.decode(bytes).is_some())
         .copied()
         .map(FileKind::Key)

@@ -9,13 +9,13 @@ use std::{collections::VecDeque, sync::Arc};
 
 use openvm_circuit::system::memory::online::{GuestMemory, LinearMemory};
 use openvm_stark_backend::p3_field::PrimeField32;
-use vortica_executor::{Cause, Fault, Space, State};
+use vortica_executor::{ACCUMULATOR_CELLS, Cause, Fault, Space, State};
 use vortica_failure::Failure;
 
 pub(crate) use self::budget::{Work, go_on};
 use self::hints::HintReader;
 pub use self::{budget::Budget, copy::GuestCopy, phantoms::Phantoms};
-use crate::{Error, F, Input, checkpoint::Position};
+use crate::{Error, F, Input, checkpoint::Position, config::MAX_DEFERRAL_CIRCUITS};
 
 /// All that an instruction can read or change.
 pub struct Guest {
@@ -42,7 +42,8 @@ impl Guest {
 
     /// Calls `execute` with the guest as `vortica-executor` takes it.
     pub fn with_state<R>(&mut self, execute: impl FnOnce(&mut State) -> R) -> R {
-        let [_, registers, memory, public_values, ..] = &mut self.memory.memory.mem[..] else {
+        let [_, registers, memory, public_values, others @ ..] = &mut self.memory.memory.mem[..]
+        else {
             unreachable!("the config was checked to have these address spaces");
         };
         let [registers, memory, public_values] = [registers, memory, public_values].map(|space| {
@@ -51,6 +52,12 @@ impl Guest {
             // An empty space has no aligned address.
             bytemuck::try_cast_slice_mut(&mut bytes[..reachable]).unwrap_or_default()
         });
+        let accumulators = others.first_mut().map(|space| space.as_mut_slice());
+        let accumulators: &mut [u32] =
+            bytemuck::try_cast_slice_mut(accumulators.unwrap_or_default()).unwrap_or_default();
+        let used = accumulators
+            .len()
+            .min(MAX_DEFERRAL_CIRCUITS * ACCUMULATOR_CELLS);
         let mut state = State {
             pc: self.position.pc,
             registers: registers
@@ -58,6 +65,8 @@ impl Guest {
                 .expect("the registers were counted"),
             memory,
             public_values,
+            accumulators: &mut accumulators[..used],
+            deferred: self.input.children().calls(),
             hints: &mut HintReader {
                 input: &self.input,
                 position: &mut self.position,

@@ -3,13 +3,12 @@
 use std::path::Path;
 
 use openvm_continuations::CommitBytes;
-use openvm_recursion_circuit::utils::poseidon2_hash_slice;
 use openvm_sdk::types::{AppExecutionCommit, VerificationBaselineJson};
 use openvm_verify_stark_host::{pvs::VkCommit, vk::VerificationBaseline};
 
-use super::Keys;
+use super::{Keys, commit_to_three};
 use crate::{
-    Config, Digest, Error, ExeCommit, F, OutputFile, Program,
+    Digest, Error, ExeCommit, F, OutputFile, Program,
     calls::caught,
     files::{FileKind, bad_file},
 };
@@ -23,16 +22,17 @@ impl Baseline {
     pub fn new(keys: &Keys, program: &Program) -> Result<Self, Error> {
         let exe_commit = program.exe_commit(keys.config())?;
         let vk_commits = keys.vk_commits()?;
-        Ok(Self::from_commits(keys.config(), exe_commit, vk_commits))
+        Self::from_commits(keys, exe_commit, vk_commits)
     }
 
     /// The baseline of these commitments, which a card may have made.
     pub fn from_commits(
-        config: &Config,
+        keys: &Keys,
         exe_commit: ExeCommit,
         [app, leaf, internal_for_leaf, recursive]: [VkCommit<F>; 4],
-    ) -> Self {
-        Self(VerificationBaseline {
+    ) -> Result<Self, Error> {
+        let config = keys.config();
+        Ok(Self(VerificationBaseline {
             app_exe_commit: exe_commit.0,
             memory_dimensions: config.system().memory_config.memory_dimensions(),
             num_user_pvs: config.system().num_public_values,
@@ -40,8 +40,8 @@ impl Baseline {
             leaf_vk_commit: leaf,
             internal_for_leaf_vk_commit: internal_for_leaf,
             internal_recursive_vk_commit: recursive,
-            expected_def_hook_commit: None,
-        })
+            expected_def_hook_commit: keys.own_hook_commit()?,
+        }))
     }
 
     /// Reads a `.baseline.json`. Nothing shows that it is of the program that its name says.
@@ -66,22 +66,25 @@ impl Baseline {
         CommitBytes::from(self.vm_commit()).to_string()
     }
 
-    /// Writes a `.commit.json`: the commitments to the program and to the VM.
-    pub fn write_commit(&self, file: &OutputFile) -> Result<(), Error> {
-        file.write_json(&AppExecutionCommit {
+    /// The commitments to the program and to the VM, which are all that a root or EVM proof names.
+    pub fn commits(&self) -> AppExecutionCommit {
+        AppExecutionCommit {
             app_exe_commit: self.0.app_exe_commit.into(),
             app_vm_commit: self.vm_commit().into(),
-        })
+        }
     }
 
-    fn vm_commit(&self) -> Digest {
-        let keys = [
+    /// Writes those as a `.commit.json`.
+    pub fn write_commit(&self, file: &OutputFile) -> Result<(), Error> {
+        file.write_json(&self.commits())
+    }
+
+    pub(crate) fn vm_commit(&self) -> Digest {
+        commit_to_three([
             self.0.app_vk_commit,
             self.0.leaf_vk_commit,
             self.0.internal_for_leaf_vk_commit,
-        ];
-        let digests = keys.map(|key| [key.cached_commit, key.vk_pre_hash]);
-        poseidon2_hash_slice(digests.as_flattened().as_flattened()).0
+        ])
     }
 
     /// Refuses the `.baseline.json` at `path` unless it is this baseline.
@@ -109,16 +112,20 @@ impl Baseline {
     /// Refuses this baseline, which was read from `path`, unless it is of some program under `keys`.
     pub fn check_keys(&self, keys: &Keys, path: &Path) -> Result<(), Error> {
         let exe_commit = ExeCommit(self.0.app_exe_commit);
-        let own = Self::from_commits(keys.config(), exe_commit, keys.vk_commits()?);
+        let own = Self::from_commits(keys, exe_commit, keys.vk_commits()?)?;
         own.check_json(path, self.0.clone().into())
     }
+}
+
+/// Reads a `.commit.json`. Nothing shows that it is of the program that its name says.
+pub fn read_commits(path: &Path) -> Result<AppExecutionCommit, Error> {
+    FileKind::Commit.read_json(path)
 }
 
 impl ExeCommit {
     /// Reads the program's commitment from a `.commit.json`. Nothing shows that it is of the program that its name says.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let file: AppExecutionCommit = FileKind::Commit.read_json(path)?;
-        Self::decode(path, file.app_exe_commit)
+        Self::decode(path, read_commits(path)?.app_exe_commit)
     }
 
     fn decode(path: &Path, found: CommitBytes) -> Result<Self, Error> {

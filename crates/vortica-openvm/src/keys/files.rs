@@ -5,6 +5,7 @@
 
 use std::path::{Path, PathBuf};
 
+use openvm_sdk::keygen::{AggPrefixProvingKey, RootProvingKey};
 use openvm_stark_backend::SystemParams;
 use vortica_failure::settings::{AGG_PREFIX_PK, LOG_STACKED_HEIGHT};
 
@@ -19,6 +20,7 @@ pub struct KeyFile {
     path: PathBuf,
     keys: Vec<(Circuit, Identity)>,
     config: Option<Config>,
+    root: Option<RootProvingKey>,
 }
 
 impl KeyFile {
@@ -37,6 +39,7 @@ impl KeyFile {
             path: path.to_owned(),
             keys: contents.keys,
             config: config.transpose()?,
+            root: contents.root,
         })
     }
 
@@ -69,22 +72,29 @@ impl Keys {
                 if found.pre_hash != own.vk_pre_hash {
                     return Err(Error::Mismatch {
                         path: file.path.clone(),
-                        problem: mismatch(*circuit, found, &Identity::of_pk(own)),
+                        problem: mismatch(*circuit, found, &Identity::of_pk(&own)),
                     });
                 }
+            }
+            if let Some(found) = &file.root {
+                keys.adopt_root(found, &file.path)?;
             }
         }
         Ok(keys)
     }
 
-    /// Writes one key, as `openvm-sdk` reads it.
+    /// Writes one key, as `openvm-sdk` reads it. That of the root needs [its heights](Self::root_heights) first.
     pub fn write(&self, kind: KeyKind, file: &OutputFile) -> Result<(), Error> {
         match kind {
             KeyKind::AppPk => file.write_object(&self.app_pk()?),
             KeyKind::AppVk => file.write_object(&self.app_vk()?),
-            KeyKind::AggPrefixPk => file.write_object(&self.aggregation()?.prefix),
-            KeyKind::AggPk => file.write_object(&self.aggregation()?.internal_recursive),
-            KeyKind::AggVk => file.write_object(&self.aggregation()?.internal_recursive.get_vk()),
+            KeyKind::AggPrefixPk => file.write_object(&AggPrefixProvingKey {
+                leaf: self.proving(Circuit::Leaf)?,
+                internal_for_leaf: self.proving(Circuit::InternalForLeaf)?,
+            }),
+            KeyKind::AggPk => file.write_object(&self.proving(Circuit::Recursive)?),
+            KeyKind::AggVk => file.write_object(&self.verifying(Circuit::Recursive)?),
+            KeyKind::RootPk => file.write_object(&self.root_pk()?),
         }
     }
 }
@@ -112,6 +122,6 @@ fn mismatch(circuit: Circuit, found: &Identity, own: &Identity) -> String {
             )
         }
         Circuit::Leaf => "it aggregates proofs of another VM config or stacked height".into(),
-        _ => "it is not the key that its parameters give".into(),
+        _ => "it is not the key that its parameters give, for a config with or without deferrals as this one is".into(),
     }
 }

@@ -1,33 +1,33 @@
 //! The keys of a config: made on first use, and kept on disk between runs.
 
 mod baseline;
+mod deferrals;
 mod files;
+mod nodes;
+mod root;
 pub(crate) mod security;
 
 use std::{convert::Infallible, sync::Arc};
 
-pub use baseline::Baseline;
+pub use baseline::{Baseline, read_commits};
 pub use files::KeyFile;
 use once_cell::sync::OnceCell;
-use openvm_continuations::circuit::{Circuit as _, inner::InnerCircuit};
-use openvm_recursion_circuit::{
-    batch_constraint::commit_child_vk,
-    system::{VerifierConfig, VerifierSubCircuit},
-};
+use openvm_recursion_circuit::{batch_constraint::commit_child_vk, utils::poseidon2_hash_slice};
 use openvm_sdk::{
-    keygen::{AggPrefixProvingKey, AggProvingKey, AppProvingKey, AppVerifyingKey},
+    keygen::{AppProvingKey, AppVerifyingKey},
     prover::vm::types::VmProvingKey,
 };
 use openvm_sdk_config::SdkVmConfig;
 use openvm_stark_backend::{
-    StarkEngine, SystemParams,
+    StarkEngine,
     keygen::types::{MultiStarkProvingKey, MultiStarkVerifyingKey},
 };
 use openvm_verify_stark_host::pvs::VkCommit;
 use serde::{Serialize, de::DeserializeOwned};
 
 use crate::{
-    Arity, Circuit, Config, Error, F, Layout, SC, Step, StockEngine, cache::cached, calls::attempt,
+    Circuit, Config, Digest, Error, F, Layout, OnceMap, ProofKind, RootSC, SC, Step, StockEngine,
+    cache::cached, calls::attempt, circuits::ParamSet,
 };
 
 type ProvingKey = Arc<MultiStarkProvingKey<SC>>;
@@ -35,24 +35,34 @@ type ProvingKey = Arc<MultiStarkProvingKey<SC>>;
 /// Every key that follows from a [`Config`]. Making them needs no GPU.
 pub struct Keys {
     config: Config,
-    app: OnceCell<ProvingKey>,
-    aggregation: OnceCell<AggProvingKey>,
-    /// The verifying key of each circuit.
-    verifying: [OnceCell<MultiStarkVerifyingKey<SC>>; 4],
+    proving: OnceMap<Circuit, ProvingKey>,
+    verifying: OnceMap<Circuit, Arc<MultiStarkVerifyingKey<SC>>>,
+    /// The commitment to a circuit's key, under the parameters of a circuit that verifies it.
+    commits: OnceMap<(Circuit, ParamSet), VkCommit<F>>,
     layout: OnceCell<Arc<Layout>>,
-    vk_commits: OnceCell<[VkCommit<F>; 4]>,
+    root: OnceCell<Arc<MultiStarkProvingKey<RootSC>>>,
+    root_heights: OnceCell<Vec<usize>>,
 }
 
 impl Keys {
+    /// Each circuit of an aggregated proof's baseline, with the circuit that verifies it.
+    pub const BASELINE: [(Circuit, Circuit); 4] = [
+        (Circuit::App, Circuit::Leaf),
+        (Circuit::Leaf, Circuit::InternalForLeaf),
+        (Circuit::InternalForLeaf, Circuit::Recursive),
+        (Circuit::Recursive, Circuit::Recursive),
+    ];
+
     /// Makes nothing yet.
     pub fn new(config: Config) -> Self {
         Self {
             config,
-            app: OnceCell::new(),
-            aggregation: OnceCell::new(),
-            verifying: Default::default(),
+            proving: OnceMap::default(),
+            verifying: OnceMap::default(),
+            commits: OnceMap::default(),
             layout: OnceCell::new(),
-            vk_commits: OnceCell::new(),
+            root: OnceCell::new(),
+            root_heights: OnceCell::new(),
         }
     }
 
@@ -61,58 +71,54 @@ impl Keys {
         &self.config
     }
 
-    fn app(&self) -> Result<&ProvingKey, Error> {
-        self.app.get_or_try_init(|| {
-            let app = self.config.app();
-            kept("app key", app, || {
-                let pk = AppProvingKey::keygen(app.clone());
-                pk.map(|pk| pk.app_vm_pk.vm_pk.clone())
-            })
-        })
-    }
-
-    fn aggregation(&self) -> Result<&AggProvingKey, Error> {
-        self.aggregation.get_or_try_init(|| {
-            const LEAF: usize = Arity::MAX.leaf();
-            const INTERNAL: usize = Arity::MAX.internal();
-            let params = self.config.aggregation()?;
-            let leaf = verifier_key::<LEAF>(self.app()?, &params.leaf)?;
-            let internal_for_leaf = verifier_key::<INTERNAL>(&leaf, &params.internal)?;
-            Ok(AggProvingKey {
-                internal_recursive: verifier_key::<INTERNAL>(&internal_for_leaf, &params.internal)?,
-                prefix: AggPrefixProvingKey {
-                    leaf,
-                    internal_for_leaf,
-                },
-            })
-        })
+    /// The circuits that a proof of this `kind` passes through, but for those that depend on its children.
+    pub fn circuits(&self, kind: ProofKind) -> &'static [Circuit] {
+        use Circuit::*;
+        match kind {
+            ProofKind::App => &[App],
+            _ if !self.config.has_deferrals() => &[App, Leaf, InternalForLeaf, Recursive],
+            _ => &[
+                App,
+                Leaf,
+                InternalForLeaf,
+                Recursive,
+                ChildRecursive,
+                Hook,
+                HookLeaf,
+                HookInternal,
+            ],
+        }
     }
 
     /// The proving key of `circuit`.
-    pub fn proving(&self, circuit: Circuit) -> Result<&ProvingKey, Error> {
-        Ok(match circuit {
-            Circuit::App => self.app()?,
-            Circuit::Leaf => &self.aggregation()?.prefix.leaf,
-            Circuit::InternalForLeaf => &self.aggregation()?.prefix.internal_for_leaf,
-            Circuit::Recursive => &self.aggregation()?.internal_recursive,
+    pub fn proving(&self, circuit: Circuit) -> Result<ProvingKey, Error> {
+        self.proving.get_or_make(circuit, || self.derive(circuit))
+    }
+
+    fn derive_app(&self) -> Result<ProvingKey, Error> {
+        let app = self.config.app();
+        kept("app key", app, || {
+            let pk = AppProvingKey::keygen(app.clone());
+            pk.map(|pk| pk.app_vm_pk.vm_pk.clone())
         })
     }
 
     /// The verifying key of `circuit`.
-    pub fn verifying(&self, circuit: Circuit) -> Result<&MultiStarkVerifyingKey<SC>, Error> {
-        self.verifying[circuit as usize].get_or_try_init(|| Ok(self.proving(circuit)?.get_vk()))
+    pub fn verifying(&self, circuit: Circuit) -> Result<Arc<MultiStarkVerifyingKey<SC>>, Error> {
+        let make = || Ok(Arc::new(self.proving(circuit)?.get_vk()));
+        self.verifying.get_or_make(circuit, make)
     }
 
     /// The AIRs of a segment.
     pub fn layout(&self) -> Result<&Arc<Layout>, Error> {
-        let make = || Layout::new(self.config.vm(), self.app()?.clone()).map(Arc::new);
+        let make = || Layout::new(self.config.vm(), self.proving(Circuit::App)?).map(Arc::new);
         self.layout.get_or_try_init(make)
     }
 
     fn app_pk(&self) -> Result<AppProvingKey<SdkVmConfig>, Error> {
         let app_vm_pk = Arc::new(VmProvingKey {
             vm_config: self.config.vm().clone(),
-            vm_pk: self.app()?.clone(),
+            vm_pk: self.proving(Circuit::App)?,
         });
         Ok(AppProvingKey { app_vm_pk })
     }
@@ -121,52 +127,34 @@ impl Keys {
         Ok(self.app_pk()?.get_app_vk())
     }
 
-    /// The commitments to the four verifying keys, from the app's to the recursive one. Each is made
-    /// on the CPU, under the parameters of the circuit that reads it.
+    /// The commitments to the four verifying keys of a [baseline](Self::BASELINE), made on the CPU.
     pub fn vk_commits(&self) -> Result<[VkCommit<F>; 4], Error> {
-        self.vk_commits
-            .get_or_try_init(|| self.commit_to_vks())
-            .copied()
+        let [app, leaf, internal, recursive] =
+            Self::BASELINE.map(|(child, parent)| self.vk_commit(child, parent));
+        Ok([app?, leaf?, internal?, recursive?])
     }
 
-    fn commit_to_vks(&self) -> Result<[VkCommit<F>; 4], Error> {
-        let all = self.aggregation()?;
-        let leaf = &all.prefix.leaf;
-        let internal = &all.prefix.internal_for_leaf;
-        let commit = |child: &ProvingKey, reader: &ProvingKey| {
-            let params = &reader.params;
-            let cached_commit = kept("key commitment", &(child.vk_pre_hash, params), || {
+    /// The commitment by which the circuit `parent` names the key of `child`.
+    pub(crate) fn vk_commit(&self, child: Circuit, parent: Circuit) -> Result<VkCommit<F>, Error> {
+        self.commits.get_or_make((child, parent.param_set()), || {
+            let vk = self.verifying(child)?;
+            let params = self.config.params_of(parent.param_set())?;
+            let cached_commit = kept("key commitment", &(vk.pre_hash, &params), || {
                 let engine = StockEngine::new(params.clone());
-                Ok::<_, Infallible>(commit_child_vk(&engine, &child.get_vk(), true).commitment)
+                Ok::<_, Infallible>(commit_child_vk(&engine, &vk, true).commitment)
             })?;
-            Ok::<_, Error>(VkCommit {
+            Ok(VkCommit {
                 cached_commit,
-                vk_pre_hash: child.vk_pre_hash,
+                vk_pre_hash: vk.pre_hash,
             })
-        };
-        Ok([
-            commit(self.app()?, leaf)?,
-            commit(leaf, internal)?,
-            commit(internal, internal)?,
-            commit(&all.internal_recursive, internal)?,
-        ])
+        })
     }
 }
 
-/// The key of the circuit that verifies up to `N` proofs under `child`.
-fn verifier_key<const N: usize>(
-    child: &ProvingKey,
-    params: &SystemParams,
-) -> Result<ProvingKey, Error> {
-    kept("aggregation key", &(child.vk_pre_hash, params, N), || {
-        let config = VerifierConfig {
-            continuations_enabled: true,
-            ..VerifierConfig::default()
-        };
-        let verifier = VerifierSubCircuit::<N>::new_with_options(Arc::new(child.get_vk()), config);
-        let airs = InnerCircuit::new(Arc::new(verifier), None).airs();
-        Ok::<_, Infallible>(Arc::new(StockEngine::new(params.clone()).keygen(&airs).0))
-    })
+/// The one digest that names a circuit and the two that aggregate it, from the commitments to their keys.
+fn commit_to_three(keys: [VkCommit<F>; 3]) -> Digest {
+    let digests = keys.map(|key| [key.cached_commit, key.vk_pre_hash]);
+    poseidon2_hash_slice(digests.as_flattened().as_flattened()).0
 }
 
 /// A key or a commitment to one, from the cache on disk if it is there.

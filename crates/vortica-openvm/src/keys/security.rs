@@ -1,42 +1,42 @@
 //! How many bits of security a key gives, by the backend's own calculator.
 
-use openvm_sdk::config::AggregationSystemParams;
-use openvm_stark_backend::{keygen::types::MultiStarkVerifyingKey, soundness::SoundnessCalculator};
+use openvm_stark_backend::{
+    StarkProtocolConfig, keygen::types::MultiStarkVerifyingKey, soundness::SoundnessCalculator,
+};
 use serde::{Deserialize, Serialize};
 
 use super::Keys;
 use crate::{
-    Circuit, Error, ProofKind, SC,
+    Circuit, Error, ProofKind,
     calls::caught,
-    config::{STANDARD_SECURITY_BITS, check_params, is_standard_for_app},
+    circuits::ParamSet,
+    config::{STANDARD_SECURITY_BITS, check_params},
 };
 
 /// The security of one circuit's key.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Strength {
-    circuit: Circuit,
+    set: ParamSet,
     /// Rounded down.
     bits: u32,
     has_standard_params: bool,
 }
 
 impl Strength {
-    pub fn of(vk: &MultiStarkVerifyingKey<SC>, circuit: Circuit) -> Result<Self, Error> {
+    pub fn of<SC: StarkProtocolConfig>(
+        vk: &MultiStarkVerifyingKey<SC>,
+        set: ParamSet,
+    ) -> Result<Self, Error> {
         let params = &vk.inner.params;
         // The calculator asserts on some parameters, and would give others a meaningless figure.
         check_params(params).map_err(Error::BadParams)?;
         let bits =
             caught(|| Ok::<_, String>(SoundnessCalculator::calculate_from_vk(vk).total_bits));
-        let standard = AggregationSystemParams::default();
         Ok(Self {
-            circuit,
+            set,
             // The cast makes 0 of a figure that is negative or no number.
             bits: bits.map_err(Error::BadParams)? as u32,
-            has_standard_params: match circuit {
-                Circuit::App => is_standard_for_app(params),
-                Circuit::Leaf => *params == standard.leaf,
-                _ => *params == standard.internal,
-            },
+            has_standard_params: set.is_standard(params),
         })
     }
 
@@ -45,14 +45,16 @@ impl Strength {
     /// The calculator's bound is cautious, and falls a little short of 100 for OpenVM's own parameters on a very
     /// large VM. Those always count as what they are made for.
     pub fn demand(self, minimum: u32) -> Result<u32, Error> {
-        let Self { circuit, bits, .. } = self;
+        let Self { set, bits, .. } = self;
         if bits >= minimum || self.has_standard_params && minimum <= STANDARD_SECURITY_BITS {
             return Ok(bits);
         }
-        let key = match circuit {
-            Circuit::App => "segments",
-            Circuit::Leaf => "aggregation's leaves",
-            _ => "aggregation's internal nodes",
+        let key = match set {
+            ParamSet::App => "segments",
+            ParamSet::Leaf => "aggregation's leaves",
+            ParamSet::Internal => "aggregation's internal nodes",
+            ParamSet::Hook => "deferrals' hooks",
+            ParamSet::Root => "root proofs",
         };
         Err(Error::TooLittleSecurity { key, bits, minimum })
     }
@@ -73,6 +75,13 @@ impl Keys {
         weakest(&self.strengths()?, self.config.min_security_bits()?)
     }
 
+    /// The security of root proofs. It fails if that is below the config's minimum.
+    pub fn root_security_bits(&self) -> Result<u32, Error> {
+        let under = self.stark_security_bits()?;
+        let root = Strength::of(&self.root()?.get_vk(), ParamSet::Root)?;
+        Ok(under.min(root.demand(self.config.min_security_bits()?)?))
+    }
+
     /// The security of whatever can be proved under these keys, without making OpenVM's own keys for aggregation.
     /// It fails if that is below the config's minimum.
     pub fn security_bits(&self) -> Result<u32, Error> {
@@ -83,12 +92,12 @@ impl Keys {
     }
 
     pub(crate) fn strength(&self, circuit: Circuit) -> Result<Strength, Error> {
-        Strength::of(self.verifying(circuit)?, circuit)
+        Strength::of(&*self.verifying(circuit)?, circuit.param_set())
     }
 
     /// The strength of each circuit's key.
     pub(crate) fn strengths(&self) -> Result<Vec<Strength>, Error> {
-        let circuits = ProofKind::Stark.circuits().iter();
+        let circuits = self.circuits(ProofKind::Stark).iter();
         circuits.map(|&it| self.strength(it)).collect()
     }
 }

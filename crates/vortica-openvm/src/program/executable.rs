@@ -6,6 +6,7 @@ use openvm_circuit::arch::{
     instructions::{exe::VmExe, riscv::RV32_MEMORY_AS},
 };
 use openvm_sdk_config::TranspilerConfig;
+use vortica_executor::Space;
 
 use super::{
     foreign,
@@ -26,7 +27,27 @@ pub(super) fn check(exe: &VmExe<F>, config: &Config) -> Result<(), Error> {
             exe.pc_start
         )));
     }
-    check_memory(exe, config)
+    check_memory(exe, config)?;
+    check_accumulators(exe, config)
+}
+
+/// The initial memory names the deferral circuits that the program's proofs rest on. Those must be the config's.
+fn check_accumulators(exe: &VmExe<F>, config: &Config) -> Result<(), Error> {
+    let commits = config
+        .deferral_circuits()
+        .iter()
+        .map(|it| it.commit.to_field_le_bytes());
+    let expected = (0..).zip(commits.flat_map(|commit| [commit, [0; 32]]).flatten());
+    let space = Space::Accumulators as u32;
+    let found = exe.init_memory.range((space, 0)..(space + 1, 0));
+    let found = found.map(|(&(_, address), &byte)| (address, byte));
+    let is_set = |&(_, byte): &(u32, u8)| byte != 0;
+    if config.has_deferrals() && !found.filter(is_set).eq(expected.filter(is_set)) {
+        return Err(Error::BadProgram(
+            "it was transpiled for other deferral circuits than the config's; pass the config that it was made with, or its ELF".into(),
+        ));
+    }
+    Ok(())
 }
 
 /// OpenVM loads the initial memory without a test of its address spaces.

@@ -183,7 +183,10 @@ fn signature(it: &Instruction<F>) -> Option<(Option<Needs>, [Rule; 7])> {
             pointers(curve, [Register, Register, other_point])
         }
         FP2..DEFERRAL_CALL => pointers(Fp2.entry((opcode - FP2) / 6), [Register; 3]),
-        DEFERRAL_CALL | DEFERRAL_OUTPUT => pointers(Deferral.into(), [Register, Register, Any]),
+        DEFERRAL_CALL | DEFERRAL_OUTPUT => pointers(
+            Deferral.entry(it.c.as_canonical_u32()),
+            [Register, Register, Any],
+        ),
         _ => None,
     }
 }

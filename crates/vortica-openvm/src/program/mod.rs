@@ -16,15 +16,20 @@ use std::{ops::Range, path::Path, sync::Arc};
 use once_cell::sync::OnceCell;
 use openvm_circuit::{
     arch::instructions::{
-        LocalOpcode, SystemOpcode, exe::VmExe, instruction::Instruction, program::DEFAULT_PC_STEP,
+        LocalOpcode, SystemOpcode,
+        exe::VmExe,
+        instruction::Instruction,
+        program::{DEFAULT_PC_STEP, Program as Code},
         riscv::RV32_MEMORY_AS,
     },
     system::program::{ProgramExecutionCols, trace::compute_exe_commit_from_mem_config},
 };
+use openvm_sdk_config::TranspilerConfig;
 use openvm_stark_backend::{
     StarkEngine, p3_field::PrimeCharacteristicRing, p3_matrix::dense::RowMajorMatrix,
     prover::TraceCommitter,
 };
+use openvm_transpiler::transpiler::Transpiler;
 use parking_lot::Mutex;
 
 pub use self::decoded::{Decoded, ExecutorUsed};
@@ -130,6 +135,17 @@ impl Program {
         executable::check(&exe, config)?;
         executable::check_source_words(&exe, config)?;
         Ok(Self::unchecked(exe))
+    }
+
+    /// The program whose first instruction exits with code 0.
+    pub fn that_exits(config: &Config) -> Result<Self, Error> {
+        let exit = Instruction::from_usize(SystemOpcode::TERMINATE.global_opcode(), [0; 3]);
+        let mut exe = VmExe::new(Code::from_instructions(&[exit]));
+        let transpiler: Transpiler<F> = config.vm().transpiler();
+        attempt(Step::Transpile, || {
+            transpiler.modify_initial_memory(&mut exe.init_memory)
+        })?;
+        Self::new(Arc::new(exe), config)
     }
 
     /// Makes a worker's program from its client's code and [`hash`](Self::hash). The initial memory comes with the

@@ -19,7 +19,7 @@ pub(super) enum Table {
 }
 
 impl Table {
-    /// The number of its moduli or curves in `config`, or else whether it is there.
+    /// The number of its moduli, curves or circuits in `config`, or else whether it is there.
     fn entries(self, config: &Config) -> usize {
         let vm = config.vm();
         match self {
@@ -36,11 +36,11 @@ impl Table {
             Self::Fp2 => vm.fp2.as_ref().map_or(0, |it| it.supported_moduli.len()),
             Self::Ecc => vm.ecc.as_ref().map_or(0, |it| it.supported_curves.len()),
             Self::Pairing => vm.pairing.iter().len(),
-            Self::Deferral => vm.deferral.iter().len(),
+            Self::Deferral => config.deferral_circuits().len(),
         }
     }
 
-    /// The table's modulus or curve of this number, from 0.
+    /// The table's modulus, curve or circuit of this number, from 0.
     pub fn entry(self, number: u32) -> Needs {
         Needs {
             table: self,
@@ -74,6 +74,9 @@ impl Needs {
         let needed = match table {
             Table::Modular | Table::Fp2 => format!("modulus {number} in the table {name}"),
             Table::Ecc => format!("curve {number} in the table {name}"),
+            Table::Deferral => {
+                format!("circuit {number} in the table {name}, which `vortica deferrals` prints")
+            }
             _ => format!("the table {name}"),
         };
         Err(Error::UnknownInstruction(format!(

@@ -4,6 +4,7 @@
 //! would be proved. So each word is judged here before it is transpiled.
 
 use super::tables::{Needs, Table};
+use crate::config::MAX_DEFERRAL_CIRCUITS;
 
 pub(super) const REBUILD: &str = "build the guest again with the libraries of OpenVM 2.0";
 
@@ -24,8 +25,6 @@ const SYSTEM: u32 = 0x73;
 
 /// The exit code that OpenVM makes of a system instruction.
 pub(crate) const TRAP_CODE: u32 = 2;
-/// OpenVM's limit on the kinds of deferral in one VM.
-const DEFERRAL_KINDS: u32 = 512;
 
 /// A word's fields. Which of them mean anything depends on its format.
 #[derive(Clone, Copy)]
@@ -111,7 +110,10 @@ pub(super) fn needs(word: u32) -> Option<Needs> {
             matches!((operation, rs2), (0..=3, _) | (4, 0 | 1)),
         ),
         (CUSTOM_1, 3) => (Pairing.into(), matches!(funct7, 0 | 16) && rd == 0),
-        (CUSTOM_1, 7) => (Deferral.into(), imm % 4 <= 1 && imm / 4 < DEFERRAL_KINDS),
+        (CUSTOM_1, 7) => (
+            Deferral.entry(imm / 4),
+            imm % 4 <= 1 && imm / 4 < MAX_DEFERRAL_CIRCUITS as u32,
+        ),
         _ => return None,
     };
     is_legal.then_some(needs)

@@ -1,13 +1,18 @@
 //! Proofs and their files.
 
+mod evm;
 mod lengths;
+mod root;
 
 use std::path::Path;
 
 use openvm_circuit::arch::ContinuationVmProof;
 use openvm_sdk::{OPENVM_VERSION, types::VersionedVmStarkProof};
-use openvm_verify_stark_host::VmStarkProof;
+use openvm_stark_backend::{codec::Decode, proof::Proof};
+use openvm_verify_stark_host::{VmStarkProof, deferral::DeferralMerkleProofs};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
+pub use self::{evm::EvmProof, root::RootProof};
 use crate::{
     Error, OutputFile, SC, Step,
     calls::{attempt, caught},
@@ -48,13 +53,23 @@ pub struct StarkProof(pub VmStarkProof);
 impl StarkProof {
     /// Reads a `.stark.proof`, as `openvm-sdk` writes them.
     pub fn read(path: &Path) -> Result<Self, Error> {
-        let file: VersionedVmStarkProof = FileKind::StarkProof.read_json(path)?;
-        let made = &file.version;
-        let own = format!("v{OPENVM_VERSION}");
-        if *made != own {
-            let problem = format!("a proof of OpenVM {made:?}, and this verifier is for {own}");
-            return Err(bad_file(path, problem));
-        }
+        Self::from_file(FileKind::StarkProof.read_json(path)?, path)
+    }
+
+    /// Decodes the `bytes` of such a file, which errors call `path`.
+    pub fn from_bytes(bytes: &[u8], path: &Path) -> Result<Self, Error> {
+        Self::from_file(FileKind::StarkProof.decode_json(bytes, path)?, path)
+    }
+
+    /// Decodes a `VmStarkProof` in the backend's own encoding, or says what is wrong with it.
+    pub fn decode(bytes: &[u8]) -> Result<Self, String> {
+        caught(|| lengths::check(bytes).and_then(|()| VmStarkProof::decode_from_bytes(bytes)))
+            .map(Self)
+            .map_err(|cause| format!("it is no aggregated proof, or is damaged ({cause})"))
+    }
+
+    fn from_file(file: VersionedVmStarkProof, path: &Path) -> Result<Self, Error> {
+        check_version(&file.version, path)?;
         caught(|| lengths::check(&file.proof).and_then(|()| file.try_into()))
             .map(Self)
             .map_err(|cause| bad_file(path, format!("the proof is damaged ({cause})")))
@@ -71,4 +86,45 @@ impl StarkProof {
         let file = attempt(Step::Encode, || VersionedVmStarkProof::new(self.0.clone()))?;
         attempt(Step::Encode, || serde_json::to_vec_pretty(&file))
     }
+}
+
+/// Between processes, an aggregated proof goes as a tuple of its parts.
+impl Serialize for StarkProof {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let paths = self.0.deferral_merkle_proofs.as_ref();
+        let paths = paths.map(|it| (&it.initial_merkle_proof, &it.final_merkle_proof));
+        (&self.0.inner, &self.0.user_pvs_proof, paths).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for StarkProof {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (inner, user_pvs_proof, paths): (Proof<SC>, _, Option<_>) =
+            Deserialize::deserialize(deserializer)?;
+        let paths = paths.map(
+            |(initial_merkle_proof, final_merkle_proof)| DeferralMerkleProofs {
+                initial_merkle_proof,
+                final_merkle_proof,
+            },
+        );
+        Ok(Self(VmStarkProof {
+            inner,
+            user_pvs_proof,
+            deferral_merkle_proofs: paths,
+        }))
+    }
+}
+
+/// The version that proofs' files state.
+fn own_version() -> String {
+    format!("v{OPENVM_VERSION}")
+}
+
+fn check_version(made: &str, path: &Path) -> Result<(), Error> {
+    let own = own_version();
+    if made != own {
+        let problem = format!("a proof of OpenVM {made:?}, and this verifier is for {own}");
+        return Err(bad_file(path, problem));
+    }
+    Ok(())
 }

@@ -9,7 +9,7 @@ use openvm_circuit::{
 use rustc_hash::{FxHashMap, FxHashSet};
 use vortica_executor::{Space, Table, Unsupported};
 
-use crate::Layout;
+use crate::{F, Layout};
 
 /// A block is the subtree of this height in memory's Merkle tree. A `u64` has a bit for each of its leaves.
 const BLOCK_HEIGHT: usize = 6;
@@ -34,7 +34,7 @@ pub(super) struct RowCounter {
     rows: Vec<u32>,
     /// The rows of this segment before the latest interval.
     before: Vec<u32>,
-    /// For every block up to the public values, the leaves that the interval under way has touched.
+    /// For every block up to the accumulators, the leaves that the interval under way has touched.
     fresh: Table<u64>,
     /// The blocks that have any such leaf.
     fresh_blocks: Vec<u32>,
@@ -56,7 +56,7 @@ impl RowCounter {
     /// `fixed` has the heights of the traces that do not grow, and zeros for the others.
     pub fn new(layout: Arc<Layout>, fixed: Vec<u32>, charge: Charge) -> Result<Self, Unsupported> {
         let dimensions = layout.system.memory_config.memory_dimensions();
-        let leaves = (Space::PublicValues as usize) << dimensions.address_height;
+        let leaves = (Space::Accumulators as usize) << dimensions.address_height;
         Ok(Self {
             fresh: Table::new(leaves.div_ceil(1 << BLOCK_HEIGHT))?,
             layout,
@@ -91,9 +91,13 @@ impl RowCounter {
     /// Counts the leaf that has the byte at `address`, at the end of the interval.
     #[inline(always)]
     pub fn touch(&mut self, space: Space, address: u32) {
+        let cell = match space {
+            Space::Accumulators => address / size_of::<F>() as u32,
+            _ => address,
+        };
         let leaf = self
             .dimensions
-            .label_to_index((space as u32, address / CHUNK as u32));
+            .label_to_index((space as u32, cell / CHUNK as u32));
         let block = leaf >> BLOCK_HEIGHT;
         let leaves = &mut self.fresh[block as usize];
         if *leaves == 0 {

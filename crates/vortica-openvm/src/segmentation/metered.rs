@@ -73,9 +73,15 @@ impl Metered {
             // One hint can take longer than a whole interval of other instructions, so this is tested after each.
             go_on(stop)?;
             let left = end - self.executed;
-            let ran = self
-                .guest
-                .with_state(|it| meter.run(&self.code, it, left))?;
+            let children = self.run.input.children();
+            let ran = self.guest.with_state(|state| {
+                let ran = meter.run(&self.code, state, left);
+                let ran = ran.map_err(|fault| children.explain_fault(fault, state))?;
+                if let Some(Stop::Exit(code)) = ran.stop {
+                    children.check_exit(code, state)?;
+                }
+                Ok::<_, Error>(ran)
+            })?;
             self.executed += ran.instructions;
             match ran.stop {
                 Some(Stop::Exit(0)) => self.has_exited = true,

@@ -21,7 +21,7 @@ use super::{
     metered::Metered,
     pace::Pace,
 };
-use crate::{Error, ExecutorUsed, Run, checkpoint::Checkpoint, guest::GuestCopy};
+use crate::{Error, ExecutorUsed, Layout, Program, Run, checkpoint::Checkpoint, guest::GuestCopy};
 
 /// Where a segment is cut. Work folders hold this, so it changes only with their version.
 #[derive(Clone, Serialize, Deserialize)]
@@ -35,6 +35,15 @@ pub struct SegmentSpec {
 }
 
 impl SegmentSpec {
+    /// A segment of `program` that executes nothing. Workers load a run by it where that has no segment.
+    pub fn empty(layout: &Layout, program: &Program) -> Self {
+        Self {
+            segment: Segment::new(0, 0, layout.empty_segment(program)),
+            last: true,
+            max_memory: u64::MAX,
+        }
+    }
+
     /// The instructions of the run up to the segment's end.
     pub fn end(&self) -> u64 {
         self.segment
@@ -100,7 +109,12 @@ impl Segmenter {
         let Metered { run, guest, .. } = &self.metered;
         // A print without a newline would otherwise appear after the error that follows it.
         let _ = run.prints.lock().flush();
-        let spec = executed.map_err(|error| run.program.explain(error, guest.position.pc))?;
+        let spec = executed.map_err(|error| match error {
+            Error::InputExhausted { pc } if self.metered.layout.has_deferrals() => {
+                run.input.children().explain_exhausted_input(pc)
+            }
+            error => run.program.explain(error, guest.position.pc),
+        })?;
         self.changes.hints = self.metered.take_hints();
         let mut to_its_end = Checkpoint::default();
         if !spec.last {

@@ -1,92 +1,205 @@
-//! OpenVM's three aggregation circuits, with their keys on the device.
+//! The keys and verifiers of one config on a device, and the traces of each job from those.
 
-use openvm_continuations::prover::ChildVkKind;
+use std::sync::Arc;
+
+use once_cell::sync::OnceCell;
+use openvm_circuit::system::memory::dimensions::MemoryDimensions;
+use openvm_stark_backend::{proof::Proof, prover::MatrixDimensions};
 use openvm_verify_stark_host::pvs::VkCommit;
-use vortica_openvm::{Circuit, F, Keys, Step, calls::guard};
-use vortica_runtime::{Object, Result};
+use vortica_openvm::{
+    Child, Circuit, Error, F, Keys, OnceMap, ROOT_VERIFIER, SC, StarkProof, Step, calls::guard,
+};
+use vortica_runtime::{Failure, Result};
 
-use super::{NodeTracegen, plan::Node};
+use super::{Constraints, Frame, NodeTracegen, Verifier, frame::Verified};
 use crate::{
-    NodeProof,
-    provers::{Key, Traces},
-    threads::side_by_side,
+    plan::{Node, Work},
+    provers::{Cpu, Key, Traces},
+    threads::all_at_once,
 };
 
-struct Loaded<P: NodeTracegen> {
-    key: Key<P>,
-    tracer: P::Tracer,
-}
+/// A proof that is too tall for the root is wrapped in so many more nodes at most. Two are enough for any that OpenVM makes.
+const MOST_WRAPS: usize = 8;
 
+/// Each part is loaded when it is first needed.
 pub(crate) struct Circuits<P: NodeTracegen> {
-    leaf: Loaded<P>,
-    internal_for_leaf: Loaded<P>,
-    recursive: Loaded<P>,
+    keys: Arc<Keys>,
+    on_device: OnceMap<Circuit, Arc<Key<P>>>,
+    /// By the circuit that is verified, and the one that verifies it.
+    verifiers: OnceMap<(Circuit, Circuit), Arc<Verifier<P>>>,
+    root_key: OnceCell<P::RootKey>,
+    root_verifier: OnceCell<Verifier<P>>,
 }
 
 impl<P: NodeTracegen> Circuits<P> {
-    pub fn load(prover: &P, keys: &Keys) -> Result<Self> {
-        // Making the keys is a stage of its own.
-        keys.proving(Circuit::Recursive)?;
-        let _span = tracing::info_span!("load_key").entered();
-        let load = |circuit, child| {
-            Ok(Loaded {
-                key: prover.load_key(keys.proving(circuit)?)?,
-                tracer: guard(Step::Commit, || prover.tracer(keys, circuit, child))??,
-            })
-        };
-        let internals = || {
-            side_by_side(
-                || load(Circuit::InternalForLeaf, Circuit::Leaf),
-                || load(Circuit::Recursive, Circuit::InternalForLeaf),
-            )
-        };
-        let (leaf, (internal_for_leaf, recursive)) =
-            side_by_side(|| load(Circuit::Leaf, Circuit::App), internals)?;
-        Ok(Self {
-            leaf,
-            internal_for_leaf,
-            recursive,
-        })
-    }
-
-    /// The circuit of `node`, and the kind of its children's key.
-    fn of(&self, node: Node) -> (&Loaded<P>, ChildVkKind) {
-        match node {
-            Node::Leaf => (&self.leaf, ChildVkKind::App),
-            Node::InternalForLeaf => (&self.internal_for_leaf, ChildVkKind::Standard),
-            Node::Recursive(0) => (&self.recursive, ChildVkKind::Standard),
-            Node::Recursive(_) => (&self.recursive, ChildVkKind::RecursiveSelf),
+    pub fn new(keys: Arc<Keys>) -> Self {
+        Self {
+            keys,
+            on_device: OnceMap::default(),
+            verifiers: OnceMap::default(),
+            root_key: OnceCell::new(),
+            root_verifier: OnceCell::new(),
         }
     }
 
-    pub fn key(&self, node: Node) -> &Key<P> {
-        &self.of(node).0.key
+    /// Loads all for these `verifications`, each of a child by a parent.
+    pub fn load(&self, prover: &P, verifications: &[(Circuit, Circuit)]) -> Result<()> {
+        // Making the keys is a stage of its own.
+        for &(_, parent) in verifications {
+            self.keys.proving(parent)?;
+        }
+        let _span = tracing::info_span!("load_key").entered();
+        all_at_once(verifications, |&(child, parent)| {
+            self.key(prover, parent)?;
+            self.verifier(prover, child, parent).map(drop)
+        })
     }
 
-    /// The traces of `node`, over the results of its `children`.
+    pub fn load_root(&self, prover: &P) -> Result<()> {
+        self.keys.root()?;
+        let _span = tracing::info_span!("load_key").entered();
+        self.root_key(prover)?;
+        self.root_verifier(prover).map(drop)
+    }
+
+    pub fn key(&self, prover: &P, circuit: Circuit) -> Result<Arc<Key<P>>> {
+        let load = || Ok(Arc::new(prover.load_key(&*self.keys.proving(circuit)?)?));
+        self.on_device.get_or_make(circuit, load)
+    }
+
+    pub fn root_key(&self, prover: &P) -> Result<&P::RootKey> {
+        self.root_key
+            .get_or_try_init(|| prover.load_root_key(self.keys.root()?))
+    }
+
+    fn verifier(&self, prover: &P, child: Circuit, parent: Circuit) -> Result<Arc<Verifier<P>>> {
+        self.verifiers.get_or_make((child, parent), || {
+            let vk = self.keys.verifying(child)?;
+            let params = &self.keys.proving(parent)?.params;
+            guard(Step::Commit, || {
+                Ok(Arc::new(Verifier {
+                    constraints: Constraints::Committed(prover.commit_constraints(params, &vk)),
+                    tracer: prover.tracer(&vk, parent.slots(), parent.verifier_config())?,
+                    vk,
+                }))
+            })?
+        })
+    }
+
+    fn root_verifier(&self, prover: &P) -> Result<&Verifier<P>> {
+        self.root_verifier.get_or_try_init(|| {
+            let vk = self.keys.verifying(Circuit::Recursive)?;
+            Ok(Verifier {
+                constraints: Constraints::Hashed(self.keys.constraints_for_root()?),
+                tracer: guard(Step::MakeTraces, || prover.tracer(&vk, 1, ROOT_VERIFIER))??,
+                vk,
+            })
+        })
+    }
+
+    /// The commitment by which `parent` names the key of `child`.
+    pub fn commit(&self, prover: &P, child: Circuit, parent: Circuit) -> Result<VkCommit<F>> {
+        let verifier = self.verifier(prover, child, parent)?;
+        let Constraints::Committed(cached) = &verifier.constraints else {
+            unreachable!("only the root hashes its constraints");
+        };
+        Ok(VkCommit {
+            cached_commit: cached.commitment,
+            vk_pre_hash: verifier.vk.pre_hash,
+        })
+    }
+
+    /// The traces of `node`, over the `proofs` of other jobs or over one of the run's `children`.
     pub fn trace(
         &self,
         prover: &P,
         node: Node,
-        children: &[Object],
-    ) -> Result<NodeProof<Traces<P>>> {
-        let children: Vec<_> = children.iter().map(NodeProof::of).collect::<Result<_>>()?;
-        let proofs = Vec::from_iter(children.iter().map(|it| &it.0.proof));
-        let (circuit, kind) = self.of(node);
-        let trace = || prover.trace_node(&circuit.tracer, &proofs, kind);
-        Ok(NodeProof {
-            proof: guard(Step::MakeTraces, trace)??,
-            cells: children.iter().map(|it| it.0.cells).sum(),
-            public_values: children.last().and_then(|it| it.0.public_values.clone()),
-        })
+        proofs: &[&Proof<SC>],
+        children: &[Child],
+    ) -> Result<Traces<P>> {
+        let verifier = self.verifier(prover, node.child, node.circuit)?;
+        let verified = Verified {
+            circuit: node.child,
+            commit: self.commit(prover, node.child, node.circuit)?,
+            proofs,
+        };
+        let trace = || {
+            let mut proofs = proofs.to_vec();
+            let frame = match node.work {
+                Work::Join { absent, .. } => {
+                    Frame::join(&verified, self.keys.config().has_deferrals(), absent)
+                }
+                Work::Child { place } => {
+                    proofs.push(&children[place].proof.0.inner);
+                    Frame::child(&children[place], self.dimensions())
+                }
+                Work::Gather { depth } => Frame::gather(&verified, depth),
+                Work::Hook { index } => Frame::hook(
+                    proofs[0],
+                    children.iter().filter(|it| it.kind.index == index),
+                ),
+            };
+            prover.trace_node(&verifier, &proofs, frame)
+        };
+        Ok(guard(Step::MakeTraces, trace)??.expect("only the root has fixed heights"))
     }
 
-    /// The commitments to the four verifying keys, from the app's to the recursive one.
-    pub fn commits(&self) -> [VkCommit<F>; 4] {
-        use Node::*;
-        [Leaf, InternalForLeaf, Recursive(0), Recursive(1)].map(|node| {
-            let (circuit, kind) = self.of(node);
-            P::vk_commit(&circuit.tracer, kind)
-        })
+    /// The root's traces over `proof`, which is first wrapped as often as it takes to fit their `heights`.
+    pub fn trace_root(
+        &self,
+        prover: &P,
+        mut proof: StarkProof,
+        heights: &[usize],
+    ) -> Result<Traces<P>> {
+        let wrap = Node {
+            circuit: Circuit::Recursive,
+            child: Circuit::Recursive,
+            work: Work::Join {
+                layer: 0,
+                absent: None,
+            },
+        };
+        for _ in 0..=MOST_WRAPS {
+            if let Some(traces) = self.try_root(prover, &proof, Some(heights))? {
+                return Ok(traces);
+            }
+            tracing::debug!("wrapping a proof that is too tall for the root");
+            let traces = self.trace(prover, wrap, &[&proof.0.inner], &[])?;
+            proof.0.inner = prover.prove(&*self.key(prover, wrap.circuit)?, traces)?;
+        }
+        Err(Failure::from(Error::NoAggregation(
+            "no proof fits the heights of the root's key; make root.pk again".into(),
+        )))
     }
+
+    fn try_root(
+        &self,
+        prover: &P,
+        proof: &StarkProof,
+        heights: Option<&[usize]>,
+    ) -> Result<Option<Traces<P>>> {
+        let verifier = self.root_verifier(prover)?;
+        guard(Step::MakeTraces, || {
+            let frame = Frame::root(&proof.0, self.dimensions(), heights);
+            prover.trace_node(verifier, &[&proof.0.inner], frame)
+        })?
+    }
+
+    fn dimensions(&self) -> MemoryDimensions {
+        self.keys
+            .config()
+            .system()
+            .memory_config
+            .memory_dimensions()
+    }
+}
+
+/// The least heights that the root's traces can have over `proof`, by the CPU.
+pub fn root_heights(keys: Arc<Keys>, proof: &StarkProof) -> Result<Vec<usize>> {
+    let traces = Circuits::new(keys).try_root(&Cpu, proof, None)?;
+    let traces = traces.expect("no heights were demanded").per_trace;
+    Ok(traces
+        .iter()
+        .map(|(_, it)| it.common_main.height())
+        .collect())
 }

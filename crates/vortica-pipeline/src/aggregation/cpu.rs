@@ -1,61 +1,63 @@
-//! The traces of an aggregation circuit, by OpenVM's CPU modules alone.
+//! The traces of a verifier, by OpenVM's CPU modules alone.
 
-use std::sync::Arc;
-
-use openvm_continuations::{
-    circuit::inner::{InnerTraceGenImpl, ProofsType},
-    prover::{ChildVkKind, InnerAggregationProver},
+use itertools::chain;
+use openvm_recursion_circuit::{
+    batch_constraint::commit_child_vk,
+    system::{
+        CachedTraceCtx, VerifierConfig, VerifierExternalData, VerifierSubCircuit, VerifierTraceGen,
+    },
 };
-use openvm_recursion_circuit::system::VerifierSubCircuit;
-use openvm_stark_backend::proof::Proof;
-use openvm_verify_stark_host::pvs::VkCommit;
-use vortica_openvm::{Arity, Circuit, F, Keys, SC, StockEngine};
+use openvm_stark_backend::{StarkEngine, SystemParams, proof::Proof, prover::ProvingContext};
+use openvm_stark_sdk::config::baby_bear_poseidon2::default_duplex_sponge_recorder;
+use vortica_openvm::{SC, StockEngine};
 use vortica_runtime::Result;
+use vortica_traces::HostTrace;
 
-use super::NodeTracegen;
-use crate::provers::{Cpu, Host, Traces};
+use super::{Constraints, Frame, NodeTracegen, Verifier, VerifyingKey};
+use crate::provers::{Committed, Cpu, Host, Traces};
 
-type Stock<const CHILDREN: usize> =
-    InnerAggregationProver<Host, VerifierSubCircuit<CHILDREN>, InnerTraceGenImpl>;
+/// OpenVM's verifier, without the number of its slots in its type.
+type Stock = Box<
+    dyn Fn(CachedTraceCtx<Host>, &[Proof<SC>], &mut VerifierExternalData) -> Option<Vec<HostTrace>>
+        + Send
+        + Sync,
+>;
 
-pub(crate) enum CpuTracer {
-    Leaf(Stock<{ Arity::MAX.leaf() }>),
-    Internal(Stock<{ Arity::MAX.internal() }>),
+fn stock<const SLOTS: usize>(vk: VerifyingKey, config: VerifierConfig) -> Stock {
+    let verifier = VerifierSubCircuit::<SLOTS>::new_with_options(vk.clone(), config);
+    Box::new(move |constraints, proofs, lookups| {
+        let transcript = default_duplex_sponge_recorder();
+        verifier.generate_proving_ctxs(&vk, constraints, proofs, lookups, &(), transcript)
+    })
 }
 
 impl NodeTracegen for Cpu {
-    type Tracer = CpuTracer;
+    type Tracer = Stock;
 
-    fn tracer(&self, keys: &Keys, circuit: Circuit, child: Circuit) -> Result<CpuTracer> {
-        let child = Arc::new(keys.verifying(child)?.clone());
-        let pk = keys.proving(circuit)?.clone();
-        let is_recursive = circuit == Circuit::Recursive;
-        Ok(if circuit == Circuit::Leaf {
-            CpuTracer::Leaf(Stock::from_pk::<StockEngine>(child, pk, is_recursive, None))
-        } else {
-            CpuTracer::Internal(Stock::from_pk::<StockEngine>(child, pk, is_recursive, None))
-        })
+    fn tracer(&self, vk: &VerifyingKey, slots: usize, config: VerifierConfig) -> Result<Stock> {
+        let by_slots = [stock::<1>, stock::<2>, stock::<3>, stock::<4>];
+        Ok(by_slots[slots - 1](vk.clone(), config))
+    }
+
+    fn commit_constraints(&self, params: &SystemParams, vk: &VerifyingKey) -> Committed<Self> {
+        commit_child_vk(&StockEngine::new(params.clone()), vk, true)
     }
 
     fn trace_node(
         &self,
-        tracer: &CpuTracer,
+        verifier: &Verifier<Self>,
         children: &[&Proof<SC>],
-        kind: ChildVkKind,
-    ) -> Result<Traces<Self>> {
+        mut frame: Frame,
+    ) -> Result<Option<Traces<Self>>> {
+        let constraints = match &verifier.constraints {
+            Constraints::Committed(cached) => CachedTraceCtx::PcsData(cached.clone()),
+            Constraints::Hashed(rows) => CachedTraceCtx::Records(rows.clone()),
+        };
         let proofs = Vec::from_iter(children.iter().copied().cloned());
-        let vm = ProofsType::Vm;
-        Ok(match tracer {
-            CpuTracer::Leaf(it) => it.generate_proving_ctx(&proofs, kind, vm, None, &()),
-            CpuTracer::Internal(it) => it.generate_proving_ctx(&proofs, kind, vm, None, &()),
-        })
-    }
-
-    fn vk_commit(tracer: &CpuTracer, kind: ChildVkKind) -> VkCommit<F> {
-        let is_own = matches!(kind, ChildVkKind::RecursiveSelf);
-        match tracer {
-            CpuTracer::Leaf(it) => it.get_vk_commit(is_own),
-            CpuTracer::Internal(it) => it.get_vk_commit(is_own),
-        }
+        let own = (verifier.tracer)(constraints, &proofs, &mut frame.lookups());
+        Ok(own.map(|own| {
+            let (before, after) = frame.into_traces();
+            ProvingContext::new(chain!(before, own, after).enumerate().collect())
+        }))
     }
 }

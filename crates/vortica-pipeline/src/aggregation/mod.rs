@@ -1,36 +1,65 @@
-//! Aggregation: which nodes a run's tree has (`plan`), and the traces of each (`circuits`).
+//! The traces of every circuit that verifies proofs.
+//!
+//! Each is OpenVM's verifier, which has nearly all the cells, in a `frame` of a few small AIRs that differ by circuit. The `card`
+//! and the `cpu` differ only in how they trace the verifier. `circuits` keeps what is loaded for each.
 
 mod card;
 mod circuits;
 mod cpu;
-mod plan;
+mod frame;
 
-use openvm_continuations::prover::ChildVkKind;
-use openvm_stark_backend::proof::Proof;
-use openvm_verify_stark_host::pvs::VkCommit;
-use vortica_openvm::{Circuit, F, Keys, SC};
+use std::sync::Arc;
+
+use openvm_recursion_circuit::{
+    batch_constraint::expr_eval::CachedTraceRecord, system::VerifierConfig,
+};
+use openvm_stark_backend::{SystemParams, keygen::types::MultiStarkVerifyingKey, proof::Proof};
+use vortica_openvm::SC;
 use vortica_runtime::Result;
 
-pub use self::plan::{AGGREGATION, AggregationPlan, circuit_of};
-pub(crate) use self::{circuits::Circuits, plan::Node};
-use crate::provers::{Prover, Traces};
+pub(crate) use self::circuits::Circuits;
+pub use self::circuits::root_heights;
+use self::frame::Frame;
+use crate::provers::{Committed, Prover, Traces};
 
-/// How a device makes the traces of aggregation. Its methods may panic, as OpenVM's modules do.
+type VerifyingKey = Arc<MultiStarkVerifyingKey<SC>>;
+
+/// All that a device needs to trace the verification of proofs under one key.
+pub(crate) struct Verifier<P: NodeTracegen> {
+    vk: VerifyingKey,
+    constraints: Constraints<P>,
+    tracer: P::Tracer,
+}
+
+/// The constraints of that key.
+enum Constraints<P: Prover> {
+    /// A cached trace, which the proof's parent or verifier knows by its commitment.
+    Committed(Committed<P>),
+    /// Rows of the root's common trace, whose hash it reveals.
+    Hashed(CachedTraceRecord),
+}
+
+/// How a device makes the traces of a verifier. Its methods may panic, as OpenVM's modules do.
 pub(crate) trait NodeTracegen: Prover {
-    /// What makes the traces of one circuit.
+    /// What makes the traces of one verifier.
     type Tracer: Send + Sync;
 
-    /// The tracer of `circuit`, which verifies proofs of the circuit `child`. The recursive one verifies its own too.
-    fn tracer(&self, keys: &Keys, circuit: Circuit, child: Circuit) -> Result<Self::Tracer>;
+    /// The tracer of a verifier with so many `slots` for proofs under `vk`.
+    fn tracer(
+        &self,
+        vk: &VerifyingKey,
+        slots: usize,
+        config: VerifierConfig,
+    ) -> Result<Self::Tracer>;
 
-    /// The traces of the node over `children`, which are under this `kind` of key.
+    /// The cached trace of the constraints of `vk`, for a circuit that is proved under `params`.
+    fn commit_constraints(&self, params: &SystemParams, vk: &VerifyingKey) -> Committed<Self>;
+
+    /// The traces of a circuit that verifies `children` within `frame`. `None` if they exceed the frame's heights.
     fn trace_node(
         &self,
-        tracer: &Self::Tracer,
+        verifier: &Verifier<Self>,
         children: &[&Proof<SC>],
-        kind: ChildVkKind,
-    ) -> Result<Traces<Self>>;
-
-    /// The commitment to the children's key of this `kind`.
-    fn vk_commit(tracer: &Self::Tracer, kind: ChildVkKind) -> VkCommit<F>;
+        frame: Frame,
+    ) -> Result<Option<Traces<Self>>>;
 }

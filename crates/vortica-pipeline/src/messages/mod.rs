@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use vortica_openvm::{
-    Circuit, Config, Digest, Keys, Program, ProofKind, SegmentSpec,
+    ChildKind, Circuit, Config, Digest, Keys, Program, ProofKind, SegmentSpec, StarkProof,
     checkpoint::Checkpoint,
     wire::{self, Hash},
 };
@@ -50,7 +50,11 @@ impl KeySpec {
         let hash = |&circuit| Ok(keys.proving(circuit)?.vk_pre_hash);
         Ok(Self {
             config: wire::encode(&keys.config().to_parts())?,
-            hashes: kind.circuits().iter().map(hash).collect::<Result<_>>()?,
+            hashes: keys
+                .circuits(kind)
+                .iter()
+                .map(hash)
+                .collect::<Result<_>>()?,
         })
     }
 
@@ -87,6 +91,12 @@ pub struct RunSpec {
     pub(crate) has_user_limit: bool,
     /// Whether loading the run includes compiling every kernel for its keys.
     pub compiles_kernels: bool,
+    /// The kinds of the children whose trees the run proves.
+    pub child_kinds: Vec<ChildKind>,
+    /// The aggregated proof that the run goes on from, in place of any segments.
+    pub given: Option<StarkProof>,
+    /// The heights of the root's traces, if the run goes on to a SNARK.
+    pub heights_for_evm: Option<Vec<usize>>,
 }
 
 impl RunSpec {
@@ -99,6 +109,9 @@ impl RunSpec {
             first,
             has_user_limit: keys.config().segment_max_memory().is_some(),
             compiles_kernels: false,
+            child_kinds: Vec::new(),
+            given: None,
+            heights_for_evm: None,
         })
     }
 

@@ -53,9 +53,10 @@ impl Payload for Sent<Arc<VmExe<F>>> {
     }
 }
 
-/// Each item has a frame with its bytes.
+/// The first frame has the children, and each further one the bytes of an item.
 impl Payload for Sent<Input> {
     fn encode(&self, out: &mut Vec<u8>) -> Result<(), Cause> {
+        push_frame(out, &bitcode::serialize(self.0.children().list())?);
         for item in self.0.items() {
             let bytes = item.iter().map(|byte| byte.as_canonical_u32() as u8);
             push_frame(out, &bytes.collect_vec());
@@ -64,10 +65,10 @@ impl Payload for Sent<Input> {
     }
 
     fn decode(bytes: &[u8]) -> Result<Self, Cause> {
-        let mut input = Input::default();
-        frames(bytes)?
-            .iter()
-            .for_each(|item| input.push_bytes(item));
+        let frames = frames(bytes)?;
+        let (children, items) = frames.split_first().ok_or("it is empty")?;
+        let mut input = Input::of_children(bitcode::deserialize(children)?);
+        items.iter().for_each(|item| input.push_bytes(item));
         Ok(Self(input))
     }
 }

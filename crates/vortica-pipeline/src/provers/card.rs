@@ -10,20 +10,20 @@ use openvm_stark_backend::{
     keygen::types::MultiStarkProvingKey,
     p3_matrix::dense::RowMajorMatrix,
     proof::Proof,
-    prover::{AirProvingContext, ProvingContext},
+    prover::{AirProvingContext, DeviceMultiStarkProvingKey, ProvingContext},
 };
 use parking_lot::{Condvar, Mutex};
 use vortica::{
-    BabyBearPoseidon2Engine as Engine, DeviceChoice, Diagnosis, Matrix, Options, Poseidon2,
+    Backend, Bn254Poseidon2, DeviceChoice, Diagnosis, Engine, Hash, Matrix, Options, Poseidon2,
     device::{self, Module, Priority, sleep_in_waits},
     kernels::{BlockSizes, SharedMemory, start_compiling},
 };
-use vortica_openvm::{F, Keys, ProofKind, SC, most_instructions};
+use vortica_openvm::{F, Keys, ProofKind, RootSC, SC, most_instructions};
 use vortica_runtime::{Device, Failure, Result};
 use vortica_traces::{AirTrace, Context};
 
-use super::{Committed, Key, Prover, Traces};
-use crate::{MemoryPlan, records::PinnedBuffers};
+use super::{Committed, Key, Prover, Traces, for_root};
+use crate::{MemoryPlan, kernels::circuits_to_prepare, records::PinnedBuffers};
 
 /// With fewer cores, the threads that wait for a card would keep them from those that feed it.
 const CORES_TO_SPIN: usize = 12;
@@ -69,8 +69,45 @@ impl Card {
     }
 
     /// An engine that proves on this card.
-    pub fn engine(&self, params: &SystemParams) -> Engine {
+    pub fn engine(&self, params: &SystemParams) -> Engine<Poseidon2> {
+        self.engine_with_hash(params)
+    }
+
+    fn engine_with_hash<H: Hash>(&self, params: &SystemParams) -> Engine<H> {
         Engine::deferred(params.clone(), self.options.clone())
+    }
+
+    fn prove_with_hash<H: Hash>(
+        &self,
+        key: &DeviceMultiStarkProvingKey<Backend<H>>,
+        traces: ProvingContext<Backend<H>>,
+    ) -> Result<Proof<H::Config>> {
+        *self.proofs.lock() += 1;
+        let _ended = scopeguard::guard((), |()| {
+            *self.proofs.lock() -= 1;
+            self.proof_ended.notify_all();
+        });
+        // The traces' memory is freed without a wait for the card, so it must outlast the prover's stream.
+        let _views = Vec::from_iter(traces.common_main_traces().map(|(_, it)| it.clone()));
+        Ok(self.engine_with_hash::<H>(&key.params).prove(key, traces)?)
+    }
+
+    /// Compiles every kernel for `pk`, and returns the number of its modules.
+    fn prepare<H: Hash>(
+        &self,
+        pk: &MultiStarkProvingKey<H::Config>,
+        progress: impl Fn(usize, usize),
+    ) -> Result<usize> {
+        let engine = self.engine_with_hash::<H>(&pk.params);
+        let mut modules = 0;
+        let follow = |done, total| {
+            modules = total;
+            progress(done, total);
+        };
+        engine
+            .device()
+            .prepare(&engine.device().upload_key(pk)?, follow)?;
+        Ok(modules)
     }
 
     /// Has `make` queue some traces on a stream of their own, and waits for them.
@@ -104,17 +141,16 @@ impl Card {
         is_any
     }
 
-    /// Finished `traces` as the prover takes them. The AIR of the number `owner` gets the `cached` trace.
+    /// Finished `traces` as the prover takes them. A `cached` trace comes with the number of its AIR.
     pub(crate) fn assemble(
         traces: impl IntoIterator<Item = (usize, AirTrace)>,
-        owner: usize,
-        cached: &Committed<Self>,
+        cached: Option<(usize, &Committed<Self>)>,
     ) -> Traces<Self> {
         let with_rows = traces.into_iter().filter(|(_, it)| it.trace.height > 0);
         let airs = with_rows.map(|(air, made)| {
             let width = made.trace.cells.len() / made.trace.height;
             let common = Matrix::from_buffer(made.trace.cells, width);
-            let cached = Vec::from_iter((air == owner).then(|| cached.clone()));
+            let cached = Vec::from_iter(cached.filter(|it| it.0 == air).map(|it| it.1.clone()));
             (
                 air,
                 AirProvingContext::new(cached, common, made.public_values),
@@ -138,7 +174,8 @@ impl Drop for Card {
 }
 
 impl Prover for Card {
-    type Backend = vortica::Backend<Poseidon2>;
+    type Backend = Backend<Poseidon2>;
+    type RootKey = DeviceMultiStarkProvingKey<Backend<Bn254Poseidon2>>;
 
     fn device(&self) -> (Device, String) {
         (self.id, self.device.info().name.clone())
@@ -217,18 +254,18 @@ impl Prover for Card {
         let mut before = 0;
         let compile = |source| self.device.compile(source, Priority::Needed);
         let tracers = Vec::from_iter(vortica_traces::sources()?.into_iter().map(compile));
-        for &circuit in kind.circuits() {
-            let key = self.load_key(keys.proving(circuit)?)?;
-            let mut modules = 0;
-            let follow = |done, total| {
-                modules = total;
-                progress(before + done, before + total + tracers.len());
-            };
-            self.engine(&key.params).device().prepare(&key, follow)?;
-            before += modules;
+        let tracer_count = tracers.len();
+        let after = |before: usize| {
+            move |done, total| progress(before + done, before + total + tracer_count)
+        };
+        for circuit in circuits_to_prepare(keys, kind)? {
+            before += self.prepare::<Poseidon2>(&*keys.proving(circuit)?, after(before))?;
+        }
+        if kind >= ProofKind::Root {
+            before += self.prepare::<Bn254Poseidon2>(keys.root()?, after(before))?;
         }
         tracers.iter().try_for_each(Module::wait)?;
-        progress(before + tracers.len(), before + tracers.len());
+        progress(before + tracer_count, before + tracer_count);
         Ok(())
     }
 
@@ -245,13 +282,15 @@ impl Prover for Card {
     }
 
     fn prove(&self, key: &Key<Self>, traces: Traces<Self>) -> Result<Proof<SC>> {
-        *self.proofs.lock() += 1;
-        let _ended = scopeguard::guard((), |()| {
-            *self.proofs.lock() -= 1;
-            self.proof_ended.notify_all();
-        });
-        // The traces' memory is freed without a wait for the card, so it must outlast the prover's stream.
-        let _views = Vec::from_iter(traces.common_main_traces().map(|(_, it)| it.clone()));
-        Ok(self.engine(&key.params).prove(key, traces)?)
+        self.prove_with_hash(key, traces)
+    }
+
+    fn load_root_key(&self, pk: &MultiStarkProvingKey<RootSC>) -> Result<Self::RootKey> {
+        let engine = self.engine_with_hash::<Bn254Poseidon2>(&pk.params);
+        Ok(engine.device().upload_key(pk)?)
+    }
+
+    fn prove_root(&self, key: &Self::RootKey, traces: Traces<Self>) -> Result<Proof<RootSC>> {
+        self.prove_with_hash(key, for_root(traces))
     }
 }

@@ -9,18 +9,19 @@ use openvm_stark_backend::{
     p3_matrix::dense::RowMajorMatrix,
     proof::Proof,
     prover::{
-        CommittedTraceData, DeviceDataTransporter, TraceCommitter, error::LogupZerocheckError,
+        CommittedTraceData, DeviceDataTransporter, DeviceMultiStarkProvingKey, TraceCommitter,
+        error::LogupZerocheckError,
     },
 };
 use vortica::Diagnosis;
 use vortica_failure::settings::DEVICE;
 use vortica_openvm::{
-    F, Keys, ProofKind, SC, Step, StockEngine,
+    F, Keys, ProofKind, RootSC, SC, Step, StockEngine, StockRootEngine,
     calls::{attempt, guard},
 };
 use vortica_runtime::{Device, ErrorKind, Failure, Result, Retry};
 
-use super::{Committed, Key, Prover, Traces};
+use super::{Committed, Key, Prover, Traces, for_root};
 
 /// Row-major traces in host memory, as OpenVM's CPU chips make them.
 pub(crate) type Host = CpuBackend<SC>;
@@ -36,6 +37,7 @@ pub(crate) fn no_kernels(purpose: &str) -> Failure {
 
 impl Prover for Cpu {
     type Backend = Host;
+    type RootKey = DeviceMultiStarkProvingKey<CpuBackend<RootSC>>;
 
     fn device(&self) -> (Device, String) {
         (Device::Cpu, "openvm-cpu-backend".into())
@@ -72,5 +74,17 @@ impl Prover for Cpu {
             }
             other => Failure::transient(format!("cannot {}: {other}", Step::Prove)),
         })
+    }
+
+    fn load_root_key(&self, pk: &MultiStarkProvingKey<RootSC>) -> Result<Self::RootKey> {
+        let engine = StockRootEngine::new(pk.params.clone());
+        Ok(engine.device().transport_pk_to_device(pk))
+    }
+
+    fn prove_root(&self, key: &Self::RootKey, traces: Traces<Self>) -> Result<Proof<RootSC>> {
+        let engine = StockRootEngine::new(key.params.clone());
+        Ok(attempt(Step::Prove, || {
+            engine.prove(key, for_root(traces))
+        })?)
     }
 }

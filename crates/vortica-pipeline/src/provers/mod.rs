@@ -8,10 +8,13 @@ use openvm_stark_backend::{
     keygen::types::MultiStarkProvingKey,
     p3_matrix::dense::RowMajorMatrix,
     proof::Proof,
-    prover::{CommittedTraceData, DeviceMultiStarkProvingKey, ProverBackend, ProvingContext},
+    prover::{
+        AirProvingContext, CommittedTraceData, DeviceMultiStarkProvingKey, ProverBackend,
+        ProvingContext,
+    },
 };
 use vortica::Diagnosis;
-use vortica_openvm::{Digest, F, Keys, ProofKind, SC};
+use vortica_openvm::{Digest, F, Keys, ProofKind, RootSC, SC};
 use vortica_runtime::{Device, Result};
 
 use crate::MemoryPlan;
@@ -31,6 +34,9 @@ pub type Committed<P> = CommittedTraceData<<P as Prover>::Backend>;
 pub trait Prover: Send + Sync + Sized + 'static {
     /// The types of its keys, commitments and traces.
     type Backend: ProverBackend<Val = F, Commitment = Digest, Matrix: Clone>;
+
+    /// The root's proving key on the device.
+    type RootKey: Send + Sync;
 
     /// The device, and its model or what stands in for one.
     fn device(&self) -> (Device, String);
@@ -79,4 +85,26 @@ pub trait Prover: Send + Sync + Sized + 'static {
 
     /// Proves `traces`.
     fn prove(&self, key: &Key<Self>, traces: Traces<Self>) -> Result<Proof<SC>>;
+
+    /// Puts the root's key on the device.
+    fn load_root_key(&self, pk: &MultiStarkProvingKey<RootSC>) -> Result<Self::RootKey>;
+
+    /// Proves the root's `traces`, with BN254's hash.
+    fn prove_root(&self, key: &Self::RootKey, traces: Traces<Self>) -> Result<Proof<RootSC>>;
+}
+
+/// The root's `traces` for the prover with another hash. None of them is cached, so none has been hashed.
+fn for_root<A, B>(traces: ProvingContext<A>) -> ProvingContext<B>
+where
+    A: ProverBackend<Val = F>,
+    B: ProverBackend<Val = F, Matrix = A::Matrix>,
+{
+    let airs = traces.per_trace.into_iter();
+    let airs = airs.map(|(air, it)| {
+        (
+            air,
+            AirProvingContext::simple(it.common_main, it.public_values),
+        )
+    });
+    ProvingContext::new(airs.collect())
 }

@@ -17,7 +17,8 @@ use openvm_circuit::{
     },
 };
 use openvm_stark_backend::p3_field::PrimeCharacteristicRing;
-use vortica_executor::{Recorder, Stop};
+use vortica::kernels::from_montgomery;
+use vortica_executor::{Recorder, Space, Stop};
 use vortica_openvm::{
     Error, F, Input, Layout, Program, SegmentSpec,
     guest::{Budget, Guest, GuestCopy},
@@ -128,6 +129,14 @@ fn touched_memory(
             };
             touched.push(((word.space as u32, word.address), last));
         });
+        let accumulators = recorder.touched_accumulators(it);
+        touched.extend(accumulators.map(|(cell, timestamp, words)| {
+            let values = words.map(from_montgomery);
+            (
+                (Space::Accumulators as u32, cell),
+                TimestampedValues { timestamp, values },
+            )
+        }));
     });
     touched
 }

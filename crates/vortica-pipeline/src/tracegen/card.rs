@@ -65,7 +65,7 @@ impl SegmentTracegen for Card {
         };
         let program_air = start.keys.layout()?.program_air;
         Ok((
-            Self::assemble(made.traces, program_air, start.code),
+            Self::assemble(made.traces, Some((program_air, start.code))),
             made.top_tree,
         ))
     }

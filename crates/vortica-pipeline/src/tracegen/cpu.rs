@@ -27,7 +27,7 @@ impl SegmentTracegen for Cpu {
     fn chips(&self, keys: &Keys) -> Result<CpuChips> {
         let config = keys.config();
         let engine = StockEngine::new(config.params().clone());
-        let key = self.load_key(keys.proving(Circuit::App)?)?;
+        let key = self.load_key(&*keys.proving(Circuit::App)?)?;
         let build = || VirtualMachine::new(engine, SdkVmCpuBuilder, config.vm().clone(), key);
         Ok(CpuChips {
             vm: attempt(Step::BuildVm, build)?,

@@ -64,7 +64,7 @@ impl<G: Guest> Coordinator<'_, G> {
                 let (segment, changes) =
                     info_span!("plan_segments").in_scope(|| segmenter.next(stop))?;
                 if let Some(reports) = reports.take() {
-                    self.open(&segment, start, tell, reports)?;
+                    self.open(Some(&segment), start, tell, reports)?;
                 }
                 bytes.push(changes.bytes());
                 let is_last = segment.last;
@@ -110,9 +110,9 @@ impl<G: Guest> Coordinator<'_, G> {
 
     /// Loads only now, so that a guest that fails early does so at once. Nothing else runs meanwhile, so
     /// the time of loading can be left out of the run's.
-    fn open(
+    pub(super) fn open(
         &self,
-        first: &Segment,
+        first: Option<&Segment>,
         start: Instant,
         tell: &Sender<Event>,
         reports: Reports,

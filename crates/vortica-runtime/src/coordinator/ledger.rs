@@ -44,6 +44,26 @@ impl<P: Plan> Ledger<P> {
         }
     }
 
+    /// Adds the jobs that need no segment, and returns those that are due.
+    pub fn begin(&mut self) -> Vec<JobId> {
+        self.counts.complete = !self.plan.has_segments();
+        let jobs = self.plan.begin();
+        self.counts.proofs = jobs.len();
+        self.add_planned(jobs)
+    }
+
+    /// Returns those of the `jobs` that are due at once.
+    fn add_planned(&mut self, jobs: Vec<PlannedJob>) -> Vec<JobId> {
+        let mut due = Vec::new();
+        for job in jobs {
+            let id = job.id;
+            self.consumers.extend(job.inputs.iter().map(|&it| (it, id)));
+            self.planned.insert(id, job);
+            due.extend(self.ready(id, &BTreeMap::new()).map(|it| self.make_due(it)));
+        }
+        due
+    }
+
     /// Adds the next segment and what the plan makes of it, and returns the jobs that are due by that.
     pub fn cut(&mut self, segment: Segment, chain: Chain) -> Vec<JobId> {
         let id = JobId::segment(self.counts.segments);
@@ -55,12 +75,8 @@ impl<P: Plan> Ledger<P> {
             need: Need::SEGMENTS,
             inputs: Inputs::Segment(segment, chain),
         })];
-        for job in self.plan.extend(id, self.counts.complete) {
-            let id = job.id;
-            self.consumers.extend(job.inputs.iter().map(|&it| (it, id)));
-            self.planned.insert(id, job);
-            due.extend(self.ready(id, &BTreeMap::new()).map(|it| self.make_due(it)));
-        }
+        let planned = self.plan.extend(id, self.counts.complete);
+        due.extend(self.add_planned(planned));
         self.counts.unproved_segments += 1;
         self.counts.proofs =
             self.counts.proved + self.counts.unproved_segments + self.planned.len();

@@ -41,8 +41,8 @@ pub trait Guest: Sync {
     /// What workers find under [`RunObjects::INPUT`].
     fn input(&self) -> Object;
 
-    /// The rest of what workers load, given the run's `first` segment.
-    fn objects(&self, first: &Segment) -> Result<RunObjects>;
+    /// The rest of what workers load, given the run's `first` segment if it has any.
+    fn objects(&self, first: Option<&Segment>) -> Result<RunObjects>;
 
     /// Fails unless `proof` is valid under the key of `job`.
     fn verify(&self, job: &Job, proof: &Object) -> Result<()>;
@@ -85,7 +85,7 @@ enum Event {
     Loaded(Instant),
     Cut(Segment, Chain),
     /// A result has been judged. It comes with the proof, or with why it is of no use.
-    Verified(Candidate, Result<Object>),
+    Verified(Box<Candidate>, Result<Object>),
     Failed(Failure),
 }
 
@@ -145,8 +145,16 @@ impl<G: Guest> Coordinator<'_, G> {
                     .spawn_scoped(scope, move || self.verify_all(candidates, tell, stop))?;
             }
             let to_scheduler = report.clone();
+            let has_segments = plan.has_segments();
             named("segmenter").spawn_scoped(scope, move || {
-                if let Err(error) = caught(|| self.cut_all(&tell, to_scheduler, window, stop)) {
+                let start = || {
+                    if has_segments {
+                        self.cut_all(&tell, to_scheduler, window, stop)
+                    } else {
+                        self.open(None, Instant::now(), &tell, to_scheduler)
+                    }
+                };
+                if let Err(error) = caught(start) {
                     let _ = tell.send(Event::Failed(error));
                 }
             })?;

@@ -103,13 +103,18 @@ impl<'a, P: Plan> Scheduler<'a, P> {
     fn on_event(&mut self, event: Event, progress: &mut dyn FnMut(Progress)) -> Result<()> {
         match event {
             Event::Loading => progress(Progress::Loading),
-            Event::Loaded(start) => self.start = start,
+            Event::Loaded(start) => {
+                self.start = start;
+                for id in self.ledger.begin() {
+                    self.begin(id)?;
+                }
+            }
             Event::Cut(segment, chain) => {
                 for id in self.ledger.cut(segment, chain) {
                     self.begin(id)?;
                 }
             }
-            Event::Verified(candidate, verdict) => self.on_verdict(candidate, verdict)?,
+            Event::Verified(candidate, verdict) => self.on_verdict(*candidate, verdict)?,
             Event::Failed(failure) => return Err(failure),
         }
         Ok(())

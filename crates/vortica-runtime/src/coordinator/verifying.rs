@@ -62,7 +62,7 @@ impl<G: Guest> Coordinator<'_, G> {
             && !stop.load(Ordering::Relaxed)
         {
             let _ = tell.send(match caught(|| self.judge(&candidate)) {
-                Ok(verdict) => Event::Verified(candidate, verdict),
+                Ok(verdict) => Event::Verified(Box::new(candidate), verdict),
                 Err(failure) => Event::Failed(failure),
             });
         }

@@ -190,7 +190,7 @@ impl Guest for FakeGuest {
         Object::new(Cells::default())
     }
 
-    fn objects(&self, _: &Segment) -> Result<RunObjects> {
+    fn objects(&self, _: Option<&Segment>) -> Result<RunObjects> {
         let spec = self.input();
         let program = self.input();
         Ok(RunObjects { spec, program })

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use openvm_circuit::arch::ContinuationVmProof;
 use openvm_sdk::F;
-use openvm_verify_stark_host::{VmStarkProof, pvs::VkCommit};
+use openvm_verify_stark_host::pvs::VkCommit;
+use serde::{Serialize, de::DeserializeOwned};
 use vortica_openvm::{
-    AppProof, AppVerifier, Baseline, Error, ExeCommit, Program, SC, StarkProof, StarkVerifier,
-    Statement,
+    AccumulatorPath, AppProof, AppVerifier, Baseline, Error, ExeCommit, Program, SC, StarkProof,
+    StarkVerifier, Statement,
 };
 use vortica_pipeline::NodeProof;
 use vortica_runtime::Outcome;
@@ -33,6 +34,11 @@ impl Client {
             None => self.keys.vk_commits(),
         }
     }
+
+    /// All that an aggregated proof of `program` must have.
+    pub(super) fn baseline(&self, program: &Program) -> Result<Baseline, Error> {
+        Baseline::from_commits(&self.keys, self.exe_commit(program)?, self.vk_commits()?)
+    }
 }
 
 pub(super) fn app(run: &ClientRun, mut outcome: Outcome) -> Result<Proved<AppProof>, Error> {
@@ -48,21 +54,30 @@ pub(super) fn stark(
     mut outcome: Outcome,
 ) -> Result<(Proved<StarkProof>, Baseline), Error> {
     let (mut outputs, cells) = take_outputs(&mut outcome)?;
-    let proof = StarkProof(VmStarkProof {
-        inner: outputs.per_segment.remove(0),
-        user_pvs_proof: outputs.user_public_values,
-        deferral_merkle_proofs: None,
-    });
     let keys = &run.client.keys;
-    let exe_commit = run.client.exe_commit(&run.run.program)?;
-    let baseline = Baseline::from_commits(keys.config(), exe_commit, run.client.vk_commits()?);
+    let program = &run.run.program;
+    let path = AccumulatorPath::of(program, keys.config())?;
+    let proof = StarkProof::assemble(
+        outputs.per_segment.remove(0),
+        outputs.user_public_values,
+        path.as_ref(),
+    )?;
+    let baseline = run.client.baseline(program)?;
     let statement = StarkVerifier::for_keys(keys, baseline.clone())?.verify(&proof);
     Ok((conclude(run, outcome, cells, proof, statement)?, baseline))
 }
 
+/// The one result that a run to a root or EVM proof leaves.
+pub(super) fn last_output<P>(outcome: &Outcome) -> Result<NodeProof<P>, Error>
+where
+    P: Clone + Serialize + DeserializeOwned + Send + Sync + 'static,
+{
+    Ok(NodeProof::of(&outcome.outputs[0])?.0.clone())
+}
+
 /// The proofs that the run has left, with the public values of the last, and the cells of its segments.
 fn take_outputs(outcome: &mut Outcome) -> Result<(ContinuationVmProof<SC>, u64), Error> {
-    let outputs = outcome.outputs.drain(..).map(|it| NodeProof::of(&it));
+    let outputs = outcome.outputs.drain(..).map(|it| <NodeProof>::of(&it));
     let outputs: Vec<_> = outputs.collect::<Result<_, _>>()?;
     let cells = outputs
         .iter()
@@ -82,7 +97,7 @@ fn take_outputs(outcome: &mut Outcome) -> Result<(ContinuationVmProof<SC>, u64),
 
 /// A proof does not bind the input, so a worker could prove another run of the same program. Only the public
 /// values can tell.
-fn conclude<P>(
+pub(super) fn conclude<P>(
     run: &ClientRun,
     outcome: Outcome,
     cells: u64,

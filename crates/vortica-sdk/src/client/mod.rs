@@ -2,6 +2,7 @@
 
 mod finish;
 mod preparing;
+mod rooting;
 mod run;
 mod work_dir;
 
@@ -11,13 +12,15 @@ use std::{
 };
 
 use vortica_openvm::{
-    AppProof, Arity, Baseline, Cutter, Error, Execution, Keys, ProofKind, Run, StarkProof,
+    AppProof, Arity, Baseline, Cutter, Error, EvmProof, Execution, Keys, ProofKind, RootProof, Run,
+    StarkProof, evm::EvmWorker,
 };
 use vortica_pipeline::{
     LARGEST_SEGMENT, PartVerifier, Worker, messages::Goal, records::ArenaShapes, segment_sizer,
 };
-use vortica_runtime::{Cancellation, Device, Outcome, Progress, Workers};
+use vortica_runtime::{Cancellation, Device, Need, Outcome, Progress, Workers};
 
+pub use self::rooting::Source;
 use self::run::ClientRun;
 use crate::stats::Proved;
 
@@ -129,6 +132,42 @@ impl Client {
     ) -> Result<(Proved<StarkProof>, Baseline), Error> {
         let run = ClientRun::new(self, run, Goal::Prove(ProofKind::Stark), Some(arity))?;
         run.coordinate(control, |outcome| finish::stark(&run, outcome))
+    }
+
+    /// Makes a proof of any `kind`, and gives the contents of its file. Any but an app proof comes with its baseline. An EVM proof
+    /// needs `evm`, and only it or a root proof can be made from an earlier one.
+    pub fn prove_file(
+        &self,
+        kind: ProofKind,
+        source: Source,
+        evm: Option<&EvmWorker>,
+        control: &Control,
+    ) -> Result<(Proved<Vec<u8>>, Option<Baseline>), Error> {
+        fn encoded<P>(
+            (proved, baseline): (Proved<P>, Baseline),
+            encode: fn(&P) -> Result<Vec<u8>, Error>,
+        ) -> Result<(Proved<Vec<u8>>, Option<Baseline>), Error> {
+            Ok((proved.try_map(|proof| encode(&proof))?, Some(baseline)))
+        }
+        match (kind, source, evm) {
+            (ProofKind::App, Source::Run(run, _), _) => Ok((
+                self.prove_app(run, control)?.try_map(|it| it.to_bytes())?,
+                None,
+            )),
+            (ProofKind::Stark, Source::Run(run, arity), _) => {
+                encoded(self.prove_stark(run, arity, control)?, StarkProof::to_bytes)
+            }
+            (ProofKind::Root, ..) => {
+                encoded(self.prove_root(source, control)?, RootProof::to_bytes)
+            }
+            (ProofKind::Evm, _, Some(evm)) => {
+                encoded(self.prove_evm(source, evm, control)?, EvmProof::to_bytes)
+            }
+            (ProofKind::Evm, _, None) => Err(Need::EVM.unmet().into()),
+            (_, Source::Proof(..), _) => Err(Error::NoAggregation(
+                "only a root or EVM proof is made from an earlier proof".into(),
+            )),
+        }
     }
 
     /// Executes `run`, and tests every constraint and bus of each segment on the workers' devices. It fails with

@@ -1,6 +1,5 @@
 //! Doing ahead of a program's first run all that needs no input, for a client that stays up.
 
-use openvm_circuit::arch::execution_mode::Segment;
 use vortica_openvm::{Baseline, Error, ExeCommit, Input, Program, ProofKind, SegmentSpec};
 use vortica_pipeline::{
     messages::{Goal, RunSpec, Sent},
@@ -31,17 +30,13 @@ impl Client {
         let commit = self.exe_commit(program)?;
         // A cluster's workers hear of a program only with its first job.
         if !local.is_empty() {
-            let empty = SegmentSpec {
-                segment: Segment::new(0, 0, self.keys.layout()?.empty_segment(program)),
-                last: true,
-                max_memory: u64::MAX,
-            };
+            let empty = SegmentSpec::empty(self.keys.layout()?, program);
             let mut spec = RunSpec::new(Goal::Prove(kind), &self.keys, program, empty)?;
             spec.compiles_kernels = has_cards;
             self.load_workers(program, spec.into_objects(program))?;
         }
-        let baseline = vk_commits.map(|it| Baseline::from_commits(self.keys.config(), commit, it));
-        Ok((commit, baseline))
+        let baseline = vk_commits.map(|it| Baseline::from_commits(&self.keys, commit, it));
+        Ok((commit, baseline.transpose()?))
     }
 
     /// To the workers, this is a run without jobs.

@@ -7,12 +7,15 @@ use std::{
     thread,
 };
 
+use itertools::Itertools;
+use openvm_stark_backend::proof::Proof;
 use parking_lot::Mutex;
 use vortica_openvm::{
-    Arity, Cutter, Error, ExecutorUsed, ProofKind, Run, SegmentSizer, SegmentSpec, Segmenter, wire,
+    AccumulatorPath, Arity, Circuit, Cutter, Error, ExecutorUsed, ProofKind, RootProof,
+    RootVerifier, Run, SegmentSizer, SegmentSpec, Segmenter, StarkProof, wire,
 };
 use vortica_pipeline::{
-    AggregationPlan, NodeProof, circuit_of,
+    AggregationPlan, NodeProof, Task,
     messages::{Goal, KeySpec, RunSpec, Sent, State, decode_segment, encode_segment},
     records::ArenaShapes,
     segment_sizer,
@@ -36,6 +39,17 @@ pub(super) struct ClientRun<'a> {
     /// The AIRs without a kernel that the segments so far use.
     pub host_airs: Mutex<BTreeSet<usize>>,
     pub exit: OnceLock<Exit>,
+    executor: ExecutorUsed,
+    /// The aggregated proof that the run goes on from, in place of executing the guest.
+    pub given: Option<Given<'a>>,
+    /// What follows the aggregated proof.
+    pub after: Vec<Task>,
+}
+
+/// An aggregated proof that has been verified.
+pub(super) struct Given<'a> {
+    pub proof: &'a StarkProof,
+    pub public_values: Vec<u8>,
 }
 
 /// How the guest has ended in this process's execution.
@@ -57,7 +71,7 @@ impl<'a> ClientRun<'a> {
             client.keys.app_security_bits()?;
         }
         let sizer = segment_sizer(&client.keys, goal.kind())?;
-        run.program.begin_loading(&sizer.layout.isa)?;
+        let (_, executor) = run.program.begin_loading(&sizer.layout.isa)?;
         Ok(Self {
             client,
             run,
@@ -70,6 +84,9 @@ impl<'a> ClientRun<'a> {
             input: Object::new(Sent(run.input.clone())),
             host_airs: Mutex::default(),
             exit: OnceLock::new(),
+            executor,
+            given: None,
+            after: Vec::new(),
         })
     }
 
@@ -82,7 +99,9 @@ impl<'a> ClientRun<'a> {
         let transport = self.client.workers.transport(&|| self.fingerprint())?;
         let is_usable = |rows: &[u32]| self.arity.is_none() || self.sizer.suits_leaf(rows);
         let open = |root| WorkDir::open(root, &self.client.keys, self.run, &is_usable);
-        let root = control.work_dir.filter(|_| self.goal != Goal::Check);
+        let root = control
+            .work_dir
+            .filter(|_| self.goal != Goal::Check && self.given.is_none());
         let folder = root.map(open).transpose()?;
         let store = folder.as_ref().map(|it| it as &dyn Store);
         let coordinator = Coordinator {
@@ -98,20 +117,34 @@ impl<'a> ClientRun<'a> {
             }
             (control.progress)(step);
         };
-        let plan = AggregationPlan::new(self.arity);
-        Ok(coordinator.run(plan, &mut follow, |outcome| Ok(finish(outcome)?))?)
+        Ok(coordinator.run(self.plan(), &mut follow, |outcome| Ok(finish(outcome)?))?)
+    }
+
+    fn plan(&self) -> AggregationPlan {
+        let after = self.after.clone();
+        match (&self.given, self.arity) {
+            (Some(_), _) => AggregationPlan::of_proof(after),
+            (None, Some(arity)) => {
+                AggregationPlan::of_run(arity, &self.client.keys, self.run.input.children(), after)
+            }
+            (None, None) => AggregationPlan::new(None),
+        }
     }
 
     /// Starts on the commitments that the CPU has to make. A failure comes again when they are asked for.
     fn begin_commitments(&self) {
-        if let (Goal::Prove(kind), None) = (self.goal, &self.client.own) {
-            let keys = self.client.keys.clone();
-            let program = self.run.program.clone();
-            let _ = thread::Builder::new().spawn(move || {
+        let Goal::Prove(kind) = self.goal else { return };
+        let has_device = self.client.own.is_some();
+        let keys = self.client.keys.clone();
+        let program = self.run.program.clone();
+        let _ = thread::Builder::new().spawn(move || {
+            let is_aggregated = kind >= ProofKind::Stark;
+            let _ = is_aggregated.then(|| AccumulatorPath::of(&program, keys.config()));
+            if !has_device {
                 let _ = program.exe_commit(keys.config());
-                let _ = (kind == ProofKind::Stark).then(|| keys.vk_commits());
-            });
-        }
+                let _ = is_aggregated.then(|| keys.vk_commits());
+            }
+        });
     }
 
     /// A hash of all that the user has decided, by which the same command finds its run again.
@@ -122,6 +155,8 @@ impl<'a> ClientRun<'a> {
             wire::hash(self.input.bytes()?),
             self.arity.map(|arity| (arity.leaf(), arity.internal())),
             self.sizer.user_limit,
+            &self.after,
+            self.given.as_ref().map(|it| it.proof),
         );
         Ok(wire::hash(&wire::encode(&decided)?))
     }
@@ -184,24 +219,53 @@ impl Guest for ClientRun<'_> {
         self.input.clone()
     }
 
-    fn objects(&self, first: &Segment) -> Result<RunObjects> {
+    fn objects(&self, first: Option<&Segment>) -> Result<RunObjects> {
         let keys = &self.client.keys;
+        let program = &self.run.program;
+        let kind = self.goal.kind();
+        let empty = || Ok(SegmentSpec::empty(&self.sizer.layout, program));
         // Aggregation's keys are first needed here, so that a guest that fails early does not wait for them.
-        if self.goal.kind() == ProofKind::Stark {
+        if kind >= ProofKind::Stark {
             keys.stark_security_bits()?;
         }
-        let spec = RunSpec::new(self.goal, keys, &self.run.program, decode_segment(first)?)?;
-        Ok(spec.into_objects(&self.run.program))
+        let mut spec = RunSpec::new(
+            self.goal,
+            keys,
+            program,
+            first.map_or_else(empty, decode_segment)?,
+        )?;
+        if kind >= ProofKind::Stark {
+            let children = self.run.input.children().list().iter();
+            spec.child_kinds = children.map(|it| it.kind).unique().collect();
+        }
+        if let [Task::Root(root), Task::Evm] = &self.after[..] {
+            spec.heights_for_evm = Some(root.heights.clone());
+        }
+        if let Some(given) = &self.given {
+            spec.given = Some(given.proof.clone());
+            self.exit.get_or_init(|| Exit {
+                last: SegmentSpec::empty(&self.sizer.layout, program),
+                executor: self.executor,
+                public_values: given.public_values.clone(),
+            });
+        }
+        Ok(spec.into_objects(program))
     }
 
     fn verify(&self, job: &Job, proof: &Object) -> Result<()> {
-        if self.goal == Goal::Check {
-            return Ok(());
-        }
-        let proof = NodeProof::of(proof)?;
-        Ok(self
-            .client
-            .verifier
-            .verify(circuit_of(job)?, &proof.0.proof)?)
+        let circuit = match job.task()? {
+            _ if self.goal == Goal::Check => return Ok(()),
+            None => Circuit::App,
+            Some(Task::Node(node)) => node.circuit,
+            Some(Task::Root(_)) => {
+                let proof = RootProof(NodeProof::<Proof<_>>::of(proof)?.0.proof.clone());
+                let verdict = RootVerifier::new(&self.client.keys)?.verify_any(&proof);
+                return Ok(verdict.map_err(Error::InvalidProofMade)?);
+            }
+            // Only the contract can tell, and it is asked once the run has ended.
+            Some(Task::Evm) => return Ok(()),
+        };
+        let proof = <NodeProof>::of(proof)?;
+        Ok(self.client.verifier.verify(circuit, &proof.0.proof)?)
     }
 }

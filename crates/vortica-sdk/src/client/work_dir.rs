@@ -191,7 +191,7 @@ impl Store for WorkDir {
     fn keep_proof(&self, id: JobId, proof: &Object) -> runtime::Result<()> {
         if id.is_segment() {
             let _span = tracing::info_span!("store_segment").entered();
-            let proof = NodeProof::of(proof)?;
+            let proof = <NodeProof>::of(proof)?;
             self.store(&proof_name(id), self.cuts_before(id.index + 1), &proof.0)?;
         }
         Ok(())

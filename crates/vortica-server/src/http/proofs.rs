@@ -24,7 +24,8 @@ use super::{
 };
 use crate::{
     error::{Error, Kind, Result},
-    request::{self, Ending, RawInput, Request, RequestOptions, Submission},
+    input::RawInput,
+    request::{self, Ending, Request, RequestOptions, Submission},
     service::{MAX_CHARACTERS, Service},
     store,
 };
@@ -39,13 +40,20 @@ const MOST_LISTED: u32 = 1000;
 #[expect(dead_code, reason = "it describes a body for the OpenAPI document")]
 struct Binary(Vec<u8>);
 
-/// The input file of `cargo openvm`.
+/// The input file of `cargo openvm`, and the aggregated proofs that the request rests on. Each of those is the id of a request
+/// that is done, or the JSON of a `.stark.proof` file.
 #[derive(ToSchema)]
 #[expect(dead_code, reason = "it describes a body for the OpenAPI document")]
 struct JsonInput {
     /// Items in hex: `01` and bytes, or `02` and those bytes as field elements of four bytes, little-endian.
     #[schema(example = json!(["0x015a000000"]))]
+    #[schema(required = false)]
     input: Vec<String>,
+    /// The proofs that the guest verifies by deferrals, in its order.
+    #[schema(required = false)]
+    child_proofs: Vec<serde_json::Value>,
+    /// For the kinds `root` and `evm`, a proof of this program to go on from, in place of a run.
+    from_proof: Option<serde_json::Value>,
 }
 
 #[derive(Deserialize, IntoParams)]
@@ -298,7 +306,7 @@ pub async fn cancel(State(service): State<Arc<Service>>, Id(id): Id) -> Result<A
 
 /// Fetch the proof, or wait for it
 ///
-/// It is an `.app.proof` or `.stark.proof` file of OpenVM. Unless the request is done, the answer is 409: of the kind
+/// It is the file that `vortica prove` writes for its kind. Unless the request is done, the answer is 409: of the kind
 /// `pending` while a proof may still come, and otherwise `conflict`.
 #[utoipa::path(get, path = "/v1/proofs/{id}/proof", tag = "proofs", operation_id = "download_proof",
     params(("id" = String, Path, description = "The request's id"), Wait),

@@ -5,7 +5,7 @@ use rusqlite::Transaction;
 use super::checksums::{hash_of_input, hash_of_proof, seal};
 
 /// The latest format, as the database's `user_version` has it.
-pub(super) const VERSION: i64 = 2;
+pub(super) const VERSION: i64 = 3;
 
 /// Returns the version that the store had. One of a later version stays as it is.
 pub(super) fn migrate(transaction: &Transaction) -> rusqlite::Result<i64> {
@@ -16,6 +16,9 @@ pub(super) fn migrate(transaction: &Transaction) -> rusqlite::Result<i64> {
     if version < 2 {
         transaction.execute_batch(include_str!("version_2.sql"))?;
         add_checksums(transaction)?;
+    }
+    if version < 3 {
+        transaction.execute_batch(include_str!("version_3.sql"))?;
     }
     Ok(version)
 }

@@ -14,7 +14,8 @@ use super::{
 };
 use crate::{
     error::{Kind, Result},
-    request::{Ending, RawInput, Request, State, Submission, Time, now},
+    input::RawInput,
+    request::{Ending, Request, State, Submission, Time, now},
 };
 
 /// Which requests to list.
@@ -29,17 +30,19 @@ pub struct Filter<'a> {
 
 impl Store {
     /// Stores a new request, unless one has the submission's idempotency key. Returns the id of either, and
-    /// whether it is new. `admit` may refuse a new one, given the number of those that have not ended.
+    /// whether it is new. `admit` may refuse a new one, given the number of those that have not ended. What is stored as its
+    /// `input` has the proofs that the submission only names.
     pub fn add_request(
         &self,
         submission: &Submission,
+        input: &RawInput,
         admit: impl FnOnce(u64) -> Result<()>,
     ) -> Result<(String, bool)> {
         let Submission {
             program,
             options,
             idempotency_key,
-            input,
+            ..
         } = submission;
         let fingerprint = idempotency_key.as_ref().map(|_| fingerprint(submission));
         let contents = hash_of_input(input.is_json, &input.bytes);

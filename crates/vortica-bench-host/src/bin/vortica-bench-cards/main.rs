@@ -104,7 +104,7 @@ impl runtime::Guest for Client<'_> {
         Object::new(Sent(self.run.input.clone()))
     }
 
-    fn objects(&self, _: &Segment) -> runtime::Result<RunObjects> {
+    fn objects(&self, _: Option<&Segment>) -> runtime::Result<RunObjects> {
         Ok(RunObjects {
             spec: Object::new(Nothing),
             program: Object::new(Nothing),

@@ -5,7 +5,7 @@ use std::{collections::BTreeMap, iter::zip, sync::Arc};
 use parking_lot::Mutex;
 use tracing::Span;
 use vortica_openvm::{Arity, Circuit, HostSeconds, SegmentSizer};
-use vortica_pipeline::{circuit_of, messages::decode_segment};
+use vortica_pipeline::{Task, messages::decode_segment};
 use vortica_runtime::{
     Cause, Checkpoint, Job, JobId, Machine, Object, Objects, Payload, Result, Role, RunObjects,
     Segment,
@@ -128,7 +128,10 @@ impl Machine for Worker {
     }
 
     fn trace_task(&self, _: &(), job: &Job, children: &[Object]) -> Result<Work> {
-        let (steps, widest) = match circuit_of(job)? {
+        let Some(Task::Node(node)) = job.task()? else {
+            unreachable!("the simulation ends at the aggregated proof");
+        };
+        let (steps, widest) = match node.circuit {
             Circuit::Leaf => {
                 let first = job.id.index * Arity::MAX.leaf();
                 let widths = self.widths.lock();

@@ -79,6 +79,12 @@ impl Dispatcher {
         child.map_or(Duration::ZERO, |it| it.made_progress.elapsed())
     }
 
+    /// Whether the child at `place` holds a job that has this `need`.
+    pub fn holds(&self, place: usize, need: Need) -> bool {
+        let child = self.children.get(&place);
+        child.is_some_and(|it| it.jobs.values().any(|job| job.need == need))
+    }
+
     pub fn join(&mut self, place: usize, info: &WorkerInfo, send: Sender<Frame<ToChild>>) {
         let child = Child {
             name: format!("{} ({place})", info.device),

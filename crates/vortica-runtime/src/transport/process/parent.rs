@@ -17,7 +17,7 @@ use super::{
     frames::{self, ToParent},
 };
 use crate::{
-    Cancellation, Device, Failure, Job, Life, Object, Objects, Reports, Restarts, Result,
+    Cancellation, Device, Failure, Job, Life, Need, Object, Objects, Reports, Restarts, Result,
     Transport, WorkerInfo, Workers, supervise, transport::ObjectMap,
 };
 
@@ -145,10 +145,6 @@ impl Shared {
         device: Device,
         has_proved: &mut bool,
     ) -> Option<String> {
-        let longest_stall = match device {
-            Device::Cuda(_) => LONGEST_STALL_OF_CARD,
-            _ => LONGEST_STALL,
-        };
         loop {
             let frame = match frames::read(socket) {
                 Ok(frame) => frame,
@@ -160,6 +156,10 @@ impl Shared {
             *has_proved |= matches!(frame.0, ToParent::Proved { .. });
             let mut dispatcher = self.dispatcher.lock();
             dispatcher.receive(place, frame);
+            let longest_stall = match device {
+                Device::Cuda(_) if !dispatcher.holds(place, Need::EVM) => LONGEST_STALL_OF_CARD,
+                _ => LONGEST_STALL,
+            };
             if dispatcher.stalled_for(place) > longest_stall {
                 return Some(format!("has ended no job for {longest_stall:?}"));
             }

@@ -1,6 +1,8 @@
 //! Verifying proofs with the stock verifier. It needs no GPU.
 
-use std::path::Path;
+mod root;
+
+use std::{path::Path, sync::Arc};
 
 use openvm_sdk::{SdkError, keygen::AppVerifyingKey, prover::verify_app_proof};
 use openvm_stark_backend::{keygen::types::MultiStarkVerifyingKey, p3_field::PrimeField32};
@@ -9,6 +11,7 @@ use openvm_verify_stark_host::{
 };
 use vortica_failure::{catch_panic, one_line};
 
+pub use self::root::RootVerifier;
 use crate::{
     AppProof, Baseline, Circuit, Error, ExeCommit, F, KeyKind, Keys, Program, SC, StarkProof,
     StockEngine,
@@ -31,7 +34,11 @@ pub struct Statement {
 }
 
 impl Statement {
-    fn new(exe_commit: ExeCommit, cells: &[F], security_bits: u32) -> Result<Self, String> {
+    pub(crate) fn new(
+        exe_commit: ExeCommit,
+        cells: &[F],
+        security_bits: u32,
+    ) -> Result<Self, String> {
         let bytes = cells
             .iter()
             .map(|cell| u8::try_from(cell.as_canonical_u32()));
@@ -113,7 +120,7 @@ impl StarkVerifier {
     /// with a proof shows nothing.
     pub fn for_keys(keys: &Keys, baseline: Baseline) -> Result<Self, Error> {
         let security_bits = keys.stark_security_bits()?;
-        let mvk = keys.verifying(Circuit::Recursive)?.clone();
+        let mvk = Arc::unwrap_or_clone(keys.verifying(Circuit::Recursive)?);
         Ok(Self::new(mvk, baseline, security_bits))
     }
 
@@ -126,7 +133,7 @@ impl StarkVerifier {
             let program = Program::from_bytes(&bytes, path, config)?;
             // Weak keys are refused before the program's commitment takes its time.
             keys.stark_security_bits()?;
-            let mvk = keys.verifying(Circuit::Recursive)?.clone();
+            let mvk = Arc::unwrap_or_clone(keys.verifying(Circuit::Recursive)?);
             Ok((mvk, Baseline::new(keys, &program)?.0, keys.strengths()?))
         };
         let inputs = (wire::hash(&bytes), config.to_parts());
@@ -138,14 +145,22 @@ impl StarkVerifier {
     /// Trusts `baseline` to name the program and its VM. The verifying key is derived from `keys`.
     pub fn for_baseline(keys: &Keys, baseline: Baseline) -> Result<Self, Error> {
         let config = keys.config();
+        // The key differs only by whether the program's config has deferrals, which the baseline tells.
+        let has_deferrals = baseline.0.expected_def_hook_commit.is_some();
+        let circuit = if has_deferrals == config.has_deferrals() {
+            Circuit::Recursive
+        } else {
+            Circuit::AnyRecursive { has_deferrals }
+        };
         let derive = || {
             keys.stark_security_bits()?;
             Ok((
-                keys.verifying(Circuit::Recursive)?.clone(),
+                Arc::unwrap_or_clone(keys.verifying(circuit)?),
                 keys.strengths()?,
             ))
         };
-        let (mvk, strengths) = cached("recursive verifying key", &config.to_parts(), derive)?;
+        let inputs = (config.to_parts(), circuit);
+        let (mvk, strengths) = cached("recursive verifying key", &inputs, derive)?;
         let security_bits = weakest(&strengths, config.min_security_bits()?)?;
         Ok(Self::new(mvk, baseline, security_bits))
     }
@@ -208,7 +223,7 @@ fn strength_of_file(
     circuit: Circuit,
     path: &Path,
 ) -> Result<Strength, Error> {
-    Strength::of(vk, circuit).map_err(|error| match error {
+    Strength::of(vk, circuit.param_set()).map_err(|error| match error {
         Error::BadParams(problem) => bad_file(path, format!("in its parameters, {problem}")),
         other => other,
     })
