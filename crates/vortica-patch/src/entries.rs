@@ -8,18 +8,18 @@ use toml_edit::InlineTable;
 use crate::{
     error::{Error, Result},
     manifest::{CRATES_IO, Entry},
-    resolution::{PROVER, Resolution},
+    resolution::{COMMON, PROVER, Resolution},
     versions::DROP_INS,
 };
 
-/// The crates of OpenVM that the drop-in and `vortica-sdk` ask crates.io for.
-const SHARED: [&str; 18] = [
+/// The crates of OpenVM that the drop-in and `vortica-sdk` ask crates.io for. The drop-in also asks for [`COMMON`].
+const SHARED: [&str; 19] = [
     "openvm-algebra-circuit",
     "openvm-circuit",
     "openvm-circuit-primitives",
     "openvm-continuations",
     "openvm-cpu-backend",
-    "openvm-cuda-common",
+    "openvm-deferral-circuit",
     "openvm-ecc-circuit",
     "openvm-ecc-guest",
     "openvm-mod-circuit-builder",
@@ -31,6 +31,7 @@ const SHARED: [&str; 18] = [
     "openvm-stark-backend",
     "openvm-stark-sdk",
     "openvm-transpiler",
+    "openvm-verify-stark-circuit",
     "openvm-verify-stark-host",
 ];
 
@@ -55,6 +56,7 @@ pub fn for_drop_in(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry
         Some(source) if source.is_default_registry() => {}
         _ => return Err(Error::OtherSource),
     }
+    entries.extend(from_git(resolution, COMMON));
     entries.extend(for_shared_crates(resolution));
     Ok(entries)
 }
@@ -62,14 +64,18 @@ pub fn for_drop_in(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry
 /// The entries that send Vortica to the workspace's own OpenVM, where that is from git. To Cargo, a crate from git and
 /// the same from crates.io are two, whose types do not mix.
 pub fn for_shared_crates(resolution: &Resolution) -> Vec<Entry> {
-    let entry = |package| {
-        Some(Entry {
-            source: CRATES_IO.into(),
-            package,
-            target: git_dependency(resolution.only_from_git(package)?)?,
-        })
-    };
-    SHARED.into_iter().filter_map(entry).collect()
+    SHARED
+        .into_iter()
+        .filter_map(|it| from_git(resolution, it))
+        .collect()
+}
+
+fn from_git(resolution: &Resolution, package: &'static str) -> Option<Entry> {
+    Some(Entry {
+        source: CRATES_IO.into(),
+        package,
+        target: git_dependency(resolution.only_from_git(package)?)?,
+    })
 }
 
 fn git_dependency(package: &Package) -> Option<InlineTable> {

@@ -7,7 +7,7 @@ use crate::error::{Error, Result};
 pub const PROVER: &str = "openvm-cuda-backend";
 /// This crate links a native library, so a workspace has only one. That makes it the measure of the backend's version and
 /// source, patched or not.
-const COMMON: &str = "openvm-cuda-common";
+pub const COMMON: &str = "openvm-cuda-common";
 const BACKEND: &str = "openvm-stark-backend";
 
 pub struct Resolution(pub Lockfile);
@@ -68,7 +68,20 @@ impl Resolution {
     /// A package of the backend, with its version and source.
     pub fn backend(&self) -> Result<&Package> {
         let named = |name| self.0.packages.iter().find(|it| it.name.as_str() == name);
-        named(PROVER).and(named(COMMON)).ok_or(Error::NoBackend)
+        // Beside a backend from git, one from crates.io is a copy that the library has brought in.
+        let common = self.only_from_git(COMMON).or(named(COMMON));
+        let prover = named(PROVER).filter(|_| !self.only_lists_prover());
+        prover.and(common).ok_or(Error::NoBackend)
+    }
+
+    /// Whether the prover is in the lock file only because of the library. That turns on OpenVM's feature `root-prover`, for
+    /// which Cargo locks the prover and does not build it. With the feature `cuda`, more crates depend on it.
+    fn only_lists_prover(&self) -> bool {
+        let uses_prover =
+            |it: &&Package| it.dependencies.iter().any(|it| it.name.as_str() == PROVER);
+        let mut users = self.0.packages.iter().filter(uses_prover);
+        self.has_library()
+            && users.all(|it| ["openvm-continuations", "openvm-sdk"].contains(&it.name.as_str()))
     }
 
     /// Whether the drop-in is the only prover, and there is one backend for it and for OpenVM.

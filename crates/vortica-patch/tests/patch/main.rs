@@ -195,7 +195,7 @@ fn the_library_with_openvm_from_crates_io_needs_no_patch_and_no_cuda() {
         Sandbox::new().with_dependencies(&("openvm-sdk = \"=2.0.2\"\n".to_owned() + &library()));
     sandbox.resolve();
     let before = sandbox.files();
-    assert!(!sandbox.openvm_packages().concat().contains("cuda-backend"));
+    assert!(!sandbox.built_packages().contains("cuda-backend"));
     assert!(sandbox.succeed(&[]).contains("2.0.2 from crates.io"));
     assert_eq!(sandbox.files(), before);
 }

@@ -9,7 +9,7 @@ use std::{
 use cargo_lock::Lockfile;
 use tempfile::TempDir;
 
-pub const GIT_CRATES: [&str; 19] = [
+pub const GIT_CRATES: [&str; 21] = [
     "openvm-algebra-circuit",
     "openvm-circuit",
     "openvm-circuit-primitives",
@@ -17,6 +17,7 @@ pub const GIT_CRATES: [&str; 19] = [
     "openvm-cpu-backend",
     "openvm-cuda-backend",
     "openvm-cuda-common",
+    "openvm-deferral-circuit",
     "openvm-ecc-circuit",
     "openvm-ecc-guest",
     "openvm-mod-circuit-builder",
@@ -28,14 +29,16 @@ pub const GIT_CRATES: [&str; 19] = [
     "openvm-stark-backend",
     "openvm-stark-sdk",
     "openvm-transpiler",
+    "openvm-verify-stark-circuit",
     "openvm-verify-stark-host",
 ];
-const FEATURES: [&str; 7] = [
+const FEATURES: [&str; 8] = [
     "baby-bear-bn254-poseidon2",
     "cpu-backend",
     "cuda",
     "halo2curves",
     "parallel",
+    "root-prover",
     "test-utils",
     "touchemall",
 ];
@@ -149,6 +152,13 @@ impl Sandbox {
     pub fn cargo_warnings(&self) -> String {
         let text = String::from_utf8(self.update(&["--locked"]).stderr).unwrap();
         text.lines().filter(|it| it.contains("warning")).collect()
+    }
+
+    /// What a build compiles, which can be less than the lock file has.
+    pub fn built_packages(&self) -> String {
+        let mut tree = Command::new("cargo");
+        tree.args(["tree", "--locked"]).current_dir(self.root());
+        String::from_utf8(succeeded(tree.output().unwrap()).stdout).unwrap()
     }
 
     fn lock(&self) -> Lockfile {
