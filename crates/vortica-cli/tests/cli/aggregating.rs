@@ -13,7 +13,12 @@ type Files = Vec<(String, Vec<u8>)>;
 
 /// The keys of the sandbox's `quick.toml`, with quick aggregation.
 pub fn quick_keys(sandbox: &Sandbox) -> Keys {
-    let mut config = Config::read(&sandbox.path("quick.toml")).unwrap();
+    quick_keys_of(sandbox, "quick.toml")
+}
+
+/// The same for another `config` of the sandbox.
+pub fn quick_keys_of(sandbox: &Sandbox, config: &str) -> Keys {
+    let mut config = Config::read(&sandbox.path(config)).unwrap();
     let params = || toml::from_str(include_str!("quick_aggregation.toml")).unwrap();
     config.set_aggregation_params(params(), params());
     config.set_min_security_bits(0);

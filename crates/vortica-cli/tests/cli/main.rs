@@ -9,6 +9,7 @@ mod bad_configs;
 mod bad_guests;
 mod bad_programs;
 mod cache;
+mod chain;
 mod checking;
 mod cluster;
 mod devices;

@@ -75,14 +75,11 @@ impl Process {
 
     /// The processes that any of its threads has started.
     pub fn children(&self) -> Vec<u32> {
-        let processes = fs::read_dir("/proc").unwrap().flatten();
-        let parent = format!("\nPPid:\t{}\n", self.child.id());
-        let children = processes.filter(|it| {
-            fs::read_to_string(it.path().join("status")).is_ok_and(|it| it.contains(&parent))
-        });
-        children
-            .filter_map(|it| it.file_name().to_str()?.parse().ok())
-            .collect()
+        children_of(self.child.id())
+    }
+
+    pub fn grandchildren(&self) -> Vec<u32> {
+        self.children().into_iter().flat_map(children_of).collect()
     }
 
     pub fn is_running(&mut self) -> bool {
@@ -125,4 +122,15 @@ impl Drop for Process {
 pub fn send(process: u32, signal: i32) {
     // SAFETY: kill takes no pointers.
     assert_eq!(unsafe { libc::kill(process as i32, signal) }, 0);
+}
+
+fn children_of(process: u32) -> Vec<u32> {
+    let processes = fs::read_dir("/proc").unwrap().flatten();
+    let parent = format!("\nPPid:\t{process}\n");
+    let children = processes.filter(|it| {
+        fs::read_to_string(it.path().join("status")).is_ok_and(|it| it.contains(&parent))
+    });
+    children
+        .filter_map(|it| it.file_name().to_str()?.parse().ok())
+        .collect()
 }

@@ -2,6 +2,7 @@
 
 mod aggregation;
 mod algebra;
+mod chain;
 mod checkpoints;
 mod comparison;
 mod config;

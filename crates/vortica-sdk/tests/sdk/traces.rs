@@ -176,7 +176,7 @@ fn random_guest(rng: &mut StdRng, count: usize, tail: &[Instruction<F>]) -> (Pro
 }
 
 /// What differs between two traces of one AIR. The rows of memory's AIRs may be in any order.
-fn difference(ours: &Trace, theirs: &Trace) -> Option<String> {
+pub fn difference(ours: &Trace, theirs: &Trace) -> Option<String> {
     let name = &theirs.name;
     let shape = |it: &Trace| {
         (

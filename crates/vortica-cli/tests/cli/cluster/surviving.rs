@@ -83,7 +83,7 @@ fn objects_that_the_server_loses_are_stored_again() {
     let file = OutputFile::new(&rig.path("agg_prefix.pk"), &[]).unwrap();
     quick_keys(&rig).write(KeyKind::AggPrefixPk, &file).unwrap();
     let stranger = Stranger::join(&rig);
-    let worker = rig.worker("");
+    let worker = rig.worker("--device emulated");
     stranger.await_consumers();
     worker.signal(libc::SIGSTOP);
     let _heartbeat = stranger.announce(VERSION);

@@ -317,9 +317,9 @@ fn a_folder_that_is_in_use_damaged_or_of_a_later_format_is_refused() {
     drop(service);
 
     let store = rusqlite::Connection::open(sandbox.path("data/service.sqlite")).unwrap();
-    store.pragma_update(None, "user_version", 3).unwrap();
+    store.pragma_update(None, "user_version", 4).unwrap();
     drop(store);
-    sandbox.assert_refused(SERVE, "is of format 3, from a later vortica");
+    sandbox.assert_refused(SERVE, "is of format 4, from a later vortica");
     sandbox.write("data/service.sqlite", [7; 4096]);
     sandbox.assert_refused(SERVE, "not a database");
     assert_eq!(sandbox.read("data/service.sqlite"), [7; 4096]);

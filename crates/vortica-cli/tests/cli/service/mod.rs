@@ -1,6 +1,6 @@
 //! `vortica serve`, over real HTTP.
 
-mod client;
+pub mod client;
 mod damage;
 mod fleet;
 mod guests;

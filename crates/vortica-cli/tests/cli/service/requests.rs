@@ -253,7 +253,7 @@ fn a_result_expires_with_its_idempotency_key() {
 }
 
 #[test]
-fn a_clusters_workers_make_an_aggregated_proof_and_decline_only_the_other_config() {
+fn a_clusters_worker_with_keys_declines_only_the_other_config() {
     let rig = Rig::new();
     let keys = quick_keys(&rig);
     let file = OutputFile::new(&rig.path("agg_prefix.pk"), &[]).unwrap();
@@ -282,14 +282,5 @@ fn a_clusters_workers_make_an_aggregated_proof_and_decline_only_the_other_config
         "no worker takes this run",
     );
 
-    let call = service.call(Method::POST, &format!("/v1/programs/{program}/proofs"));
-    let request = id(expect(202, call.body(90_u32.to_le_bytes().to_vec())));
-    service.download(&request);
-    let verified = rig.json(&format!(
-        "verify stark guest.elf --config quick.toml --agg-prefix-pk agg_prefix.pk --proof {request}"
-    ));
-    assert_eq!(verified["public_values"], revealing(fibonacci(90)));
-    let shown = service.program(&program);
-    assert_eq!(shown["baseline"]["app_exe_commit"], verified["exe_commit"]);
-    assert_eq!(shown["app_vm_commit"].as_str().unwrap().len(), 66);
+    service.assert_proved(&service.submit(&program, 90, &[]), 90);
 }
