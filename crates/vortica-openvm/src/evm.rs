@@ -121,9 +121,10 @@ impl Process {
         command
             .args(["serve", &VERSION.to_string()])
             .stdin(OwnedFd::from(theirs));
-        // halo2's libraries print, and standard output may be a result in JSON.
+        // halo2's libraries print to both outputs, and ours are for the result and its errors.
         let child = command
             .stdout(Stdio::null())
+            .stderr(Stdio::null())
             .spawn()
             .map_err(Error::NoEvmWorker)?;
         Ok(Self {
