@@ -1,6 +1,6 @@
 //! Writes KZG parameters for tests: `insecure-params FOLDER K...`. Their secret is public, so anybody can forge proofs under them.
 //!
-//! halo2's own `setup` gives such parameters too, in ten times the time, since it has no table for the generator's multiples.
+//! halo2's own `setup` does a whole scalar multiplication for each point. This takes 16 additions from a table.
 
 use std::{env, error::Error, fs::File, io::BufWriter, iter::successors, path::PathBuf};
 
