@@ -151,12 +151,7 @@ impl<'a> Trusted<'a> {
                 &vm.initial_root,
                 vm.initial_pc,
             ),
-            memory_dimensions: self
-                .keys
-                .config()
-                .system()
-                .memory_config
-                .memory_dimensions(),
+            memory_dimensions: self.keys.config().memory_dimensions(),
             num_user_pvs: proof.0.user_pvs_proof.public_values.len(),
             app_vk_commit: named.app_vk_commit,
             leaf_vk_commit: named.leaf_vk_commit,

@@ -21,9 +21,9 @@ impl Children {
         Error::OtherChildren(match (due, given) {
             (None, Some(place)) if self.calls[place].circuit != circuit => format!(
                 "it asks circuit {} for child proof {}, which is given to circuit {}; each kind of child goes to the first circuit that takes it",
-                circuit + 1,
+                circuit,
                 place + 1,
-                self.calls[place].circuit + 1
+                self.calls[place].circuit
             ),
             (None, Some(place)) => format!(
                 "one is missing, since it asks for child proof {} again; give a {CHILD_PROOF} for each time that it is verified",

@@ -66,6 +66,9 @@ impl Children {
             let problem = "the config has no deferral circuit; add the table that `vortica deferrals` prints for this proof";
             return Err(refusal(0, problem));
         }
+        if proofs.is_empty() {
+            return Ok(Self::default());
+        }
         let claims = Claim::of_all(keys, &proofs)?;
         let hasher = deferral_poseidon2_chip::<F>();
         let mut list = Vec::new();
@@ -126,7 +129,7 @@ fn no_circuit(kind: ChildKind, commit: Digest) -> String {
          needs commit = \"{}\"; `vortica deferrals` prints the table",
         kind.public_values,
         if kind.has_deferrals { "its" } else { "no" },
-        kind.index + 1,
+        kind.index,
         CommitBytes::from(commit),
     )
 }

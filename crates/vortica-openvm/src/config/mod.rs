@@ -12,6 +12,7 @@ use std::{
 use openvm_circuit::arch::{
     SystemConfig, execution_mode::metered::segment_ctx::DEFAULT_MAX_MEMORY,
 };
+use openvm_circuit::system::memory::dimensions::MemoryDimensions;
 use openvm_sdk::config::{AggregationSystemParams, AppConfig};
 use openvm_sdk_config::{SdkVmConfig, deferral::DeferralCircuitConfig};
 use openvm_stark_backend::SystemParams;
@@ -248,5 +249,10 @@ impl Config {
     /// The VM's memory and public values.
     pub fn system(&self) -> &SystemConfig {
         self.vm().as_ref()
+    }
+
+    /// The shape of the Merkle tree over the VM's memory.
+    pub fn memory_dimensions(&self) -> MemoryDimensions {
+        self.system().memory_config.memory_dimensions()
     }
 }

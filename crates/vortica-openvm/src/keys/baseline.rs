@@ -34,7 +34,7 @@ impl Baseline {
         let config = keys.config();
         Ok(Self(VerificationBaseline {
             app_exe_commit: exe_commit.0,
-            memory_dimensions: config.system().memory_config.memory_dimensions(),
+            memory_dimensions: config.memory_dimensions(),
             num_user_pvs: config.system().num_public_values,
             app_vk_commit: app,
             leaf_vk_commit: leaf,

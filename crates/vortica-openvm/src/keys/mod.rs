@@ -12,7 +12,10 @@ use std::{convert::Infallible, sync::Arc};
 pub use baseline::{Baseline, read_commits};
 pub use files::KeyFile;
 use once_cell::sync::OnceCell;
-use openvm_recursion_circuit::{batch_constraint::commit_child_vk, utils::poseidon2_hash_slice};
+use openvm_recursion_circuit::{
+    batch_constraint::{commit_child_vk, expr_eval::CachedTraceRecord},
+    utils::poseidon2_hash_slice,
+};
 use openvm_sdk::{
     keygen::{AppProvingKey, AppVerifyingKey},
     prover::vm::types::VmProvingKey,
@@ -42,6 +45,7 @@ pub struct Keys {
     layout: OnceCell<Arc<Layout>>,
     root: OnceCell<Arc<MultiStarkProvingKey<RootSC>>>,
     root_heights: OnceCell<Vec<usize>>,
+    constraints_for_root: OnceCell<CachedTraceRecord>,
 }
 
 impl Keys {
@@ -63,6 +67,7 @@ impl Keys {
             layout: OnceCell::new(),
             root: OnceCell::new(),
             root_heights: OnceCell::new(),
+            constraints_for_root: OnceCell::new(),
         }
     }
 

@@ -116,7 +116,7 @@ impl Keys {
         let child = self.verifying(kind.verified())?;
         let commit = self.vk_commit(kind.verified(), circuit)?;
         let hook = kind.has_deferrals.then(|| self.hook_commit()).transpose()?;
-        let dimensions = self.config.system().memory_config.memory_dimensions();
+        let dimensions = self.config.memory_dimensions();
         let inputs = (
             "child",
             kind,

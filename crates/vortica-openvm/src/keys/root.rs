@@ -9,6 +9,10 @@ use openvm_continuations::{
     CommitBytes,
     circuit::{Circuit as _, root::RootCircuit},
 };
+use openvm_cpu_backend::CpuBackend;
+use openvm_recursion_circuit::{
+    batch_constraint::expr_eval::CachedTraceRecord, system::VerifierTraceGen,
+};
 use openvm_sdk::keygen::RootProvingKey;
 use openvm_stark_backend::{StarkEngine, keygen::types::MultiStarkProvingKey};
 
@@ -17,7 +21,8 @@ use super::{
     nodes::{in_bytes, verifier},
 };
 use crate::{
-    Circuit, Error, ROOT_VERIFIER, RootSC, Step, StockRootEngine, cache::cached, circuits::ParamSet,
+    Circuit, Error, ROOT_VERIFIER, RootSC, SC, Step, StockRootEngine, cache::cached, calls::guard,
+    circuits::ParamSet,
 };
 
 impl Keys {
@@ -29,7 +34,7 @@ impl Keys {
             let hook = self.own_hook_commit()?;
             let params = self.config.params_of(ParamSet::Root)?;
             let system = self.config.system();
-            let dimensions = system.memory_config.memory_dimensions();
+            let dimensions = self.config.memory_dimensions();
             let of_child = (commit.vk_pre_hash, commit.cached_commit, hook);
             let inputs = (of_child, &params, dimensions, system.num_public_values);
             kept("root key", &inputs, || {
@@ -46,27 +51,39 @@ impl Keys {
         })
     }
 
+    /// The recursive circuit's constraints, as the root's traces have them.
+    pub fn constraints_for_root(&self) -> Result<&CachedTraceRecord, Error> {
+        self.constraints_for_root.get_or_try_init(|| {
+            let vk = self.verifying(Circuit::Recursive)?;
+            guard(Step::MakeKeys, || {
+                let verifier = verifier::<1>(vk.clone(), ROOT_VERIFIER);
+                VerifierTraceGen::<CpuBackend<SC>, SC, ()>::cached_trace_record(&*verifier, &vk)
+            })
+        })
+    }
+
     /// The height of each trace of a root proof: those of a `root.pk` that was given, or of the cache on disk, or else what
-    /// `measure` finds.
+    /// `measure` finds. That goes into the cache only if it `is_local`, since it rests on the shape of a worker's proof.
     pub fn root_heights(
         &self,
+        is_local: bool,
         measure: impl FnOnce() -> Result<Vec<usize>, Error>,
     ) -> Result<&[usize], Error> {
-        let find = || cached("root heights", &self.config.to_parts(), measure);
+        let (kind, inputs) = ("root heights", self.config.to_parts());
+        let find = || {
+            if is_local {
+                cached(kind, &inputs, measure)
+            } else {
+                cached(kind, &inputs, unmeasured).or_else(|_| measure())
+            }
+        };
         Ok(self.root_heights.get_or_try_init(find)?)
     }
 
     pub(super) fn root_pk(&self) -> Result<RootProvingKey, Error> {
-        let unknown = || {
-            let cause = "the heights of a root proof have not been measured".into();
-            Err(Error::OpenVm {
-                step: Step::MakeKeys,
-                cause,
-            })
-        };
         Ok(RootProvingKey {
             root_pk: self.root()?.clone(),
-            trace_heights: self.root_heights(unknown)?.to_vec(),
+            trace_heights: self.root_heights(true, unmeasured)?.to_vec(),
         })
     }
 
@@ -93,4 +110,11 @@ impl Keys {
             problem: problem.into(),
         })
     }
+}
+
+fn unmeasured() -> Result<Vec<usize>, Error> {
+    Err(Error::OpenVm {
+        step: Step::MakeKeys,
+        cause: "the heights of a root proof have not been measured".into(),
+    })
 }

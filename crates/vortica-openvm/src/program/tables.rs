@@ -75,7 +75,9 @@ impl Needs {
             Table::Modular | Table::Fp2 => format!("modulus {number} in the table {name}"),
             Table::Ecc => format!("curve {number} in the table {name}"),
             Table::Deferral => {
-                format!("circuit {number} in the table {name}, which `vortica deferrals` prints")
+                format!(
+                    "circuit {entry}, counted from 0, in the table {name}, which `vortica deferrals` prints"
+                )
             }
             _ => format!("the table {name}"),
         };

@@ -3,21 +3,12 @@
 use std::borrow::Borrow;
 
 use openvm_continuations::circuit::root::{RootVerifierPvs, USER_PVS_COMMIT_AIR_ID};
-use openvm_cpu_backend::CpuBackend;
-use openvm_recursion_circuit::{
-    batch_constraint::expr_eval::CachedTraceRecord,
-    system::{VerifierSubCircuit, VerifierTraceGen},
-};
 use openvm_sdk::types::AppExecutionCommit;
 use openvm_stark_backend::{StarkEngine, keygen::types::MultiStarkVerifyingKey};
 use openvm_verify_stark_host::pvs::CONSTRAINT_EVAL_AIR_ID;
 
 use super::Statement;
-use crate::{
-    Circuit, Digest, Error, ExeCommit, F, Keys, ROOT_VERIFIER, RootProof, RootSC, SC, Step,
-    StockRootEngine,
-    calls::{caught, guard},
-};
+use crate::{Digest, Error, ExeCommit, F, Keys, RootProof, RootSC, StockRootEngine, calls::caught};
 
 /// The AIR whose public values name the program and the VM.
 const COMMITS_AIR: usize = 0;
@@ -34,7 +25,7 @@ impl RootVerifier {
     /// Derives the verifier from `keys`.
     pub fn new(keys: &Keys) -> Result<Self, Error> {
         let security_bits = keys.root_security_bits()?;
-        let hashed = keys.constraints_for_root()?.dag_commit_info;
+        let hashed = keys.constraints_for_root()?.dag_commit_info.as_ref();
         Ok(Self {
             vk: keys.root()?.get_vk(),
             constraints: hashed.expect("the root's verifier hashes them").commit,
@@ -84,17 +75,6 @@ impl RootProof {
             return Err("one of its traces is missing".into());
         }
         Ok(())
-    }
-}
-
-impl Keys {
-    /// The recursive circuit's constraints, as the root's traces have them.
-    pub fn constraints_for_root(&self) -> Result<CachedTraceRecord, Error> {
-        let vk = self.verifying(Circuit::Recursive)?;
-        guard(Step::MakeKeys, || {
-            let verifier = VerifierSubCircuit::<1>::new_with_options(vk.clone(), ROOT_VERIFIER);
-            VerifierTraceGen::<CpuBackend<SC>, SC, ()>::cached_trace_record(&verifier, &vk)
-        })
     }
 }
 

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use once_cell::sync::OnceCell;
-use openvm_circuit::system::memory::dimensions::MemoryDimensions;
 use openvm_stark_backend::{proof::Proof, prover::MatrixDimensions};
 use openvm_verify_stark_host::pvs::VkCommit;
 use vortica_openvm::{
@@ -90,7 +89,7 @@ impl<P: NodeTracegen> Circuits<P> {
         self.root_verifier.get_or_try_init(|| {
             let vk = self.keys.verifying(Circuit::Recursive)?;
             Ok(Verifier {
-                constraints: Constraints::Hashed(self.keys.constraints_for_root()?),
+                constraints: Constraints::Hashed(self.keys.constraints_for_root()?.clone()),
                 tracer: guard(Step::MakeTraces, || prover.tracer(&vk, 1, ROOT_VERIFIER))??,
                 vk,
             })
@@ -131,7 +130,7 @@ impl<P: NodeTracegen> Circuits<P> {
                 }
                 Work::Child { place } => {
                     proofs.push(&children[place].proof.0.inner);
-                    Frame::child(&children[place], self.dimensions())
+                    Frame::child(&children[place], self.keys.config().memory_dimensions())
                 }
                 Work::Gather { depth } => Frame::gather(&verified, depth),
                 Work::Hook { index } => Frame::hook(
@@ -151,14 +150,7 @@ impl<P: NodeTracegen> Circuits<P> {
         mut proof: StarkProof,
         heights: &[usize],
     ) -> Result<Traces<P>> {
-        let wrap = Node {
-            circuit: Circuit::Recursive,
-            child: Circuit::Recursive,
-            work: Work::Join {
-                layer: 0,
-                absent: None,
-            },
-        };
+        let wrap = Node::recursive(0);
         for _ in 0..=MOST_WRAPS {
             if let Some(traces) = self.try_root(prover, &proof, Some(heights))? {
                 return Ok(traces);
@@ -180,17 +172,9 @@ impl<P: NodeTracegen> Circuits<P> {
     ) -> Result<Option<Traces<P>>> {
         let verifier = self.root_verifier(prover)?;
         guard(Step::MakeTraces, || {
-            let frame = Frame::root(&proof.0, self.dimensions(), heights);
+            let frame = Frame::root(&proof.0, self.keys.config().memory_dimensions(), heights);
             prover.trace_node(verifier, &[&proof.0.inner], frame)
         })?
-    }
-
-    fn dimensions(&self) -> MemoryDimensions {
-        self.keys
-            .config()
-            .system()
-            .memory_config
-            .memory_dimensions()
     }
 }
 

@@ -128,6 +128,18 @@ impl Plan for AggregationPlan {
 }
 
 impl Node {
+    /// A node of this `layer` over recursive nodes.
+    pub(crate) fn recursive(layer: usize) -> Self {
+        Self {
+            circuit: Circuit::Recursive,
+            child: Circuit::Recursive,
+            work: Work::Join {
+                layer,
+                absent: None,
+            },
+        }
+    }
+
     /// The node of this `height` in a tree whose proofs and first two layers are of these `lowest` circuits.
     fn join(lowest: [Circuit; 3], height: usize, absent: Option<Absent>) -> Self {
         let at = |height: usize| lowest.get(height).copied().unwrap_or(Circuit::Recursive);
@@ -169,14 +181,7 @@ impl Jobs {
     /// A recursive node over `tops` of equal layers.
     fn over(&mut self, tops: &[Top]) -> Top {
         let layer = tops[0].layers;
-        let node = Node {
-            circuit: Circuit::Recursive,
-            child: Circuit::Recursive,
-            work: Work::Join {
-                layer,
-                absent: None,
-            },
-        };
+        let node = Node::recursive(layer);
         Top {
             id: self.add(
                 "internal",

@@ -65,7 +65,8 @@ impl Client {
 
     /// The height of each of the root's traces. The first call under a config has the workers prove a guest that exits at once.
     pub fn root_heights(&self, control: &Control) -> Result<&[usize], Error> {
-        self.keys.root_heights(|| {
+        let is_local = !self.workers.local().is_empty();
+        self.keys.root_heights(is_local, || {
             // The guest reads nothing, but its input keeps a cluster from taking two clients' runs for one.
             let mut input = Input::default();
             input.push_bytes(format!("{:?}", SystemTime::now()).as_bytes());
