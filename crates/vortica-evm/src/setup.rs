@@ -18,6 +18,9 @@ use vortica_openvm::{KeyKind, RootProof, calls::caught};
 
 use crate::files::{Params, bad_file};
 
+/// The one version that the contract's source allows.
+const SOLC: &str = "0.8.19";
+
 #[derive(clap::Args)]
 pub struct Args {
     /// The folder that `vortica keygen --root` has filled. It gets halo2.pk, and the contract in halo2/
@@ -46,14 +49,15 @@ pub fn run(args: &Args) -> Result<(), Failure> {
         )));
     }
     // It is tried first, since it is needed only once the keys are made.
-    Command::new("solc")
-        .arg("--version")
-        .output()
-        .map_err(|cause| {
-            bad_file(format_args!(
-                "cannot run solc ({cause}), which compiles the contract; put version 0.8.19 on PATH"
-            ))
-        })?;
+    let solc = Command::new("solc").arg("--version").output();
+    let version = solc.map(|it| String::from_utf8_lossy(&it.stdout).into_owned());
+    let version = version.unwrap_or_else(|cause| cause.to_string());
+    if !version.contains(SOLC) {
+        return Err(bad_file(format_args!(
+            "the contract takes solc {SOLC}, and `solc --version` gives: {}; put that version on PATH",
+            version.trim()
+        )));
+    }
     let app = read(folder, KeyKind::AppPk)?;
     let aggregation = AggProvingKey {
         prefix: read(folder, KeyKind::AggPrefixPk)?,
@@ -116,7 +120,7 @@ pub fn run(args: &Args) -> Result<(), Failure> {
     });
     let contract = contract.map_err(|cause| {
         bad_file(format_args!(
-            "cannot make the contract ({cause}); see whether solc is version 0.8.19"
+            "cannot make the contract ({cause}); see whether solc {SOLC} runs"
         ))
     })?;
     caught(|| write_halo2_pk_to_file(&keys_path, &keys)).map_err(bad_file)?;
