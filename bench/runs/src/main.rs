@@ -2,6 +2,7 @@
 //!
 //! This source knows nothing of Vortica. `bench/` builds it as it is, and `compat/` under the patch.
 
+mod batch;
 #[path = "../../incumbent/src/input.rs"]
 mod input;
 mod spans;
@@ -51,6 +52,12 @@ struct Args {
     /// A file whose bytes are one item, after those of --input
     #[arg(long)]
     input_file: Option<PathBuf>,
+    /// An aggregated proof that the guest verifies by a deferral. Its input commit is one more item
+    #[arg(long, conflicts_with_all = ["until", "warm_up_file"])]
+    child_proof: Vec<PathBuf>,
+    /// The baseline.json of the child proofs' program
+    #[arg(long)]
+    child_baseline: Option<PathBuf>,
     /// A file whose bytes are the only item of the untimed run
     #[arg(long)]
     warm_up_file: Option<PathBuf>,
@@ -93,6 +100,9 @@ const MOST_WRAPS: usize = 8;
 fn main() -> Result<()> {
     let args = Args::parse();
     spans::install()?;
+    if !args.child_proof.is_empty() {
+        return batch::time(&args);
+    }
     let input = input::read(args.input.as_deref(), args.input_file.as_deref())?;
     let warm_up = match args.warm_up_file.as_deref() {
         Some(path) => input::read(None, Some(path))?,
@@ -102,15 +112,11 @@ fn main() -> Result<()> {
         .app_pk(read_object_from_file(&args.app_pk)?)
         .agg_params(AggregationSystemParams::default())
         .build()?;
-    let exe = if args.exe.extension().is_some_and(|it| it == "vmexe") {
-        Arc::new(read_object_from_file(&args.exe)?)
-    } else {
-        sdk.convert_to_exe(std::fs::read(&args.exe)?)?
-    };
+    let exe = read_exe(&sdk, &args.exe)?;
     let mut prover = stark_prover(&sdk, exe, !args.sdk_defaults)?;
     let root_prover = (args.until == Level::Root).then(|| sdk.root_prover());
 
-    let mut samples = BTreeMap::<String, Vec<f64>>::new();
+    let mut samples = Samples::default();
     let mut last_run = json!(null);
     for run in usize::from(args.no_warm_up)..=args.runs {
         let input = StdIn::from(if run == 0 { &warm_up } else { &input }.clone());
@@ -126,12 +132,10 @@ fn main() -> Result<()> {
             "before_execution".to_owned(),
             before_execution.as_secs_f64(),
         );
-        let revealed = app.user_public_values.public_values.iter();
-        let revealed: Vec<_> = revealed.map(|it| it.as_canonical_u32() as u8).collect();
         last_run = json!({
             "started_at": started_at.as_secs_f64(),
             "segments": app.per_segment.len(),
-            "public_values": format!("0x{}", hex::encode(revealed)),
+            "public_values": public_values(&app.user_public_values.public_values),
         });
         seconds.insert("app_run".to_owned(), app_time.as_secs_f64());
         write_object_to_file(args.proofs.join(APP), &app)?;
@@ -158,8 +162,8 @@ fn main() -> Result<()> {
         }
         seconds.extend(spans::take());
         verify(&sdk, &prover, &args.proofs, args.until)?;
-        for (name, value) in seconds.into_iter().filter(|_| run > 0) {
-            samples.entry(name).or_default().push(value);
+        if run > 0 {
+            samples.add(seconds);
         }
     }
     for folder in &args.check {
@@ -168,15 +172,43 @@ fn main() -> Result<()> {
         verify(&sdk, &prover, folder, until)?;
         eprintln!("verified {} up to {until:?}", folder.display());
     }
-
-    let medians = BTreeMap::from_iter(samples.into_iter().map(|(name, mut values)| {
-        values.sort_by(f64::total_cmp);
-        (name, values[values.len() / 2])
-    }));
-    let result = json!({ "version": 1, "seconds": medians, "last_run": last_run });
-    // On a line of its own, since the guest prints to standard output too.
-    println!("\n{result}");
+    samples.print(last_run);
     Ok(())
+}
+
+/// The seconds of each timed run, by their names.
+#[derive(Default)]
+struct Samples(BTreeMap<String, Vec<f64>>);
+
+impl Samples {
+    fn add(&mut self, seconds: BTreeMap<String, f64>) {
+        for (name, value) in seconds {
+            self.0.entry(name).or_default().push(value);
+        }
+    }
+
+    fn print(self, last_run: serde_json::Value) {
+        let medians = BTreeMap::from_iter(self.0.into_iter().map(|(name, mut values)| {
+            values.sort_by(f64::total_cmp);
+            (name, values[values.len() / 2])
+        }));
+        let result = json!({ "version": 1, "seconds": medians, "last_run": last_run });
+        // On a line of its own, since the guest prints to standard output too.
+        println!("\n{result}");
+    }
+}
+
+fn public_values(cells: &[F]) -> String {
+    let bytes = Vec::from_iter(cells.iter().map(|it| it.as_canonical_u32() as u8));
+    format!("0x{}", hex::encode(bytes))
+}
+
+fn read_exe(sdk: &Sdk, path: &Path) -> Result<Arc<VmExe<F>>> {
+    Ok(if path.extension().is_some_and(|it| it == "vmexe") {
+        Arc::new(read_object_from_file(path)?)
+    } else {
+        sdk.convert_to_exe(std::fs::read(path)?)?
+    })
 }
 
 /// The SDK's prover. Operators whose cards have the room tell it to keep the codeword of each segment.
