@@ -22,6 +22,9 @@ pub struct Options {
     /// and commitments, and the working memory of every proof under way. To stay within that, or
     /// within what the card has free, a proof drops the leaves, the codeword or both.
     pub max_device_memory: Option<u64>,
+    /// The working memory that one proof aims to stay within, in bytes. It keeps only as much of
+    /// the leaves and the codeword as that allows, and takes more only where it has nothing to drop.
+    pub working_memory: Option<u64>,
     /// When constraints run as kernels generated for their AIR.
     pub generated_kernels: GeneratedKernels,
     /// Where to record the time of each stage and kernel.
@@ -40,6 +43,7 @@ impl Default for Options {
             keep_codeword: true,
             keep_leaves: true,
             max_device_memory: None,
+            working_memory: None,
             generated_kernels: GeneratedKernels::Background,
             timeline: None,
             tuning: Tuning::default(),

@@ -119,6 +119,46 @@ fn a_tighter_budget_recomputes_more_until_the_proof_is_refused_with_its_figures(
 }
 
 #[test]
+fn a_proof_keeps_what_fits_its_working_memory_and_is_never_refused_for_it() {
+    let fixture = Fixture::new(12, device::options());
+    let peak = |working_memory| {
+        let mut options = device::options();
+        options.working_memory = working_memory;
+        options.tuning = Tuning::small();
+        fixture.peak(options).unwrap()
+    };
+    let (least, most) = (peak(Some(0)), peak(None));
+    // The rest of a peak is the same under every plan.
+    let rest = least - leanest_block(&fixture);
+    let aims = (1..8).map(|eighths| least - rest + (most - least) * eighths / 8);
+    let mut peaks = vec![least];
+    for aim in aims {
+        let found = peak(Some(aim));
+        assert!(
+            found - rest <= aim.next_multiple_of(4096),
+            "{found} for {aim}"
+        );
+        peaks.push(found);
+    }
+    assert_eq!(peak(Some(most)), most);
+    peaks.dedup();
+    assert!(
+        peaks.is_sorted() && peaks.len() >= 3,
+        "{peaks:?} up to {most}"
+    );
+}
+
+/// The working memory of the plan that keeps nothing.
+fn leanest_block(fixture: &Fixture) -> u64 {
+    let mut options = within(0);
+    options.tuning = Tuning::small();
+    match fixture.prove(options) {
+        Err(Error::NoRoom { needed, .. }) => needed,
+        other => panic!("{other:?}"),
+    }
+}
+
+#[test]
 fn proofs_that_share_a_budget_take_turns() {
     const THREADS: usize = 3;
     let fixture = Fixture::new(12, device::options());

@@ -4,15 +4,13 @@ use vortica_device::{Arena, Error::OutOfMemory};
 
 use super::Needs;
 use crate::{
-    Error, Hash, Result,
+    Error, Hash, Options, Result,
     check::Statement,
     field::Fp,
+    hash::RATE,
     runtime::Session,
     shared_memory::{Place, Turns},
 };
-
-/// Whether to keep the leaves and the codeword, in order of the time that dropping them costs.
-const PLANS: [(bool, bool); 4] = [(true, true), (false, true), (true, false), (false, false)];
 
 /// The memory of one proof.
 pub(crate) struct Memory {
@@ -67,10 +65,9 @@ fn in_shared_memory<H: Hash>(
     place: Place,
 ) -> Result<Option<Memory>> {
     let sizes = place.sizes;
-    let params = statement.params;
     let mut options = session.options.clone();
     let tree = Needs::of::<H>(statement, live, 0, &options)?.lasting;
-    let column = size_of::<Fp>() << (params.log_stacked_height() + params.log_blowup);
+    let column = column_bytes(statement);
     let most_kept = usize::from(options.keep_codeword) * (sizes.own.saturating_sub(tree) / column);
     for keep_leaves in [options.keep_leaves, false] {
         options.keep_leaves = keep_leaves;
@@ -107,17 +104,25 @@ fn in_own_block<H: Hash>(
     let room = limit.saturating_sub(session.runtime.device.resident_bytes());
     let mut needed = u64::MAX;
     let mut free = room;
-    for (leaves, codeword) in PLANS {
+    let aim = wanted.working_memory.unwrap_or(u64::MAX);
+    // Whether to keep the leaves, and how many columns of the codeword, in order of the time that dropping them costs.
+    let mut plans = vec![
+        (true, usize::MAX),
+        (false, usize::MAX),
+        (true, 0),
+        (false, 0),
+    ];
+    if let Some(columns) = columns_within::<H>(statement, live, &wanted)? {
+        plans.insert(2, (false, columns));
+    }
+    for (leaves, columns) in plans {
+        let most_kept = if wanted.keep_codeword { columns } else { 0 };
         session.options.keep_leaves = wanted.keep_leaves && leaves;
-        session.options.keep_codeword = wanted.keep_codeword && codeword;
-        let most_kept = if session.options.keep_codeword {
-            usize::MAX
-        } else {
-            0
-        };
+        session.options.keep_codeword = most_kept > 0;
         let needs = Needs::of::<H>(statement, live, most_kept, &session.options)?;
         let bytes = needs.total();
-        if bytes as u64 >= needed {
+        let is_leanest = !leaves && columns == 0;
+        if bytes as u64 >= needed || bytes as u64 > aim && !is_leanest {
             continue;
         }
         needed = bytes as u64;
@@ -141,6 +146,29 @@ fn in_own_block<H: Hash>(
         free,
         limited: needed > room,
     })
+}
+
+/// How many columns of the codeword fit the `working_memory` of `options`, where a proof drops its leaves.
+fn columns_within<H: Hash>(
+    statement: &Statement,
+    live: &[usize],
+    options: &Options,
+) -> Result<Option<usize>> {
+    let Some(aim) = options.working_memory else {
+        return Ok(None);
+    };
+    let lean = Options {
+        keep_leaves: false,
+        ..options.clone()
+    };
+    let least = Needs::of::<H>(statement, live, 0, &lean)?.total();
+    let columns = (aim as usize).saturating_sub(least) / column_bytes(statement);
+    Ok((columns >= RATE).then_some(columns))
+}
+
+fn column_bytes(statement: &Statement) -> usize {
+    let params = statement.params;
+    size_of::<Fp>() << (params.log_stacked_height() + params.log_blowup)
 }
 
 /// The traces that lie in another library's memory.
