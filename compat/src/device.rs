@@ -10,7 +10,7 @@ use openvm_stark_backend::{
     StarkProtocolConfig, SystemParams, memory_metering::ProvingMemoryConfig,
 };
 
-use crate::{GpuHashScheme, ProverError, pool};
+use crate::{GpuHashScheme, ProverError, pool, trial};
 
 /// `cudaDevAttrMultiProcessorCount`.
 const MULTIPROCESSOR_COUNT: c_int = 16;
@@ -19,8 +19,8 @@ unsafe extern "C" {
     fn cudaDeviceGetAttribute(value: *mut c_int, attribute: c_int, device: c_int) -> c_int;
 }
 
-/// The original's trades between time and memory. Here they only decide where OpenVM cuts segments, as they
-/// do with the original. Vortica keeps the codeword wherever the card has room.
+/// The original's trades between time and memory. Here they decide OpenVM's estimate of a proof's memory, as they
+/// do with the original. OpenVM cuts segments by that, and Vortica keeps whatever fits within it.
 #[derive(Clone, Copy, Debug)]
 pub struct GpuProverConfig {
     /// Whether cuts leave room for a stacked copy of the traces.
@@ -61,6 +61,7 @@ impl GpuProverConfig {
 pub struct GpuDeviceConfig {
     params: SystemParams,
     prover_config: GpuProverConfig,
+    is_trial: bool,
     /// The card's number.
     pub id: u32,
     /// The card's multiprocessors.
@@ -114,6 +115,7 @@ impl GpuDevice {
                 ..GpuProverConfig::default()
             },
             params,
+            is_trial: false,
             id,
             sm_count: sm_count as u32,
             vortica: vortica::Options::default(),
@@ -157,11 +159,23 @@ impl GpuDevice {
         self
     }
 
+    /// This card and stream for the [trial](crate::trial), with Vortica's default settings.
+    pub(crate) fn for_trial(&self, params: SystemParams) -> Self {
+        let mut device = self.clone();
+        device.config.params = params;
+        device.config.is_trial = true;
+        device.config.vortica = vortica::Options::default();
+        device
+    }
+
     /// Vortica's engine with these settings, once this device's stream has finished.
     pub(crate) fn native<HS: GpuHashScheme>(
         &self,
     ) -> Result<vortica::Engine<HS::Hash>, ProverError> {
         pool::take_over(&self.device_ctx)?;
+        if !self.config.is_trial {
+            trial::pass::<HS>(self)?;
+        }
         Ok(self.deferred::<HS>())
     }
 

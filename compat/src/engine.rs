@@ -11,7 +11,7 @@ use vortica::Hash;
 
 use crate::{
     BabyBearBn254Poseidon2HashScheme, DefaultHashScheme, GenericGpuBackend, GpuDevice,
-    GpuHashScheme, ProverError,
+    GpuHashScheme, ProverError, allowance,
     backend::{native_key, view},
 };
 
@@ -123,7 +123,10 @@ impl<HS: GpuHashScheme> StarkEngine for GpuEngine<HS> {
         pk: &DeviceMultiStarkProvingKey<Self::PB>,
         ctx: ProvingContext<Self::PB>,
     ) -> Result<Proof<HS::SC>, ProverError> {
-        let engine = self.device.native::<HS>()?;
+        let mut device = self.device.clone();
+        let allowed = allowance::working_memory(&self.proving_memory_config(), pk, &ctx);
+        device.config.vortica.working_memory.get_or_insert(allowed);
+        let engine = device.native::<HS>()?;
         let key = native_key(pk)?;
         let memory = MemTracker::start_and_reset_peak("prover");
         // SAFETY: `ctx` is dropped only after the proof has ended, well or not.

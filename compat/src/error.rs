@@ -25,6 +25,12 @@ pub enum ProverError {
         /// The length of its buffer.
         cells: usize,
     },
+    /// Vortica and the backend disagree on the small proof that is made at the first use.
+    #[error(
+        "this openvm-stark-backend has another protocol than Vortica proves: a trial proof has \
+         failed ({0}); update Vortica, or take it out with `scripts/patch --undo`"
+    )]
+    OtherProtocol(String),
     /// A key was changed after its transport, or a commitment is in use elsewhere.
     #[error("{0}")]
     Misuse(&'static str),

@@ -5,13 +5,14 @@ use openvm_stark_sdk::config::{
     baby_bear_bn254_poseidon2 as bn254, baby_bear_poseidon2 as baby_bear,
 };
 use serde::{Serialize, de::DeserializeOwned};
+use vortica_testkit::Stock;
 
 use crate::prelude::{EF, F};
 
 /// A hash, with its configuration and its transcript.
 pub trait GpuHashScheme: Copy + Send + Sync + 'static {
     /// The stock configuration.
-    type SC: StarkProtocolConfig<F = F, EF = EF, Digest = Self::Digest>;
+    type SC: StarkProtocolConfig<F = F, EF = EF, Digest = Self::Digest> + Stock;
     /// A Merkle root.
     type Digest: Copy + PartialEq + Send + Sync + Serialize + DeserializeOwned + 'static;
     /// The transcript, which stays on the host.

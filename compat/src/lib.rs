@@ -1,9 +1,10 @@
-//! Vortica under the name and the interface of `openvm-cuda-backend` 2.0.0 and 2.0.1.
+//! Vortica under the name and the interface of `openvm-cuda-backend` 2.
 //!
 //! Traces stay in the buffers of `openvm-cuda-common` where OpenVM's chips made them. Each stage
 //! waits for the stream of its [`GpuDevice`], and then runs on a stream of Vortica's, in memory from
 //! that crate's pool. It has finished when it returns.
 
+mod allowance;
 mod backend;
 pub mod base;
 pub mod data_transporter;
@@ -16,6 +17,7 @@ mod metering;
 pub mod monomial;
 mod pool;
 mod stages;
+mod trial;
 
 pub use backend::{AirDataGpu, GenericGpuBackend, GpuBackend, PcsDataGpu};
 pub use device::{GpuDevice, GpuDeviceConfig, GpuProverConfig};

@@ -8,8 +8,8 @@ use toml_edit::InlineTable;
 use crate::{
     error::{Error, Result},
     manifest::{CRATES_IO, Entry},
-    resolution::{COMMON, PROVER, Resolution},
-    versions::DROP_INS,
+    resolution::{BACKEND_CRATES, COMMON, PROVER, Resolution},
+    workspace::Workspace,
 };
 
 /// The crates of OpenVM that the drop-in and `vortica-sdk` ask crates.io for. The drop-in also asks for [`COMMON`].
@@ -35,30 +35,45 @@ const SHARED: [&str; 19] = [
     "openvm-verify-stark-host",
 ];
 
-/// The entries that put the drop-in in the prover's place. `checkout` is the way from the workspace to Vortica.
-pub fn for_drop_in(resolution: &Resolution, checkout: &Path) -> Result<Vec<Entry>> {
+/// The entries that put the drop-in in the prover's place. `path` is the way from the workspace to it, and `folders` are
+/// [`for_folders`].
+pub fn for_drop_in(resolution: &Resolution, path: &Path, folders: &[Entry]) -> Result<Vec<Entry>> {
     let backend = resolution.backend()?;
-    let version = backend.version.to_string();
-    let (_, folder) = DROP_INS
-        .iter()
-        .find(|(served, _)| *served == version)
-        .ok_or_else(|| Error::NotServed(resolution.describe()))?;
-    let path = checkout.join(folder);
     let drop_in = |source: &str| Entry {
         source: source.into(),
         package: PROVER,
-        target: InlineTable::from_iter([("path", &*path.to_string_lossy())]),
+        target: folder_dependency(path),
     };
 
     let mut entries = vec![drop_in(CRATES_IO)];
     match &backend.source {
         Some(source) if source.is_git() => entries.push(drop_in(source.url().as_str())),
         Some(source) if source.is_default_registry() => {}
-        _ => return Err(Error::OtherSource),
+        Some(_) => return Err(Error::OtherSource),
+        None => entries.extend_from_slice(folders),
     }
     entries.extend(from_git(resolution, COMMON));
     entries.extend(for_shared_crates(resolution));
     Ok(entries)
+}
+
+/// The entries that send Vortica to the workspace's own backend, where that is from folders.
+pub fn for_folders(workspace: &Workspace, resolution: &Resolution) -> Result<Vec<Entry>> {
+    let mut entries = Vec::new();
+    for name in BACKEND_CRATES {
+        if let Some(package) = resolution.only(name).filter(|it| it.source.is_none()) {
+            entries.push(Entry {
+                source: CRATES_IO.into(),
+                package: name,
+                target: folder_dependency(&workspace.way_to(&workspace.folder_of(package)?)),
+            });
+        }
+    }
+    Ok(entries)
+}
+
+fn folder_dependency(path: &Path) -> InlineTable {
+    InlineTable::from_iter([("path", &*path.to_string_lossy())])
 }
 
 /// The entries that send Vortica to the workspace's own OpenVM, where that is from git. To Cargo, a crate from git and

@@ -18,6 +18,7 @@ const ADDED: &str = " # added by Vortica";
 const REPLACED: &str = "# replaced by Vortica: ";
 
 /// A line of the table `[patch.SOURCE]`.
+#[derive(Clone)]
 pub struct Entry {
     pub source: String,
     pub package: &'static str,

@@ -8,7 +8,9 @@ pub const PROVER: &str = "openvm-cuda-backend";
 /// This crate links a native library, so a workspace has only one. That makes it the measure of the backend's version and
 /// source, patched or not.
 pub const COMMON: &str = "openvm-cuda-common";
-const BACKEND: &str = "openvm-stark-backend";
+pub const BACKEND: &str = "openvm-stark-backend";
+/// The backend's crates that Vortica's manifests name.
+pub const BACKEND_CRATES: [&str; 4] = [COMMON, BACKEND, "openvm-cpu-backend", "openvm-stark-sdk"];
 
 pub struct Resolution(pub Lockfile);
 
@@ -109,7 +111,7 @@ impl Resolution {
                 package.source = source.clone();
                 package
                     .dependencies
-                    .retain(|it| it.name.as_str() != "vortica");
+                    .retain(|it| !it.name.as_str().starts_with("vortica"));
             }
             let uses = package.dependencies.iter_mut();
             uses.filter(|it| it.name.as_str() == PROVER)

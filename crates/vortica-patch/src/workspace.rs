@@ -7,8 +7,9 @@ use std::{
     process::Command,
 };
 
-use cargo_lock::Lockfile;
+use cargo_lock::{Lockfile, Package};
 use tempfile::NamedTempFile;
+use url::Url;
 
 use crate::{
     error::{Error, Result},
@@ -72,6 +73,30 @@ impl Workspace {
         self.resolve(manifest)
     }
 
+    /// Runs Cargo here, and returns its output.
+    pub fn cargo(&self, arguments: &[&str]) -> Result<String> {
+        cargo(&self.root, arguments)
+    }
+
+    /// The path from here to a `folder`.
+    pub fn way_to(&self, folder: &Path) -> PathBuf {
+        pathdiff::diff_paths(folder, &self.root).unwrap_or_else(|| folder.to_owned())
+    }
+
+    /// The folder of a package that comes from one.
+    pub fn folder_of(&self, package: &Package) -> Result<PathBuf> {
+        let id = self.cargo(&["pkgid", &format!("{}@{}", package.name, package.version)])?;
+        let folder = Url::parse(id.trim().trim_start_matches("path+")).ok();
+        let folder = folder.and_then(|it| it.to_file_path().ok());
+        folder.ok_or(Error::OtherSource)
+    }
+
+    /// Puts a `manifest` and its `lock` file in place.
+    pub fn replace(&self, manifest: &str, lock: &str) -> Result<()> {
+        self.write("Cargo.toml", manifest)?;
+        self.write("Cargo.lock", lock)
+    }
+
     /// What the lock file said when it was found.
     pub fn first_resolution(&self) -> Option<Resolution> {
         self.lock.as_ref()?.parse().ok().map(Resolution)
@@ -91,7 +116,10 @@ impl Workspace {
     /// Replaces a file atomically, if it differs.
     fn write(&self, name: &str, text: &str) -> Result<()> {
         at(&self.root.join(name), |path| {
-            let path = fs::canonicalize(path)?;
+            let path = match fs::canonicalize(path) {
+                Err(error) if error.kind() == ErrorKind::NotFound => return fs::write(path, text),
+                found => found?,
+            };
             if fs::read(&path)? != text.as_bytes() {
                 let mut draft = NamedTempFile::new_in(path.parent().unwrap_or(&self.root))?;
                 draft.write_all(text.as_bytes())?;
@@ -124,6 +152,7 @@ fn cargo(folder: &Path, arguments: &[&str]) -> Result<String> {
         return Err(Error::Cargo {
             command: arguments[0].into(),
             message: format!("{}({})", text(&output.stderr), output.status),
+            code: output.status.code(),
         });
     }
     Ok(text(&output.stdout))

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use openvm_stark_backend::{
-    AirRef, PartitionedBaseAir, StarkEngine, StarkProtocolConfig, SystemParams,
+    AirRef, PartitionedBaseAir, ProverError, StarkEngine, StarkProtocolConfig, SystemParams,
     keygen::{MultiStarkKeygenBuilder, types::MultiStarkProvingKey},
     proof::Proof,
     prover::{
@@ -15,9 +15,21 @@ use openvm_stark_backend::{
 use rand::{SeedableRng, rngs::StdRng};
 
 use crate::{
-    Air, CaseSpec, Config, EF, F, Fill, HostBackend, Presence, ReferenceEngine, air::Witness,
-    commit_cached, generate::random_air, reference::on_big_stack,
+    Air, CaseSpec, Config, EF, F, Fill, HostBackend, Presence, ReferenceEngine, Stock,
+    air::Witness,
+    commit_cached,
+    generate::random_air,
+    reference::{alone_on_big_stack, on_big_stack},
 };
+
+/// Why a case has no valid proof.
+#[derive(Debug)]
+pub enum NotProved<E> {
+    /// The prover has given this error.
+    Failed(E),
+    /// The verifier has rejected its proof, for this cause.
+    Rejected(String),
+}
 
 /// The inputs of one proof. Constructors panic on AIRs that the stock key generator refuses.
 pub struct Case {
@@ -62,7 +74,7 @@ impl Case {
             .chain(receivers.iter().map(|(_, air)| air))
             .collect();
         let mut case = Self {
-            pk: on_big_stack(|| keygen(Config::default_from_params(params), &all)),
+            pk: alone_on_big_stack(|| keygen(Config::default_from_params(params), &all)),
             ctx: ProvingContext::new(Vec::new()),
             given: airs,
             receivers,
@@ -121,15 +133,20 @@ impl Case {
             .chain(self.receivers.iter().map(|(_, air)| air))
     }
 
-    /// Makes the key again for the hash of `engine`, commits to the cached traces there, proves,
-    /// and verifies.
+    /// [`try_with_hash_of`](Self::try_with_hash_of), for a test.
     ///
     /// # Panics
-    /// If any of that fails.
-    pub fn prove_with_hash_of<E: StarkEngine<SC: StarkProtocolConfig<F = F>>>(
+    /// If that fails.
+    pub fn prove_with_hash_of<E: StarkEngine<SC: Stock>>(&self, engine: &E) -> Proof<E::SC> {
+        self.try_with_hash_of(engine).expect("the case is proved")
+    }
+
+    /// Makes the key again for the hash of `engine`, commits to the cached traces there, proves,
+    /// and has the backend's verifier check the proof.
+    pub fn try_with_hash_of<E: StarkEngine<SC: Stock>>(
         &self,
         engine: &E,
-    ) -> Proof<E::SC> {
+    ) -> Result<Proof<E::SC>, NotProved<ProverError<E>>> {
         let device = engine.device();
         let pk = keygen(
             engine.config().clone(),
@@ -137,29 +154,28 @@ impl Case {
         );
         let commit = |cached: &CommittedTraceData<HostBackend>| {
             let trace = device.transport_matrix_to_device(&cached.trace);
-            let (commitment, data) = device.commit(&[&trace]).expect("the trace is committed");
-            CommittedTraceData {
+            let (commitment, data) = device.commit(&[&trace])?;
+            Ok::<_, ProverError<E>>(CommittedTraceData {
                 commitment,
                 trace,
                 data: Arc::new(data),
-            }
+            })
         };
-        let per_trace = self.ctx.per_trace.iter().map(|(id, air)| {
-            let cached = air.cached_mains.iter().map(commit).collect();
+        let mut per_trace = Vec::new();
+        for (id, air) in &self.ctx.per_trace {
+            let cached: Result<_, _> = air.cached_mains.iter().map(commit).collect();
+            let cached = cached.map_err(NotProved::Failed)?;
             let common = device.transport_matrix_to_device(&air.common_main);
-            (
-                *id,
-                AirProvingContext::new(cached, common, air.public_values.clone()),
-            )
-        });
-        let ctx = ProvingContext::new(per_trace.collect());
-        let proof = engine
-            .prove(&device.transport_pk_to_device(&pk), ctx)
-            .expect("the case is proved");
-        engine
-            .verify(&pk.get_vk(), &proof)
-            .expect("the proof verifies");
-        proof
+            let traces = AirProvingContext::new(cached, common, air.public_values.clone());
+            per_trace.push((*id, traces));
+        }
+        let key = device.transport_pk_to_device(&pk);
+        let proof = engine.prove(&key, ProvingContext::new(per_trace));
+        let proof = proof.map_err(NotProved::Failed)?;
+        match E::SC::verify(&pk.get_vk(), &proof) {
+            Ok(()) => Ok(proof),
+            Err(cause) => Err(NotProved::Rejected(cause.to_string())),
+        }
     }
 
     /// The one proof that a reproducible prover may make.
@@ -171,7 +187,7 @@ impl Case {
     pub fn prove<E: StarkEngine<SC = Config>>(
         &self,
         engine: &E,
-    ) -> Result<Proof<Config>, openvm_stark_backend::ProverError<E>> {
+    ) -> Result<Proof<Config>, ProverError<E>> {
         let device = engine.device();
         let pk = device.transport_pk_to_device(&self.pk);
         engine.prove(&pk, device.transport_proving_ctx_to_device(&self.ctx))

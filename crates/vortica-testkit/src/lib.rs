@@ -20,12 +20,14 @@ mod generate;
 mod presets;
 mod reference;
 mod spec;
+mod stock;
 
 pub use air::{Air, Expr, Fill, Presence};
-pub use case::Case;
+pub use case::{Case, NotProved};
 pub use diff::first_difference;
 pub use openvm_stark_sdk::config::baby_bear_poseidon2::{BabyBearPoseidon2Config as Config, EF, F};
 pub use reference::{
     Bn254ReferenceEngine, CpuEngine, HostBackend, ReferenceEngine, SmallestWitness, commit_cached,
 };
 pub use spec::{AirSpec, CaseSpec, Shape};
+pub use stock::Stock;

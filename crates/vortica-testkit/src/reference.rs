@@ -113,10 +113,11 @@ pub fn commit_cached(
     }
 }
 
+const STACK_BYTES: usize = 1 << 30;
+
 /// Runs `work` where it can recurse once for each level of a deep constraint, as the stock key
 /// generator and prover do.
 pub(crate) fn on_big_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
-    const STACK_BYTES: usize = 1 << 30;
     thread::scope(|scope| {
         thread::Builder::new()
             .stack_size(STACK_BYTES)
@@ -125,4 +126,11 @@ pub(crate) fn on_big_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
             .join()
             .unwrap_or_else(|payload| panic::resume_unwind(payload))
     })
+}
+
+/// The same without rayon's shared threads, all of which may be waiting in this call.
+pub(crate) fn alone_on_big_stack<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(1);
+    let pool = pool.stack_size(STACK_BYTES).build();
+    pool.expect("a thread can be started").install(work)
 }

@@ -1,5 +1,6 @@
 //! The script on small workspaces, with Cargo's real resolver. It needs the index of crates.io.
 
+mod newer;
 mod sandbox;
 
 use std::fs;
@@ -202,13 +203,13 @@ fn the_library_with_openvm_from_crates_io_needs_no_patch_and_no_cuda() {
 
 #[test]
 fn a_version_that_is_not_served_is_named_and_changes_nothing() {
-    for version in ["2.1.0", "2.0.0-alpha", "1.4.0"] {
+    for version in ["3.0.0", "2.0.0-alpha", "1.4.0"] {
         let error = Sandbox::new().with_git(version, "").fail();
         assert!(
             error.contains(&format!("{PROVER} {version} from git")),
             "{error}"
         );
-        assert!(error.contains("serves 2.0.0 and 2.0.1"), "{error}");
+        assert!(error.contains("serves only backends 2.x"), "{error}");
     }
 }
 
@@ -224,10 +225,7 @@ fn a_patch_that_does_not_take_is_taken_back() {
     sandbox.write_manifest(&manifest);
     sandbox.resolve();
     let error = sandbox.fail();
-    assert!(
-        error.contains("has not taken") && error.contains("serves 2.0.0"),
-        "{error}"
-    );
+    assert!(error.contains("has not taken"), "{error}");
 }
 
 #[test]

@@ -154,6 +154,30 @@ impl Sandbox {
         text.lines().filter(|it| it.contains("warning")).collect()
     }
 
+    /// Copies each `openvm` package of the workspace into a folder beside it, and returns that.
+    pub fn copy_openvm(&self) -> PathBuf {
+        let mut cargo = Command::new("cargo");
+        cargo.args([
+            "metadata",
+            "--format-version=1",
+            "--filter-platform=x86_64-unknown-linux-gnu",
+        ]);
+        let output = succeeded(cargo.current_dir(self.root()).output().unwrap());
+        let metadata: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+        let copies = self.0.path().join("copies");
+        fs::create_dir(&copies).unwrap();
+        for package in metadata["packages"].as_array().unwrap() {
+            let [name, manifest] =
+                ["name", "manifest_path"].map(|it| package[it].as_str().unwrap());
+            if name.starts_with("openvm") {
+                let mut copy = Command::new("cp");
+                copy.arg("-R").arg(Path::new(manifest).parent().unwrap());
+                succeeded(copy.arg(copies.join(name)).output().unwrap());
+            }
+        }
+        copies
+    }
+
     /// What a build compiles, which can be less than the lock file has.
     pub fn built_packages(&self) -> String {
         let mut tree = Command::new("cargo");
