@@ -13,6 +13,11 @@ use crate::kernel_file::{File, kernel_file};
 
 /// The base-field words of an extension-field element.
 pub(crate) const COORDINATES: usize = 4;
+const _: () = assert!(
+    <EF as BasedVectorSpace<F>>::DIMENSION == COORDINATES,
+    "Vortica proves over BabyBear's extension of degree 4, and this openvm-stark-backend has another; \
+     use a released backend, or take Vortica out with `scripts/patch --undo`"
+);
 
 pub(crate) const SOURCE: File = kernel_file!("field/field.cuh");
 
