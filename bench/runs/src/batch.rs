@@ -64,9 +64,10 @@ pub fn time(args: &Args) -> Result<()> {
         .agg_params(params)
         .multi_deferral_circuit_prover(circuits)
         .build()?;
-    let mut prover = sdk.prover(read_exe(&sdk, &args.exe)?)?;
-    let verify = |proof: &VmStarkProof, baseline| {
-        CpuSdk::verify_proof((*sdk.agg_vk()).clone(), baseline, proof)
+    let exe = read_exe(&sdk, &args.exe)?;
+    let baseline = sdk.prover(exe.clone())?.generate_baseline();
+    let verify = |proof: &VmStarkProof| {
+        CpuSdk::verify_proof((*sdk.agg_vk()).clone(), baseline.clone(), proof)
     };
 
     let cached_commit = sdk.deferral_circuit_cached_commits(0)?[0].into();
@@ -81,6 +82,8 @@ pub fn time(args: &Args) -> Result<()> {
     let mut samples = Samples::default();
     let mut last_run = json!(null);
     for run in usize::from(args.no_warm_up)..=args.runs {
+        // With deferrals, a prover takes whatever memory it holds for the initial one, so each run needs a new prover.
+        let mut prover = sdk.prover(exe.clone())?;
         let mut input = input.clone();
         spans::take();
         let start = Instant::now();
@@ -94,12 +97,12 @@ pub fn time(args: &Args) -> Result<()> {
         if run > 0 {
             samples.add(seconds);
         }
-        verify(&proof, prover.generate_baseline())?;
+        verify(&proof)?;
         last_run = json!({ "public_values": public_values(&proof.user_pvs_proof.public_values) });
         write_to_file_json(args.proofs.join(STARK), VersionedVmStarkProof::new(proof)?)?;
     }
     for folder in &args.check {
-        verify(&read(&folder.join(STARK))?, prover.generate_baseline())?;
+        verify(&read(&folder.join(STARK))?)?;
         eprintln!("verified {} up to Stark", folder.display());
     }
     samples.print(last_run);
